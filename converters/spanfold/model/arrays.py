@@ -1,0 +1,75 @@
+"""Moving columns between Arrow and NumPy without going through floats or Python objects."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+Ints = npt.NDArray[np.signedinteger[Any]]
+Mask = npt.NDArray[np.bool_]
+
+# Stands for null in a NumPy column of 64-bit integers.
+NULL = np.iinfo(np.int64).min
+INT64_MAX = np.iinfo(np.int64).max
+
+
+def valid(array: pa.Array) -> Mask:
+    """Where `array` is not null."""
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), array.null_count == 0)
+    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
+    return bits[array.offset : array.offset + len(array)].view(np.bool_)
+
+
+def integers(array: pa.Array, null: int = NULL) -> Ints:
+    """A signed integer column, exactly, with `null` in place of nulls. The result may be read-only."""
+    if array.null_count == len(array):
+        return np.full(len(array), null, np.int64)
+    values = np.frombuffer(array.buffers()[1], f"i{array.type.byte_width}", array.offset + len(array))
+    values = values[array.offset :]
+    return np.where(valid(array), values, np.int64(null)) if array.null_count else values
+
+
+def nullable(values: Ints, null: int = NULL) -> pa.Array:
+    """The inverse of `integers`."""
+    values = np.ascontiguousarray(values)
+    present = values != null
+    bits = None if present.all() else pa.py_buffer(np.packbits(present, bitorder="little"))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [bits, pa.py_buffer(values)])
+
+
+def is_any(labels: pa.DictionaryArray, *wanted: str) -> Mask:
+    """Where a compact text column holds one of `wanted`."""
+    hits = np.array([label in wanted for label in labels.dictionary.to_pylist()] + [False])
+    return hits[integers(labels.indices, -1)]
+
+
+def labels(codes: Ints, texts: Collection[str | None] | pa.Array) -> pa.DictionaryArray:
+    """The compact column `texts[codes]`, with only the texts that it uses. Code -1 is null."""
+    texts = texts if isinstance(texts, pa.Array) else pa.array(texts, pa.string())
+    used = np.zeros(len(texts) + 1, np.bool_)
+    used[codes] = True
+    kept = np.flatnonzero(used[:-1])
+    encoded = texts.take(kept).dictionary_encode()
+    recode = np.full(len(used), -1, np.int32)
+    recode[kept] = integers(encoded.indices, -1)
+    return pa.DictionaryArray.from_arrays(nullable(recode[codes], -1), encoded.dictionary, safe=False)
+
+
+def find(keys: Ints, wanted: Ints) -> Ints:
+    """The position of each of `wanted` in the sorted `keys`, or -1."""
+    if not len(keys):
+        return np.full(len(wanted), -1)
+    position = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    return np.where(keys[position] == wanted, position, -1)
+
+
+def run_starts(*keys: Ints) -> Mask:
+    """Where any of `keys` differs from the row before."""
+    starts = np.zeros(len(keys[0]), np.bool_)
+    starts[:1] = True
+    for key in keys:
+        starts[1:] |= key[1:] != key[:-1]
+    return starts

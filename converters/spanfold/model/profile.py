@@ -1,0 +1,110 @@
+"""The one thing that readers make and that writers and analyses take."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+
+import pyarrow as pa
+
+from spanfold.model.columns import COMPACT, plain, plain_schema
+from spanfold.model.header import Header
+
+# Inclusive bounds on integer columns.
+Bounds = Mapping[str, tuple[int, int]]
+Scanner = Callable[[Sequence[str], Bounds], Iterable[pa.RecordBatch]]
+
+
+class Profile:
+    """A header and a table of records, which may be larger than memory.
+
+    Get one from `spanfold.read` or `spanfold.Builder`; the constructor is not public.
+    """
+
+    def __init__(
+        self,
+        header: Header,
+        scanner: Scanner,
+        *,
+        schema: pa.Schema = COMPACT,
+        rows: int | None = None,
+        inputs: frozenset[str] = frozenset(),
+    ) -> None:
+        self.header = header
+        self._scanner = scanner
+        self._schema = schema
+        self._rows = rows
+        self._inputs = inputs
+
+    @cached_property
+    def table(self) -> pa.Table:
+        """Every record, in memory."""
+        return pa.Table.from_batches(map(plain, scan(self)), plain_schema(self._schema))
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        reader = pa.RecordBatchReader.from_batches(plain_schema(self._schema), map(plain, scan(self)))
+        return reader.__arrow_c_stream__(requested_schema)
+
+    def write(
+        self, path: str | os.PathLike[str], *, to: str | None = None, clock_mhz: float | None = None
+    ) -> None:
+        """Write the format that `to` or the suffix of `path` names, replacing the file only on success.
+
+        `clock_mhz` is the rate at which Perfetto and Chrome output draw cycles.
+        """
+        from spanfold.writers import write
+
+        write(self, [os.fspath(path)], to=to, clock_mhz=clock_mhz)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Profile):
+            return NotImplemented
+        return self.header == other.header and bool(self.table.equals(other.table))
+
+    def __repr__(self) -> str:
+        producers = ", ".join(dict.fromkeys(source.producer for source in self.header.sources))
+        return f"<Profile of {producers or 'nothing'}: {len(self.header.tracks)} tracks>"
+
+
+def scan(
+    profile: Profile, columns: Sequence[str] | None = None, within: Bounds | None = None
+) -> Iterator[pa.RecordBatch]:
+    """The records as compact batches, none of them empty. A profile can be scanned any number of times.
+
+    `within` lets storage skip whole batches that have no row inside the bounds; rows are not filtered.
+    """
+    wanted = list(columns or profile._schema.names)
+    for batch in profile._scanner(wanted, within or {}):
+        if batch.num_rows:
+            yield batch if batch.schema.names == wanted else batch.select(wanted)
+
+
+def schema_of(profile: Profile) -> pa.Schema:
+    """The compact schema, followed by any columns that this release does not know."""
+    return profile._schema
+
+
+def known_rows(profile: Profile) -> int | None:
+    """The number of records, if it is known without a scan."""
+    return profile._rows
+
+
+def inputs_of(profile: Profile) -> frozenset[str]:
+    """The identities of the files that the profile was read from, which no writer may replace."""
+    return profile._inputs
+
+
+def derive(
+    profile: Profile,
+    *,
+    header: Header | None = None,
+    scanner: Scanner | None = None,
+    inputs: Iterable[str] = (),
+) -> Profile:
+    """`profile` with another header or other records."""
+    return Profile(
+        header or profile.header,
+        scanner or profile._scanner,
+        schema=profile._schema,
+        rows=None if scanner else profile._rows,
+        inputs=profile._inputs.union(inputs),
+    )

@@ -1,0 +1,7 @@
+"""estimate"""
+
+from spanfold.readers.input import Input
+
+
+def recognise(source: Input) -> bool:
+    return False

@@ -1,0 +1,166 @@
+"""One input: its bytes, decompressed and hashed as they are read."""
+
+import codecs
+import io
+import itertools
+import json
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, BinaryIO
+
+import xxhash
+
+from spanfold.errors import SpanfoldError
+from spanfold.support import limits, progress
+from spanfold.support.files import describe
+
+CHUNK_BYTES = 1 << 20
+HEAD_BYTES = 1 << 18
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user can tell a reader that the file does not say."""
+
+    cumulative: bool = False
+    strategy: int | None = None
+    unit: str | None = None
+
+
+def content_id(data: bytes) -> str:
+    """The `source_id` of an input that is already in memory."""
+    return xxhash.xxh3_64_hexdigest(data)
+
+
+class Input:
+    """A file or stream that can be looked at (`head`) and then read once."""
+
+    def __init__(self, name: str, stream: BinaryIO) -> None:
+        self.name = name
+        self.stream = stream
+        self.stored_bytes = _size(stream)
+        self.compressed = False
+        # Why the compressed stream ended early, once it has. A reader must report it or refuse.
+        self.damage = ""
+        self._hash = xxhash.xxh3_64()
+        self._rest = self._decompressed()
+        self._start: list[bytes] = []
+        while sum(map(len, self._start)) < HEAD_BYTES and (chunk := next(self._rest, b"")):
+            self._start.append(chunk)
+        self.head = b"".join(self._start)[:HEAD_BYTES]
+        self.encoding = json.detect_encoding(self.head)
+
+    @cached_property
+    def head_text(self) -> str:
+        return self.head.decode(self.encoding, "replace")
+
+    @property
+    def source_id(self) -> str:
+        """A hash of the decompressed content. Ask only after reading all of it."""
+        return self._hash.hexdigest()
+
+    def error(self, cause: str, place: str = "") -> SpanfoldError:
+        """The refusal to raise. `cause` ends with what to do."""
+        return SpanfoldError(": ".join(part for part in (self.name, place, cause) if part))
+
+    def chunks(self) -> Iterator[bytes]:
+        for chunk in itertools.chain(self._start, self._rest):
+            self._hash.update(chunk)
+            yield chunk
+
+    def text_chunks(self) -> Iterator[str]:
+        """The content as text, with every line ending as a line feed."""
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self.encoding)("replace"), True)
+        for chunk in self.chunks():
+            yield decoder.decode(chunk)
+        yield decoder.decode(b"", final=True)
+
+    def whole(self, limit: int = limits.DOCUMENT_BYTES) -> bytes:
+        """All the bytes, for a format that is read in one piece."""
+        content = bytearray()
+        for chunk in self.chunks():
+            content += chunk
+            if len(content) > limit:
+                raise self.error(
+                    f"this format is read whole, up to {limit // limits.MIB} MiB; split the file"
+                )
+        if self.damage:
+            raise self.error(f"{self.damage}; copy the file again")
+        return bytes(content)
+
+    def text(self, limit: int = limits.DOCUMENT_BYTES) -> str:
+        """All the text, with every line ending as a line feed."""
+        return io.TextIOWrapper(io.BytesIO(self.whole(limit)), self.encoding, "replace").read()
+
+    def _stored(self) -> Iterator[bytes]:
+        done = 0
+        try:
+            while chunk := self.stream.read(CHUNK_BYTES):
+                done += len(chunk)
+                progress.report(f"reading {self.name}", done, self.stored_bytes)
+                yield chunk
+        except OSError as error:
+            raise self.error(f"cannot read it: {describe(error)}; check the file") from error
+
+    def _decompressed(self) -> Iterator[bytes]:
+        stored = self._stored()
+        data = next(stored, b"")
+        self.compressed = data.startswith((_GZIP, _ZSTD))
+        if not self.compressed:
+            yield from itertools.chain([data], stored)
+            return
+        # The libraries' file objects drop what they hold when a stream breaks; a killed job's trace needs it.
+        create, failure = _gzip() if data.startswith(_GZIP) else _zstd()
+        member, consumed, produced = create(), len(data), 0
+        while True:
+            try:
+                chunk = member.decompress(data, CHUNK_BYTES)
+            except failure:
+                self.damage = "the compressed data is damaged"
+                return
+            produced += len(chunk)
+            if produced > max(limits.EXPANSION_GRACE_BYTES, limits.EXPANSION * consumed):
+                raise self.error(
+                    f"expands to over {limits.EXPANSION} times its size; if it should, decompress it first"
+                )
+            if chunk:
+                yield chunk
+            data = member.unused_data.lstrip(b"\0") if member.eof else b""
+            if not data and (member.eof or (member.needs_input and not chunk)):
+                data = next(stored, b"")
+                consumed += len(data)
+                if not data:
+                    self.damage = "" if member.eof else "the compressed data is cut short"
+                    return
+            if member.eof:
+                member = create()
+
+
+_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+
+
+def _gzip() -> tuple[Any, Any]:
+    from isal import igzip_lib
+
+    return lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP), igzip_lib.IsalError
+
+
+def _zstd() -> tuple[Any, type[Exception]]:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+
+    return zstd.ZstdDecompressor, zstd.ZstdError
+
+
+def _size(stream: BinaryIO) -> int | None:
+    if not stream.seekable():
+        return None
+    position = stream.tell()
+    size = stream.seek(0, os.SEEK_END) - position
+    stream.seek(position)
+    return size

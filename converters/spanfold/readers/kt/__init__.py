@@ -1,0 +1,7 @@
+"""kt"""
+
+from spanfold.readers.input import Input
+
+
+def recognise(source: Input) -> bool:
+    return False

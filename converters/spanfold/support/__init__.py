@@ -1,0 +1,1 @@
+"""Files, scratch space, worker processes and progress: nothing here knows about profiles."""

@@ -1,0 +1,14 @@
+"""The sizes past which input is refused. docs/limits.md gives the reasons."""
+
+MIB = 1 << 20
+
+JSON_DEPTH = 200
+EVENT_BYTES = 64 * MIB
+LINE_BYTES = 64 * MIB
+DOCUMENT_BYTES = 256 * MIB
+LITERAL_BYTES = 16 * MIB
+EVENTS = 2**31 - 2
+
+# Compressed input may grow to EXPANSION times its size, once it is past EXPANSION_GRACE_BYTES.
+EXPANSION = 500
+EXPANSION_GRACE_BYTES = 256 * MIB
