@@ -22,6 +22,7 @@ class Dialect:
     name: ClassVar[str]
     # A line is fed when it holds one of these, letter case aside.
     markers: ClassVar[tuple[str, ...]]
+    looked_at: ClassVar[int] = _LOOKED_AT
 
     def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
         self.source = source
@@ -56,7 +57,8 @@ def read_log(source: Input, options: Options, kinds: Sequence[type[Dialect]]) ->
             for dialect, search in awake:
                 if dialect in hungry or search(lower):
                     before = builder.rows
-                    (hungry.add if dialect.feed(line[-_LOOKED_AT:], number) else hungry.discard)(dialect)
+                    more = dialect.feed(line[-dialect.looked_at :], number)
+                    (hungry.add if more else hungry.discard)(dialect)
                     if builder.rows > before:
                         found[dialect] = None
     for dialect in dialects:

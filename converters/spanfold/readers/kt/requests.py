@@ -1,0 +1,168 @@
+"""The time of each request, as the older server, its scheduler and local chat print it."""
+
+import re
+from collections import Counter, deque
+from dataclasses import dataclass, field
+
+from spanfold.model.tree import Node, TreeBuilder, group
+from spanfold.readers.input import Input, Options
+from spanfold.readers.kt import PRODUCER
+from spanfold.readers.logs import Dialect
+from spanfold.readers.numbers import NUMBER, S, decimal, nanoseconds
+
+_PROCESS = "KTransformers requests"
+
+
+def _pattern(layout: str) -> re.Pattern[str]:
+    """`layout` as a regular expression, with `#` for a number and `@` for a count."""
+    layout = layout.replace(", ", r"[,;]\s*").replace(" ", r"\s+").replace("@", r"(\d{1,18})")
+    return re.compile(layout.replace("#", rf"({NUMBER})(?!\w|[.,]\d)"))
+
+
+_PERFORMANCE = _pattern(r"\(t/s\): prefill #, decode #\. time\(s\): tokenize #, prefill #, decode #")
+# The scheduler's rates are left aside: they follow from the rest, and are `nan` for an empty phase.
+_SCHEDULER = _pattern(
+    r"prefill length: @, prefill time: #, prefill tps \S{1,40}, decode length: @, decode time: #, decode tps"
+)
+_CHAT = re.compile(r"(?<![\w-])(prompt\s)?eval\s(count|duration|rate):\s*")
+_CHAT_VALUES = {
+    "count": re.compile(r"(\d{1,18})\s*token"),
+    "duration": re.compile(rf"({NUMBER})\s*s\b"),
+    "rate": re.compile(rf"({NUMBER})\s*token"),
+}
+_RANK = re.compile(r"\[rank:\s?(\d{1,9})\]")
+
+
+def _phase(name: str, seconds: str, tokens: int | None = None) -> Node:
+    return Node(name, nanoseconds(seconds, S), calls=1, tokens=tokens, role="stage")
+
+
+def _request(number: int, phases: list[Node], dialect: str) -> Node:
+    return group(f"request {number}", phases, role="step", step=number, calls=1, category=dialect)
+
+
+def _next_request(builder: TreeBuilder) -> int:
+    """Requests are numbered through the whole log, whichever dialect reports them."""
+    number: int = builder.metadata.get("kt_requests", 0)
+    builder.metadata["kt_requests"] = number + 1
+    return number
+
+
+class Server(Dialect):
+    producer = PRODUCER
+    name = "kt-server"
+    markers = ("performance(t/s)", "prefill length:")
+
+    def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
+        super().__init__(source, builder, options)
+        # Recent requests that one of the server and its scheduler has reported and the other has not.
+        self._unpaired: deque[tuple[str, list[int | None], int]] = deque(maxlen=64)
+
+    def feed(self, line: str, number: int) -> bool:
+        line, place = line.lower(), f"line {number}"
+        expected = line.count("performance(t/s)") + (line.count("prefill length:") if "time" in line else 0)
+        for match in _PERFORMANCE.finditer(line):
+            prefill_rate, decode_rate, tokenize, prefill, decode = match.groups()
+            phases = [
+                _phase("tokenize", tokenize),
+                _phase("prefill", prefill, self._tokens(prefill_rate, prefill, place)),
+                _phase("decode", decode, self._tokens(decode_rate, decode, place)),
+            ]
+            self._add("server", phases, place)
+            expected -= 1
+        for match in _SCHEDULER.finditer(line):
+            phases = [_phase("prefill", match[2], int(match[1])), _phase("decode", match[4], int(match[3]))]
+            self._add("scheduler", phases, place)
+            expected -= 1
+        if expected > 0:
+            self.builder.notices.add(
+                "kt-damaged-request", "a request's timing line was skipped: it is cut short or damaged", place
+            )
+        return False
+
+    def _tokens(self, rate: str, seconds: str, place: str) -> int:
+        tokens = decimal(rate) * decimal(seconds)
+        if abs(tokens - round(tokens)) * 1000 > 1:
+            self.builder.notices.add(
+                "kt-inexact-tokens",
+                f"{rate} tokens/s for {seconds} s is not a whole number of tokens, so the line is cut short "
+                "or its figures were rounded",
+                place,
+            )
+        return round(tokens)
+
+    def _add(self, reporter: str, phases: list[Node], place: str) -> None:
+        tokens = [phase.tokens for phase in phases[-2:]]
+        twin = next((seen for seen in self._unpaired if seen[0] != reporter and seen[1] == tokens), None)
+        number = twin[2] if twin else _next_request(self.builder)
+        request = _request(number, phases, self.name)
+        if twin:
+            self._unpaired.remove(twin)
+            request.relation = "alternative"
+        else:
+            self._unpaired.append((reporter, tokens, number))
+        self.builder.add(request, self.builder.track(_PROCESS, reporter), place)
+
+
+@dataclass
+class _Reply:
+    place: str
+    # By phase and figure, as printed.
+    figures: dict[tuple[str, str], str] = field(default_factory=dict)
+
+
+class Chat(Dialect):
+    """Six lines a reply. On NPUs each rank prints its own, mixed with the others'."""
+
+    producer = PRODUCER
+    name = "kt-chat"
+    markers = ("eval count:", "eval duration:", "eval rate:")
+
+    def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
+        super().__init__(source, builder, options)
+        self._open: dict[int | None, _Reply] = {}
+        self._replies: Counter[int] = Counter()
+
+    def feed(self, line: str, number: int) -> bool:
+        line = line.lower()
+        if not (label := _CHAT.search(line)):
+            return False
+        rank = int(prefix[1]) if (prefix := _RANK.search(line)) else None
+        key = ("prefill" if label[1] else "decode", label[2])
+        if rank in self._open and (key in self._open[rank].figures or key == ("prefill", "count")):
+            self._finish(rank)
+        reply = self._open.setdefault(rank, _Reply(f"line {number}"))
+        if value := _CHAT_VALUES[label[2]].match(line, label.end()):
+            reply.figures[key] = value[1]
+        if key == ("decode", "rate"):
+            self._finish(rank)
+        return False
+
+    def close(self) -> None:
+        for rank in list(self._open):
+            self._finish(rank)
+
+    def _finish(self, rank: int | None) -> None:
+        reply = self._open.pop(rank)
+        if len(reply.figures) < 6:
+            self.builder.notices.add(
+                "kt-damaged-reply",
+                f"only {len(reply.figures)} of a chat reply's six 'eval' lines could be read; "
+                "the others are missing or damaged",
+                reply.place,
+            )
+        phases = []
+        for phase in ("prefill", "decode"):
+            if seconds := reply.figures.get((phase, "duration")):
+                count = reply.figures.get((phase, "count"))
+                phases.append(_phase(phase, seconds, int(count) if count else None))
+        if not phases:
+            return
+        request = _request(
+            _next_request(self.builder) if rank is None else self._replies[rank], phases, self.name
+        )
+        if rank is not None:
+            self._replies[rank] += 1
+            request.relation = "parallel" if rank else "part"
+        thread = "chat" if rank is None else f"chat rank {rank}"
+        self.builder.add(request, self.builder.track(_PROCESS, thread), reply.place)
