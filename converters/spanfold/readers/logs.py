@@ -41,43 +41,71 @@ class Dialect:
 
 def read_log(source: Input, options: Options, kinds: Sequence[type[Dialect]]) -> Profile:
     builder = TreeBuilder(source.name)
-    dialects = {kind(source, builder, options): [m.lower() for m in kind.markers] for kind in kinds}
-    found: dict[Dialect, None] = {}
-    hungry: set[Dialect] = set()
-    for first, block in _blocks(source):
-        folded = block.lower()
-        present = {d: [m for m in markers if m in folded] for d, markers in dialects.items()}
-        awake = [(d, re.compile("|".join(map(re.escape, m)) or "(?!)").search) for d, m in present.items()
-                 if m or d in hungry]  # fmt: skip
-        if not awake:
-            continue
-        for number, (line, lower) in enumerate(
-            zip(block.split("\n"), folded.split("\n"), strict=True), first
-        ):
-            for dialect, search in awake:
-                if dialect in hungry or search(lower):
-                    before = builder.rows
-                    more = dialect.feed(line[-dialect.looked_at :], number)
-                    (hungry.add if more else hungry.discard)(dialect)
-                    if builder.rows > before:
-                        found[dialect] = None
-    for dialect in dialects:
-        before = builder.rows
-        dialect.close()
-        if builder.rows > before:
-            found[dialect] = None
+    scan = _Scan([kind(source, builder, options) for kind in kinds], builder)
+    for first, block in blocks(source):
+        scan.feed(block, first)
+    scan.close()
+    found = [dialect for dialect in scan.dialects if dialect in scan.found]
     if not found:
-        causes = [d.no_timings for d in dialects if d.no_timings]
+        causes = [dialect.no_timings for dialect in scan.dialects if dialect.no_timings]
         causes += [f"{source.damage}; copy the file again"] if source.damage else []
         causes += [f"no timings could be read: {notice}" for notice in builder.notices.all()]
         raise source.error(causes[0] if causes else _NOTHING)
     if source.damage:
         builder.notices.add("cut-short", f"{source.damage}; read as far as it goes")
-    for dialect in dialects:
+    for dialect in scan.dialects:
         if dialect.no_timings:
             builder.notices.add(f"{dialect.name}-no-timings", dialect.no_timings)
     producers = ", ".join(dict.fromkeys(dialect.producer for dialect in found))
     return builder.finish(source.source_id, producers, ", ".join(dialect.name for dialect in found))
+
+
+class _Scan:
+    """Hands each line, in order, to the dialects that want it."""
+
+    def __init__(self, dialects: list[Dialect], builder: TreeBuilder) -> None:
+        self.dialects = dialects
+        # The dialects that have added rows.
+        self.found: set[Dialect] = set()
+        self._builder = builder
+        self._hungry: set[Dialect] = set()
+        self._markers = {marker.lower() for dialect in dialects for marker in dialect.markers}
+
+    def feed(self, block: str, first: int) -> None:
+        marked = self._marked(block)
+        if not marked and not self._hungry:
+            return
+        builder, hungry = self._builder, self._hungry
+        for index, line in enumerate(block.split("\n")):
+            takers = marked.get(index, ())
+            if hungry:
+                takers = [dialect for dialect in self.dialects if dialect in hungry or dialect in takers]
+                hungry.clear()
+            for dialect in takers:
+                before = builder.rows
+                if dialect.feed(line[-_LOOKED_AT:], first + index):
+                    hungry.add(dialect)
+                if builder.rows > before:
+                    self.found.add(dialect)
+
+    def _marked(self, block: str) -> dict[int, Sequence[Dialect]]:
+        """The dialects whose markers each line holds, by the line's index in the block."""
+        folded = block.lower()
+        present = {marker for marker in self._markers if marker in folded}
+        lines = folded.split("\n") if present else []
+        hits = {marker: [at for at, line in enumerate(lines) if marker in line] for marker in present}
+        marked: dict[int, Sequence[Dialect]] = {}
+        for dialect in self.dialects:
+            for index in set().union(*(hits.get(marker.lower(), ()) for marker in dialect.markers)):
+                marked[index] = (*marked.get(index, ()), dialect)
+        return marked
+
+    def close(self) -> None:
+        for dialect in self.dialects:
+            before = self._builder.rows
+            dialect.close()
+            if self._builder.rows > before:
+                self.found.add(dialect)
 
 
 _NOTHING = (
@@ -86,7 +114,7 @@ _NOTHING = (
 )
 
 
-def _blocks(source: Input) -> Iterator[tuple[int, str]]:
+def blocks(source: Input) -> Iterator[tuple[int, str]]:
     """Runs of whole lines, each with the number of its first line."""
     number, size = 1, 0
     unfinished: list[str] = []

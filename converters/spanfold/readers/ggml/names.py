@@ -27,6 +27,7 @@ def base_name(tensor_name: str) -> str:
     return _LAYER.sub("", _stem(tensor_name), count=1)
 
 
+@lru_cache(maxsize=1 << 14)
 def is_unnamed(tensor_name: str) -> bool:
     """Whether ggml made the name up from a graph index, so that only the neighbours can tell the layer."""
     return re.fullmatch(r"(?:(?:node|leaf)_\d+)?", base_name(tensor_name)) is not None

@@ -1,0 +1,130 @@
+"""ik_llama's `statistics dflash SECTION:` lines, printed after each server request."""
+
+import re
+
+from spanfold.readers.ggml.dflash_tree import MAIN_NODES, Counters, report
+from spanfold.readers.ggml.dialect import COUNT
+from spanfold.readers.ggml.drafting import STAGES, Drafting, Head
+from spanfold.readers.numbers import MS, NUMBER, nanoseconds
+
+_SECTION = re.compile(r"statistics dflash ([a-z_ ]{1,40}):\s*")
+# `k=v`, `a/b=1/2` or `group(a/b)=1/2`.
+_ITEM = re.compile(r"(?<![\w/(])([\w/]++)(?:\(([\w/]++)\))?=(\S*?),?( ms,?)?(?:\s+|$)")
+_IS_NUMBER, _IS_COUNT = re.compile(NUMBER).fullmatch, re.compile(COUNT).fullmatch
+
+# Sections that only regroup the others, or hold no times.
+_UNTIMED = ("detail", "features", "hot")
+_SUMS = ("kv.total", "kv workspace.total", "internal.total", f"{MAIN_NODES}.total", f"{MAIN_NODES}.profiled")
+_SAME_GROUP = {"kv_cache": "kv", "draft kv traffic": MAIN_NODES}
+_SAME_TIMER = {
+    "kv.up_f": "kv.upload_f",
+    "kv.up_p": "kv.upload_p",
+    "decode.prepare": "internal.prepare",
+    "llama_decode.total": "draft.decode",
+    f"{MAIN_NODES}.graph_compute": "internal.compute",
+}
+# The timers that `calls(...)` and `bytes(...)` count for.
+_COUNTED = {
+    "prepare": "prep.total",
+    "cache": "kv",
+    "read": "kv.read",
+    "feature": "kv.upload_f",
+    "pos": "prep.pos",
+    "mask": "prep.mask",
+}
+_MOST_SECTIONS = 64
+
+
+class DFlash(Drafting):
+    name = "dflash"
+    process = "DFlash"
+    markers = ("statistics dflash", *Drafting.markers)
+
+    def start(self) -> None:
+        super().start()
+        self._head: Head | None = None
+        self._sections: dict[str, str] = {}
+        self._counters = Counters()
+        self._place = ("", 0)
+
+    def reads(self, kind: str) -> bool:
+        return kind == "dflash"
+
+    def feed(self, line: str, number: int) -> bool:
+        if section := _SECTION.search(line):
+            if section[1] in self._sections or len(self._sections) >= _MOST_SECTIONS:
+                self.close()
+            if not (self._head or self._sections):
+                self._place = self.thread, number
+            text = self._sections[section[1]] = line[section.end() :].strip()
+            if section[1] not in _UNTIMED and not _read_section(section[1], text, self._counters):
+                self.notice("damaged", "part of a DFlash line is cut short or damaged; skipped it", number)
+        elif head := self.head(line, number):
+            self.close()
+            self._head, self._place = head, (head.thread, number)
+        return False
+
+    def close(self) -> None:
+        head, counters = self._head, self._counters
+        args: dict[str, object] = dict(self._sections)
+        if head:
+            args |= head.args
+            counters.times |= {stage: head.counters[f"{stage}_ns"] for stage in STAGES}
+            counters.calls |= {stage: head.counters[f"{stage}_calls"] for stage in STAGES}
+            for stage, key in (("draft", "gen_tokens"), ("accept", "acc_tokens")):
+                if key in head.counters:
+                    counters.tokens[stage] = head.counters[key]
+        self._check()
+        if counters.times:
+            self.add(report(counters, args), *self._place)
+        self._head, self._sections, self._counters = None, {}, Counters()
+
+    def _check(self) -> None:
+        number = self._place[1]
+        if "kv" in self._sections and "stages" not in self._sections:
+            self.notice("cut-short", "a DFlash report is cut short before its 'stages' line", number)
+        if self._head and self._sections and (requests := self._head.counters["begin_calls"]) > 1:
+            self.notice(
+                "earlier-requests",
+                f"begin, draft and accept cover {requests:,} requests here and the timers inside them only "
+                "the last; give the log from the server's start",
+                number,
+            )
+
+
+def _read_section(section: str, text: str, counters: Counters) -> bool:
+    """Add a line's times and counts. Returns whether all of it could be read."""
+    sound, timed = True, 0
+    # A bare `calls=`, `rows=` or `bytes=` belongs to the times before it.
+    owner, keys = "", list[str]()
+    for label, members, listed, unit in _ITEM.findall(text):
+        names, values = (members or label).split("/"), listed.split("/")
+        if unit:
+            owner = _SAME_GROUP.get(label if members else section, label if members else section)
+            keys = [_SAME_TIMER.get(key := f"{owner}.{name}", key) for name in names]
+            if len(keys) == len(values) and all(map(_IS_NUMBER, values)):
+                timed += 1
+                for key, value in zip(keys, values, strict=True):
+                    if key not in _SUMS:
+                        counters.times[key] = nanoseconds(value, MS)
+            else:
+                sound, keys = False, []
+        elif label in ("calls", "rows", "bytes", "chunks"):
+            counted = [_COUNTED.get(name, "") for name in names] if members else keys
+            sound &= _read_counts(label, counted, owner, values, counters)
+        elif not listed or (_IS_NUMBER(values[0]) and not _IS_COUNT(values[0])):
+            sound = False
+    return sound and timed > 0
+
+
+def _read_counts(label: str, keys: list[str], owner: str, values: list[str], counters: Counters) -> bool:
+    if not all(map(_IS_COUNT, values)):
+        return False
+    if len(values) == 1 and len(keys) > 1:
+        keys = [owner]
+    if len(values) != len(keys):
+        return False
+    # `calls` on the decode line never restarts. `chunks` follows it and does.
+    counts = {"rows": counters.tokens, "bytes": counters.bytes}.get(label, counters.calls)
+    counts.update(zip(keys, map(int, values), strict=True))
+    return True

@@ -1,0 +1,40 @@
+"""What the nodes of a ggml graph have in common, whichever backend timed them."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from spanfold.model.tree import Node
+from spanfold.readers.ggml.names import base_name, is_unnamed
+
+# Far more than any graph has. An open tree is closed at this size, which bounds memory.
+OPEN_ROWS = 1 << 15
+
+LAYER_END, GRAPH_END = "l_out", "result_output"
+
+
+@lru_cache(maxsize=1024)
+def shape_of(dimensions: str) -> str:
+    """`4096x2`, `4096:2` or `[ 4096, 2]` as `4096x2`, still in ggml's order."""
+    return "x".join(re.findall("[0-9]+", dimensions))
+
+
+def ends_graph(previous: str, name: str) -> bool:
+    """Whether a graph ends between two tensors. The last tensor may have several rows."""
+    return previous == GRAPH_END and name != GRAPH_END
+
+
+def inherit_layers(nodes: Sequence[Node]) -> None:
+    """Give each unnamed tensor the layer that is open, or else the one that opens next."""
+    layer: int | None = None
+    waiting: list[Node] = []
+    for node in nodes:
+        if not is_unnamed(node.name):
+            for unnamed in waiting:
+                unnamed.layer = node.layer
+            waiting.clear()
+            layer = None if base_name(node.name) == LAYER_END else node.layer
+        elif node.layer is None:
+            node.layer = layer
+            if layer is None:
+                waiting.append(node)

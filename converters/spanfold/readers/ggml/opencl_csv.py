@@ -1,0 +1,89 @@
+"""`cl_profiling.csv`: one row for each kernel launch of the process, in order."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+
+from spanfold.model.profile import Profile
+from spanfold.model.tree import Node, TreeBuilder, group
+from spanfold.readers.ggml.graphs import OPEN_ROWS, ends_graph, inherit_layers, shape_of
+from spanfold.readers.ggml.names import layer_of
+from spanfold.readers.input import Input
+from spanfold.readers.logs import blocks
+from spanfold.readers.numbers import MS, NUMBER, nanoseconds
+from spanfold.readers.tables import Table, find_table
+
+# What the header calls the op is the name of its tensor.
+_TENSOR, _KERNEL, _OUTPUT = "op name", "kernel name", "output size"
+_DURATIONS = ("exec duration (ms)", "duration (ms)")
+_IS_NUMBER = re.compile(NUMBER).fullmatch
+_IS_SIZE = re.compile(r"\d+(?:x\d+){3}", re.IGNORECASE).fullmatch
+
+
+def find_header(text: str) -> Table | None:
+    return find_table(text, (_TENSOR, _KERNEL))
+
+
+def read(source: Input) -> Profile:
+    builder = TreeBuilder(source.name)
+    track = builder.track("OpenCL", "Device")
+    for step, tensors in enumerate(_graphs(_launches(source, builder), builder)):
+        nodes = [group(name, kernels, layer=layer_of(name), role="operator") for name, kernels in tensors]
+        for node in nodes:
+            node.shape = node.children[-1].shape
+        inherit_layers(nodes)
+        builder.add(group("graph", nodes, category="opencl", role="step", step=step), track)
+    if source.damage:
+        builder.notices.add("cut-short", f"{source.damage}; read as far as it goes")
+    if not builder.rows:
+        cause = next(map(str, builder.notices.all()), "it has a header and no rows")
+        raise source.error(f"no timings could be read: {cause}; the file is written when the program exits")
+    return builder.finish(source.source_id, "ggml", "opencl-csv")
+
+
+def _graphs(
+    launches: Iterator[tuple[int, str, Node]], builder: TreeBuilder
+) -> Iterator[list[tuple[str, list[Node]]]]:
+    """The kernels of each graph, gathered by the runs of launches that share a tensor name."""
+    tensors: list[tuple[str, list[Node]]] = []
+    rows = 0
+    for number, tensor, kernel in launches:
+        if rows >= OPEN_ROWS:
+            message = f"no OpenCL graph ends in {OPEN_ROWS:,} rows; split here"
+            builder.notices.add("opencl-split", message, f"line {number}")
+        if rows >= OPEN_ROWS or (tensors and ends_graph(tensors[-1][0], tensor)):
+            yield tensors
+            tensors, rows = [], 0
+        if not tensors or tensors[-1][0] != tensor:
+            tensors.append((tensor, []))
+        tensors[-1][1].append(kernel)
+        rows += 1
+    if tensors:
+        yield tensors
+
+
+def _launches(source: Input, builder: TreeBuilder) -> Iterator[tuple[int, str, Node]]:
+    table = find_header(source.head_text)
+    duration = next((name for name in _DURATIONS if table and name in table.columns), None)
+    if not table or not duration:
+        raise source.error(f"the OpenCL table has no {_DURATIONS[0]!r} column; export it again")
+    width = max(table.columns.values()) + 1
+    for first, block in blocks(source):
+        rest = dataclasses.replace(table, line=max(table.line + 1 - first, 0))
+        for line, cells in rest.cells(block, source):
+            row = {name: cells[at].strip() for name, at in table.columns.items() if at < len(cells)}
+            number = first + line - 1
+            if len(row) < len(table.columns) or not _is_sound(row, duration) or any(cells[width:]):
+                cause = "has too many cells (a decimal comma?)" if any(cells[width:]) else "is cut or damaged"
+                builder.notices.add("opencl-damaged", f"skipped an OpenCL row that {cause}", f"line {number}")
+                continue
+            kernel = Node(row.pop(_KERNEL), nanoseconds(row.pop(duration), MS), calls=1, role="kernel")
+            kernel.basis, kernel.op = "device", kernel.name
+            kernel.shape = shape_of(row.pop(_OUTPUT)) if _OUTPUT in row else None
+            tensor = row.pop(_TENSOR)
+            kernel.args = dict(row) or None
+            yield number, tensor, kernel
+
+
+def _is_sound(row: dict[str, str], duration: str) -> bool:
+    return bool(_IS_NUMBER(row[duration]) and (_OUTPUT not in row or _IS_SIZE(row[_OUTPUT])))
