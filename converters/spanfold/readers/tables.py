@@ -17,6 +17,7 @@ class Table:
 
     # The position of each column, by its name in lower case with single spaces.
     columns: dict[str, int]
+    width: int
     separator: str
     spaced: bool
     line: int
@@ -58,9 +59,12 @@ def find_table(text: str, required: Collection[str]) -> Table | None:
         if not all(word in folded for word in words):
             continue
         for separator in ",;\t":
-            columns = _positions(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            columns = _positions(cells)
             if all(name in columns for name in required):
-                return Table(columns, separator, f"{separator} " in line, index + 1, lines[:index])
+                return Table(
+                    columns, len(cells), separator, f"{separator} " in line, index + 1, lines[:index]
+                )
     return None
 
 

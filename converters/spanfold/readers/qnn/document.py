@@ -1,0 +1,77 @@
+"""What the JSON dialects share: loading, the types of their numbers, and Chrome-style events."""
+
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+
+from spanfold.model.tree import Node
+from spanfold.readers import documents
+from spanfold.readers.input import Input
+
+T = TypeVar("T")
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+Amount = Count | Annotated[float, msgspec.Meta(ge=0, le=1e18)]
+
+# Runtrace 1.0 leaves a comma after its last event.
+_LAST_COMMA = re.compile(r",(\s*\]\s*\}\s*)\Z")
+_END = 256
+
+
+class TraceEvent(msgspec.Struct, gc=False):
+    ph: str
+    name: str = ""
+    pid: int | str = 0
+    tid: int | str = 0
+    ts: Amount | None = None
+    dur: Amount | None = None
+    args: dict[str, Any] = {}
+
+
+class Trace(msgspec.Struct):
+    events: list[TraceEvent] = msgspec.field(name="traceEvents")
+    header: dict[str, Any] = {}
+
+    def labels(self, kind: str) -> dict[Any, str]:
+        """Process names by pid, or thread names by (pid, tid)."""
+        return {
+            event.pid if kind == "process_name" else (event.pid, event.tid): str(event.args.get("name", ""))
+            for event in self.events
+            if event.ph == "M" and event.name == kind
+        }
+
+
+def load(source: Input) -> Any:
+    text = source.text()
+    document = documents.parse(text[:-_END] + _LAST_COMMA.sub(r"\1", text[-_END:]), source)
+    try:
+        msgspec.json.encode(document)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise source.error(f"holds a value that JSON cannot ({error}); export it again") from error
+    return document
+
+
+def load_as(source: Input, shape: type[T], what: str) -> T:
+    return documents.convert(load(source), shape, source, what)
+
+
+def load_trace(source: Input, what: str) -> Trace:
+    document = load(source)
+    return documents.convert(
+        {"traceEvents": document} if isinstance(document, list) else document, Trace, source, what
+    )
+
+
+def nest(spans: Iterable[Node]) -> list[Node]:
+    """Put each span of one thread inside the latest that contains it, and return the outermost."""
+    roots: list[Node] = []
+    enclosing: list[tuple[int, Node]] = []
+    for span in sorted(spans, key=lambda span: (span.start_ns, -(span.duration_ns or 0))):
+        end = (span.start_ns or 0) + (span.duration_ns or 0)
+        while enclosing and enclosing[-1][0] < end:
+            enclosing.pop()
+        (enclosing[-1][1].children if enclosing else roots).append(span)
+        enclosing.append((end, span))
+    return roots

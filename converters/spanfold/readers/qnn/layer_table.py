@@ -1,0 +1,96 @@
+"""The table `{latency, layers: {name: {name, latency, params, macs}}}`, in one file or a directory of them.
+
+The top-level latency is in milliseconds, and a layer's is in cycles.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from spanfold.errors import SpanfoldError
+from spanfold.model.profile import Profile, derive
+from spanfold.model.tree import Node, TreeBuilder
+from spanfold.readers import documents
+from spanfold.readers.input import Input, content_id
+from spanfold.readers.numbers import MS, nanoseconds
+from spanfold.readers.qnn import names, signatures
+from spanfold.readers.qnn.document import Amount, load
+from spanfold.support.files import identity, open_input
+
+_DIALECT = "layer-table"
+
+
+class _Layer(msgspec.Struct):
+    latency: Amount
+    name: str | None = None
+
+
+class _Table(msgspec.Struct):
+    latency: Amount
+    layers: dict[str, _Layer]
+
+
+def read(source: Input, builder: TreeBuilder) -> str:
+    duration_ns, layers = _table(source, builder, None)
+    _add(builder, duration_ns, layers)
+    return _DIALECT
+
+
+def read_directory(location: str) -> Profile:
+    """The files are pieces of one model: their latencies add up and their layers take the file's name."""
+    builder = TreeBuilder(location)
+    durations: dict[str, int] = {}
+    layers: dict[str, Node] = {}
+    contents: list[str] = []
+    for path in sorted(filter(Path.is_file, Path(location).glob("*.json"))):
+        with open_input(str(path)) as stream:
+            source = Input(str(path), stream)
+            if not signatures.is_layer_table(source.head_text):
+                builder.notices.add("qnn-other-file", "skipped a file that is not a layer table", path.name)
+                continue
+            durations[path.name], listed = _table(source, builder, path.name.partition(".")[0])
+        contents.append(f"{path.name} {source.source_id}")
+        for layer in listed:
+            if layer.name in layers:
+                cause = f"the layer {layer.name!r} replaces an earlier one of that name"
+                builder.notices.add("qnn-repeated-layer", cause, path.name)
+            layers[layer.name] = layer
+    if not durations:
+        raise SpanfoldError(f"{location}: no *.json layer tables in this directory; name the files to read")
+    builder.metadata["latency_ns"] = durations
+    _add(builder, sum(durations.values()), list(layers.values()))
+    profile = builder.finish(content_id("\n".join(contents).encode(errors="replace")), "qnn", _DIALECT)
+    return derive(profile, inputs=filter(None, (identity(str(Path(location, name))) for name in durations)))
+
+
+def _table(source: Input, builder: TreeBuilder, prefix: str | None) -> tuple[int, list[Node]]:
+    document = load(source)
+    table = documents.convert(document, _Table, source, "a layer table")
+    builder.metadata |= {
+        str(key): value for key, value in document.items() if key not in ("latency", "layers")
+    }
+    layers = []
+    for key, layer in table.layers.items():
+        if layer.name not in (None, key):
+            raise source.error(f"the layer under {key!r} is named {layer.name!r}; make the two the same")
+        args: dict[str, Any] = dict(document["layers"][key])
+        args.pop("name", None)
+        cycles = round(layer.latency)
+        if cycles == layer.latency:
+            del args["latency"]
+        else:
+            builder.notices.add("qnn-rounded-cycles", "rounded a layer's latency to whole cycles", key)
+        name = key if prefix is None else f"{prefix}_{key.removeprefix('__')}"
+        layers.append(names.operator(name, cycles=cycles, calls=1, category="node", args=args or None))
+    return nanoseconds(table.latency, MS), layers
+
+
+def _add(builder: TreeBuilder, duration_ns: int, layers: list[Node]) -> None:
+    if not any(layer.cycles for layer in layers):
+        cause = "no layer has any cycles; profile at the detailed level to get them"
+        if not duration_ns:
+            raise SpanfoldError(f"{builder.name}: the latency is 0 and {cause}")
+        builder.notices.add("qnn-no-layer-times", cause)
+    inference = Node("latency", duration_ns, layers, calls=1, category="call", role="step")
+    builder.add(inference, builder.track(names.PROCESS, "layers"))

@@ -1,0 +1,185 @@
+"""What qnn-profile-viewer prints, with its default reader or the HTP one."""
+
+import re
+from typing import Any
+
+from spanfold.model.tree import TreeBuilder
+from spanfold.readers.input import Input, Options
+from spanfold.readers.logs import Dialect
+from spanfold.readers.numbers import NUMBER, decimal
+from spanfold.readers.qnn import events, names
+from spanfold.readers.qnn.calls import NO_INFERENCE, CallTrees
+from spanfold.readers.qnn.events import Call, Event
+
+# SNPE's viewer has the same preamble, so only the title starts a report.
+_TITLE = "qnn init/prepare/finalize/de-init/execute"
+_SECTIONS = {
+    "init": events.INIT,
+    "create from binary": events.INIT,
+    "compose graphs": events.COMPOSE,
+    "finalize": events.FINALIZE,
+    "de-init": events.DEINIT,
+    "execute": events.EXECUTE,
+}
+_SECTION = re.compile(r"([a-z][a-z -]{0,40}) stats ?(?:\((average|min|max|overall)\))? ?:?", re.IGNORECASE)
+_RUN = re.compile(r"execute stat (\d{1,18}):?", re.IGNORECASE)
+_GRAPH = re.compile(r"graph (\d{1,9}) \((.*)\) ?:", re.IGNORECASE)
+_VALUE = re.compile(rf"({NUMBER})? ?(us|cycles|count|object|bytes|inf/sec)", re.IGNORECASE | re.ASCII)
+_BACKEND = re.compile(r"backend ?\((.*)\)", re.IGNORECASE)
+_PREAMBLE = re.compile(
+    r"(Input Log File Location|Log File Created|Time Scale): (.*)"
+    r"|(Epoch Timestamp|Steady Clock Timestamp): (\d+)"
+    r"|(qnn-profile-viewer|qnn-net-run|Backend):? +(v\d\S*)"
+)
+_LIKE_A_ROW = re.compile(r"netrun|backend ?\(|\) time|opid_", re.IGNORECASE)
+
+# A report is over after this many lines in a row that are not its own.
+_PATIENCE = 100
+
+
+class ViewerText(Dialect):
+    producer = "qnn"
+    name = "viewer-text"
+    markers = (_TITLE, "log file location:", "log file created:", "execute stat")
+
+    def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
+        super().__init__(source, builder, options)
+        self._preamble: dict[str, Any] = {}
+        self._report: _Report | None = None
+        self._idle = 0
+
+    def feed(self, line: str, number: int) -> bool:
+        self._idle += 1
+        if (at := line.lower().find(_TITLE)) >= 0:
+            self.close()
+            self.builder.metadata |= self._preamble
+            self._report, self._idle = _Report(self.builder, line[:at]), 0
+        elif self._report and self._report.take(line, f"line {number}"):
+            self._idle = 0
+        elif found := _PREAMBLE.findall(line):
+            for key, value in (
+                [part for part in parts if part] for parts in found if sum(map(bool, parts)) == 2
+            ):
+                self._preamble[key] = value.strip()
+            self._idle = 0
+        return self._idle < _PATIENCE
+
+    def close(self) -> None:
+        if self._report and not self._report.finish():
+            self.no_timings = (
+                "the qnn-profile-viewer report holds no timings; "
+                "check that it is whole and that the run had --profiling_level set"
+            )
+        self._report = None
+
+
+class _Report:
+    """The lines from one title to the next."""
+
+    def __init__(self, builder: TreeBuilder, prefix: str) -> None:
+        self._builder = builder
+        self._rows_before = builder.rows
+        self._trees = CallTrees(builder)
+        self._prefix = _prefix_pattern(prefix)
+        # Set-up calls are added ahead of the first inference, and statistics and de-init after the last.
+        self._held: list[Call] = []
+        self._call: Call | None = None
+        self._indents: list[int] = []
+        self._from_backend = False
+
+    def take(self, line: str, place: str) -> bool:
+        """Whether the line is the report's."""
+        if prefix := self._prefix.match(line):
+            line = line[prefix.end() :]
+        line = line.expandtabs(4)
+        text = " ".join(line.split())
+        if text.lower().startswith("printing all data received"):
+            self._open(None)
+            self._from_backend = True
+        elif run := _RUN.fullmatch(text):
+            self._open(Call(events.EXECUTE, place, number=int(run[1])))
+        elif section := _SECTION.fullmatch(text):
+            name = _SECTIONS.get(section[1].lower(), section[1].upper())
+            self._open(Call(name, place, statistic=section[2] and section[2].title()))
+        elif self._call is None:
+            return False
+        elif graph := _GRAPH.fullmatch(text):
+            if self._call.events or self._call.time_us is not None:
+                self._open(Call(self._call.name, place, statistic=self._call.statistic))
+            self._call.args["label"] = f"Graph {graph[1]}: {graph[2]}"
+        elif not self._row(self._call, line):
+            if _LIKE_A_ROW.search(text):
+                self._builder.notices.add("qnn-bad-row", "skipped a row that is cut short or damaged", place)
+            return False
+        return True
+
+    def _row(self, call: Call, line: str) -> bool:
+        event = _event(line.strip())
+        if event is None:
+            return False
+        if event.unit == "inf/sec":
+            self._builder.metadata[event.name] = event.value
+        elif event.name.lower() == "netrun":
+            call.time_us = event.amount
+        else:
+            indent = len(line) - len(line.lstrip())
+            while self._indents and self._indents[-1] >= indent:
+                self._indents.pop()
+            call.attach(event, len(self._indents))
+            self._indents.append(indent)
+        return True
+
+    def _open(self, following: Call | None) -> None:
+        call, self._call, self._indents = self._call, following, []
+        if call is None:
+            return
+        if call.number is not None:
+            self._add_set_up()
+            self._trees.add([call])
+            return
+        earlier = [held for held in self._held if held.name == call.name] if self._from_backend else []
+        if not earlier or call.statistic:
+            self._held.append(call)
+        elif len(earlier) == 1 and events.count_events(call.events) > events.count_events(earlier[0].events):
+            # The HTP reader prints set-up a second time. Whichever copy has more rows is kept.
+            earlier[0].events = call.events
+
+    def _add_set_up(self) -> None:
+        late = [call for call in self._held if call.statistic or call.name == events.DEINIT]
+        self._trees.add([call for call in self._held if not call.statistic and call.name != events.DEINIT])
+        self._held = late
+
+    def finish(self) -> bool:
+        """Add what is left. Returns whether the report had any timings."""
+        self._open(None)
+        self._add_set_up()
+        averaged = any(call.statistic and (call.events or call.time_us) for call in self._held)
+        self._trees.add(sorted(self._held, key=lambda call: call.name == events.DEINIT))
+        timed = self._builder.rows > self._rows_before
+        if timed and not averaged and not self._trees.inferences:
+            self._builder.notices.add(*NO_INFERENCE)
+        return timed
+
+
+def _prefix_pattern(prefix: str) -> re.Pattern[str]:
+    """What a logger put before the title, with any numbers, to be cut from the lines that follow."""
+    pieces = re.split(r" *\d+", prefix[:200])
+    return re.compile(r" *+\d++".join(map(re.escape, pieces)))
+
+
+def _event(text: str) -> Event | None:
+    label, colon, rest = text.rpartition(":")
+    label, rest = label.strip(), " ".join(rest.split())
+    if colon and (value := _VALUE.fullmatch(rest)):
+        backend = _BACKEND.fullmatch(label)
+        return Event(backend[1] if backend else label, _number(value[1]), value[2].lower())
+    if label.lower() == "resources":
+        return Event(label, rest, events.CYCLES)
+    # Under an overlap, nodes are listed without a value.
+    return Event(text, None, events.CYCLES) if text[-1:].isdigit() and names.is_node(text) else None
+
+
+def _number(text: str | None) -> float | None:
+    if text is None:
+        return None
+    return int(text) if text.isdigit() else float(decimal(text))
