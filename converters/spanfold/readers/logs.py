@@ -11,9 +11,6 @@ from spanfold.support import limits
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]")
 
-# No timing line is longer. Of a longer one only the end is looked at, as text gets glued to the front.
-_LOOKED_AT = 1 << 14
-
 
 class Dialect:
     """A state machine for one family of log lines. It adds trees to the builder as they are completed."""
@@ -22,7 +19,8 @@ class Dialect:
     name: ClassVar[str]
     # A line is fed when it holds one of these, letter case aside.
     markers: ClassVar[tuple[str, ...]]
-    looked_at: ClassVar[int] = _LOOKED_AT
+    # Of a longer line only the end is fed, as text gets glued to the front.
+    looked_at: ClassVar[int] = 1 << 14
 
     def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
         self.source = source
@@ -83,7 +81,7 @@ class _Scan:
                 hungry.clear()
             for dialect in takers:
                 before = builder.rows
-                if dialect.feed(line[-_LOOKED_AT:], first + index):
+                if dialect.feed(line[-dialect.looked_at :], first + index):
                     hungry.add(dialect)
                 if builder.rows > before:
                     self.found.add(dialect)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import ClassVar
 
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, GgmlDialect
@@ -35,7 +36,7 @@ class Head:
 class Drafting(GgmlDialect):
     name = "drafting"
     process = "llama.cpp drafting"
-    markers = ("#calls(b,g,a)", "print_timing")
+    markers: ClassVar[tuple[str, ...]] = ("#calls(b,g,a)", "print_timing")
 
     def start(self) -> None:
         self.thread = "requests"

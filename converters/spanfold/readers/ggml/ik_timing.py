@@ -1,6 +1,7 @@
 """ik_llama's IK_PRINT_TIMING lines, `LABEL(ARG): N us`. Each is printed after the work inside it."""
 
 import re
+from functools import lru_cache
 
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, GgmlDialect
@@ -40,12 +41,12 @@ class IkTiming(GgmlDialect):
     def feed(self, line: str, number: int) -> bool:
         text, _, tail = line.rpartition("): ")
         time = _TIME.fullmatch(tail)
-        labels = _LABEL.split(text[-_LOOKED_AT:])
-        if time and len(labels) > 1:
-            self._take(labels[-2], labels[-1], int(time[1]) * 1000, number)
+        label, argument = _label(text[-_LOOKED_AT:]) if time or self._opened else ("", "")
+        if time and label:
+            self._take(label, argument, int(time[1]) * 1000, number)
         elif self._opened and time:
             self.notice("unknown", "skipped an IK_PRINT_TIMING line whose label is not known", number)
-        elif self._opened and len(labels) > 1 and (_CUT_TIME.fullmatch(tail) or _is_garbled(tail)):
+        elif self._opened and label and (_CUT_TIME.fullmatch(tail) or _is_garbled(tail)):
             self.damaged(number)
         return False
 
@@ -102,6 +103,13 @@ class IkTiming(GgmlDialect):
         if self._has_phases and "graph_compute" not in self._seen:
             self.notice("cut-short", "the log is cut short before a batch's graph_compute line", self._opened)
         self._finish()
+
+
+@lru_cache(maxsize=1 << 14)
+def _label(text: str) -> tuple[str, str]:
+    """The last label and what follows it. Parentheses in a tensor's name come after a space."""
+    parts = _LABEL.split(text)
+    return (parts[-2], parts[-1]) if len(parts) > 1 else ("", "")
 
 
 def _is_garbled(tail: str) -> bool:
