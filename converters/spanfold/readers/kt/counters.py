@@ -12,6 +12,7 @@ from spanfold.model.header import Notices
 _SCOPE = r"(wrapper|tp\.\d{1,9})"
 _TIMER = re.compile(rf"{_SCOPE}\.(.+)\.(total_ns|calls|bytes)")
 _WORKLOAD = re.compile(rf"{_SCOPE}\.()(workloads|tokens|routed_rows|active_experts)")
+_SETTING = re.compile(rf"layer_idx|tp_count|{_SCOPE}\.enabled")
 
 # Scope, stage and field. The stage of a scope's workload counter is empty.
 Key = tuple[str, str, str]
@@ -75,7 +76,8 @@ def _layer(values: Mapping[Any, Any], where: str, notices: Notices, place: str) 
     layer = Layer()
     for name, value in values.items():
         if (key := _split(str(name))) is None:
-            layer.facts[str(name)] = _plain(value)
+            is_count = _SETTING.fullmatch(str(name)) and not (value is None or isinstance(value, bool))
+            layer.facts[str(name)] = _plain(_count(value, f"{name!r} of {where}") if is_count else value)
         elif value == 0:
             layer.sums[key] = 0
         elif value is None:

@@ -94,7 +94,9 @@ class Dumps(Dialect):
     def _finish(self, dump: _Dump) -> None:
         self._dump = None
         text, place = "".join(dump.parts), f"line {dump.line}"
-        cut_early = dump.depth and (_OPENING.search(text) or (self._series.steps and len(dump.parts) == 2))
+        cut_early = dump.depth and (
+            _OPENING.search(text) or (self._series.steps and "\n" not in text.strip())
+        )
         if not (cut_early or SIGNATURE.search(text)):
             return  # Some other dict, such as a trainer's settings.
         try:

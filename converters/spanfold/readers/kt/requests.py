@@ -24,6 +24,7 @@ _PERFORMANCE = _pattern(r"\(t/s\): prefill #, decode #\. time\(s\): tokenize #, 
 _SCHEDULER = _pattern(
     r"prefill length: @, prefill time: #, prefill tps \S{1,40}, decode length: @, decode time: #, decode tps"
 )
+_SCHEDULER_START = _pattern("prefill length: @, prefill")
 _CHAT = re.compile(r"(?<![\w-])(prompt\s)?eval\s(count|duration|rate):\s*")
 _CHAT_VALUES = {
     "count": re.compile(r"(\d{1,18})\s*token"),
@@ -51,7 +52,7 @@ def _next_request(builder: TreeBuilder) -> int:
 class Server(Dialect):
     producer = PRODUCER
     name = "kt-server"
-    markers = ("performance(t/s)", "prefill length:")
+    markers = ("performance(t/s)", "length:")
 
     def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
         super().__init__(source, builder, options)
@@ -60,7 +61,7 @@ class Server(Dialect):
 
     def feed(self, line: str, number: int) -> bool:
         line, place = line.lower(), f"line {number}"
-        expected = line.count("performance(t/s)") + (line.count("prefill length:") if "time" in line else 0)
+        expected = line.count("performance(t/s)") + len(_SCHEDULER_START.findall(line))
         for match in _PERFORMANCE.finditer(line):
             prefill_rate, decode_rate, tokenize, prefill, decode = match.groups()
             phases = [
@@ -116,7 +117,7 @@ class Chat(Dialect):
 
     producer = PRODUCER
     name = "kt-chat"
-    markers = ("eval count:", "eval duration:", "eval rate:")
+    markers = ("count:", "duration:", "rate:")
 
     def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
         super().__init__(source, builder, options)

@@ -48,7 +48,8 @@ class Table(Dialect):
         if _DISABLED in line:
             self._disabled = True
         elif "us/token" in line and "total_ms" in line:
-            if re.findall(r"[\w/%]+", line)[-len(_COLUMNS) :] != _COLUMNS:
+            headings = [word for word in re.findall(r"[\w/%]+", line)[-len(_COLUMNS) :] if word in _COLUMNS]
+            if headings != sorted(headings, key=_COLUMNS.index):
                 raise self.source.error(
                     f"a KT table has the columns {', '.join(_COLUMNS)}; save it as it was printed", place
                 )
