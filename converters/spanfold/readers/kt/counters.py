@@ -1,7 +1,6 @@
 """A stats dict, checked and turned into whole-number counters."""
 
 import functools
-import numbers
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -104,6 +103,6 @@ def _plain(value: Any) -> Any:
     """`value` as a JSON scalar. KT gives whole numbers as floats."""
     if value is None or isinstance(value, bool | str):
         return value
-    if isinstance(value, numbers.Real) and value < 2**63 and -value < 2**63:
+    if isinstance(value, int | float) and abs(value) < 2**63:
         return round(value) if value == round(value) else float(value)
     return str(value)

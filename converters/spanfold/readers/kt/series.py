@@ -97,7 +97,8 @@ class Series:
         if number is None or not roots:
             return roots
         workload = {f"{scope}.{name}": n for (scope, stage, name), n in layer.sums.items() if not stage}
-        return [group(f"layer {number}", roots, role="layer", layer=number, args=layer.facts | workload)]
+        args = dict(sorted((layer.facts | workload).items()))
+        return [group(f"layer {number}", roots, role="layer", layer=number, args=args)]
 
     def _own_share(self, layers: dict[int | None, Layer], place: str) -> dict[int | None, Layer]:
         """The counters of this step alone."""
