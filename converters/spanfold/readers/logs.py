@@ -120,7 +120,7 @@ def blocks(source: Input) -> Iterator[tuple[int, str]]:
         lines, newline, rest = chunk.rpartition("\n")
         if newline:
             block = "".join([*unfinished, lines])
-            yield number, _COLOUR.sub("", block) if "\x1b" in block else block
+            yield number, _plain(block)
             number += block.count("\n") + 1
             unfinished, size = [], 0
         unfinished.append(rest)
@@ -131,4 +131,9 @@ def blocks(source: Input) -> Iterator[tuple[int, str]]:
                 f"line {number}",
             )
     if last := "".join(unfinished):
-        yield number, _COLOUR.sub("", last)
+        yield number, _plain(last)
+
+
+def _plain(text: str) -> str:
+    """Without a terminal's colour codes, or the no-break spaces of text copied from a web page."""
+    return (_COLOUR.sub("", text) if "\x1b" in text else text).replace("\xa0", " ")

@@ -26,7 +26,7 @@ def _reader_of(source: Input) -> str | None:
         return "opencl_trace"
     if _CHROME.search(top):
         return None
-    if top.startswith(("{", "[")) and _DFLASH_FIELD.search(top):
+    if top.startswith(("{", "[", "```", "//")) and _DFLASH_FIELD.search(top):
         return "dflash_json"
     if top.startswith("{") and _SCHEDULER.search(top):
         return "unmerged"

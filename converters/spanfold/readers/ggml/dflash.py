@@ -2,7 +2,7 @@
 
 import re
 
-from spanfold.readers.ggml.dflash_tree import MAIN_NODES, Counters, report
+from spanfold.readers.ggml.dflash_tree import KV_NODES, MAIN_NODES, Counters, report
 from spanfold.readers.ggml.dialect import COUNT
 from spanfold.readers.ggml.drafting import STAGES, Drafting, Head
 from spanfold.readers.numbers import MS, NUMBER, nanoseconds
@@ -120,7 +120,8 @@ def _read_section(section: str, text: str, counters: Counters) -> bool:
 def _read_counts(label: str, keys: list[str], owner: str, values: list[str], counters: Counters) -> bool:
     if not all(map(_IS_COUNT, values)):
         return False
-    if len(values) == 1 and len(keys) > 1:
+    # One count can stand for a group of timers, but each kind of node has its own.
+    if len(values) == 1 and len(keys) > 1 and owner not in (KV_NODES, MAIN_NODES):
         keys = [owner]
     if len(values) != len(keys):
         return False

@@ -6,6 +6,13 @@ from spanfold.model.tree import Node, group
 
 KV_NODES, MAIN_NODES = "kv nodes", "draft nodes"
 
+_KINDS_AS_RUN = (
+    *("fused_target", "k_proj", "k_norm", "k_rope", "v_proj", "k_store", "v_store"),
+    *("qcur", "k_draft", "v_draft", "k_ctx_view", "v_ctx_view", "k_concat", "v_concat", "k_pad", "v_pad"),
+    *("k_perm_cont", "v_perm_cont", "flash_attn", "attn_out", "ffn", "result_rows", "result_norm", "result"),
+)
+_ORDER = {kind: position for position, kind in enumerate(_KINDS_AS_RUN)}
+
 
 @dataclass(frozen=True)
 class _Timer:
@@ -84,8 +91,9 @@ def report(counters: Counters, args: dict[str, object]) -> Node:
 
 def _build(timer: _Timer, counters: Counters, left: dict[str, int]) -> Node | None:
     children = [node for inner in timer.inside if (node := _build(inner, counters, left))]
-    for key in [key for key in left if timer.kinds and key.startswith(f"{timer.kinds}.")]:
-        kind = key.partition(".")[2]
+    kinds = [key.partition(".")[2] for key in left if timer.kinds and key.startswith(f"{timer.kinds}.")]
+    for kind in sorted(kinds, key=lambda kind: (_ORDER.get(kind, len(_ORDER)), kind)):
+        key = f"{timer.kinds}.{kind}"
         children.append(Node(kind, left.pop(key), calls=counters.calls.get(key), op=kind, role="operator"))
     time = left.pop(timer.key, None)
     if time is None and not children:

@@ -17,10 +17,11 @@ _COUNTERS = re.compile(
     rf"usec (?P<usec>{COUNT}) (?:op-)?cycles (?P<cycles>{COUNT})"
     rf"(?: op-pkts (?P<packets>{COUNT}) \(\S*\) call-usec (?P<call>{COUNT}))?"
     rf"(?: start (?P<start>{COUNT}))?(?: mhz (?P<mhz>{COUNT}[.,]\d+|inf|-?nan))?"
-    r"(?: pmu \[(?P<pmu>[\d, ]{1,200})\])?\s*"
+    r"(?: pmu \[(?P<pmu>[\d, ]{1,200})\])?(?P<after>.*)"
 )
 _BATCH_SIZE = re.compile(rf"n-ops ({COUNT})")
 _FIELDS = {"|": ("types", "strides", "kernel"), ":": ("types", "strides", "buffers")}
+_LAST_COUNTER = {"|": "mhz"}
 _WRAP = 1 << 32
 
 
@@ -59,8 +60,11 @@ class Hexagon(GgmlDialect):
             text, _, rest = line[match.end() :].partition(" : op-usec ")
             at = text.rfind("usec ")
             counters = _COUNTERS.fullmatch(f"usec {rest}" if rest else text[at:])
-            # A line cut inside a number is known only by the counters that should follow it.
-            if op and counters and (counters["call"] if rest else separator != "|" or counters["mhz"]):
+            if (
+                op
+                and counters
+                and _is_whole(counters, needs="call" if rest else _LAST_COUNTER.get(separator))
+            ):
                 self._take(name, op, separator, text if rest else text[:at], counters, number)
             elif profiled or "op-usec" in line:
                 self.damaged(number)
@@ -142,6 +146,15 @@ class Hexagon(GgmlDialect):
     def close(self) -> None:
         for device in self._devices.values():
             self._finish(device)
+
+
+def _is_whole(counters: re.Match[str], needs: str | None) -> bool:
+    """A line that is cut inside a number is known only by the counters that should follow it."""
+    after = counters["after"].rstrip()
+    if needs and not counters[needs]:
+        return False
+    ended = needs or counters["pmu"]
+    return not after or bool(ended and not after[0].isalnum() and not after.startswith(" pmu"))
 
 
 def _to_ns(cycles: int, batch: Node) -> int:

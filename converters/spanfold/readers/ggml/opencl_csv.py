@@ -37,7 +37,7 @@ def read(source: Input) -> Profile:
         builder.notices.add("cut-short", f"{source.damage}; read as far as it goes")
     if not builder.rows:
         cause = next(map(str, builder.notices.all()), "it has a header and no rows")
-        raise source.error(f"no timings could be read: {cause}; the file is written when the program exits")
+        raise source.error(f"no timings could be read: {cause}; export it again")
     return builder.finish(source.source_id, "ggml", "opencl-csv")
 
 
@@ -54,7 +54,7 @@ def _graphs(
         if rows >= OPEN_ROWS or (tensors and ends_graph(tensors[-1][0], tensor)):
             yield tensors
             tensors, rows = [], 0
-        if not tensors or tensors[-1][0] != tensor:
+        if not tensors or not tensor or tensors[-1][0] != tensor:
             tensors.append((tensor, []))
         tensors[-1][1].append(kernel)
         rows += 1
@@ -73,9 +73,10 @@ def _launches(source: Input, builder: TreeBuilder) -> Iterator[tuple[int, str, N
         for line, cells in rest.cells(block, source):
             row = {name: cells[at].strip() for name, at in table.columns.items() if at < len(cells)}
             number = first + line - 1
-            if len(row) < len(table.columns) or not _is_sound(row, duration) or any(cells[width:]):
-                cause = "has too many cells (a decimal comma?)" if any(cells[width:]) else "is cut or damaged"
-                builder.notices.add("opencl-damaged", f"skipped an OpenCL row that {cause}", f"line {number}")
+            if cells[0].startswith("```"):
+                continue
+            if fault := _fault(row, table, duration, any(cells[width:])):
+                builder.notices.add("opencl-damaged", f"skipped an OpenCL row: {fault}", f"line {number}")
                 continue
             kernel = Node(row.pop(_KERNEL), nanoseconds(row.pop(duration), MS), calls=1, role="kernel")
             kernel.basis, kernel.op = "device", kernel.name
@@ -85,5 +86,9 @@ def _launches(source: Input, builder: TreeBuilder) -> Iterator[tuple[int, str, N
             yield number, tensor, kernel
 
 
-def _is_sound(row: dict[str, str], duration: str) -> bool:
-    return bool(_IS_NUMBER(row[duration]) and (_OUTPUT not in row or _IS_SIZE(row[_OUTPUT])))
+def _fault(row: dict[str, str], table: Table, duration: str, too_long: bool) -> str:
+    if too_long:
+        return "it has too many cells, as when a decimal comma splits the duration"
+    if len(row) < len(table.columns) or (_OUTPUT in row and not _IS_SIZE(row[_OUTPUT])):
+        return "it is cut short or damaged"
+    return "" if _IS_NUMBER(row[duration]) else f"its duration is {row[duration]!r:.40}, not a plain number"

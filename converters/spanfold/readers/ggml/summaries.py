@@ -31,6 +31,7 @@ _PRECISE = {
         ("total", "t_total"),
     ]
 }
+_EVALS = {"prompt eval", "eval", "generation eval"}
 _PRINTED_DIGIT = MS // 100
 
 
@@ -72,6 +73,12 @@ class _Summary(GgmlDialect):
         elif samplers:
             rows["samplers"] = samplers
         children = list(rows.values())
+        if total and len(rows.keys() & _EVALS) < 2:
+            self.notice(
+                "incomplete",
+                f"a {self.root}'s summary lacks an eval row; its time is in the total's own",
+                self.opened,
+            )
         if total:
             total.children, children = children, [total]
         elif rows.keys() != {"sampling"}:

@@ -1,0 +1,123 @@
+import pytest
+
+from spanfold.errors import SpanfoldError
+from tests.readers.ggml.rows import MS, US, values
+
+
+def measured(rows, *names, **wanted):
+    """Microseconds and tokens."""
+    return [(row.duration_ns / US, row.tokens) for row in (rows.one(name, **wanted) for name in names)]
+
+
+def run(prompt, generation, whole):
+    times = {"load": 9, "prompt eval": prompt, "eval": generation, "total": whole}
+    return "".join(f"llama_perf_context_print: {name} time = {time}.00 ms\n" for name, time in times.items())
+
+
+def request(prompt, generation, whole):
+    return (
+        f"prompt eval time = {prompt} ms / 2 tokens ( 1.00 ms per token, 9.00 tokens per second)\n"
+        f"       eval time = {generation} ms / 3 tokens ( 1.00 ms per token, 9.00 tokens per second)\n"
+        f"      total time = {whole} ms / 5 tokens\n"
+    )
+
+
+def test_old_library_rows(sample):
+    rows = sample("perf_print_timings_real.log")
+    assert (len(rows.roots), rows.warnings) == (2, {})
+    assert measured(rows, "prompt eval", "eval", step=0) == [(47_678_040, 108_032), (0, 0)]
+    assert measured(rows, "eval", "total", step=1) == [(31_443_270, 899), (32_058_760, 905)]
+    assert (rows.one("eval", step=0).calls, rows.one("total", step=1).self_ns) == (0, 347_430 * US)
+
+
+def test_load_is_not_in_the_total(sample):
+    rows = sample("perf_cli_b6191_generated.log")
+    assert measured(rows, "load", "prompt eval", "eval") == [(7550, None), (1910, 13), (3030, 15)]
+    assert (rows.one("total").duration_ns, rows.one("total").self_ns) == (12_950 * US, 7_920 * US)
+    assert (rows.one("load").parent.name, rows.one("load").relation) == ("run", "overlap")
+    assert rows.roots[0].args == {"graphs_reused": 14}
+
+
+def test_common_rows(sample):
+    rows = sample("perf_completion_b9222_generated.log")
+    assert measured(rows, "sampling", "prompt eval", "eval") == [(70, None), (1660, 13), (3390, 15)]
+    assert (rows.one("total").duration_ns, rows.one("total").self_ns) == (10_520 * US, 5_400 * US)
+    assert (rows.one("samplers").parent.name, rows.roots[0].args["unaccounted_ns"]) == (
+        "sampling",
+        5_410 * US,
+    )
+
+
+def test_server_requests(sample):
+    rows = sample("perf_server_b9222_generated.log")
+    assert [(root.thread, root.args["task"]) for root in rows.roots] == [("slot 1", 0), ("slot 1", 13)]
+    assert values(rows.where(name="prompt eval"), "tokens") == [16, 2]
+    assert values(rows.where(name="eval"), "duration_ns") == [2_570 * US, 16_870 * US]
+    assert values(rows.where(name="total"), "duration_ns") == [9_080 * US, 17_520 * US]
+
+
+def test_server_with_drafting(sample):
+    rows = sample("perf_server_speculative_real.log")
+    assert measured(rows, "prompt eval", "eval", "total") == [
+        (300_110, 20),
+        (2_296_720, 256),
+        (2_596_830, 276),
+    ]
+    draft = rows.one("draft")
+    assert (draft.duration_ns, draft.calls, draft.parent.name) == (325_555 * US, 87, "draft-eagle3")
+    assert draft.process != rows.one("eval").process
+    assert rows.one("request").args["draft_accepted"] == 167
+
+
+def test_old_server_rows_have_more_digits(sample):
+    rows = sample("perf_server_legacy_real.log")
+    assert measured(rows, "prompt eval", "generation eval") == [(2_078_885, 190), (107_381_013, 1557)]
+    assert (rows.one("total").duration_ns, rows.roots[0].args["task"]) == (109_459_898 * US, 753)
+
+
+def test_padded_statistics_are_shared_by_all_slots(read):
+    text = "".join(
+        f"slot print_timing: id  {slot} | task 0 |\n"
+        f"statistics {'ngram-mod':>16}: #calls(b,g,a) = {slot + 1:4} {calls:6} 0, "
+        f"dur(b,g,a) = 0, {calls}, 0 ms\n"
+        for slot, calls in enumerate([10, 25])
+    )
+    assert values(read(text).where(name="draft"), "duration_ns") == [10 * MS, 15 * MS]
+
+
+def test_a_server_total_rounded_below_its_parts_is_their_sum(read):
+    rows = read(request("1.01", "2.01", "3.01"))
+    assert (rows.one("total").duration_ns, rows.one("total").args) == (3_020 * US, {"printed_ns": 3_010 * US})
+    assert rows.warnings == {}
+
+
+def test_counters_that_were_never_reset(read):
+    text = run(1, 2, 4) + run(3, 5, 10) + run(4, 9, 15)
+    assert read(text).warnings == {"run-summary-cumulative": 1}
+    rows = read(text, cumulative=True)
+    assert (values(rows.roots, "duration_ns"), rows.warnings) == ([4 * MS, 6 * MS, 5 * MS], {})
+    assert len(rows.where(name="load")) == 1
+
+
+def test_a_cut_summary_warns(read):
+    rows = read(run(1, 2, 40)[:-6])
+    assert rows.warnings == {"run-summary-damaged": 1, "run-summary-cut-short": 1}
+    assert rows.roots[0].duration_ns == 3 * MS
+
+
+def test_a_missing_row_warns(read):
+    text = request("1.00", "2.00", "3.00").partition("\n")[2]
+    assert read(text).warnings == {"server-summary-incomplete": 1}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "slot print_timing: id  0 | task 3 | n_gen = 100, tg = 20.00 t/s",
+        "whisper_print_timings:    total time =  2000.00 ms",
+        "build: total time = 5 ms",
+    ],
+)
+def test_other_lines_are_not_summaries(read, line):
+    with pytest.raises(SpanfoldError, match="no timings found"):
+        read(line)
