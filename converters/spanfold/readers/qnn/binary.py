@@ -49,7 +49,8 @@ def read(source: Input, builder: TreeBuilder) -> str:
         builder.notices.add("qnn-unread-bytes", cause)
     elif not calls:
         raise source.error(
-            "the QNN log has a header and no timings; check that the run succeeded with --profiling_level set"
+            f"the QNN log has a header (Unix time {builder.metadata['Epoch Timestamp']} us) and no timings; "
+            "check that the run succeeded with --profiling_level set"
         )
     add_log(builder, calls)
     return "binary"

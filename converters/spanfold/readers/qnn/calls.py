@@ -10,6 +10,7 @@ from spanfold.readers.qnn import events, names
 from spanfold.readers.qnn.events import Call, Event
 
 WAIT, OVERLAP, WAIT_OVERLAP = "Wait (Scheduler) time", "Overlap time", "Overlap (wait) time"
+NO_INFERENCE = ("qnn-no-inference", "the log holds no inference: none ran, or the file is cut short")
 
 _INFERENCES = (events.EXECUTE, events.EXECUTE_ASYNC)
 _BUILDING = (events.COMPOSE, events.FINALIZE)
@@ -22,10 +23,12 @@ class CallTrees:
     def __init__(self, builder: TreeBuilder) -> None:
         self.builder = builder
         self.inferences = 0
+        self.added = False
+        # The calls that this log's backend is known to close with a `QNN (...) time` row.
+        self._closed: set[str] = set()
 
     def add(self, calls: Sequence[Call]) -> None:
-        # The viewer lists calls that never happened, with a time of 0.
-        made = [call for call in calls if call.events or call.time_us or call.start_us]
+        made = [call for call in calls if call.happened]
         at = 0
         while at < len(made):
             building = _included(made, at)
@@ -41,6 +44,7 @@ class CallTrees:
             return
         thread = "calls" if tree.relation == "part" else f"{tree.name} (restated)"
         self.builder.add(tree, self.builder.track(names.PROCESS, thread), call.place)
+        self.added = True
 
     def _add_init(self, init: Call, building: list[Call]) -> None:
         """The viewer's INIT of a graph built at run time is context creation, compose and finalize."""
@@ -83,18 +87,25 @@ class CallTrees:
         chain: dict[int, Node] = {}
         work: list[Node] = []
         unknown: list[Node] = []
+        has_nodes = False
         for event in call.events:
             level = event.level
             if level is not None and level not in chain:
                 basis: Basis = "device" if level >= events.FIRST_DEVICE_LEVEL else "wall"
                 chain[level] = self._nodes(event, call, args, basis)[0]
             elif event.is_cycle_total:
-                work += self._cycle_total(event, call, args, restated=any(node.children for node in work))
+                work += self._cycle_total(event, call, args, restated=has_nodes)
+                has_nodes = has_nodes or bool(event.children)
             elif names.is_node(event.name):
                 work += self._nodes(event, call, args, "device", operator=True)
             else:
+                if level is not None:
+                    cause = f"{call.name} has a second {event.name!r}, not counted; a row may be missing"
+                    self.builder.notices.add("qnn-repeated-row", cause, call.place)
                 unknown += self._nodes(event, call, args, "wall")
-        if chain and 0 not in chain:
+        if 0 in chain:
+            self._closed.add(call.name)
+        elif chain or call.name in self._closed:
             self.builder.notices.add(
                 "qnn-incomplete-call",
                 f"{call.name} lacks its closing 'QNN (...) time' row; the file may be cut short",
@@ -205,13 +216,10 @@ def add_log(builder: TreeBuilder, calls: list[Call]) -> None:
     """Add all the calls of a log, in time order if each has a time."""
     if any(call.start_us is not None for call in calls):
         builder.clock = events.STEADY_CLOCK
-    made = [call for call in calls if call.events or call.time_us or call.start_us]
+    made = [call for call in calls if call.happened]
     if all(call.start_us is not None for call in made):
         made.sort(key=lambda call: (call.start_us or 0) + (call.time_us or 0))
     trees = CallTrees(builder)
     trees.add(made)
     if made and not trees.inferences:
         builder.notices.add(*NO_INFERENCE)
-
-
-NO_INFERENCE = ("qnn-no-inference", "the log holds no inference: none ran, or the file is cut short")

@@ -64,6 +64,15 @@ def load_trace(source: Input, what: str) -> Trace:
     )
 
 
+def count(value: object) -> int | None:
+    """An argument as a whole number, if it is one."""
+    try:
+        number: int = msgspec.convert(value, Count, strict=False)
+    except msgspec.ValidationError:
+        return None
+    return number
+
+
 def nest(spans: Iterable[Node]) -> list[Node]:
     """Put each span of one thread inside the latest that contains it, and return the outermost."""
     roots: list[Node] = []

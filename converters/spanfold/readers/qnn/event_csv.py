@@ -58,7 +58,7 @@ def _rows(table: Table, text: str, source: Input, builder: TreeBuilder) -> Itera
                 cause = "skipped a row that is cut short or is not a QNN event"
                 builder.notices.add("qnn-bad-row", cause, place)
             continue
-        event = Event(name, _value(time), unit.lower())
+        event = Event(name.replace("\xa0", " "), _value(time), unit.lower())
         event.args = {key: cells[at].strip() for key, at in others.items() if cells[at].strip()} or None
         if event.unit in (events.MICROSECONDS, events.CYCLES):
             if _GROUPED.fullmatch(time):

@@ -84,6 +84,11 @@ class Call:
     number: int | None = None
     args: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def happened(self) -> bool:
+        """The viewer also lists calls that were never made, with a time of 0."""
+        return bool(self.events or self.time_us or self.start_us or self.number is not None)
+
     def attach(self, event: Event, depth: int) -> None:
         """Add a listed event under the latest one that is a level up."""
         if not depth and self.events and self.events[-1].is_cycle_total and is_node(event.name):

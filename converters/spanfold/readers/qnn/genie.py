@@ -9,6 +9,7 @@ from spanfold.readers import documents
 from spanfold.readers.input import Input
 from spanfold.readers.numbers import US, nanoseconds
 from spanfold.readers.qnn.document import Amount, Count, Trace, TraceEvent, load, nest
+from spanfold.readers.qnn.events import STEADY_CLOCK
 
 _PROCESS, _WHAT = "Genie", "a Genie profile"
 # The times that follow one another inside a call, each with the metric that counts its tokens.
@@ -46,7 +47,7 @@ class _Profile(msgspec.Struct):
 def read(source: Input, builder: TreeBuilder) -> str:
     document = load(source)
     components = documents.convert(document, _Profile, source, _WHAT).components
-    builder.clock = "the device's steady clock"
+    builder.clock = STEADY_CLOCK
     builder.metadata |= {
         key: item for key, item in document.items() if key not in ("components", "traceEvents")
     }

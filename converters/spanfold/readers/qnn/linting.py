@@ -10,6 +10,7 @@ from spanfold.readers.qnn.document import TraceEvent, load_trace
 def read(source: Input, builder: TreeBuilder) -> str:
     graphs: dict[int | str, list[TraceEvent]] = {}
     for index, event in enumerate(load_trace(source, "an HTP linting trace").events):
+        event.tid = str(event.tid).strip().title()
         if event.tid in ("Foreground", "Background") and event.ts is not None and event.dur is not None:
             graphs.setdefault(event.pid, []).append(event)
         elif event.ph != "M":

@@ -5,7 +5,7 @@ from collections import Counter
 from spanfold.model.tree import Node, TreeBuilder, group
 from spanfold.readers.input import Input
 from spanfold.readers.qnn import names
-from spanfold.readers.qnn.document import TraceEvent, load_trace
+from spanfold.readers.qnn.document import TraceEvent, count, load_trace
 
 _NON_EXECUTED_TID = 1
 _LEFT_OUT = {"s": "flows", "t": "flows", "f": "flows"}
@@ -84,8 +84,9 @@ def _span(event: TraceEvent) -> Node:
 
 
 def _add_counter(event: TraceEvent, builder: TreeBuilder, process: str) -> None:
-    for key, value in event.args.items():
-        if not isinstance(value, int | float) or abs(value) > 2**64:
+    for key, listed in event.args.items():
+        value = listed if isinstance(listed, float) else count(listed)
+        if value is None:
             builder.notices.add("qnn-bad-counter", f"skipped a value of {event.name!r} that is not a number")
             continue
         name = f"{event.name} {key}".rstrip()

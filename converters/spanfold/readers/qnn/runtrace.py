@@ -8,7 +8,7 @@ from typing import Any
 from spanfold.model.tree import Node, TreeBuilder
 from spanfold.readers.input import Input
 from spanfold.readers.qnn import names
-from spanfold.readers.qnn.document import TraceEvent, load_trace, nest
+from spanfold.readers.qnn.document import TraceEvent, count, load_trace, nest
 
 
 def read(source: Input, builder: TreeBuilder) -> str:
@@ -47,5 +47,5 @@ def _span(event: TraceEvent) -> Node | None:
 
 
 def _bounds(args: dict[str, Any], unit: str) -> tuple[int, int] | None:
-    start, end = (args.get(f"stat_{side}_{unit}", args.get(f"{side}_{unit}")) for side in ("start", "end"))
-    return (start, end) if isinstance(start, int) and isinstance(end, int) and 0 <= start <= end else None
+    start, end = (count(args.get(f"stat_{at}_{unit}", args.get(f"{at}_{unit}"))) for at in ("start", "end"))
+    return None if start is None or end is None or end < start else (start, end)

@@ -21,7 +21,8 @@ CSV_COLUMNS = (
 # What a copy of the symbolic link `qnn-profiling-data.log` holds.
 LINK = re.compile(rb"\s*(?:[\w./-]{0,200}/)?(qnn-profiling-data_\d{1,9}\.log)\s*")
 
-_OPENING = re.compile(r"\s*[\[{]")
+# A document under a code fence or a comment is claimed too, so that the message can point at that line.
+_OPENING = re.compile(r"\s*+(?:(?:```|//|/\*|#).*+\s*+)?(?:\[\s*+)?\{")
 # Kineto's and spanfold's Chrome traces can quote any of the words below in their metadata.
 _FOREIGN = re.compile(r'"(?:spanfold|schemaVersion|deviceProperties|baseTimeNanoseconds|External id)"\s*:')
 _ARTIFACT = re.compile(r'"(?:artifact_type|type_code)"\s*:\s*"(OP_TRACE|RUN_TRACE|QHAS|GENIE_PROFILE)"')

@@ -68,7 +68,7 @@ def read(source: Input, builder: TreeBuilder) -> str:
 def _event(listed: _Event, parent: Event | None, depth: int, source: Input) -> Event:
     if depth > events.DEPTH:
         raise source.error(f"its events are nested over {events.DEPTH} deep; export it again")
-    name = listed.identifier.strip()
+    name = listed.identifier.replace("\xa0", " ").strip()
     event = Event(name, listed.value, _unit(name, listed.unit, parent))
     if isinstance(event.value, str) and event.value.isdecimal() and len(event.value) < 20:
         event.value = int(event.value)

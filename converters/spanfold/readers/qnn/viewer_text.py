@@ -26,10 +26,10 @@ _RUN = re.compile(r"execute stat (\d{1,18}):?", re.IGNORECASE)
 _GRAPH = re.compile(r"graph (\d{1,9}) \((.*)\) ?:", re.IGNORECASE)
 _VALUE = re.compile(rf"({NUMBER})? ?(us|cycles|count|object|bytes|inf/sec)", re.IGNORECASE | re.ASCII)
 _BACKEND = re.compile(r"backend ?\((.*)\)", re.IGNORECASE)
-_PREAMBLE = re.compile(
-    r"(Input Log File Location|Log File Created|Time Scale): (.*)"
-    r"|(Epoch Timestamp|Steady Clock Timestamp): (\d+)"
-    r"|(qnn-profile-viewer|qnn-net-run|Backend):? +(v\d\S*)"
+_PREAMBLE = (
+    re.compile(r"(Input Log File Location|Log File Created|Time Scale): (.*)"),
+    re.compile(r"(Epoch Timestamp|Steady Clock Timestamp): (\d+)"),
+    re.compile(r"(qnn-profile-viewer|qnn-net-run|Backend):? +(v\d\S*)"),
 )
 _LIKE_A_ROW = re.compile(r"netrun|backend ?\(|\) time|opid_", re.IGNORECASE)
 
@@ -56,11 +56,8 @@ class ViewerText(Dialect):
             self._report, self._idle = _Report(self.builder, line[:at]), 0
         elif self._report and self._report.take(line, f"line {number}"):
             self._idle = 0
-        elif found := _PREAMBLE.findall(line):
-            for key, value in (
-                [part for part in parts if part] for parts in found if sum(map(bool, parts)) == 2
-            ):
-                self._preamble[key] = value.strip()
+        elif found := [match for form in _PREAMBLE for match in form.finditer(line)]:
+            self._preamble |= {match[1]: match[2].strip() for match in found}
             self._idle = 0
         return self._idle < _PATIENCE
 
@@ -78,20 +75,25 @@ class _Report:
 
     def __init__(self, builder: TreeBuilder, prefix: str) -> None:
         self._builder = builder
-        self._rows_before = builder.rows
         self._trees = CallTrees(builder)
         self._prefix = _prefix_pattern(prefix)
         # Set-up calls are added ahead of the first inference, and statistics and de-init after the last.
-        self._held: list[Call] = []
+        self._set_up: list[Call] = []
+        self._statistics: list[Call] = []
+        self._tear_down: list[Call] = []
+        # The calls of the report's first half, each with its number of events.
+        self._printed: dict[str, list[tuple[Call, int]]] = {}
         self._call: Call | None = None
         self._indents: list[int] = []
         self._from_backend = False
+        # Whether the open call has had its closing row and then a line that is no row.
+        self._ended = False
 
     def take(self, line: str, place: str) -> bool:
         """Whether the line is the report's."""
         if prefix := self._prefix.match(line):
             line = line[prefix.end() :]
-        line = line.expandtabs(4)
+        line = line.expandtabs(4).replace("\xa0", " ")
         text = " ".join(line.split())
         if text.lower().startswith("printing all data received"):
             self._open(None)
@@ -107,7 +109,8 @@ class _Report:
             if self._call.events or self._call.time_us is not None:
                 self._open(Call(self._call.name, place, statistic=self._call.statistic))
             self._call.args["label"] = f"Graph {graph[1]}: {graph[2]}"
-        elif not self._row(self._call, line):
+        elif self._ended or not self._row(self._call, line):
+            self._ended = self._from_backend and _is_closed(self._call)
             if _LIKE_A_ROW.search(text):
                 self._builder.notices.add("qnn-bad-row", "skipped a row that is cut short or damaged", place)
             return False
@@ -119,7 +122,7 @@ class _Report:
             return False
         if event.unit == "inf/sec":
             self._builder.metadata[event.name] = event.value
-        elif event.name.lower() == "netrun":
+        elif event.name.lower() == "netrun" and call.time_us is None:
             call.time_us = event.amount
         else:
             indent = len(line) - len(line.lstrip())
@@ -130,35 +133,41 @@ class _Report:
         return True
 
     def _open(self, following: Call | None) -> None:
-        call, self._call, self._indents = self._call, following, []
-        if call is None:
+        call, self._call, self._indents, self._ended = self._call, following, [], False
+        if call is None or not call.happened:
             return
         if call.number is not None:
             self._add_set_up()
             self._trees.add([call])
-            return
-        earlier = [held for held in self._held if held.name == call.name] if self._from_backend else []
-        if not earlier or call.statistic:
-            self._held.append(call)
-        elif len(earlier) == 1 and events.count_events(call.events) > events.count_events(earlier[0].events):
+        elif call.statistic:
+            self._statistics.append(call)
+        elif self._from_backend and call.name in self._printed:
             # The HTP reader prints set-up a second time. Whichever copy has more rows is kept.
-            earlier[0].events = call.events
+            first, *others = self._printed[call.name][:2]
+            if not others and events.count_events(call.events) > first[1]:
+                first[0].events = call.events
+        else:
+            (self._tear_down if call.name == events.DEINIT else self._set_up).append(call)
+            if not self._from_backend:
+                self._printed.setdefault(call.name, []).append((call, events.count_events(call.events)))
 
     def _add_set_up(self) -> None:
-        late = [call for call in self._held if call.statistic or call.name == events.DEINIT]
-        self._trees.add([call for call in self._held if not call.statistic and call.name != events.DEINIT])
-        self._held = late
+        self._trees.add(self._set_up)
+        self._set_up = []
 
     def finish(self) -> bool:
         """Add what is left. Returns whether the report had any timings."""
         self._open(None)
         self._add_set_up()
-        averaged = any(call.statistic and (call.events or call.time_us) for call in self._held)
-        self._trees.add(sorted(self._held, key=lambda call: call.name == events.DEINIT))
-        timed = self._builder.rows > self._rows_before
-        if timed and not averaged and not self._trees.inferences:
+        self._trees.add(self._statistics + self._tear_down)
+        if self._trees.added and not self._statistics and not self._trees.inferences:
             self._builder.notices.add(*NO_INFERENCE)
-        return timed
+        return self._trees.added
+
+
+def _is_closed(call: Call) -> bool:
+    """Whether an inference has had its last row, after which a log's other lines may look like rows."""
+    return call.number is not None and bool(call.events) and call.events[-1].level == 0
 
 
 def _prefix_pattern(prefix: str) -> re.Pattern[str]:
