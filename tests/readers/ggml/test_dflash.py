@@ -110,6 +110,11 @@ def test_flat_json(read, dump):
     assert (rows.roots[0].args, rows.warnings) == ({"last_n_tokens": 5}, {})
 
 
+def test_other_fields_are_kept(read):
+    rows = read("{'run': {'gpu': [0]}, 'tag': b'x', 'graph_kv_node_k_proj_us': 1}")
+    assert rows.roots[0].args == {"run": {"gpu": [0]}, "tag": "b'x'"}
+
+
 def test_a_list_of_objects_is_a_step_each(read):
     rows = read('[{"graph_kv_node_k_proj_us": 1}, {"graph_kv_node_k_proj_us": 2}]')
     assert [(row.step, row.duration_ns) for row in rows.roots] == [(0, US), (1, 2 * US)]

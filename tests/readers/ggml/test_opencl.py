@@ -37,7 +37,7 @@ def test_columns_are_found_by_name(read):
     [
         ("t,k,0.01", "cut short"),
         ("t,k,0.01,1x1x1,1x1x1,512x1", "cut short"),
-        ("t,k,0,01,1x1x1,1x1x1,1x1x1x1", "decimal comma"),
+        ("t,u,k,0.01,1x1x1,1x1x1,1x1x1x1", "more cells"),
         ("t,k,nan,1x1x1,1x1x1,1x1x1x1", "'nan'"),
     ],
 )
@@ -46,6 +46,11 @@ def test_a_bad_row_is_skipped_with_its_cause(read, row, cause):
     (warning,) = rows.source.warnings
     assert (len(rows.where(role="kernel")), warning.place) == (6, "line 8")
     assert cause in warning.message
+
+
+def test_a_decimal_comma_that_splits_the_duration(read):
+    rows = read(fixture("cl_profiling.csv").replace(".", ","))
+    assert (values(rows.one("Qcur-0").children, "duration_ns"), rows.warnings) == ([4_096, 120_064], {})
 
 
 def test_a_header_alone(read):

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+import orjson
+
 from spanfold.model.profile import Profile
 from spanfold.model.tree import Node, TreeBuilder
 from spanfold.readers.documents import parse
@@ -69,7 +71,7 @@ def _report(fields: Any, source: Input) -> Node:
     for name, value in fields.items() if isinstance(fields, dict) else ():
         match = _FIELD.fullmatch(str(name).lower())
         if not match:
-            args[str(name)] = value if isinstance(value, int | float | str | None) else repr(value)
+            args[str(name)] = _as_json(value)
             continue
         number = str(value).strip() if isinstance(value, int | float | str) else ""
         if not _IS_NUMBER(number) or "," in number or (match[2] == "calls" and decimal(number) % 1):
@@ -83,6 +85,15 @@ def _report(fields: Any, source: Input) -> Node:
             "no DFlash times at the top level; save fields like graph_kv_node_k_proj_us as one flat object"
         )
     return report(counters, args)
+
+
+def _as_json(value: object) -> object:
+    """A Python literal can hold what JSON cannot."""
+    try:
+        orjson.dumps(value)
+    except TypeError:
+        return repr(value)
+    return value
 
 
 def _key(field: str) -> str:

@@ -71,6 +71,8 @@ def _launches(source: Input, builder: TreeBuilder) -> Iterator[tuple[int, str, N
     for first, block in blocks(source):
         rest = dataclasses.replace(table, line=max(table.line + 1 - first, 0))
         for line, cells in rest.cells(block, source):
+            if len(cells) == width + 1:
+                _rejoin_decimal(cells, table.columns[duration])
             row = {name: cells[at].strip() for name, at in table.columns.items() if at < len(cells)}
             number = first + line - 1
             if cells[0].startswith("```"):
@@ -86,9 +88,15 @@ def _launches(source: Input, builder: TreeBuilder) -> Iterator[tuple[int, str, N
             yield number, tensor, kernel
 
 
+def _rejoin_decimal(cells: list[str], at: int) -> None:
+    """Nothing is quoted, so in some locales a decimal comma cuts the duration into two cells."""
+    if cells[at].isdigit() and cells[at + 1].isdigit():
+        cells[at : at + 2] = [f"{cells[at]}.{cells[at + 1]}"]
+
+
 def _fault(row: dict[str, str], table: Table, duration: str, too_long: bool) -> str:
     if too_long:
-        return "it has too many cells, as when a decimal comma splits the duration"
+        return "it has more cells than the header"
     if len(row) < len(table.columns) or (_OUTPUT in row and not _IS_SIZE(row[_OUTPUT])):
         return "it is cut short or damaged"
     return "" if _IS_NUMBER(row[duration]) else f"its duration is {row[duration]!r:.40}, not a plain number"
