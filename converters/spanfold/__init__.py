@@ -1,1 +1,28 @@
+"""One schema for hierarchical timing data. Only the names in `__all__` and in the docs are public."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from spanfold.errors import SpanfoldError, SpanfoldWarning
+
+if TYPE_CHECKING:
+    from spanfold.api import read
+    from spanfold.model.profile import Profile
+
+__all__ = ["Profile", "SpanfoldError", "SpanfoldWarning", "read"]
+
+# Imported on first use, so that a command or a worker process loads only what it needs.
+_HOMES = {
+    "Profile": "model.profile",
+    "read": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'spanfold' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"spanfold.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

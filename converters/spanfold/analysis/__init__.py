@@ -1,1 +1,1 @@
-
+"""Analyses: a profile in, and a table or another profile out."""

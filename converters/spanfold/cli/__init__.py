@@ -1,1 +1,1 @@
-
+"""The command line: parses arguments and prints."""

@@ -73,3 +73,14 @@ def run_starts(*keys: Ints) -> Mask:
     for key in keys:
         starts[1:] |= key[1:] != key[:-1]
     return starts
+
+
+def offsets(texts: pa.Array) -> Ints:
+    """Where each value of a string or binary array starts in its buffer, and where the last ends."""
+    return np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1, 4 * texts.offset)
+
+
+def joined_bytes(texts: pa.Array) -> memoryview:
+    """The values of a string or binary array end to end, without a copy."""
+    bounds = offsets(texts)
+    return memoryview(texts.buffers()[2] or b"").cast("B")[bounds[0] : bounds[-1]]

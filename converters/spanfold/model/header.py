@@ -112,3 +112,8 @@ class Notices:
 
     def all(self) -> tuple[Notice, ...]:
         return tuple(Notice(code, *first, self._counts[code]) for code, first in self._first.items())
+
+
+def source_title(source: Source) -> str:
+    """What to call a source where several are shown together."""
+    return f"rank {source.rank}" if source.rank is not None else source.name or source.producer or source.id

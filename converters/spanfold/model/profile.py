@@ -28,12 +28,14 @@ class Profile:
         schema: pa.Schema = COMPACT,
         rows: int | None = None,
         inputs: frozenset[str] = frozenset(),
+        stored: bool = False,
     ) -> None:
         self.header = header
         self._scanner = scanner
         self._schema = schema
         self._rows = rows
         self._inputs = inputs
+        self._stored = stored
 
     @cached_property
     def table(self) -> pa.Table:
@@ -93,6 +95,11 @@ def inputs_of(profile: Profile) -> frozenset[str]:
     return profile._inputs
 
 
+def is_stored(profile: Profile) -> bool:
+    """Whether the header was read from one of spanfold's own formats."""
+    return profile._stored
+
+
 def derive(
     profile: Profile,
     *,
@@ -107,4 +114,5 @@ def derive(
         schema=profile._schema,
         rows=None if scanner else profile._rows,
         inputs=profile._inputs.union(inputs),
+        stored=profile._stored,
     )

@@ -5,7 +5,7 @@ import io
 import itertools
 import json
 import os
-import sys
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,6 +43,7 @@ class Input:
         self.stream = stream
         self.stored_bytes = _size(stream)
         self.compressed = False
+        self._kept_open = False
         # Why the compressed stream ended early, once it has. A reader must report it or refuse.
         self.damage = ""
         self._hash = xxhash.xxh3_64()
@@ -51,6 +52,7 @@ class Input:
         while sum(map(len, self._start)) < HEAD_BYTES and (chunk := next(self._rest, b"")):
             self._start.append(chunk)
         self.head = b"".join(self._start)[:HEAD_BYTES]
+        self.longer_than_head = len(self.head) == HEAD_BYTES
         self.encoding = json.detect_encoding(self.head)
 
     @cached_property
@@ -61,6 +63,16 @@ class Input:
     def source_id(self) -> str:
         """A hash of the decompressed content. Ask only after reading all of it."""
         return self._hash.hexdigest()
+
+    def keep_open(self) -> BinaryIO:
+        """The stream, for a profile that goes on reading from it. It is closed when this input is dropped."""
+        self._kept_open = True
+        weakref.finalize(self, self.stream.close)
+        return self.stream
+
+    def close(self) -> None:
+        if not self._kept_open:
+            self.stream.close()
 
     def error(self, cause: str, place: str = "") -> SpanfoldError:
         """The refusal to raise. `cause` ends with what to do."""
@@ -149,10 +161,7 @@ def _gzip() -> tuple[Any, Any]:
 
 
 def _zstd() -> tuple[Any, type[Exception]]:
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
+    from spanfold.support.zstd import zstd
 
     return zstd.ZstdDecompressor, zstd.ZstdError
 

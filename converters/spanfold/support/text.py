@@ -12,3 +12,9 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def microseconds(ns: int) -> str:
+    """Nanoseconds as Chrome's JSON writes them: exact, and with no fraction where there is none."""
+    whole, fraction = divmod(abs(ns), 1000)
+    return "-" * (ns < 0) + (f"{whole}.{fraction:03}" if fraction else str(whole))

@@ -1,1 +1,91 @@
+"""Writers, one per output format, and the choice between them by suffix."""
 
+import contextlib
+import importlib
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePath
+from typing import Any, BinaryIO
+
+from spanfold.errors import SpanfoldError
+from spanfold.model.profile import Profile, derive, inputs_of, known_rows, scan
+from spanfold.support import progress
+from spanfold.support.files import identity, replacing
+
+# Each is a module here with `write(profile, sink)`.
+FORMATS = {
+    "perfetto": (".pftrace", ".perfetto-trace"),
+    "chrome": (".json",),
+    "parquet": (".parquet",),
+    "arrow": (".arrow", ".feather"),
+    "protobuf": (".spanfold",),
+}
+_COMPRESSIONS = (".gz", ".zst")
+
+
+def check(paths: Sequence[str], *, to: str | None = None, inputs: Iterable[str] = ()) -> list[str]:
+    """The format of each path. Refuses what `write` would, so that it can be asked before long work."""
+    _refuse_inputs(paths, set(map(identity, inputs)))
+    return [_format(path, to) for path in paths]
+
+
+def write(
+    profile: Profile, paths: Sequence[str], *, to: str | None = None, clock_mhz: float | None = None
+) -> None:
+    """Write every path or, on any failure, none."""
+    if clock_mhz is not None and not 0 < clock_mhz < math.inf:
+        raise SpanfoldError(f"a clock rate of {clock_mhz} MHz is impossible; give a positive number")
+    formats = check(paths, to=to)
+    _refuse_inputs(paths, inputs_of(profile))
+    with contextlib.ExitStack() as unfinished:
+        for path, format in dict(zip(paths, formats, strict=True)).items():
+            writer = importlib.import_module(f"{__name__}.{format}")
+            sink = unfinished.enter_context(replacing(path))
+            with _compressed(sink, PurePath(path).suffix.lower()) as stream:
+                writer.write(_reporting(profile, f"writing {path}"), stream)
+            sink.flush()
+
+
+def _format(path: str, to: str | None) -> str:
+    if to is not None:
+        if to not in FORMATS:
+            raise SpanfoldError(f"unknown output format {to!r}; choose one of {', '.join(FORMATS)}")
+        return to
+    name = PurePath(path.lower())
+    suffix = name.with_suffix("").suffix if name.suffix in _COMPRESSIONS else name.suffix
+    for format, suffixes in FORMATS.items():
+        if suffix in suffixes:
+            return format
+    known = ", ".join(suffixes[0] for suffixes in FORMATS.values())
+    raise SpanfoldError(f"{path}: the suffix names no output format; use one of {known}, or --to")
+
+
+def _refuse_inputs(paths: Sequence[str], inputs: Iterable[str | None]) -> None:
+    taken = set(inputs) - {None}
+    for path in paths:
+        if path != "-" and identity(path) in taken:
+            raise SpanfoldError(f"{path}: this is also an input; choose another output name")
+
+
+def _compressed(sink: BinaryIO, suffix: str) -> contextlib.AbstractContextManager[Any]:
+    if suffix == ".gz":
+        from isal.igzip import IGzipFile
+
+        return IGzipFile("", "wb", fileobj=sink, mtime=0)  # type: ignore[no-untyped-call]
+    if suffix == ".zst":
+        from spanfold.support.zstd import zstd
+
+        return zstd.ZstdFile(sink, "wb")
+    return contextlib.nullcontext(sink)
+
+
+def _reporting(profile: Profile, task: str) -> Profile:
+    def scanner(columns: Sequence[str], within: Any) -> Iterator[Any]:
+        done = 0
+        for batch in scan(profile, columns, within):
+            yield batch
+            done += batch.num_rows
+            if "args" in columns:  # not for the quick passes that come first
+                progress.report(task, done, known_rows(profile))
+
+    return derive(profile, scanner=scanner)

@@ -1,7 +1,29 @@
-"""stored"""
+"""spanfold's own formats: Parquet, Arrow IPC and protobuf."""
 
-from spanfold.readers.input import Input
+import re
+from typing import TYPE_CHECKING
+
+from spanfold.readers.input import Input, Options
+
+if TYPE_CHECKING:
+    from spanfold.model.profile import Profile
+
+PARQUET, ARROW_FILE, ARROW_STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
+# Field 1 of Profile, its length, and field 1 of Header.
+_PROTOBUF = re.compile(rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f]\x0a\x08spanfold")
 
 
 def recognise(source: Input) -> bool:
-    return False
+    return source.head.startswith((PARQUET, ARROW_FILE, ARROW_STREAM)) or bool(_PROTOBUF.match(source.head))
+
+
+def read(source: Input, options: Options) -> "Profile":
+    if _PROTOBUF.match(source.head):
+        from spanfold.readers.stored.protobuf import read_protobuf
+
+        return read_protobuf(source)
+    if not recognise(source):
+        raise source.error("it is not a Parquet, Arrow or .spanfold file; leave out --from")
+    from spanfold.readers.stored.tables import read_arrow, read_parquet
+
+    return read_parquet(source) if source.head.startswith(PARQUET) else read_arrow(source)

@@ -1,0 +1,3 @@
+from spanfold.cli.main import run
+
+run()

@@ -1,0 +1,57 @@
+"""The `spanfold` command: its subcommands and exit codes."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from spanfold.cli import terminal
+from spanfold.cli.convert import convert
+from spanfold.cli.info import info
+from spanfold.cli.startup import prepare_process
+from spanfold.errors import SpanfoldError
+
+BAD_INPUT = 2
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(convert)
+app.command()(info)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"spanfold {version('spanfold')}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
+def _spanfold(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Open PyTorch, KTransformers, ggml and QNN profiles in Perfetto, and store them as Parquet.
+
+    Example: spanfold convert trace.json.gz -o trace.pftrace -o trace.parquet
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit code."""
+    try:
+        with terminal.reporting():
+            app(arguments, prog_name="spanfold")
+    except SpanfoldError as error:
+        terminal.say("error", error)
+        return BAD_INPUT
+    except SystemExit as done:
+        return int(done.code or 0)
+    return 0
+
+
+def run() -> None:
+    prepare_process()
+    sys.exit(main())

@@ -1,0 +1,26 @@
+"""Process-wide settings that a program may make and a library may not."""
+
+import os
+import signal
+import sys
+
+
+class _NoPandas:
+    @staticmethod
+    def find_spec(name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
+def prepare_process() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that nothing uses
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
+    # Arrow's first array imports pandas, which takes longer than most commands. It asks only once.
+    sys.meta_path.insert(0, _NoPandas)
+    import pyarrow as pa
+
+    pa.array([])
+    sys.meta_path.remove(_NoPandas)

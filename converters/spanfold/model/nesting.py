@@ -1,0 +1,102 @@
+"""Parents and self times from containment, a batch at a time.
+
+Rows come in nesting order: by start, and the longest first among equal starts.
+"""
+
+import numpy as np
+
+from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, run_starts
+
+
+def nesting_order(start: Ints, length: Ints) -> Ints:
+    """The permutation into nesting order. Rows equal in both keep their order."""
+    order = np.argsort(start, kind="stable")
+    first = run_starts(start[order])
+    tied = np.flatnonzero(~(first & np.append(first[1:], True)))
+    rows = order[tied]
+    order[tied] = rows[np.lexsort((~length[rows], np.cumsum(first[tied])))]
+    return order
+
+
+def by_group(group: Ints) -> Ints:
+    """A stable sort of small non-negative numbers."""
+    fits = group.max(initial=0) < 1 << 15  # NumPy sorts 16-bit numbers by radix
+    return np.argsort(group.astype(np.int16) if fits else group, kind="stable")
+
+
+def previous_at_least(values: Ints, first: Mask) -> Ints:
+    """For each row, the nearest earlier row of its run with a value as large, or -1. `first` opens a run."""
+    candidate = np.where(first, -1, np.arange(-1, len(values) - 1))
+    return _climb(candidate, candidate, np.append(values, INT64_MAX), values)
+
+
+def _climb(candidate: Ints, above: Ints, reach: Ints, end: Ints) -> Ints:
+    """Move each candidate along `above` until it reaches `end`. The last of `reach` stands for no row."""
+    active = np.flatnonzero(reach[candidate] < end)
+    while len(active):
+        moved = candidate[active] = above[candidate[active]]
+        active = active[reach[moved] < end[active]]
+    return candidate
+
+
+class Nester:
+    """Finds each row's parent: the enclosing span of its group that starts last.
+
+    Rows are numbered from 0 across calls. Only the spans that are still open are remembered.
+    """
+
+    def __init__(self) -> None:
+        self._rows = 0
+        # For each open span: its row, group and end, and how far its children have covered it.
+        self._open: Ints = np.empty((4, 0), np.int64)
+
+    def feed(self, group: Ints, start: Ints, end: Ints, encloses: Mask, counts: Mask) -> tuple[Ints, Ints]:
+        """Each row's parent (or -1), and how much of that parent the row is the first to cover.
+
+        Only rows in `encloses` can be parents, and only those in `counts` cover anything.
+        """
+        carried, now = self._open.shape[1], start[-1]
+        fresh = (np.arange(self._rows, self._rows + len(group)), group, end, np.full(len(group), NULL))
+        row, group, end, reach = np.concatenate([self._open, fresh], axis=1)
+        encloses = np.concatenate([np.ones(carried, np.bool_), encloses])
+        self._rows += len(start)
+
+        parent = _parents(group, end, encloses)[carried:]
+        children = np.flatnonzero(counts & (parent >= 0))
+        children = children[np.argsort(parent[children], kind="stable")]
+        covered = np.zeros(len(start), np.int64)
+        covered[children] = _cover(parent[children], start[children], end[carried:][children], reach)
+
+        still_open = np.flatnonzero(encloses & (end >= now))
+        self._open = np.stack([column[still_open] for column in (row, group, end, reach)])
+        return np.append(row, -1)[parent], covered
+
+
+def _parents(group: Ints, end: Ints, encloses: Mask) -> Ints:
+    order = by_group(group)
+    inner = encloses[order]
+    spans, leaves = order[inner], order[~inner]
+    above = previous_at_least(end[spans], run_starts(group[spans]))
+    before = np.cumsum(inner)[~inner] - 1
+    before[np.append(group[spans], -1)[before] != group[leaves]] = -1
+    numbers = np.append(spans, -1)
+    parent = np.empty(len(group), np.int64)
+    parent[spans] = numbers[above]
+    parent[leaves] = numbers[_climb(before, above, np.append(end[spans], INT64_MAX), end[leaves])]
+    return parent
+
+
+def _cover(parent: Ints, start: Ints, end: Ints, reach: Ints) -> Ints:
+    """The part of each child that no earlier sibling covers. Siblings are adjacent; `reach` is updated."""
+    first = run_starts(parent)
+    furthest = np.maximum(end, reach[parent])
+    shift = 1
+    while np.any(~first[1:] & (furthest[:-1] > furthest[1:])):  # a running maximum within each family
+        same = parent[shift:] == parent[:-shift]
+        furthest[shift:] = np.where(same, np.maximum(furthest[shift:], furthest[:-shift]), furthest[shift:])
+        shift *= 2
+    before = np.where(first, reach[parent], np.roll(furthest, 1))
+    last = np.roll(first, -1)
+    reach[parent[last]] = furthest[last]
+    covered: Ints = furthest - np.maximum(start, before)
+    return covered

@@ -1,0 +1,51 @@
+"""Parquet, with one row group for each batch."""
+
+import base64
+import contextlib
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from spanfold.model.columns import COMPACT, LABEL
+from spanfold.model.profile import Profile, scan, schema_of
+from spanfold.support.workers import in_threads
+from spanfold.writers.schema import stored_schema
+
+_DELTA = (
+    "duration_ns",
+    "self_ns",
+    "id",
+    "parent_id",
+    "launch_id",
+    "start_ns",
+    "start_cycle",
+    "correlation_id",
+    "flow_id",
+    "origin_id",
+)
+_REPEATING = ("track_id", "rank", "step", "calls", "layer", "tokens")
+_FILTERED_ON = ("kind", "source_id", "id", "track_id", "rank", "step", "start_ns", "duration_ns")
+
+
+def write(profile: Profile, sink: BinaryIO) -> None:
+    stored = stored_schema(profile)
+    writer = pq.ParquetWriter(
+        pa.PythonFile(sink, "w"),
+        schema_of(profile),
+        compression="zstd",
+        use_dictionary=[*_REPEATING, *(field.name for field in COMPACT if field.type == LABEL)],
+        column_encoding=dict.fromkeys(_DELTA, "DELTA_BINARY_PACKED"),
+        write_statistics=list(_FILTERED_ON),
+        write_page_checksum=True,
+        write_batch_size=1 << 14,
+        dictionary_pagesize_limit=1 << 26,
+        # Dictionaries are written as they are, but readers are told of plain text.
+        store_schema=False,
+    )
+    with writer, contextlib.closing(in_threads(writer.write_batch, scan(profile), 1)) as written:
+        for _ in written:
+            pass
+        writer.add_key_value_metadata(
+            {**stored.metadata, b"ARROW:schema": base64.b64encode(stored.serialize())}
+        )

@@ -1,0 +1,111 @@
+"""Turns a column of JSON args into debug annotations, one for each top-level member.
+
+A list, an object or null is written as its JSON text. Perfetto drops empty items from a structured
+annotation and shifts the rest, which would falsify `Input Dims`.
+"""
+
+import contextlib
+import math
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spanfold.errors import SpanfoldError
+from spanfold.model.arrays import Ints, integers, joined_bytes, offsets
+from spanfold.writers.perfetto import wire
+from spanfold.writers.perfetto.fields import Annotation, Event
+
+_QUOTE, _OPEN, _CLOSE, _COLON, _COMMA = range(1, 6)
+_TOKENS = bytes(
+    dict(zip(b'"{[}]:,', (_QUOTE, _OPEN, _OPEN, _CLOSE, _CLOSE, _COLON, _COMMA), strict=True)).get(byte, 0)
+    for byte in range(256)
+)
+_DEPTH_CHANGE = np.array([0, 0, 1, -1, 0, 0], np.int32)
+
+
+class Annotations(NamedTuple):
+    """Each row's encoded annotations, and the texts that they refer to by number from 1."""
+
+    encoded: pa.BinaryArray
+    names: list[str]
+    strings: list[str]
+
+
+def annotate(args: pa.StringArray) -> Annotations:
+    owner, keys, values = _members(_objects(args))
+    count = len(owner)
+    keys = keys.dictionary_encode()
+    small = pc.and_(pc.ascii_is_decimal(values), pc.less(pc.binary_length(values), 19))
+    is_small = integers(small.cast(pa.int8())).view(np.bool_)
+    others = values.filter(pc.invert(small)).dictionary_encode()
+    strings: dict[str, int] = {}
+    typed = np.array([_typed(text, strings) for text in others.dictionary.to_pylist()], np.int64).reshape(
+        -1, 2
+    )
+    field, content = np.full(count, Annotation.INT, np.int8), np.empty(count, np.int64)
+    content[is_small] = integers(values.filter(small).cast(pa.int64()))
+    field[~is_small], content[~is_small] = typed[integers(others.indices)].T
+
+    parts = wire.numbers(Annotation.NAME, integers(keys.indices) + 1)
+    for kind in (Annotation.INT, Annotation.STRING, Annotation.BOOL, Annotation.DOUBLE):
+        if (rows := field == kind).any():
+            parts += wire.only(
+                rows, (wire.fixed if kind == Annotation.DOUBLE else wire.numbers)(kind, content * rows)
+            )
+    encoded = wire.assemble(wire.wrapped(Event.ANNOTATION, parts, count), count)
+    names = [str(_decoded(key)) or "(empty)" for key in keys.dictionary.to_pylist()]
+    return Annotations(wire.gather(encoded, owner, len(args)), names, list(strings))
+
+
+def _decoded(text: str) -> Any:
+    with contextlib.suppress(msgspec.DecodeError):
+        return msgspec.json.decode(text)
+    return text
+
+
+def _typed(text: str, strings: dict[str, int]) -> tuple[int, int]:
+    """The annotation field for a JSON value, and the 64 bits to put in it."""
+    text = text.strip()
+    value = text if text.startswith(("[", "{", "n")) else _decoded(text)
+    if isinstance(value, int) and -(2**63) <= value < 2**63:
+        return Annotation.BOOL if isinstance(value, bool) else Annotation.INT, value
+    if isinstance(value, float) and math.isfinite(value) and not text.lstrip("-").isdecimal():
+        return Annotation.DOUBLE, int(np.float64(value).view(np.int64))
+    return Annotation.STRING, strings.setdefault(value if isinstance(value, str) else text, len(strings) + 1)
+
+
+def _objects(args: pa.StringArray) -> pa.StringArray:
+    """`args` with every value an object."""
+    args = args.fill_null("{}") if args.null_count else args
+    is_object = pc.starts_with(args, "{")
+    if is_object.false_count:
+        args = pc.if_else(is_object, args, pc.binary_join_element_wise('{"value":', args, "}", ""))
+    return args
+
+
+def _members(objects: pa.StringArray) -> tuple[Ints, pa.StringArray, pa.StringArray]:
+    """The row, key and value (both as JSON text) of every member, found from the punctuation alone."""
+    data, bounds = joined_bytes(objects), offsets(objects)
+    text = bytes(data)
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+    kinds = np.frombuffer(text.translate(_TOKENS), np.uint8)
+    places = np.flatnonzero(kinds != 0)
+    kinds = kinds[places]
+    quote = kinds == _QUOTE
+    outside = np.flatnonzero(~(np.logical_xor.accumulate(quote) | quote))
+    places, kinds = places[outside], kinds[outside]
+    depth = np.cumsum(_DEPTH_CHANGE[kinds], dtype=np.int32)
+    top = np.flatnonzero(depth + (kinds == _CLOSE) == 1)
+    places, kinds = places[top], kinds[top]
+    colons = np.flatnonzero(kinds[:-1] == _COLON)
+    rows = np.cumsum(kinds == _OPEN, dtype=np.int32) - 1
+    if not np.array_equal(places[kinds == _OPEN], bounds[:-1] - bounds[0]):
+        raise SpanfoldError("a record's args are not JSON; run `spanfold validate` on the input")
+    edges = np.stack([places[colons - 1] + 1, places[colons], places[colons] + 1, places[colons + 1]], axis=1)
+    slices = wire.binary(data, np.append(edges, len(data))).view(pa.string())
+    firsts = np.arange(len(colons)) * 4
+    return rows[colons], slices.take(firsts), slices.take(firsts + 2)

@@ -1,0 +1,167 @@
+"""Encodes one batch as a packet sequence of its own, with its own interned texts and delta clock."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from isal import isal_zlib
+
+from spanfold.model.arrays import INT64_MAX, Ints, integers, is_any, joined_bytes, offsets
+from spanfold.writers.perfetto import counters, wire
+from spanfold.writers.perfetto.annotations import annotate
+from spanfold.writers.perfetto.arrows import Arrows
+from spanfold.writers.perfetto.fields import TRACE_PACKET, Clock, Defaults, Event, Interned, Packet
+from spanfold.writers.perfetto.tracks import Tracks
+from spanfold.writers.perfetto.wire import nested, number
+
+# Perfetto asks for packets under 512 KB, and deflate may add a little to data that it cannot shrink.
+_CHUNK_BYTES = 480_000
+_LEVEL = 2
+
+
+class Placed(NamedTuple):
+    """A batch with each row's place among the tracks and start, and its slices in the order to begin them."""
+
+    sequence: int
+    batch: pa.RecordBatch
+    place: Ints
+    start: Ints
+    slices: Ints
+    end: Ints
+    uuid: Ints
+    descriptors: list[bytes]
+
+
+class Encoded(NamedTuple):
+    data: bytes
+    counters_without_numbers: int
+
+
+def encode(placed: Placed, tracks: Tracks, arrows: Arrows) -> Encoded:
+    batch, rows = placed.batch, placed.slices
+    start, end = placed.start[rows], placed.end
+    is_span = is_any(batch["kind"], "span")[rows]
+    sample_rows, sample_uuids, values, descriptors = _samples(placed, tracks)
+
+    # At one time, ends come before begins, but an empty slice ends directly after it begins.
+    empty = is_span & (end == start)
+    ending = np.flatnonzero(is_span & ~empty & (end != INT64_MAX))
+    opening = np.repeat(np.arange(len(rows)), 1 + empty)
+    kinds = np.where(is_span, Event.BEGIN, Event.INSTANT)[opening]
+    kinds[np.cumsum(1 + empty)[empty] - 1] = Event.END
+    time = np.concatenate([end[ending], start[opening], placed.start[sample_rows]])
+    order = np.argsort(time, kind="stable")
+    time, count = time[order], len(time)
+    kind = np.concatenate([np.full(len(ending), Event.END), kinds, np.full(len(values), Event.COUNTER)])[
+        order
+    ]
+    uuid = np.concatenate([placed.uuid[ending], placed.uuid[opening], sample_uuids])[order]
+    row = np.concatenate([rows[ending], rows[opening], sample_rows])[order]
+    undrawn = int(np.setdiff1d(np.flatnonzero(is_any(batch["kind"], "counter")), sample_rows).size)
+    if not count:
+        return Encoded(b"", undrawn)
+
+    annotations = annotate(batch["args"])
+    details = _with_flows(annotations.encoded, *arrows.of(batch))
+    opens = (kind == Event.BEGIN) | (kind == Event.INSTANT)
+    details = details.take(pa.array(row, mask=~opens))
+    usual = int(np.bincount(placed.uuid).argmax()) if len(rows) else int(uuid[0])
+    event = wire.numbers(Event.TYPE, kind) + wire.only(uuid != usual, wire.numbers(Event.TRACK, uuid))
+    for field, column in ((Event.CATEGORY, "category"), (Event.NAME, "name")):
+        interned = (integers(batch[column].indices, -1)[row] + 1) * opens
+        event += wire.only(interned > 0, wire.numbers(field, interned))
+    if len(values):
+        value = np.concatenate([np.zeros(count - len(values)), values])[order]
+        event += wire.only(kind == Event.COUNTER, wire.fixed(Event.DOUBLE_VALUE, value))
+    sequence, more = number(Packet.SEQUENCE, placed.sequence), np.diff(offsets(details))
+    packet = wire.numbers(Packet.TIMESTAMP, np.diff(time, prepend=time[0])) + wire.literal(sequence)
+    packet += wire.wrapped(Packet.EVENT, event, count, more)
+    heads = wire.assemble(wire.wrapped(TRACE_PACKET, packet, count, more), count)
+
+    texts = {
+        Interned.CATEGORIES: batch["category"].dictionary.to_pylist(),
+        Interned.NAMES: batch["name"].dictionary.to_pylist(),
+        Interned.ANNOTATION_NAMES: annotations.names,
+        Interned.ANNOTATION_STRINGS: annotations.strings,
+    }
+    preamble = [
+        *placed.descriptors,
+        *descriptors,
+        _opening(sequence, int(time[0]), usual),
+        *_interned(sequence, texts),
+    ]
+    events = pc.binary_join_element_wise(heads, details, b"", null_handling="replace")
+    return Encoded(compressed(pa.array(preamble, pa.binary())) + compressed(events), undrawn)
+
+
+def _samples(placed: Placed, tracks: Tracks) -> tuple[Ints, Ints, list[float], list[bytes]]:
+    known: dict[tuple[int, str, bool], tuple[int, bytes]] = {}
+    rows, uuids, values = [], [], []
+    for row, name, in_bytes, value in counters.samples(placed.batch):
+        key = (int(placed.place[row]), name, in_bytes)
+        if key not in known:
+            known[key] = tracks.counter(*key)
+        rows.append(row)
+        uuids.append(known[key][0])
+        values.append(value)
+    return (
+        np.array(rows, np.int64),
+        np.array(uuids, np.int64),
+        values,
+        [packet for _, packet in known.values()],
+    )
+
+
+def _with_flows(details: pa.BinaryArray, rows: Ints, arrows: Ints) -> pa.BinaryArray:
+    if not len(rows):
+        return details
+    flows = wire.gather(wire.assemble(wire.fixed(Event.FLOW, arrows), len(rows)), rows, len(details))
+    return pc.binary_join_element_wise(details, flows, b"")
+
+
+def _opening(sequence: bytes, time: int, track: int) -> bytes:
+    """Clears the sequence's state, and makes its timestamps steps from `time`."""
+    now = number(Clock.TIMESTAMP, time)
+    clocks = nested(Clock.CLOCKS, number(Clock.ID, Clock.BOOT), now) + nested(
+        Clock.CLOCKS, number(Clock.ID, Clock.OF_SEQUENCE), now, number(Clock.INCREMENTAL, 1)
+    )
+    defaults = number(Defaults.CLOCK, Clock.OF_SEQUENCE) + nested(
+        Defaults.EVENT, number(Defaults.TRACK, track)
+    )
+    state = number(Packet.FLAGS, Packet.STATE_CLEARED) + nested(Packet.DEFAULTS, defaults)
+    return nested(TRACE_PACKET, sequence, state, nested(Packet.CLOCK_SNAPSHOT, clocks))
+
+
+def _interned(sequence: bytes, tables: dict[int, list[str]]) -> Iterator[bytes]:
+    for table, texts in tables.items():
+        if not texts:
+            continue
+        column, count = pa.array(texts, pa.binary()), len(texts)
+        lengths = np.diff(offsets(column))
+        entry = wire.numbers(Interned.ID, np.arange(1, count + 1)) + wire.numbers(
+            Interned.TEXT, lengths, wire.NESTED
+        )
+        entries = pc.binary_join_element_wise(
+            wire.assemble(wire.wrapped(table, entry, count, lengths), count), column, b""
+        )
+        for part in _chunks(entries, _CHUNK_BYTES - 100):
+            yield nested(TRACE_PACKET, sequence, nested(Packet.INTERNED, bytes(part)))
+
+
+def _chunks(values: pa.BinaryArray, size: int) -> Iterator[memoryview]:
+    """Runs of whole values, each within `size` bytes unless one value is larger."""
+    bounds, first = offsets(values), 0
+    while first < len(values):
+        last = max(
+            first + 1,
+            int(np.searchsorted(bounds, np.int32(min(int(bounds[first]) + size, bounds[-1])), "right")) - 1,
+        )
+        yield joined_bytes(values[first:last])
+        first = last
+
+
+def compressed(packets: pa.BinaryArray) -> bytes:
+    chunks = (isal_zlib.compress(chunk, _LEVEL) for chunk in _chunks(packets, _CHUNK_BYTES))
+    return b"".join(nested(TRACE_PACKET, nested(Packet.COMPRESSED, chunk)) for chunk in chunks)

@@ -1,0 +1,121 @@
+"""Protobuf's wire format, for one message and for a column of messages at a time.
+
+Repeated fields are never packed, because Perfetto does not read them packed.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from spanfold.model.arrays import Ints, Mask
+
+Words = npt.NDArray[np.uint64]
+
+VARINT, FIXED64, NESTED = 0, 1, 2
+
+_CONTINUES = np.array([int.from_bytes(b"\x80" * (size - 1), "little") for size in range(10)], np.uint64)
+_FILLED = np.array([int.from_bytes(b"\x01" * size, "little") for size in range(9)], "<u8")
+
+
+def varint(value: int) -> bytes:
+    encoded = bytearray()
+    while value > 0x7F:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    return bytes([*encoded, value])
+
+
+def number(field: int, value: int) -> bytes:
+    return varint(field << 3) + varint(value & 0xFFFFFFFFFFFFFFFF)
+
+
+def nested(field: int, *parts: bytes | str) -> bytes:
+    """A message, bytes or text."""
+    body = b"".join(part.encode() if isinstance(part, str) else part for part in parts)
+    return varint(field << 3 | NESTED) + varint(len(body)) + body
+
+
+class Part(NamedTuple):
+    """Up to eight bytes for each row, in the low end of a word. `most` is the largest size."""
+
+    words: Any
+    sizes: Any
+    most: int
+
+
+def literal(data: bytes) -> list[Part]:
+    return [Part(np.uint64(int.from_bytes(data, "little")), np.uint8(len(data)), len(data))]
+
+
+def _varints(values: Words) -> list[Part]:
+    most = len(varint(int(values.max(initial=0))))
+    words, sizes = values & np.uint64(0x7F), np.ones(len(values), np.uint8)
+    for index in range(1, min(most, 8)):
+        words |= (values & np.uint64(0x7F << 7 * index)) << np.uint64(index)
+        sizes += values >= np.uint64(1 << 7 * index)
+    if most <= 8:
+        return [Part(words | _CONTINUES[sizes], sizes, most)]
+    high = values >> np.uint64(56)
+    return [Part(words | _CONTINUES[sizes + (high > 0)], sizes, 8), *only(high > 0, _varints(high))]
+
+
+def numbers(field: int, values: Ints, wire_type: int = VARINT) -> list[Part]:
+    """A varint field for each row or, with NESTED, the start of a message of that length."""
+    return literal(varint(field << 3 | wire_type)) + _varints(
+        values.astype(np.int64, copy=False).view(np.uint64)
+    )
+
+
+def fixed(field: int, values: npt.NDArray[Any]) -> list[Part]:
+    """A 64-bit field (double or fixed64) for each row."""
+    return [*literal(varint(field << 3 | FIXED64)), Part(values.view(np.uint64), np.uint8(8), 8)]
+
+
+def only(rows: Mask, parts: list[Part]) -> list[Part]:
+    """`parts` in some rows, and nothing in the others."""
+    if rows.all() or not rows.any():
+        return parts if rows.any() else []
+    return [Part(part.words * rows, part.sizes * rows, part.most) for part in parts]
+
+
+def size_of(parts: Sequence[Part], rows: int) -> Ints:
+    total = np.zeros(rows, np.int32)
+    for part in parts:
+        total += part.sizes
+    return total
+
+
+def wrapped(field: int, parts: list[Part], rows: int, more: Ints | int = 0) -> list[Part]:
+    """`parts` as a nested message, of which `more` bytes will follow."""
+    return numbers(field, size_of(parts, rows) + more, NESTED) + parts
+
+
+def assemble(parts: Sequence[Part], rows: int) -> pa.BinaryArray:
+    """Each row's bytes."""
+    merged = [parts[0]]
+    for part in parts[1:]:
+        last = merged[-1]
+        if last.most + part.most > 8:
+            merged.append(part)
+        else:
+            words = last.words | part.words << (last.sizes << np.uint8(3))
+            merged[-1] = Part(words, last.sizes + part.sizes, last.most + part.most)
+    words, used = np.empty((2, rows, len(merged)), "<u8")
+    for column, part in enumerate(merged):
+        words[:, column], used[:, column] = part.words, _FILLED[part.sizes]
+    data = np.compress(used.view(np.bool_).ravel(), words.view(np.uint8).ravel())
+    return binary(data, np.append(0, np.cumsum(size_of(merged, rows))))
+
+
+def binary(data: Any, bounds: Ints) -> pa.BinaryArray:
+    buffers = [None, pa.py_buffer(bounds.astype(np.int32)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.binary(), len(bounds) - 1, buffers)
+
+
+def gather(values: pa.BinaryArray, owner: Ints, rows: int) -> pa.BinaryArray:
+    """For each row, all the values that it owns. `owner` ascends."""
+    bounds = np.frombuffer(values.buffers()[1], np.int32, len(values) + 1)
+    return binary(values.buffers()[2], bounds[np.append(0, np.cumsum(np.bincount(owner, minlength=rows)))])

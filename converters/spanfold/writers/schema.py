@@ -1,0 +1,28 @@
+"""The Arrow schema that Parquet and Arrow files carry."""
+
+import orjson
+import pyarrow as pa
+
+from spanfold.model.columns import plain_schema
+from spanfold.model.header import METADATA_KEY, header_to_json
+from spanfold.model.profile import Profile, schema_of
+
+
+def stored_schema(profile: Profile) -> pa.Schema:
+    schema = plain_schema(schema_of(profile))
+    # Unless told that an integer column is nullable, pandas makes it a float and rounds nanoseconds away.
+    integers = [
+        {
+            "name": field.name,
+            "field_name": field.name,
+            "pandas_type": str(field.type),
+            "numpy_type": str(field.type).capitalize(),
+            "metadata": None,
+        }
+        for field in schema
+        if pa.types.is_signed_integer(field.type)
+    ]
+    pandas = {"index_columns": [], "column_indexes": [], "columns": integers, "pandas_version": "2.0.0"}
+    return schema.with_metadata(
+        {METADATA_KEY: header_to_json(profile.header), b"pandas": orjson.dumps(pandas)}
+    )
