@@ -121,6 +121,11 @@ def test_a_long_optrace_is_known_by_its_events(tmp_path, layout):
     assert reading(tmp_path, document).total("self_cycles", counted=True) == 1500 * 900
 
 
+def test_quoted_numbers_read_the_same(tmp_path):
+    quoted = json.loads(fixture_text("optrace.json"), parse_int=str)
+    assert reading(tmp_path, quoted).timings() == reading(tmp_path, OPTRACE).timings()
+
+
 def test_an_op_that_the_overview_lacks_is_kept(tmp_path):
     events = [event for event in OPTRACE["traceEvents"] if (event["name"], event["pid"]) != ("q::Add", 0)]
     assert reading(tmp_path, {"traceEvents": events}).total("self_cycles", counted=True) == 1200

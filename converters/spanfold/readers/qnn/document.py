@@ -29,6 +29,14 @@ class TraceEvent(msgspec.Struct, gc=False):
     dur: Amount | None = None
     args: dict[str, Any] = {}
 
+    def __post_init__(self) -> None:
+        self.pid, self.tid = _identifier(self.pid), _identifier(self.tid)
+
+
+def _identifier(value: int | str) -> int | str:
+    number = count(value) if isinstance(value, str) else None
+    return value if number is None else number
+
 
 class Trace(msgspec.Struct):
     events: list[TraceEvent] = msgspec.field(name="traceEvents")

@@ -58,7 +58,7 @@ def _once(slices: list[TraceEvent], processes: dict[int | str, str]) -> list[Tra
     """The ops of each core's overview, and any that only a node's own process lists."""
 
     def in_overview(event: TraceEvent) -> bool:
-        return event.pid in (0, "0") or processes.get(event.pid, "").endswith(" Overview")
+        return event.pid == 0 or processes.get(event.pid, "").endswith(" Overview")
 
     def key(event: TraceEvent) -> tuple[object, ...]:
         return event.tid, event.ts, event.dur, event.name, str(event.args.get("ID"))
