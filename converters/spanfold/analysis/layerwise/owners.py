@@ -1,0 +1,86 @@
+"""Decides which call of a module each host span works for, and whether as part of the backward pass."""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from spanfold.analysis.layerwise.forest import at, nearest
+from spanfold.analysis.layerwise.records import Records
+from spanfold.model.arrays import Ints, Mask, integers, run_starts
+from spanfold.model.nesting import Nester
+
+# Autograd wraps each backward operator in this one, which also reduces and accumulates its gradients.
+_ENGINE = "autograd::engine::evaluate_function"
+
+
+class Owners:
+    """Arrays over `host`, the host spans in nesting order. Every link in them points to an earlier span.
+
+    A scope is a module's call or one step of the backward pass. A call is a module's span that gets a node:
+    one that activation checkpointing runs again does not, and works for the call that it repeats.
+    """
+
+    def __init__(self, host: Records, flows: Records) -> None:
+        is_module = host.where("role", "module")
+        order = np.lexsort((~is_module, -host.numbers("duration_ns", 0), host.numbers("start_ns")))
+        self.host = host = host.take(order)
+        self.duration = host.numbers("duration_ns", 0)
+        self.is_module, self.is_operator = is_module[order], host.where("role", "operator")
+        self.parent = self._nest()
+
+        is_backward, forward = self._backward_steps(flows)
+        self.is_scope = self.is_module | is_backward
+        self.scope = nearest(self.parent, self.is_scope)
+        self.outer_scope = at(self.scope, self.parent)
+        self.backward = nearest(self.parent, is_backward) >= 0
+
+        repeated = self._repeated_calls()
+        self.is_call = self.is_module & (repeated < 0)
+        works_for = np.where(repeated >= 0, repeated, np.where(forward >= 0, forward, self.parent))
+        self.owner = nearest(works_for, self.is_call)
+
+    def _nest(self) -> Ints:
+        """Parents among modules and operators alone: an annotation may cross a module, and so hide it."""
+        if not len(self.host):
+            return np.empty(0, np.int64)
+        start, track = self.host.numbers("start_ns"), self.host.numbers("track_id", -1) + 1
+        encloses = (self.is_module | self.is_operator) & (self.duration > 0)
+        return Nester().feed(track, start, start + self.duration, encloses, np.zeros_like(encloses))[0]
+
+    def _backward_steps(self, flows: Records) -> tuple[Mask, Ints]:
+        """Which spans are steps of the backward pass, and the forward operator of each, or -1."""
+        names = self.host.batch["name"]
+        engine_names = np.flatnonzero(pc.starts_with(names.dictionary, _ENGINE).fill_null(False))
+        is_step = np.isin(integers(names.indices, -1), engine_names) & self.is_operator
+
+        origin, target = (self.host.find(flows.numbers(column)) for column in ("origin_id", "parent_id"))
+        linked = (origin >= 0) & (origin < target)
+        origin, target = origin[linked], target[linked]
+        above = self.parent[target]
+        wrapped = ~is_step[target] & (above > origin) & is_step[above]
+        step = np.where(wrapped, above, target)
+        is_step[step] = True
+        forward = np.full(len(is_step), -1)
+        forward[step] = origin
+        return is_step, forward
+
+    def _repeated_calls(self) -> Ints:
+        """For a module called during the backward pass, its latest call outside one, or -1."""
+        modules = np.flatnonzero(self.is_module)
+        # A name such as `Linear_2` stands for one instance throughout a recording.
+        instance = integers(self.host.batch["name"].indices, -1)[modules]
+        order = np.argsort(instance, kind="stable")
+        modules, first = modules[order], run_starts(instance[order])
+        again = self.backward[modules]
+        latest = modules[np.maximum.accumulate(np.where(first | ~again, np.arange(len(modules)), 0))]
+        repeated = np.full(len(self.host), -1)
+        repeated[modules] = np.where(again & ~self.backward[latest], latest, -1)
+        return repeated
+
+    def host_time(self) -> Ints:
+        """Each scope's time less that of the scopes in it, and that of outermost operators in no scope."""
+        own = np.where(self.is_scope | (self.is_operator & (self.parent < 0)), self.duration, 0)
+        root = nearest(self.parent, self.parent < 0)
+        inner = np.flatnonzero(self.is_scope & (self.parent >= 0))
+        holder = np.where(self.outer_scope[inner] >= 0, self.outer_scope[inner], root[inner])
+        np.subtract.at(own, holder, self.duration[inner])
+        return own

@@ -1,0 +1,107 @@
+"""A trace's nodes: module calls, the device work that each caused, and a group for what none did."""
+
+import numpy as np
+import pyarrow as pa
+
+from spanfold.analysis.layerwise.forest import at, nearest, rolled_up
+from spanfold.analysis.layerwise.names import module_names, operator_name
+from spanfold.analysis.layerwise.nodes import TIMES, node_table
+from spanfold.analysis.layerwise.owners import Owners
+from spanfold.analysis.layerwise.records import Records
+from spanfold.model.arrays import Ints, nullable
+from spanfold.model.columns import DEVICE_WORK
+from spanfold.model.modules import OUTSIDE
+
+_CPU, _DEVICE = TIMES.index("cpu_ns"), TIMES.index("device_ns")
+_BACKWARD = TIMES.index("backward_cpu_ns") - _CPU
+
+
+class SpanNodes:
+    """Nodes are numbered with calls first, then device work, then one outside group for each step."""
+
+    def __init__(self, records: Records, traces: bool) -> None:
+        spans, on_device = records.where("kind", "span"), records.where("role", *DEVICE_WORK)
+        self._owners = Owners(records.take(spans & ~on_device), records.take(records.where("kind", "flow")))
+        self._work = records.take(spans & on_device)
+        self._launch = self._owners.host.find(self._work.numbers("launch_id"))
+        self._calls = np.flatnonzero(self._owners.is_call)
+        self._source_id = records.batch["source_id"][0].as_py()
+        self._operators = self._traced_operators() if traces else None
+        described = self._calls if self._operators is None else np.append(self._calls, self._operators)
+        self.args_rows = self._owners.host.numbers("row")[described]
+
+    def table(self, args: pa.ChunkedArray) -> pa.Table:
+        """The nodes, with siblings in the order of their call or launch. `args` is that of `args_rows`."""
+        calls, work = self._owners.host.take(self._calls).batch, self._work.batch
+        parent, times, steps = self._attribute()
+        names, paths = module_names(calls["name"], args[: len(calls)])
+        traces = (
+            {} if self._operators is None else {"trace": self._traces(self._operators, args[len(calls) :])}
+        )
+
+        def part(first: int, rows: int, shown: tuple[str, ...], **columns: object) -> pa.Table:
+            own = {name: times[first : first + rows, TIMES.index(name)] for name in shown}
+            return node_table(rows, source_id=pa.repeat(self._source_id, rows), **own, **columns)
+
+        def copied(batch: pa.RecordBatch, *columns: str) -> dict[str, pa.Array]:
+            return {name: batch[name] for name in ("role", "calls", "layer", "step", *columns)}
+
+        outside = {"name": [OUTSIDE] * len(steps), "role": ["group"] * len(steps), "step": nullable(steps)}
+        nodes = pa.concat_tables(
+            [
+                part(0, len(calls), TIMES, name=names, path=paths, **copied(calls)),
+                part(len(calls), len(work), TIMES[_DEVICE::_BACKWARD], **copied(work, "name"), **traces),
+                part(len(calls) + len(work), len(steps), TIMES, **outside),
+            ]
+        )
+        last = len(self._owners.host)
+        called = np.concatenate(
+            [self._calls, np.where(self._launch < 0, last, self._launch), [last] * len(steps)]
+        )
+        order = np.argsort(called, kind="stable")
+        return nodes.take(order).set_column(0, "parent", pa.array(at(np.argsort(order), parent[order])))
+
+    def _attribute(self) -> tuple[Ints, Ints, Ints]:
+        """Each node's parent and times, and the step of each outside group."""
+        owners, calls, work = self._owners, self._calls, self._work
+        host_time = owners.host_time()
+        timed = np.flatnonzero(host_time)
+        node_of = at(np.cumsum(owners.is_call) - 1, owners.owner)
+
+        holder = np.append(at(node_of, self._launch), node_of[timed])
+        step = np.append(work.numbers("step"), owners.host.numbers("step")[timed])
+        steps, group = np.unique(step[holder < 0], return_inverse=True)
+        holder[holder < 0] = len(calls) + len(work) + group
+        parent = np.concatenate(
+            [at(node_of, owners.parent[calls]), holder[: len(work)], np.full(len(steps), -1)]
+        )
+
+        own = np.zeros((len(parent), len(TIMES)), np.int64)
+        backward = owners.backward * _BACKWARD
+        np.add.at(own, (holder[len(work) :], _CPU + backward[timed]), host_time[timed])
+        leaves = len(calls) + np.arange(len(work))
+        own[leaves, _DEVICE + at(backward, self._launch, 0)] = work.numbers("duration_ns", 0)
+        return parent, rolled_up(parent, own), steps
+
+    def _enclosing_operators(self) -> tuple[Ints, Ints]:
+        """The innermost operator of each launch, and the one around each span, short of a module; or -1."""
+        owners = self._owners
+        inner = nearest(owners.parent, owners.is_operator | owners.is_module)
+        inner = np.where(at(owners.is_operator.astype(np.int8), inner, 0) > 0, inner, -1)
+        return at(inner, self._launch), np.where(owners.is_scope, -1, at(inner, owners.parent))
+
+    def _traced_operators(self) -> Ints:
+        innermost, outer = self._enclosing_operators()
+        launches = np.bincount(innermost[innermost >= 0], minlength=len(outer))
+        return np.flatnonzero(rolled_up(outer, launches))
+
+    def _traces(self, operators: Ints, args: pa.ChunkedArray) -> pa.Array:
+        innermost, outer = self._enclosing_operators()
+        names = self._owners.host.batch["name"].take(operators).cast(pa.string()).to_pylist()
+        traces = {-1: ""}
+        for row, above, name, text in zip(
+            operators.tolist(), outer[operators].tolist(), names, args.to_pylist(), strict=True
+        ):
+            own = operator_name(name, text)
+            traces[row] = f"{own} <- {traces[above]}" if above >= 0 else own
+        return pa.array([traces[row] for row in innermost.tolist()], pa.string())
