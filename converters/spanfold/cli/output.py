@@ -1,0 +1,140 @@
+"""Results on stdout: a table for people, or CSV or JSON for programs."""
+
+import csv
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
+
+from spanfold.support.text import printable
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Format = Literal["table", "csv", "json"]
+FormatOption = Annotated[Format, Option("--format", help="A table to read, or every row and column as data.")]
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+_TIME_UNITS = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"))
+_BYTE_UNITS = ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"))
+_COUNT_UNITS = ((1e12, "T"), (1e9, "G"), (1e6, "M"))
+_BRACKETS = re.compile(r"([<>()])")
+_NARROWEST_NAME = 24
+_PIPED_SIZE = (120, 24)
+
+
+def write_data(table: "pa.Table", format: Format) -> None:
+    """Every row and column of `table`, as CSV or as a JSON list of objects."""
+    if format == "json":
+        import json
+
+        print("[" + ",\n".join(json.dumps(row) for row in _rows(table)) + "]")
+        return
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(table.column_names)
+    writer.writerows(map(_inert, row.values()) for row in _rows(table))
+
+
+def _rows(table: "pa.Table") -> Iterator[dict[str, Any]]:
+    for batch in table.to_batches(4096):
+        for row in batch.to_pylist():
+            yield {key: int(v) if isinstance(v, float) and v.is_integer() else v for key, v in row.items()}
+
+
+def _inert(value: object) -> object:
+    """A cell that a spreadsheet does not run as a formula."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+
+def print_heading(text: str) -> None:
+    text = printable(text)
+    if sys.stdout.isatty():
+        from rich.console import Console
+
+        Console(highlight=False, emoji=False).print(text, style="bold", markup=False, soft_wrap=True)
+    else:
+        print(text)
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """A name and then figures. Names shrink to fit the terminal, and columns with no text are left out."""
+    from rich.cells import cell_len
+
+    used = [0, *(at for at in range(1, len(headings)) if any(row[at] for row in rows))]
+    lines = [[printable(row[at]) for at in used] for row in (headings, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    room = shutil.get_terminal_size(_PIPED_SIZE).columns - sum(width + 2 for width in widths[1:])
+    names = [shorten(line[0], max(room, _NARROWEST_NAME)) for line in lines]
+    widths[0] = max(map(cell_len, names))
+    for name, (_, *figures) in zip(names, lines, strict=True):
+        cells = (
+            " " * (width - cell_len(text)) + text for text, width in zip(figures, widths[1:], strict=True)
+        )
+        print("  ".join([name + " " * (widths[0] - cell_len(name)), *cells]).rstrip())
+
+
+def shorten(name: str, width: int) -> str:
+    """`name` in `width` cells: without C++ parameters, then inner template arguments, then its middle."""
+    from rich.cells import cell_len, set_cell_size
+
+    if cell_len(name) <= width:
+        return name
+    if "::" in name or name.lstrip().startswith("void "):
+        plain = (
+            name.replace("void ", "", 1).replace("(anonymous namespace)::", "").replace("at::native::", "")
+        )
+        for depth in (2, 1, 0):
+            if cell_len(name := _outline(plain, depth)) <= width:
+                return name
+            if depth == 1 and name.find("<") < width - 16:
+                # The first template arguments often say what a generic kernel does.
+                return set_cell_size(name, width - 1) + "…"
+    head = max(width * 3 // 5, min(len(name) - len(name.lstrip()) + 8, width - 8))
+    return set_cell_size(name, head) + "…" + set_cell_size(name[::-1], width - head - 1)[::-1]
+
+
+def _outline(signature: str, deepest: int) -> str:
+    """`signature` without parentheses, and with template arguments to the given depth."""
+    kept: list[str] = []
+    angles = rounds = 0
+    for piece in _BRACKETS.split(signature):
+        rounds += piece == "("
+        angles -= piece == ">" and angles > 0
+        if not rounds and angles <= deepest:
+            kept.append("<…" if piece == "<" and angles == deepest else piece)
+        angles += piece == "<"
+        rounds -= piece == ")" and rounds > 0
+    return "".join(kept).rstrip()
+
+
+def amount(value: float | None, unit: str = "ns") -> str:
+    """A time in the unit that suits it. Cycles and costs are bare numbers: the heading names their unit."""
+    if value is None:
+        return ""
+    if unit == "ns":
+        return _scaled(value, _TIME_UNITS) or f"{value:.0f} ns"
+    small = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return _scaled(value, _COUNT_UNITS) or small
+
+
+def size(value: float | None) -> str:
+    return "" if value is None else _scaled(value, _BYTE_UNITS) or f"{value:.0f} B"
+
+
+def _scaled(value: float, units: Sequence[tuple[float, str]]) -> str:
+    return next((f"{value / scale:,.2f} {name}" for scale, name in units if abs(value) >= scale), "")
+
+
+def count(value: int | None) -> str:
+    return "" if value is None else f"{value:,}"
+
+
+def percent(share: float | None) -> str:
+    """A fraction of 1 as a percentage."""
+    return "" if share is None else f"{share:,.1%}"
