@@ -117,3 +117,13 @@ class Notices:
 def source_title(source: Source) -> str:
     """What to call a source where several are shown together."""
     return f"rank {source.rank}" if source.rank is not None else source.name or source.producer or source.id
+
+
+def track_columns(header: Header) -> dict[str, dict[int, str | None]]:
+    """The columns that follow from a record's track, by track id."""
+    names = {track.id: track.name for track in header.tracks}
+    return {
+        "source_id": {track.id: track.source_id for track in header.tracks},
+        "process": {t.id: names.get(t.id if t.parent_id is None else t.parent_id) for t in header.tracks},
+        "thread": {track.id: None if track.parent_id is None else track.name for track in header.tracks},
+    }

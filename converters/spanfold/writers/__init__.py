@@ -11,6 +11,7 @@ from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile, derive, inputs_of, known_rows, scan
 from spanfold.support import progress
 from spanfold.support.files import identity, replacing
+from spanfold.writers.flame import draw
 
 # Each is a module here with `write(profile, sink)`.
 FORMATS = {
@@ -20,6 +21,8 @@ FORMATS = {
     "arrow": (".arrow", ".feather"),
     "protobuf": (".spanfold",),
 }
+# These formats need a time for everything, so they get a drawing of the profile.
+_DRAWN = ("perfetto", "chrome")
 _COMPRESSIONS = (".gz", ".zst")
 
 
@@ -42,7 +45,8 @@ def write(
             writer = importlib.import_module(f"{__name__}.{format}")
             sink = unfinished.enter_context(replacing(path))
             with _compressed(sink, PurePath(path).suffix.lower()) as stream:
-                writer.write(_reporting(profile, f"writing {path}"), stream)
+                reported = _reporting(profile, f"writing {path}")
+                writer.write(draw(reported, clock_mhz) if format in _DRAWN else reported, stream)
             sink.flush()
 
 

@@ -1,4 +1,8 @@
-"""Chrome trace JSON, an event a line."""
+"""Chrome trace JSON, an event a line.
+
+A drawing of totals also has a first top-level "spanfold" key with the header of what was drawn, and one on
+each event with its record, from which `readers.chrome.restore` reads that profile back.
+"""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -10,10 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, integers, is_any, joined_bytes, nullable, valid
-from spanfold.model.header import Header, source_title
+from spanfold.model.header import Header, header_to_json, source_title
 from spanfold.model.profile import Profile, scan
 from spanfold.support import workers
 from spanfold.support.text import microseconds
+from spanfold.writers.flame.drawing import ORIGINAL, Drawing
 
 # Viewers parse `ts` as a float, which is exact to the nanosecond below 10**15. The base is rounded this
 # coarsely so that the ranks of one job share it, for tools that ignore it.
@@ -28,17 +33,24 @@ _COLUMNS = (
 
 
 def write(profile: Profile, sink: BinaryIO) -> None:
-    starts = (integers(batch["start_ns"], INT64_MAX).min() for batch in scan(profile, ["start_ns"]))
-    first = int(min(starts, default=INT64_MAX))
+    first, records = INT64_MAX, 0
+    for batch in scan(profile, ["start_ns"]):
+        first = min(first, int(integers(batch["start_ns"], INT64_MAX).min()))
+        records += batch.num_rows
     base = 0 if first == INT64_MAX else first // _BASE_STEP_NS * _BASE_STEP_NS
-    layout = _Layout(profile.header, base)
-    opening = msgspec.json.format(msgspec.json.encode(layout.metadata() | {"traceEvents": []}), indent=0)
+    layout = _Layout(profile.header, base, isinstance(profile, Drawing))
+    columns, members = list(_COLUMNS), layout.metadata() | {"traceEvents": []}
+    if isinstance(profile, Drawing):
+        header = msgspec.Raw(header_to_json(profile.original.header))
+        members = {"spanfold": {"records": records, "header": header}} | members
+        columns += [ORIGINAL, "value"]
+    opening = msgspec.json.format(msgspec.json.encode(members), indent=0)
     sink.write(opening.removesuffix(b"]}"))
     declarations = b"".join(b",\n" + msgspec.json.encode(event) for event in layout.declarations())
     sink.write(declarations[1:])
     skip = 0 if declarations else 1  # every event brings the comma before it
     with contextlib.closing(
-        workers.in_threads(layout.events, scan(profile, _COLUMNS), workers.jobs())
+        workers.in_threads(layout.events, scan(profile, columns), workers.jobs())
     ) as texts:
         for text in texts:
             sink.write(text[skip:])
@@ -49,9 +61,13 @@ def write(profile: Profile, sink: BinaryIO) -> None:
 class _Layout:
     """One trace keeps its own pids, tids and metadata. Anything else is numbered by track."""
 
-    def __init__(self, header: Header, base: int) -> None:
-        self._header, self._base = header, base
-        self._as_written = len(header.sources) == 1 and any(track.pid or track.tid for track in header.tracks)
+    def __init__(self, header: Header, base: int, is_drawing: bool) -> None:
+        self._header, self._base, self._is_drawing = header, base, is_drawing
+        self._as_written = (
+            not is_drawing
+            and len(header.sources) == 1
+            and any(track.pid or track.tid for track in header.tracks)
+        )
         self._track_ids = pa.array([track.id for track in header.tracks], pa.int32())
         self._numbers = {track.id: number for number, track in enumerate(header.tracks, 1)}
         owners = [
@@ -114,12 +130,22 @@ class _Layout:
             *(opening, *shared),
             *_time("ts", start - self._base, start != NULL),
             *_time("dur", duration, complete),
-            *(_where(valid(batch["args"]), ',"args":'), batch["args"], "}"),
+            *self._args(batch),
+            "}",
         ]
         if (closing := is_async & ended).any():
             end = _join(',\n{"ph":"e"', *shared, *_time("ts", start + duration - self._base, closing), "}")
             parts.append(pc.if_else(closing, end, None))
         return joined_bytes(_join(*parts))
+
+    def _args(self, batch: pa.RecordBatch) -> list[pa.Array | str]:
+        args = batch["args"]
+        if not self._is_drawing:
+            return [_where(valid(args), ',"args":'), args]
+        value = pc.if_else(pc.is_finite(batch["value"]), batch["value"], None).cast(pa.string())
+        series = pc.binary_join_element_wise('{"value":', value, "}", "")
+        args = pc.if_else(is_any(batch["kind"], "counter") & ~valid(args), series, args)
+        return [_where(valid(args), ',"args":'), args, ',"spanfold":', batch[ORIGINAL]]
 
     def _flow_and_extra(self, batch: pa.RecordBatch) -> list[pa.Array]:
         """The unmodelled keys, and the flow id unless they hold it as written."""

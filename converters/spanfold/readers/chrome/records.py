@@ -43,7 +43,12 @@ def read_trace(source: Input) -> Profile:
     timeline = Timeline(draft, join_pairs(draft))
     described = msgspec.structs.replace(described, warnings=notices.all())
     records = _Records(events, draft.classes, timeline, described)
-    return Profile(Header((described,), tuple(tracks.all)), records.scan, rows=timeline.count)
+    trace = Profile(Header((described,), tuple(tracks.all)), records.scan, rows=timeline.count)
+    if "spanfold" not in text.metadata:
+        return trace
+    from spanfold.readers.chrome.restore import restore
+
+    return restore(source, trace, text.metadata["spanfold"])
 
 
 class _Records:

@@ -1,0 +1,96 @@
+"""Every KT, ggml and QNN sample that holds timings, through every writer and into the real Perfetto."""
+
+import json
+import warnings
+from collections import Counter
+from pathlib import PurePath
+
+import pytest
+
+import spanfold
+from tests.support import LOSSES, perfetto_sql, samples, shared
+
+WITHOUT_TIMINGS = {
+    *("disabled.json", "disabled.table.txt", "binary_header_only_v2.8.log", "layers_groups_constructed.json"),
+    # Not formats that a released runtime writes.
+    *("evalcb_b9222_generated.jsonl", "graph_profiler_table_real.md", "sched_profile_v3_constructed.json"),
+}
+ALL = [path for producer in ("kt", "ggml", "qnn") for path in samples(f"formats/{producer}/samples/*")]
+SAMPLES = [path for path in ALL if PurePath(path).name not in WITHOUT_TIMINGS]
+each_sample = pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: PurePath(path).name)
+
+SLICES = (
+    "select s.name, s.dur, coalesce(t.name, h.name) as track from slice s"
+    " join track t on t.id = s.track_id"
+    " left join thread_track k on k.id = t.id left join thread h using (utid)"
+)
+
+
+def read(path):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", spanfold.SpanfoldWarning)
+        return spanfold.read(path)
+
+
+def expected_slices(profile):
+    """Each record's name and length, and whether it is a total. No sample states a clock rate."""
+    assert all(source.clock_mhz is None for source in profile.header.sources)
+    return Counter(
+        (
+            row["name"],
+            row["cycles"] or 0 if row["duration_ns"] is None else row["duration_ns"],
+            row["kind"] == "total",
+        )
+        for row in profile.table.to_pylist()
+        if row["kind"] != "counter"
+    )
+
+
+def loaded_slices(rows):
+    return Counter((row["name"], row["dur"], "totals, not a timeline" in row["track"]) for row in rows)
+
+
+@pytest.mark.parametrize("sample", sorted(set(ALL) - set(SAMPLES)))
+def test_the_samples_left_out_are_refused(sample):
+    with pytest.raises(spanfold.SpanfoldError):
+        read(shared(sample))
+
+
+@each_sample
+def test_reads_back_equal_and_no_self_time_is_negative(sample, tmp_path):
+    profile = read(shared(sample))
+    for suffix in ("parquet", "arrow", "spanfold", "json"):
+        profile.write(tmp_path / f"out.{suffix}")
+        back = spanfold.read(tmp_path / f"out.{suffix}", strict=True)
+        assert back.header == profile.header, suffix
+        assert back.table.to_pylist() == profile.table.to_pylist(), suffix
+    for column in ("self_ns", "self_cycles"):
+        assert min(profile.table[column].drop_null().to_pylist(), default=0) >= 0
+
+
+@each_sample
+def test_perfetto_output_loads_exactly(sample, tmp_path):
+    profile = read(shared(sample))
+    profile.write(tmp_path / "out.pftrace")
+    losses, slices, counters = perfetto_sql(
+        tmp_path / "out.pftrace", LOSSES, SLICES, "select count(*) as n from counter"
+    )
+    assert losses == []
+    assert loaded_slices(slices) == expected_slices(profile)
+    assert counters[0]["n"] >= profile.table["kind"].to_pylist().count("counter")
+
+
+def test_chrome_output_loads_exactly(tmp_path):
+    """Starting Perfetto takes a second, so the files' events are loaded together, each under its own ids."""
+    shared("formats")
+    events, expected = [], Counter()
+    for number, sample in enumerate(SAMPLES):
+        profile = read(shared(sample))
+        profile.write(tmp_path / "out.json")
+        expected += expected_slices(profile)
+        for event in json.loads((tmp_path / "out.json").read_bytes())["traceEvents"]:
+            events.append(event | {key: event[key] + 1000 * number for key in ("pid", "tid") if event[key]})
+    (tmp_path / "all.json").write_text(json.dumps({"traceEvents": events}))
+    losses, slices = perfetto_sql(tmp_path / "all.json", LOSSES, SLICES)
+    assert loaded_slices(slices) == expected
+    assert losses == []
