@@ -1,8 +1,7 @@
 """Cuts a trace's text into runs of whole events, and keeps what stands around them.
 
-A cut is a guess. A piece that starts between two events and decodes as an array also ends between two, so
-the decoder proves each guess. A piece that does not decode goes to `salvage`, and what it leaves over is
-put in front of the next one.
+A cut is a guess. A piece that starts between two events and is read to its end also ends between two, so
+reading proves each guess. What a piece leaves over is read again with the text that follows it.
 """
 
 import contextlib
@@ -12,9 +11,13 @@ from collections.abc import Generator, Iterator
 
 import msgspec
 
+from spanfold.errors import SpanfoldError
 from spanfold.model.header import Notices
-from spanfold.readers.chrome.decode import NOT_JSON, Piece, decode_piece
-from spanfold.readers.chrome.salvage import Damaged, salvage
+from spanfold.readers.chrome.decode import Piece
+from spanfold.readers.chrome.faults import MESSAGES, Tally
+from spanfold.readers.chrome.metadata import read_members
+from spanfold.readers.chrome.salvage import MOST_BYTES, NEXT_EVENT, Run, read_run, salvage
+from spanfold.readers.chrome.syntax import EVENT_START, Refused, too_large
 from spanfold.readers.input import Input
 from spanfold.support import limits, workers
 
@@ -22,10 +25,13 @@ PIECE_BYTES = 1 << 20
 # Fewer pieces than this are decoded sooner than worker processes start.
 PIECES_WORTH_WORKERS = 32
 
-_EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
-_BARE_ARRAY = re.compile(rb"\s*\[")
-_BETWEEN_EVENTS = re.compile(rb'\}\s*(,)\s*\{\s*"(?:ph|name|cat|pid|tid|ts|args|dur|id|bp)"')
-_BETWEEN_OBJECTS = re.compile(rb"\}\s*(,)\s*\{")
+# The end of the file is read one event at a time, so a last cut is sought this near to it.
+_LAST_BYTES = 1 << 13
+_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(\S)")
+_BETWEEN_EVENTS = re.compile(rb"\}[ \t\r\n]*+(,)[ \t\r\n]*+%b" % EVENT_START)
+_AROUND = "the text around the events"
+_SECOND_TRACE = "there is more text after the trace; give one trace a file"
+_YEAR_2001_NS = 10**18
 
 
 class TraceText:
@@ -36,116 +42,178 @@ class TraceText:
         self.bare = False
         self._source = source
         self._notices = notices
-        self._chunks = (
-            source.chunks() if source.encoding == "utf-8" else map(str.encode, source.text_chunks())
-        )
+        self._utf8 = source.encoding.startswith("utf-8")
+        self._chunks = source.chunks() if self._utf8 else map(str.encode, source.text_chunks())
+        # Where in the file the text that is not yet read starts, and what has come of that text.
+        self._offset = 0
+        self._rest = bytearray()
+        self._closed = False
+        self._count = 0
+        self._unix_times = False
 
     def pieces(self) -> Generator[Piece, None, None]:
-        head, first = self._head()
-        offset, rest, closed = len(head), b"", False
-        with contextlib.closing(_decoded(_cut(first, self._chunks))) as decoded:
-            for text, piece in decoded:
-                if piece and not rest and not closed and len(piece.start) + piece.not_events:
-                    offset += len(text) - 1
-                    yield piece
-                    continue
-                rest += b"," * bool(rest) + text[1:-1]
-                if not closed:
-                    used, closed = yield from self._salvage(rest, offset)
-                    offset, rest = offset + used, rest[used:]
-                self._bound(len(rest), offset, closed)
-        self._finish(head, rest, offset, closed)
+        try:
+            with contextlib.closing(self._runs(self._head())) as runs:
+                for run in runs:
+                    if run.piece:
+                        self._count += len(run.piece.start)
+                        if self._count > limits.EVENTS:
+                            raise self._source.error(f"it has over {limits.EVENTS:,} events; split the trace")
+                        self._unix_times |= bool(run.piece.start.max(initial=0) >= _YEAR_2001_NS)
+                        yield run.piece
+                    self._report(run.faults)
+                    self._offset += run.used
+                    self._closed = run.closed
+            self._finish()
+        except Refused as refused:
+            raise self._source.error(refused.cause, self._place(refused.offset)) from None
 
-    def _head(self) -> tuple[bytes, bytes]:
-        """The text up to and including the `[` that opens the events, and what was read after it."""
-        text, searched = bytearray(), 0
-        for chunk in self._chunks:
-            text += chunk
-            if opening := _BARE_ARRAY.match(text):
-                self.bare = True
-                return bytes(text[: opening.end()]), bytes(text[opening.end() :])
-            for key in _EVENTS_KEY.finditer(text, searched):
-                with contextlib.suppress(*NOT_JSON):  # the words may be inside some metadata
-                    msgspec.json.decode(text[: key.end()] + b"]}", type=msgspec.Raw)
-                    return bytes(text[: key.end()]), bytes(text[key.end() :])
-            searched = max(0, len(text) - 1024)
-            self._bound(len(text), 0, True)
+    def _head(self) -> bytes:
+        """Read up to the `[` that opens the events, and return what has come after it."""
+        text, ended = b"", False
+        while not ended:
+            # Doubling, so that long metadata is not read again for every chunk.
+            parts, wanted = [text], min(2 * len(text), limits.DOCUMENT_BYTES) - len(text)
+            while wanted >= 0 and not (ended := (chunk := next(self._chunks, None)) is None):
+                parts.append(chunk or b"")
+                wanted -= len(parts[-1])
+            text = b"".join(parts)
+            parts.clear()
+            if opening := _OPENING.match(text):
+                self.bare, self._offset = opening[1] == b"[", opening.end()
+                if self.bare:
+                    return text[self._offset :]
+                self._offset = 0
+                if opening[1] != b"{":
+                    raise self._source.error(
+                        "it is not a JSON object or array; give a Chrome or Kineto trace"
+                    )
+                members = read_members(text, opening.end(), ended, first=True)
+                if members.stop == "[":
+                    self._report(members.faults)
+                    self.metadata, self._offset = members.values, members.end
+                    return text[members.end :]
+                if ended:
+                    raise self._no_events(text, bool(members.stop) and not members.faults.counts)
+                del members
+            if len(text) > limits.DOCUMENT_BYTES:
+                raise too_large(_AROUND, limits.DOCUMENT_BYTES, 0)
+        raise self._no_events(text, False)
+
+    def _no_events(self, text: bytes, sound: bool) -> SpanfoldError:
         if b'"nodes"' in text and b'"start_ts"' in text:
-            raise self._source.error(
+            cause = (
                 "this is a PyTorch execution trace, which has no timings; give the profiler's trace instead"
             )
-        try:
-            msgspec.json.decode(text, type=msgspec.Raw)
-        except NOT_JSON as error:
-            raise self._source.error(
-                f"the file is cut short or damaged before its events ({error}); export it again"
-            ) from error
-        raise self._source.error('it is JSON with no "traceEvents" list; give a Chrome or Kineto trace')
+        elif sound:
+            cause = 'it is JSON with no "traceEvents" list; give a Chrome or Kineto trace'
+        else:
+            cause = "the file is cut short or damaged before its events; export it again"
+        return self._source.error(cause)
 
-    def _salvage(self, text: bytes, offset: int) -> Generator[Piece, None, tuple[int, bool]]:
-        try:
-            piece, used, closed = salvage(text)
-        except Damaged as damage:
-            place = f"byte {offset + damage.offset:,}"
-            raise self._source.error(f"{damage}; export the trace again", place) from damage
-        yield piece
-        return used, closed
+    def _runs(self, first: bytes) -> Generator[Run, None, None]:
+        """The runs in order. The caller moves `_offset` and sets `_closed` after each."""
+        rest, tried = self._rest, 0
+        with contextlib.closing(_read(_cut(first, self._chunks))) as results:
+            for text, run in results:
+                guessed = text.startswith(b"[")
+                if rest or self._closed:
+                    run = None
+                if run:
+                    yield run
+                    if run.used == len(text) - 1:
+                        continue
+                rest += memoryview(text)[1 + (run.used if run else 0) : -1]
+                rest += b"," * guessed
+                # Doubling again: one long event is not read anew for every piece of it.
+                if not self._closed and len(rest) > min(2 * tried, limits.EVENT_BYTES):
+                    yield from self._salvage(NEXT_EVENT[1:] * guessed, final=False)
+                    tried = len(rest)
+                if self._closed and len(rest) > limits.DOCUMENT_BYTES:
+                    raise too_large(_AROUND, limits.DOCUMENT_BYTES, 0)
+                if not self._closed and len(rest) > limits.EVENT_BYTES:
+                    raise too_large("an event", limits.EVENT_BYTES, len(rest) - len(rest.lstrip()))
+        yield from self._salvage(b"", final=True)
 
-    def _bound(self, size: int, offset: int, metadata: bool) -> None:
-        limit = limits.DOCUMENT_BYTES if metadata else limits.EVENT_BYTES
-        if size > limit:
-            what = "the text around the events" if metadata else "an event"
-            cause = f"{what} is larger than {limit // limits.MIB} MiB; check that this is a trace"
-            raise self._source.error(cause, f"byte {offset:,}")
+    def _salvage(self, following: bytes, final: bool) -> Iterator[Run]:
+        while not self._closed:
+            run = salvage(b"".join([self._rest, following]), final)
+            del self._rest[: run.used]
+            yield run
+            if run.used < MOST_BYTES:
+                return
 
-    def _finish(self, head: bytes, tail: bytes, offset: int, closed: bool) -> None:
-        place = f"byte {offset:,}"
+    def _finish(self) -> None:
+        tail = bytes(self._rest)
+        self._rest.clear()
         # Chrome's format lets a bare array go without its closing bracket.
-        whole = closed or (self.bare and not tail.strip())
+        whole, end = self.bare and (self._closed or not tail.strip()), len(tail) - len(tail.lstrip())
+        if self._closed:
+            end = 1
+            if not self.bare:
+                members = read_members(tail, 1, final=True, first=False)
+                self._report(members.faults)
+                self.metadata |= members.values
+                whole, end = bool(members.stop), members.end
+            if whole and tail[end:].strip(b" \t\r\n\0"):
+                raise Refused(_SECOND_TRACE, end)
         if self._source.damage or not whole:
             cause = self._source.damage or "the file is cut short"
-            self._notices.add("cut-short", f"{cause}; the whole events before this place are kept", place)
-        if self.bare:
-            if closed and tail[1:].strip():
-                raise self._source.error("there is more text after the events; give one trace a file", place)
-            return
-        try:
-            self.metadata = msgspec.json.decode(
-                head + (tail if closed else b"]}"), type=dict[str, msgspec.Raw]
+            self._notices.add(
+                "cut-short", f"{cause}; the whole events before this place are kept", self._place(end)
             )
-        except NOT_JSON as error:
-            raise self._source.error(
-                f"the text after the events is damaged ({error}); export it again", place
-            ) from error
-        del self.metadata["traceEvents"]
+        # Until 2025 Kineto wrote the base time last.
+        timeless = "baseTimeNanoseconds" not in self.metadata and not self._unix_times
+        if not whole and timeless and "schemaVersion" in self.metadata:
+            self._notices.add(
+                "lost-base-time",
+                "a baseTimeNanoseconds after the events would have been lost in the cut; times are kept as "
+                "written, and may not line up with other traces",
+                self._place(end),
+            )
+
+    def _report(self, faults: Tally) -> None:
+        for code, offset in faults.first.items():
+            self._notices.add(code, MESSAGES[code], self._place(offset), faults.counts[code])
+
+    def _place(self, offset: int) -> str:
+        return f"byte {self._offset + offset:,}" + ("" if self._utf8 else " of the text as UTF-8")
 
 
 def _cut(first: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """The text between guessed cuts, in brackets. Each cut takes out one comma."""
-    held, size = [memoryview(first)], len(first)
-    for chunk in chunks:
+    """All the text, in pieces with one byte added at each end.
+
+    Those bytes are brackets where the piece ends at a guessed cut, which takes out one comma. They are
+    spaces at the end of the file, and where no cut was found for long.
+    """
+    held: list[bytes | memoryview] = []
+    size = 0
+    for chunk in itertools.chain([first], chunks):
         view, start = memoryview(chunk), 0
         while start + PIECE_BYTES - size < len(chunk):
             # Far enough back from the chunk's end to find a cut, and near enough that pieces stay large.
-            since = start + max(0, PIECE_BYTES * 15 // 16 - size)
-            cut = _BETWEEN_EVENTS.search(chunk, since) or _BETWEEN_OBJECTS.search(chunk, since)
-            comma = cut.start(1) if cut else chunk.find(b",", since) if size > 8 * PIECE_BYTES else -1
-            if comma < 0:
+            cut = _BETWEEN_EVENTS.search(chunk, start + max(0, PIECE_BYTES * 15 // 16 - size))
+            if not cut or cut.start(1) - start > MOST_BYTES:
                 break
-            yield b"".join([b"[", *held, view[start:comma], b"]"])
-            held, size, start = [], 0, comma + 1
+            yield b"".join([b"[", *held, view[start : cut.start(1)], b"]"])
+            held, size, start = [], 0, cut.end(1)
         held.append(view[start:])
         size += len(chunk) - start
-        if size > limits.EVENT_BYTES:
-            break
-    yield b"".join([b"[", *held, b"]"])
+        if size > 3 * PIECE_BYTES:
+            yield b"".join([b" ", *held, b" "])
+            held, size = [], 0
+    last = b"".join(held)
+    if cut := _BETWEEN_EVENTS.search(last, max(0, size - _LAST_BYTES)):
+        yield b"[%b]" % last[: cut.start(1)]
+        last = last[cut.end(1) :]
+    yield b" %b " % last
 
 
-def _decoded(texts: Iterator[bytes]) -> Generator[tuple[bytes, Piece | None], None, None]:
+def _read(texts: Iterator[bytes]) -> Generator[tuple[bytes, Run | None], None, None]:
     ahead = list(itertools.islice(texts, PIECES_WORTH_WORKERS))
     parallel = len(ahead) == PIECES_WORTH_WORKERS and workers.jobs() > 1
     texts = itertools.chain((ahead.pop(0) for _ in range(len(ahead))), texts)
     if parallel:
-        yield from workers.in_processes(decode_piece, texts, workers.jobs())
+        yield from workers.in_processes(read_run, texts, workers.jobs())
     else:
-        yield from ((text, decode_piece(text)) for text in texts)
+        yield from ((text, read_run(text)) for text in texts)
