@@ -6,15 +6,20 @@ from typing import TYPE_CHECKING, Any
 from spanfold.errors import SpanfoldError, SpanfoldWarning
 
 if TYPE_CHECKING:
+    from spanfold.analysis.diff import diff
+    from spanfold.analysis.summary import device_summary, summary
     from spanfold.api import read
     from spanfold.model.profile import Profile
 
-__all__ = ["Profile", "SpanfoldError", "SpanfoldWarning", "read"]
+__all__ = ["Profile", "SpanfoldError", "SpanfoldWarning", "device_summary", "diff", "read", "summary"]
 
 # Imported on first use, so that a command or a worker process loads only what it needs.
 _HOMES = {
     "Profile": "model.profile",
+    "device_summary": "analysis.summary",
+    "diff": "analysis.diff",
     "read": "api",
+    "summary": "analysis.summary",
 }
 
 

@@ -8,8 +8,10 @@ import typer
 
 from spanfold.cli import terminal
 from spanfold.cli.convert import convert
+from spanfold.cli.diff import diff
 from spanfold.cli.info import info
 from spanfold.cli.startup import prepare_process
+from spanfold.cli.summary import summary
 from spanfold.errors import SpanfoldError
 
 BAD_INPUT = 2
@@ -17,6 +19,8 @@ BAD_INPUT = 2
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(convert)
 app.command()(info)
+app.command()(summary)
+app.command()(diff)
 
 
 def _show_version(wanted: bool) -> None:

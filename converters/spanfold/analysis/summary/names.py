@@ -1,0 +1,88 @@
+"""What to call a record: without what changes from run to run, or by its operator or layer."""
+
+import re
+
+import numpy as np
+
+from spanfold.analysis.summary.forest import paths
+from spanfold.analysis.summary.labels import Labels
+from spanfold.analysis.summary.records import Records
+from spanfold.model.arrays import NULL, Ints, Mask
+from spanfold.model.columns import DEVICE_WORK
+
+NO_OPERATOR = "(no operator)"
+
+_ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}\b")
+_STEP_NUMBER = re.compile(r"((?:step|iteration|\biter|request)[ #_:=.-]{0,2})\d+", re.IGNORECASE)
+_NUMBER = re.compile(r"\d+")
+_LAYER = re.compile(
+    r"(?<![a-z])(?:layers?|blocks?|blk)[._/ ]\d{1,9}(?![a-z\d])[._/]?|-\d{1,9}(?= \(|$)", re.I
+)
+_SEPARATORS = "._/ "
+_LONGEST_PATH = 600
+
+
+def stable_names(records: Records, merge_layers: bool = False) -> Labels:
+    """Names with `*` for addresses and step numbers, and if asked for the numbers of layers."""
+    name = records.labels("name").map(lambda text: _ADDRESS.sub("0x*", text))
+    steps = records.role.among("step", "annotation", None)
+    name = name.replace(steps, name.map(lambda text: _STEP_NUMBER.sub(r"\1*", text)))
+    if merge_layers and (layers := records.role.among("layer")).any():
+        name = name.replace(layers, name.map(lambda text: _NUMBER.sub("*", text)))
+    return name.replace(~name.present, "(no name)")
+
+
+def _token(token: str) -> re.Pattern[str]:
+    return re.compile(re.escape(token) + r"(\d{1,9})(?!\d)[._/]?")
+
+
+def without_layers(records: Records, token: str | None) -> Labels:
+    """`q_proj` for `_layer_3_q_proj`, and `Qcur` for `Qcur-3`."""
+
+    def without(pattern: re.Pattern[str]) -> Labels:
+        return name.map(
+            lambda text: pattern.sub("", text, 1).strip(_SEPARATORS) if pattern.search(text) else None
+        )
+
+    name = stable_names(records, merge_layers=True)
+    bare = without(_token(token) if token else _LAYER)
+    numbered = np.True_ if token else records.numbers("layer") != NULL
+    return name.replace(numbered & ~bare.among(None, ""), bare)
+
+
+def layers(records: Records, token: str | None) -> Ints:
+    """Each row's layer, or that of what encloses or launched it, or -1."""
+    layer = np.maximum(records.numbers("layer"), -1)
+    if token:
+        name, pattern = records.labels("name"), _token(token)
+        found = (pattern.search(text or "") for text in name.texts)
+        named = np.array([int(match[1]) if match else -1 for match in found])[name.codes]
+        layer = np.where(named >= 0, named, layer)
+    owner = records.owner(layer >= 0)
+    return np.where(owner < 0, -1, layer[owner])
+
+
+def operators(records: Records, token: str | None) -> tuple[Labels, Ints, Mask]:
+    """The operator that each row is charged to, that operator's row, and the rows that count as calls."""
+    op, rows = records.labels("op"), np.arange(records.count)
+    owner = records.owner(op.present | records.role.among("operator"))
+    alone = (owner < 0) & records.role.among("stage", *DEVICE_WORK, None)
+    owner = np.where(alone, rows, owner)
+    name = without_layers(records, token).replace(op.present, op).take(owner)
+    calls = (owner == rows) | (records.role.among(*DEVICE_WORK) & (records.parent < 0))
+    return name.replace(owner < 0, NO_OPERATOR), owner, calls
+
+
+def path_names(records: Records) -> Labels:
+    """Names joined by `/` from the root. The start of a very long path is replaced by its hash."""
+    from xxhash import xxh3_64_hexdigest
+
+    name = stable_names(records)
+    merged = paths(records.parent, name.codes)
+    texts: list[str] = []
+    for above, last in zip(merged.parent.tolist(), name.take(merged.example).tolist(), strict=True):
+        text = f"{texts[above]}/{last}" if above >= 0 else str(last)
+        if len(text) > _LONGEST_PATH:
+            text = f"{xxh3_64_hexdigest(text.encode())}…{text[-_LONGEST_PATH // 2 :]}"
+        texts.append(text)
+    return Labels.of(merged.of_row, texts)

@@ -1,0 +1,169 @@
+"""A profile's spans and totals as NumPy columns, with links as row numbers and each row's standing."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from spanfold.analysis.summary.forest import nearest, skipping
+from spanfold.analysis.summary.labels import Labels, classes
+from spanfold.model.arrays import NULL, Ints, Mask, find, integers, is_any
+from spanfold.model.columns import COMPACT, LABEL
+from spanfold.model.nesting import by_group
+from spanfold.model.profile import Profile, scan
+
+Floats = npt.NDArray[np.float64]
+
+_COLUMNS = (
+    *("kind", "source_id", "id", "parent_id", "relation", "name", "category", "role", "track_id", "rank"),
+    *("duration_ns", "self_ns", "cycles", "self_cycles", "cost", "cost_unit", "basis", "calls"),
+    *("tokens", "bytes", "layer", "op", "launch_id"),
+)
+
+
+def floats(values: Ints) -> Floats:
+    """With NaN for null. Exact up to 2^53, which is 104 days of nanoseconds."""
+    return np.where(values == NULL, np.nan, values)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Every row's total and self in one unit, or NaN, and its closest ancestor that has a total."""
+
+    unit: str
+    total: Floats
+    own: Floats
+    parent: Ints
+
+
+class _Column:
+    """Gathers the chosen rows of each batch. A column that is null throughout takes no memory."""
+
+    def __init__(self, name: str) -> None:
+        self._type = COMPACT.field(name).type
+        self._null: Any = np.int32(0) if self._type == LABEL else np.nan if name == "cost" else np.int64(NULL)
+        self._pieces: list[Any] = []
+        self._filled = False
+        self.texts: dict[str | None, int] = {None: 0}
+
+    def add(self, array: pa.Array, rows: Ints) -> None:
+        if array.null_count == len(array):
+            self._pieces.append(np.broadcast_to(self._null, len(rows)))
+            return
+        self._filled = True
+        if self._type == LABEL:
+            codes = [self.texts.setdefault(text, len(self.texts)) for text in array.dictionary.to_pylist()]
+            self._pieces.append(np.array([*codes, 0], np.int32)[integers(array.indices, -1)[rows]])
+        elif self._type == pa.float64():
+            self._pieces.append(array.to_numpy(zero_copy_only=False)[rows])
+        else:
+            self._pieces.append(integers(array)[rows])
+
+    def finish(self) -> Any:
+        pieces, self._pieces = self._pieces, []
+        values = (
+            np.concatenate(pieces) if self._filled else np.broadcast_to(self._null, sum(map(len, pieces)))
+        )
+        return Labels(values, list(self.texts)) if self._type == LABEL else values
+
+
+class Records:
+    """The columns that summaries need, and any `more`, of the spans and totals."""
+
+    def __init__(self, profile: Profile, more: Sequence[str] = ()) -> None:
+        self.header = profile.header
+        columns = {name: _Column(name) for name in (*_COLUMNS, *more)}
+        for batch in scan(profile, list(columns)):
+            rows = np.flatnonzero(is_any(batch["kind"], "span", "total"))
+            for name, column in columns.items():
+                column.add(batch[name], rows)
+        self._columns = {name: column.finish() for name, column in columns.items()}
+        self.count = len(self.numbers("id"))
+        self.role = self.labels("role")
+        self.span = self.labels("kind").among("span")
+
+    def labels(self, column: str) -> Labels:
+        values: Labels = self._columns[column]
+        return values
+
+    def numbers(self, column: str) -> Ints:
+        values: Ints = self._columns[column]
+        return values
+
+    def _rows_named(self, column: str) -> Ints:
+        ids, wanted, source = self.numbers("id"), self.numbers(column), self.labels("source_id").codes
+        found = np.full(self.count, -1, np.int32)
+        for rows in np.split(by_group(source), np.cumsum(np.bincount(source))[:-1]):
+            linked = rows[wanted[rows] != NULL]
+            rows = rows[np.argsort(ids[rows], kind="stable")]
+            position = find(ids[rows], wanted[linked])
+            found[linked] = np.where(position < 0, -1, rows[position])
+        return found
+
+    @cached_property
+    def parent(self) -> Ints:
+        """The row of each parent, or -1. A range that is drawn over a track holds nothing."""
+        parent = self._rows_named("parent_id")
+        parent[parent >= np.arange(self.count)] = -1
+        return skipping(parent, ~(self.span & self.labels("relation").among("overlap")))
+
+    @cached_property
+    def launch(self) -> Ints:
+        return self._rows_named("launch_id")
+
+    def owner(self, wanted: Mask) -> Ints:
+        """The closest wanted row among a row, its ancestors, its launch and the launch's ancestors."""
+        found = nearest(self.parent, wanted)
+        return np.where((found < 0) & (self.launch >= 0), found[self.launch], found)
+
+    @cached_property
+    def producer(self) -> Labels:
+        return self.labels("source_id").map({each.id: each.producer for each in self.header.sources}.get)
+
+    @cached_property
+    def aside(self) -> Labels:
+        """`alternative` or `overlap` for a row whose time is, or is part of, time counted elsewhere."""
+        relation, cpu = self.labels("relation"), self.labels("basis").among("cpu")
+        # CPU time restates its wall-time parent, but is the only count on its own basis.
+        first_cpu = cpu & (self.parent >= 0) & ~cpu[self.parent]
+        return relation.take(nearest(self.parent, relation.among("alternative", "overlap") & ~first_cpu))
+
+    @cached_property
+    def lane(self) -> Labels:
+        """The name of the parallel branch that a row is in, such as `tp.0`."""
+        parallel = self.labels("relation").among("parallel")
+        if not parallel.any():
+            return Labels(np.zeros(self.count, np.int32), [None])
+        category, track = self.labels("category"), np.maximum(self.numbers("track_id"), -1)
+        names = {each.id: each.name for each in self.header.tracks}
+        numbers, example = classes(track + 1)
+        lane = Labels.of(numbers, map(names.get, track[example].tolist()))
+        nested = self.parent >= 0
+        lane = lane.replace(~lane.present | (nested & (track == track[self.parent])), self.labels("name"))
+        lane = lane.replace(nested & (category.codes != category.codes[self.parent]), category)
+        return lane.take(nearest(self.parent, parallel))
+
+    def measures(self) -> Iterator[Measure]:
+        for unit, total, own in (("ns", "duration_ns", "self_ns"), ("cycles", "cycles", "self_cycles")):
+            if (self.numbers(total) != NULL).any():
+                yield self._measure(unit, floats(self.numbers(total)), floats(self.numbers(own)))
+        units, cost = self.labels("cost_unit"), self._columns["cost"]
+        for code in np.unique(units.codes[np.isfinite(cost)]).tolist():
+            values = np.where((units.codes == code) & np.isfinite(cost), cost, np.nan)
+            yield self._measure(units.texts[code] or "cost", values, np.full(self.count, np.nan))
+
+    def _measure(self, unit: str, total: Floats, own: Floats) -> Measure:
+        known = ~np.isnan(total)
+        parent = np.where(known, skipping(self.parent, known), -1)
+        # No self is stored for a cost, nor above parallel branches, which are counted in their own lanes.
+        missing = known & np.isnan(own)
+        parts = np.flatnonzero((parent >= 0) & missing[parent] & self.labels("relation").among("part", None))
+        rows = np.flatnonzero(missing)
+        rest = total[rows] - np.bincount(parent[parts], total[parts], self.count)[rows]
+        rest[np.abs(rest) <= np.abs(total[rows]) * 1e-12] = 0  # rounding, in sums of costs
+        own[rows] = np.where(rest < 0, np.nan, rest)
+        return Measure(unit, total, own, parent)

@@ -1,0 +1,77 @@
+"""The call tree: records merged by their names from the root down, over all steps, layers and ranks."""
+
+import numpy as np
+import pyarrow as pa
+
+from spanfold.analysis.summary import figures
+from spanfold.analysis.summary.forest import depth_first, paths
+from spanfold.analysis.summary.labels import Labels, classes
+from spanfold.analysis.summary.names import stable_names
+from spanfold.analysis.summary.records import Floats, Measure, Records
+from spanfold.model.arrays import Ints
+
+SCHEMA = pa.schema(
+    [
+        *figures.SECTION,
+        *((name, pa.int64()) for name in ("id", "parent_id", "depth")),
+        *((name, pa.string()) for name in ("name", "role")),
+        *figures.FIGURES[:5],
+        ("parent_share", pa.float64()),
+        *figures.FIGURES[5:],
+    ]
+)
+
+
+def tree(records: Records) -> pa.Table:
+    name = stable_names(records, merge_layers=True)
+    apart = (records.producer, records.labels("basis"), records.lane, records.aside, name)
+    key, _ = classes(*(each.codes for each in apart))
+    parts: list[tuple[Measure, pa.Table]] = []
+    for measure in records.measures():
+        parts.append((measure, _tree(records, measure, name, key, sum(len(table) for _, table in parts))))
+    return figures.in_sections(SCHEMA, records, parts)
+
+
+def _tree(records: Records, measure: Measure, name: Labels, key: Ints, first_id: int) -> pa.Table:
+    merged = paths(measure.parent, key)
+    entries, example = figures.Entries(merged.of_row, merged.example), merged.example
+    total = entries.sum(measure.total)
+    basis = records.labels("basis").codes[example]
+    # A child on another basis is a root of that basis's section.
+    parent = np.where(basis[merged.parent] == basis, merged.parent, -1)
+    measured = np.flatnonzero(~np.isnan(total))
+    walk = depth_first(
+        parent, measured[np.lexsort((-total[measured], records.aside.present[example][measured]))]
+    )
+    order, depths = np.array(list(walk), np.int64).reshape(-1, 2).T
+    ids, depth = np.full((2, len(total) + 1), np.nan)
+    ids[order], depth[order] = first_id + np.arange(len(order)), depths
+
+    columns = figures.section_columns(records, measure, example)
+    lane = columns["lane"].codes
+    branches = (lane != 0) & ((parent < 0) | (lane != lane[parent])) & ~records.aside.present[example]
+    columns |= {
+        "id": ids,
+        "parent_id": ids[parent],
+        "depth": depth,
+        "name": name.take(example),
+        "role": records.role.take(example),
+        "relation": columns["relation"].replace(branches, "parallel"),
+        "total": total,
+        "self": entries.sum(measure.own),
+        "share": figures.ratio(total, _wholes(records, example, np.where(parent < 0, total, 0))),
+        "parent_share": figures.ratio(total, np.append(total, np.nan)[merged.parent]),
+        **entries.per_call(records, measure, np.ones(records.count, np.bool_)),
+        **entries.spread(records, measure.total),
+    }
+    return figures.to_table(SCHEMA, columns, order)
+
+
+def _wholes(records: Records, example: Ints, root_total: Floats) -> Floats:
+    """For each entry, the sum of its section's roots; where they are in lanes, that of the longest lane."""
+    section, _ = classes(records.producer.codes[example], records.labels("basis").codes[example])
+    lane, first = classes(section, records.lane.codes[example])
+    sums = np.bincount(lane, np.where(records.aside.present[example], 0, np.nan_to_num(root_total)))
+    whole = np.zeros(len(example))
+    np.maximum.at(whole, section[first], sums)
+    return whole[section]
