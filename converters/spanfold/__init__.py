@@ -7,19 +7,36 @@ from spanfold.errors import SpanfoldError, SpanfoldWarning
 
 if TYPE_CHECKING:
     from spanfold.analysis.diff import diff
+    from spanfold.analysis.layerwise import model_tree
+    from spanfold.analysis.layerwise.vllm import write_vllm
+    from spanfold.analysis.merge import merge
     from spanfold.analysis.summary import device_summary, summary
     from spanfold.api import read
     from spanfold.model.profile import Profile
 
-__all__ = ["Profile", "SpanfoldError", "SpanfoldWarning", "device_summary", "diff", "read", "summary"]
+__all__ = [
+    "Profile",
+    "SpanfoldError",
+    "SpanfoldWarning",
+    "device_summary",
+    "diff",
+    "merge",
+    "model_tree",
+    "read",
+    "summary",
+    "write_vllm",
+]
 
 # Imported on first use, so that a command or a worker process loads only what it needs.
 _HOMES = {
     "Profile": "model.profile",
     "device_summary": "analysis.summary",
     "diff": "analysis.diff",
+    "merge": "analysis.merge",
+    "model_tree": "analysis.layerwise",
     "read": "api",
     "summary": "analysis.summary",
+    "write_vllm": "analysis.layerwise.vllm",
 }
 
 

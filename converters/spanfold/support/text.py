@@ -18,3 +18,9 @@ def microseconds(ns: int) -> str:
     """Nanoseconds as Chrome's JSON writes them: exact, and with no fraction where there is none."""
     whole, fraction = divmod(abs(ns), 1000)
     return "-" * (ns < 0) + (f"{whole}.{fraction:03}" if fraction else str(whole))
+
+
+def cell_text(text: str) -> str:
+    """`text` as a CSV cell that a spreadsheet does not run as a formula."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

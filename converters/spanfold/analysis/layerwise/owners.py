@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 from spanfold.analysis.layerwise.forest import at, nearest
 from spanfold.analysis.layerwise.records import Records
 from spanfold.model.arrays import Ints, Mask, integers, run_starts
+from spanfold.model.columns import DEVICE_WORK
 from spanfold.model.nesting import Nester
 
 # Autograd wraps each backward operator in this one, which also reduces and accumulates its gradients.
@@ -35,8 +36,8 @@ class Owners:
 
         repeated = self._repeated_calls()
         self.is_call = self.is_module & (repeated < 0)
-        works_for = np.where(repeated >= 0, repeated, np.where(forward >= 0, forward, self.parent))
-        self.owner = nearest(works_for, self.is_call)
+        self.works_for = np.where(repeated >= 0, repeated, np.where(forward >= 0, forward, self.parent))
+        self.owner = nearest(self.works_for, self.is_call)
 
     def _nest(self) -> Ints:
         """Parents among modules and operators alone: an annotation may cross a module, and so hide it."""
@@ -66,10 +67,16 @@ class Owners:
     def _repeated_calls(self) -> Ints:
         """For a module called during the backward pass, its latest call outside one, or -1."""
         modules = np.flatnonzero(self.is_module)
-        # A name such as `Linear_2` stands for one instance throughout a recording.
-        instance = integers(self.host.batch["name"].indices, -1)[modules]
-        order = np.argsort(instance, kind="stable")
-        modules, first = modules[order], run_starts(instance[order])
+        # `Linear_2` is one instance, unless two classes share a name, as LoRA's and torch's do. The name of
+        # the calling module tells those apart.
+        name = integers(self.host.batch["name"].indices, -1).astype(np.int64) + 1
+        caller = at(name, self.outer_scope[modules], 0)
+        by_both = self._latest_forward(modules, name[modules] << 32 | caller)
+        return np.where(by_both >= 0, by_both, self._latest_forward(modules, name[modules]))
+
+    def _latest_forward(self, modules: Ints, key: Ints) -> Ints:
+        order = np.argsort(key, kind="stable")
+        modules, first = modules[order], run_starts(key[order])
         again = self.backward[modules]
         latest = modules[np.maximum.accumulate(np.where(first | ~again, np.arange(len(modules)), 0))]
         repeated = np.full(len(self.host), -1)
@@ -84,3 +91,8 @@ class Owners:
         holder = np.where(self.outer_scope[inner] >= 0, self.outer_scope[inner], root[inner])
         np.subtract.at(own, holder, self.duration[inner])
         return own
+
+
+def owners_of(records: Records) -> Owners:
+    on_host = records.where("kind", "span") & ~records.where("role", *DEVICE_WORK)
+    return Owners(records.take(on_host), records.take(records.where("kind", "flow")))

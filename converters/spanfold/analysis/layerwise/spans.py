@@ -6,7 +6,7 @@ import pyarrow as pa
 from spanfold.analysis.layerwise.forest import at, nearest, rolled_up
 from spanfold.analysis.layerwise.names import module_names, operator_name
 from spanfold.analysis.layerwise.nodes import TIMES, node_table
-from spanfold.analysis.layerwise.owners import Owners
+from spanfold.analysis.layerwise.owners import owners_of
 from spanfold.analysis.layerwise.records import Records
 from spanfold.model.arrays import Ints, nullable
 from spanfold.model.columns import DEVICE_WORK
@@ -20,9 +20,8 @@ class SpanNodes:
     """Nodes are numbered with calls first, then device work, then one outside group for each step."""
 
     def __init__(self, records: Records, traces: bool) -> None:
-        spans, on_device = records.where("kind", "span"), records.where("role", *DEVICE_WORK)
-        self._owners = Owners(records.take(spans & ~on_device), records.take(records.where("kind", "flow")))
-        self._work = records.take(spans & on_device)
+        self._owners = owners_of(records)
+        self._work = records.take(records.where("kind", "span") & records.where("role", *DEVICE_WORK))
         self._launch = self._owners.host.find(self._work.numbers("launch_id"))
         self._calls = np.flatnonzero(self._owners.is_call)
         self._source_id = records.batch["source_id"][0].as_py()
