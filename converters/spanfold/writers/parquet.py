@@ -7,23 +7,13 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from spanfold.model.columns import COMPACT, LABEL
+from spanfold.model.columns import BATCH_ROWS, COMPACT, LABEL
 from spanfold.model.profile import Profile, scan, schema_of
 from spanfold.support.workers import in_threads
 from spanfold.writers.schema import stored_schema
 
-_DELTA = (
-    "duration_ns",
-    "self_ns",
-    "id",
-    "parent_id",
-    "launch_id",
-    "start_ns",
-    "start_cycle",
-    "correlation_id",
-    "flow_id",
-    "origin_id",
-)
+_ASCENDING = ("id", "launch_id", "start_ns", "start_cycle", "correlation_id", "flow_id", "origin_id")
+_SCATTERED = ("parent_id", "duration_ns", "self_ns")
 _REPEATING = ("track_id", "rank", "step", "calls", "layer", "tokens")
 _FILTERED_ON = ("kind", "source_id", "id", "track_id", "rank", "step", "start_ns", "duration_ns")
 
@@ -35,7 +25,12 @@ def write(profile: Profile, sink: BinaryIO) -> None:
         schema_of(profile),
         compression="zstd",
         use_dictionary=[*_REPEATING, *(field.name for field in COMPACT if field.type == LABEL)],
-        column_encoding=dict.fromkeys(_DELTA, "DELTA_BINARY_PACKED"),
+        column_encoding=dict.fromkeys(_ASCENDING, "DELTA_BINARY_PACKED")
+        | dict.fromkeys(_SCATTERED, "BYTE_STREAM_SPLIT"),
+        # On `args` a higher level costs five times the time for a twentieth of the size.
+        compression_level={name: 1 if name == "args" else 7 for name in stored.names},
+        data_page_size=1 << 24,
+        max_rows_per_page=BATCH_ROWS,
         write_statistics=list(_FILTERED_ON),
         write_page_checksum=True,
         write_batch_size=1 << 14,
