@@ -16,6 +16,13 @@ Groups = Annotated[
 LayerToken = Annotated[
     str | None, Option(metavar="TEXT", help="The text that comes before the layer number in a name.")
 ]
+Format = Annotated[
+    Literal["table", "csv", "json", "vllm-json", "vllm-csv"],
+    Option("--format", help="A table to read, or every row and column as data; vllm-* need --by module."),
+]
+ModelTree = Annotated[
+    bool, Option("--model-tree", help="As --by module, but with a row for each call and kernel.")
+]
 Limit = Annotated[
     int, Option(min=0, metavar="ROWS", help="Rows in each section of the table; 0 shows all of them.")
 ]
@@ -24,7 +31,8 @@ Limit = Annotated[
 def summary(
     source: options.Input,
     by: Annotated[By | None, Option(help="A flat table in place of the tree.", show_default=False)] = None,
-    format: output.FormatOption = "table",
+    format: Format = "table",
+    model_tree: ModelTree = False,
     limit: Limit = 25,
     groups: Groups = None,
     layer_token: LayerToken = None,
@@ -42,16 +50,20 @@ def summary(
     from spanfold.api import read
     from spanfold.cli import sections
 
+    if model_tree or format.startswith("vllm-"):
+        if by not in (None, "module"):
+            raise SpanfoldError(f"--model-tree and vLLM's formats are by module; leave out --by {by}")
+        by = "module"
     by = by or ("group" if groups else None)
     analysis.check(by, get_args(By), groups)
     rules = load(groups)
     profile = read(
         source, format=input_format, strict=strict, cumulative=cumulative, strategy=strategy, unit=unit
     )
-    if by == "module":
+    if by == "module" or format == "vllm-json" or format == "vllm-csv":
         from spanfold.cli.modules import show
 
-        show(profile, format)
+        show(profile, format, model_tree, limit)
         return
     records = Records(profile, (*analysis.columns_for(by), *devices.COLUMNS))
     table = analysis.summarise(records, by, rules, layer_token)
