@@ -47,7 +47,7 @@ def expected_slices(profile):
 
 
 def loaded_slices(rows):
-    return Counter((row["name"], row["dur"], "totals, not a timeline" in row["track"]) for row in rows)
+    return Counter((row["name"], row["dur"], "(not a timeline) [totals]" in row["track"]) for row in rows)
 
 
 @pytest.mark.parametrize("sample", sorted(set(ALL) - set(SAMPLES)))

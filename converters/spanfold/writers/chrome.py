@@ -23,6 +23,8 @@ from spanfold.writers.flame.drawing import ORIGINAL, Drawing
 # Viewers parse `ts` as a float, which is exact to the nanosecond below 10**15. The base is rounded this
 # coarsely so that the ranks of one job share it, for tools that ignore it.
 _BASE_STEP_NS = 10**14
+# Perfetto takes only numbers as flow ids, and a float holds this many bits of one.
+_EXACT_BITS = (1 << 53) - 1
 
 _FRACTIONS = pa.array([microseconds(ns)[1:] for ns in range(1000)])
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -39,7 +41,8 @@ def write(profile: Profile, sink: BinaryIO) -> None:
         records += batch.num_rows
     base = 0 if first == INT64_MAX else first // _BASE_STEP_NS * _BASE_STEP_NS
     layout = _Layout(profile.header, base, isinstance(profile, Drawing))
-    columns, members = list(_COLUMNS), layout.metadata() | {"traceEvents": []}
+    columns = list(_COLUMNS)
+    members: dict[str, Any] = layout.metadata() | {"traceEvents": []}
     if isinstance(profile, Drawing):
         header = msgspec.Raw(header_to_json(profile.original.header))
         members = {"spanfold": {"records": records, "header": header}} | members
@@ -155,8 +158,11 @@ class _Layout:
             return [members]
         ids = batch["flow_id"].cast(pa.string())
         if len(self._header.sources) > 1:  # ids are made unique, and the later of two keys wins
-            source = _by_label(batch["source_id"], lambda text: ',"id":' + _quoted(f"{text}:")[:-1])
-            return [members, pc.if_else(flows, _join(source, ids, '"'), None)]
+            sources = pa.array([source.id for source in self._header.sources])
+            place = integers(pc.index_in(batch["source_id"].cast(pa.string()), sources), 0)
+            unique = (integers(batch["flow_id"], 0) * len(sources) + place) & _EXACT_BITS
+            ids = nullable(np.where(flows, unique, NULL)).cast(pa.string())
+            return [members, _where(flows, ',"id":'), ids]
         flows &= ~is_any(
             extra, *(text for text in extra.dictionary.to_pylist() if "id" in _MEMBERS.decode(text))
         )

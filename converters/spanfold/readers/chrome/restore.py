@@ -35,7 +35,7 @@ _TYPED = [field for field in SCHEMA if field.name not in (*_FROM_EVENT, "extra")
 _Record = msgspec.defstruct(
     "_Record",
     [
-        *_REQUIRED.items(),  # type: ignore[list-item]
+        *_REQUIRED.items(),
         *((f.name, _TYPES[f.type] | None, None) for f in _TYPED if f.name not in _REQUIRED),  # type: ignore[operator]
         *((name, msgspec.Raw, _ABSENT) for name in ("args", "extra")),
     ],

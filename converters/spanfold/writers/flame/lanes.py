@@ -7,10 +7,12 @@ from spanfold.model.arrays import NULL
 from spanfold.model.header import Header, Track
 from spanfold.writers.flame.scales import NO_LENGTH, TIME, Scale
 
-TOTALS = "totals, not a timeline"
+# Perfetto cuts a long name in the middle and keeps its last ten characters, which must not be "timeline".
+TOTALS = "(not a timeline) [totals]"
 EXCESS = "past the parent's end"
 MOST_LANES = 256
-_REASONS = ("", "parallel", EXCESS, "alternative", "overlap")
+RESTATING = ("alternative", "overlap")
+_REASONS = ("", "parallel", EXCESS, *RESTATING)
 
 
 class Family(NamedTuple):
@@ -95,22 +97,24 @@ class Lanes:
         tracks = [each for track in known.values() if track.id in kept for each in self._with_spares(track)]
 
         def rank(family: Family) -> tuple[int, ...]:
-            late = (family.scale == NO_LENGTH, _REASONS.index(family.reason), bool(family.scale.words))
-            return not family.is_timeline, place.get(family.track, len(place)), *late
+            """Timelines, then the graphs of all threads next to each other, then what is beside them."""
+            tier = 2 if family.scale == NO_LENGTH else family.reason in RESTATING
+            within = _REASONS.index(family.reason), bool(family.scale.words)
+            return not family.is_timeline, tier, place.get(family.track, len(place)), *within
 
         processes: dict[tuple[int, str], list[Track]] = {}
         for family in sorted((family for family in self._families if not family.is_real), key=rank):
             thread = known.get(-1 if family.track is None else family.track, Track(-1, name="(no track)"))
             process = thread if thread.parent_id is None else known.get(thread.parent_id, thread)
-            note = family.scale.words if family.is_timeline else TOTALS
+            note = f"({family.scale.words})" if family.is_timeline else TOTALS
             if (process.id, note) not in processes:
-                group = Track(self._new_id(), None, process.source_id, f"{process.name} ({note})")
+                group = Track(self._new_id(), None, process.source_id, f"{process.name} {note}")
                 processes[process.id, note] = [group]
             members = processes[process.id, note]
             for number, lane in enumerate(self._families[family], 1):
-                words = () if family.is_timeline else (family.reason, family.scale.words)
+                words = () if family.is_timeline else (family.scale.words, family.reason)
                 name = ", ".join(filter(None, (thread.name, *words))) + f" #{number}" * (number > 1)
-                members.append(Track(lane.id, members[0].id, process.source_id, f"{name} ({note})"))
+                members.append(Track(lane.id, members[0].id, process.source_id, f"{name} {note}"))
         tracks += [track for members in processes.values() for track in members]
         sources = {source.id: number for number, source in enumerate(self._header.sources)}
         return tuple(sorted(tracks, key=lambda track: sources.get(track.source_id, len(sources))))

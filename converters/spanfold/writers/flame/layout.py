@@ -13,7 +13,7 @@ from spanfold.model.arrays import INT64_MAX, NULL, integers, is_any, valid
 from spanfold.model.profile import Profile, scan
 from spanfold.support.scratch import Scratch
 from spanfold.writers.flame.drawing import Drawing, Placement
-from spanfold.writers.flame.lanes import EXCESS, MOST_LANES, Family, Lane, Lanes
+from spanfold.writers.flame.lanes import EXCESS, MOST_LANES, RESTATING, Family, Lane, Lanes
 from spanfold.writers.flame.order import values
 from spanfold.writers.flame.scales import NO_LENGTH, TIME, Scale, Scales
 from spanfold.writers.flame.survey import own_rows
@@ -22,7 +22,6 @@ from spanfold.writers.flame.survey import own_rows
 _DEPTH = 400
 # CPU time is often many times its parent's. Past this many lanes, it waits for room instead of taking more.
 _MOST_SIDE_LANES = 4
-_RESTATING = ("alternative", "overlap")
 _UNMOVED: Placement = (NULL, NULL, NULL, -1)
 _COLUMNS = (
     *("source_id", "id", "parent_id", "kind", "name", "track_id", "relation", "start_ns", "start_cycle"),
@@ -150,7 +149,7 @@ class _Layout:
             if start == end:
                 lane = self._lanes.first(Family(track, NO_LENGTH))
             else:
-                aside = relation in _RESTATING or not (same_scale or relation == "parallel")
+                aside = relation in RESTATING or not (same_scale or relation == "parallel")
                 lane = self._lanes.with_room(family, start, _MOST_SIDE_LANES if aside else MOST_LANES)
                 if (wait := lane.end - start) > 0:
                     anchor, start, end = anchor + wait, start + wait, end + wait
@@ -166,9 +165,9 @@ class _Layout:
 
 def _reason(parent: _Parent, track: int | None, relation: str, exceeds: bool) -> str:
     """Why a total is not drawn inside its parent, where its track and scale do not say."""
-    if relation in _RESTATING:
+    if relation in RESTATING:
         return relation
-    if parent.family.reason in _RESTATING:
+    if parent.family.reason in RESTATING:
         return parent.family.reason
     if relation == "parallel" and track == parent.family.track:
         return relation

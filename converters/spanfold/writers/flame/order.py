@@ -56,7 +56,7 @@ def _in_order(profile: Profile) -> bool:
 
 def _sorted(kinds: list[str], sources: list[str], ids: list[int], parents: list[int | None]) -> list[int]:
     """The rows depth first, with siblings in the order that they had."""
-    row_of = {key: row for row, key in enumerate(zip(sources, ids, strict=True))}
+    row_of: dict[Any, int] = {key: row for row, key in enumerate(zip(sources, ids, strict=True))}
     children: dict[int | None, list[int]] = defaultdict(list)
     above = [None if key[1] is None else row_of.get(key) for key in zip(sources, parents, strict=True)]
     for row, parent in enumerate(above):
