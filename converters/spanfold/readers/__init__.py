@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, BinaryIO
@@ -17,6 +18,11 @@ if TYPE_CHECKING:  # worker processes import this package, and are spared Arrow
 # `log_dialects()` if it also has lines in logs. They are asked in this order: QNN and OpenCL traces look
 # like Chrome's. What none recognises is scanned as a log.
 FORMATS = ("stored", "qnn", "ggml", "kt", "layerwise", "estimate", "chrome")
+_TRACE_KEYS = ('"traceEvents"', '"schemaVersion"', '"ph"')
+
+
+class NotAProfileError(SpanfoldError):
+    """The input is some other kind of file, and not a damaged profile."""
 
 
 def _module(name: str) -> ModuleType:
@@ -44,17 +50,35 @@ def read_stream(name: str, stream: BinaryIO, format: str | None, options: Option
     with contextlib.closing(Input(name, stream)) as source:
         if not source.head.strip():
             cause = source.damage or "the file is empty"
-            raise source.error(f"{cause}; check that the profiler finished writing it")
+            with _foreign_if(True, source):
+                raise source.error(f"{cause}; check that the profiler finished writing it")
         return _read(source, format, options)
 
 
 def _read(source: Input, format: str | None, options: Options) -> "Profile":
     names = FORMATS if format is None else (format,)
-    for module in map(_module, names):
-        if module.recognise(source) or (format and not hasattr(module, "log_dialects")):
-            profile: Profile = module.read(source, options)
+    for name in names:
+        module = _module(name)
+        recognised = module.recognise(source)
+        if recognised or (format and not hasattr(module, "log_dialects")):
+            # The Chrome reader also tries large JSON objects that show no sign of being a trace.
+            guessed = name == "chrome" and not any(key in source.head_text for key in _TRACE_KEYS)
+            with _foreign_if(guessed or not recognised, source):
+                profile: Profile = module.read(source, options)
             return profile
     from spanfold.readers.logs import read_log
 
     dialects = [kind for name in names for kind in getattr(_module(name), "log_dialects", list)()]
-    return read_log(source, options, dialects)
+    with _foreign_if(True, source):
+        return read_log(source, options, dialects)
+
+
+@contextlib.contextmanager
+def _foreign_if(doubted: bool, source: Input) -> Iterator[None]:
+    """Marks a refusal as that of a file which is no profile, unless reading or decompressing it failed."""
+    try:
+        yield
+    except SpanfoldError as error:
+        if doubted and not source.damage and not isinstance(error.__cause__, OSError):
+            raise NotAProfileError(str(error)) from error
+        raise

@@ -1,0 +1,92 @@
+"""From the files, directories and globs that a user names to the inputs that they stand for."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path, PurePath
+
+from spanfold.errors import SpanfoldError
+from spanfold.support.files import STANDARD_STREAM, describe, identity
+
+_WILDCARD = re.compile(r"[*?[]")
+_NUMBER = re.compile(r"([0-9]+)")
+
+
+def expand(locations: Iterable[str], outputs: Iterable[str] = ()) -> list[str]:
+    """Each input once: in the order given, and in natural order within a directory or glob.
+
+    A file that is named comes back as it was spelled. `outputs` are those of the command in hand: a
+    directory or glob does not yield what an earlier run left there.
+    """
+    written = {identity(path) for path in outputs if path != STANDARD_STREAM} - {None}
+    inputs: dict[str, bool] = {}
+    for location in locations:
+        if location == STANDARD_STREAM or not _stands_for_many(location):
+            inputs[location] = True
+            continue
+        for path in _found(location, written):
+            inputs.setdefault(path, False)
+    suspects = [path for path, named in inputs.items() if written and not named and identity(path) in written]
+    if suspects:
+        from spanfold.readers.outputs import is_earlier_output
+
+        others = [path for path in inputs if path not in suspects]
+        return [
+            path for path in inputs if not (others and path in suspects and is_earlier_output(path, others))
+        ]
+    return list(inputs)
+
+
+def short_names(inputs: Sequence[str]) -> list[str]:
+    """What to call each input: its path below the directory that they all share."""
+    paths = [PurePath(path).parts for path in inputs]
+    shared = len(os.path.commonprefix([parts[:-1] for parts in paths]))  # noqa: RUF071 (these are parts)
+    return ["/".join(parts[shared:]).encode(errors="replace").decode() for parts in paths]
+
+
+def natural_key(path: str) -> list[list[str | int]]:
+    """Sorts rank-2 before rank-10."""
+    parts = map(_NUMBER.split, PurePath(path).parts)
+    return [[int(text) if at % 2 else text.casefold() for at, text in enumerate(part)] for part in parts]
+
+
+def _stands_for_many(location: str) -> bool:
+    if os.path.exists(location):  # noqa: PTH110 (pathlib raises on a name that is too long)
+        return Path(location).is_dir() and not _is_one_input(location)
+    return bool(_WILDCARD.search(location))
+
+
+def _is_one_input(directory: str) -> bool:
+    from spanfold.readers.qnn import is_layer_directory
+
+    return is_layer_directory(directory)
+
+
+def _found(location: str, written: set[str | None]) -> list[str]:
+    is_directory = os.path.exists(location)  # noqa: PTH110
+    pending = [location] if is_directory else glob.glob(location, recursive=True)  # noqa: PTH207
+    seen = written - {identity(location)}
+    found = set(_walk(pending, seen))
+    if not found:
+        cause = "the directory has no files to read" if is_directory else "no file has or matches this name"
+        raise SpanfoldError(f"{location}: {cause}; check the path")
+    return sorted(found, key=lambda path: (natural_key(path), path))
+
+
+def _walk(pending: list[str], seen: set[str | None]) -> Iterator[str]:
+    """The files at or below `pending`. Links are followed, and no directory is entered twice."""
+    while pending:
+        path = Path(pending.pop())
+        try:
+            if path.is_file() or not path.exists():  # a broken link is reported when it is read
+                yield str(path)
+            elif path.is_dir() and (directory := identity(str(path))) not in seen:
+                seen.add(directory)
+                if _is_one_input(str(path)):
+                    yield str(path)
+                else:
+                    entries = sorted(path.iterdir(), reverse=True)
+                    pending += [str(entry) for entry in entries if not entry.name.startswith((".", "_"))]
+        except OSError as error:
+            raise SpanfoldError(f"{path}: cannot read it: {describe(error)}; check the path") from error
