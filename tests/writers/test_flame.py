@@ -3,16 +3,15 @@ import random
 import warnings
 from collections import defaultdict
 
-import msgspec
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import spanfold
+from spanfold.analysis.merge import merge
 from spanfold.model import tree
 from spanfold.model.columns import compact_batch
-from spanfold.model.header import Header
 from spanfold.model.spool import Spool
 from spanfold.model.tree import Node, TreeBuilder
 from spanfold.readers.chrome import restore
@@ -39,18 +38,6 @@ def from_rows(header, rows, size=1000):
         compact_batch({key: [row[key] for row in part] for key in part[0]}, len(part)) for part in parts
     )
     return Spool(batches).profile(header)
-
-
-def merged(*profiles):
-    sources, tracks, rows = [], [], []
-    for profile in profiles:
-        shift = len(tracks)
-        sources += profile.header.sources
-        for track in profile.header.tracks:
-            parent = None if track.parent_id is None else track.parent_id + shift
-            tracks.append(msgspec.structs.replace(track, id=track.id + shift, parent_id=parent))
-        rows += [row | {"track_id": row["track_id"] + shift} for row in profile.table.to_pylist()]
-    return from_rows(Header(tuple(sources), tuple(tracks)), rows)
 
 
 def drawn(profile, clock_mhz=None):
@@ -240,7 +227,7 @@ def test_spans_that_cross_keep_their_times_on_separate_lanes():
 
 def test_a_merged_profile_is_drawn_from_the_first_real_start_and_reads_back(tmp_path):
     totals = build(Node("a", 100, [Node("b", 30)]), Node("op", start_cycle=99, cycles=5))
-    profile = merged(kineto(tmp_path, 0), totals, kineto(tmp_path, 1))
+    profile = merge([kineto(tmp_path, 0), totals, kineto(tmp_path, 1)])
     found = drawn(profile)
     assert found["a"][0] == found["op"][0] == EPOCH + 10_000
     assert found["gemm"][:2] == (EPOCH + 20_001, 7000)
@@ -252,6 +239,16 @@ def test_a_merged_profile_is_drawn_from_the_first_real_start_and_reads_back(tmp_
         "select id from flow",
     )
     assert (losses, sorted(row["dur"] for row in slices), len(flows)) == ([], [30, 7000, 7000], 2)
+
+
+def test_a_total_may_hang_under_a_span_of_a_chrome_trace(tmp_path):
+    trace = kineto(tmp_path)
+    rows = trace.table.to_pylist()
+    total = {"kind": "total", "id": 99, "parent_id": 0, "name": "sum", "start_ns": None, "duration_ns": 5}
+    profile = from_rows(trace.header, [*rows, rows[0] | total | {"phase": None}])
+    with warnings.catch_warnings(action="error"):
+        assert drawn(profile)["sum"] == (EPOCH + 10_000, 5, "python" + TOTALS)
+        assert through_chrome(profile, tmp_path) == profile
 
 
 def test_shuffled_rows_are_drawn_the_same():

@@ -107,10 +107,12 @@ class Lanes:
             thread = known.get(-1 if family.track is None else family.track, Track(-1, name="(no track)"))
             process = thread if thread.parent_id is None else known.get(thread.parent_id, thread)
             note = f"({family.scale.words})" if family.is_timeline else TOTALS
-            if (process.id, note) not in processes:
-                group = Track(self._new_id(), None, process.source_id, f"{process.name} {note}")
-                processes[process.id, note] = [group]
-            members = processes[process.id, note]
+            # A long thread name hides the scale, so cycles and scores get a process that states it too.
+            unit = "" if family.is_timeline or family.scale.is_time else f", {family.scale.words}"
+            title = f"{process.name}{unit} {note}"
+            if (process.id, title) not in processes:
+                processes[process.id, title] = [Track(self._new_id(), None, process.source_id, title)]
+            members = processes[process.id, title]
             for number, lane in enumerate(self._families[family], 1):
                 words = () if family.is_timeline else (family.scale.words, family.reason)
                 name = ", ".join(filter(None, (thread.name, *words))) + f" #{number}" * (number > 1)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from spanfold.errors import warn
 from spanfold.model.columns import BATCH_ROWS, compact_batch, plain
@@ -21,7 +22,13 @@ def depth_first(profile: Profile) -> Profile:
         return profile
     schema = schema_of(profile)
     table = pa.Table.from_batches(plain(batch.filter(own_rows(batch))) for batch in scan(profile))
-    table = table.take(_sorted(*(table[name].to_pylist() for name in _KEYS)))
+    order, missing, cycles = _sorted(*(table[name].to_pylist() for name in _KEYS))
+    table = table.take(order)
+    if orphans := cycles + _absent(profile, missing):
+        warn(
+            f"{counted(orphans, 'total')} drawn with no parent, as `parent_id` names no record or leads "
+            "back to itself; `spanfold validate` checks a profile"
+        )
 
     def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
         for batch in scan(profile, list(dict.fromkeys([*columns, "kind", "phase"]))):
@@ -54,8 +61,10 @@ def _in_order(profile: Profile) -> bool:
     return True
 
 
-def _sorted(kinds: list[str], sources: list[str], ids: list[int], parents: list[int | None]) -> list[int]:
-    """The rows depth first, with siblings in the order that they had."""
+def _sorted(
+    kinds: list[str], sources: list[str], ids: list[int], parents: list[int | None]
+) -> tuple[list[int], list[Any], int]:
+    """The rows depth first with siblings in their order, the parents not among them, and the cycles cut."""
     row_of: dict[Any, int] = {key: row for row, key in enumerate(zip(sources, ids, strict=True))}
     children: dict[int | None, list[int]] = defaultdict(list)
     above = [None if key[1] is None else row_of.get(key) for key in zip(sources, parents, strict=True)]
@@ -72,17 +81,23 @@ def _sorted(kinds: list[str], sources: list[str], ids: list[int], parents: list[
 
     roots = children.pop(None, [])
     descend(*roots)
-    orphans = sum(kinds[row] == "total" and parents[row] is not None for row in roots)
+    missing = [
+        (sources[row], parents[row]) for row in roots if kinds[row] == "total" and parents[row] is not None
+    ]
+    cycles = 0
     for row in range(len(ids)):
         if row not in order:
             descend(_in_cycle(row, above))
-            orphans += 1
-    if orphans:
-        warn(
-            f"{counted(orphans, 'total')} drawn with no parent, as `parent_id` names no total or span to "
-            "draw it under, or leads back to itself; `spanfold validate` checks a profile"
-        )
-    return list(order)
+            cycles += 1
+    return list(order), missing, cycles
+
+
+def _absent(profile: Profile, keys: list[Any]) -> int:
+    """How many of `keys` are no record's. A total may hang under a span of a Chrome trace."""
+    ids, found = pa.array([number for _, number in keys], pa.int64()), set[Any]()
+    for batch in scan(profile, ["source_id", "id"]) if keys else ():
+        found.update(zip(*map(values, batch.filter(pc.is_in(batch["id"], ids)).columns), strict=True))
+    return sum(key not in found for key in keys)
 
 
 def _in_cycle(row: int, above: list[Any]) -> int:

@@ -21,6 +21,8 @@ class Scale(NamedTuple):
     words: str
     ns: int = 1
     per: int = 1
+    # Whether the viewer's ruler is true of it.
+    is_time: bool = True
 
     def drawn(self, amount: int) -> int:
         return (2 * amount * self.ns + self.per) // (2 * self.per)
@@ -67,7 +69,7 @@ class Scales:
             return self.of_cycles(source, basis), cycles
         if cost is not None and 0 <= cost < math.inf:
             words = f"predicted score, not a time, 1 {cost_unit or 'unit'} as {_power(self._score_power)}"
-            return Scale(words, 1, _SCORE_PARTS), round(Fraction(cost) * self._score_parts)
+            return Scale(words, 1, _SCORE_PARTS, False), round(Fraction(cost) * self._score_parts)
         return NO_LENGTH, 0
 
     def of_cycles(self, source: str, basis: str | None = None) -> Scale:
@@ -77,7 +79,7 @@ class Scales:
             if 0 < rate < math.inf:
                 words, ratio = f"cycles at {rate:.10g} MHz", 1000 / Fraction(str(rate))
             words = f"{_BASES[basis]}, {words}" if basis in _BASES else words
-            self._cycles[source, basis] = Scale(words, *ratio.as_integer_ratio())
+            self._cycles[source, basis] = Scale(words, *ratio.as_integer_ratio(), False)
         return self._cycles[source, basis]
 
 
