@@ -1,4 +1,4 @@
-"""Every real Kineto trace through every writer, judged by the standard library, DuckDB, pandas and Perfetto."""
+"""Every real Kineto trace through every writer, judged by `json`, DuckDB, pandas and Perfetto."""
 
 import json
 import os
@@ -58,7 +58,7 @@ def test_duckdb_finds_the_expected_figures(trace):
             count(*) filter (role = 'kernel') as kernels
         from records"""
     result = duckdb.read_parquet(str(trace.folder / "out.parquet")).query("records", query)
-    assert dict(zip(result.columns, result.fetchone(), strict=True)) == trace.expected
+    assert dict(zip(result.columns, result.fetchall()[0], strict=True)) == trace.expected
 
 
 def test_pandas_has_every_span_to_the_nanosecond(trace):
@@ -75,7 +75,7 @@ def test_parents_enclose_and_kernels_have_their_launches(trace):
         where p.track_id != c.track_id or p.start_ns > c.start_ns or p.id >= c.id
             or p.start_ns + p.duration_ns < c.start_ns + coalesce(c.duration_ns, 0)
             or (c.kind = 'span' and p.role in ('kernel', 'copy'))"""
-    assert records.query("r", wrong).fetchone() == (0,)
+    assert records.query("r", wrong).fetchall() == [(0,)]
     linked = """select c.name, c.start_ns, k.name, k.start_ns from r k join r c on k.launch_id = c.id
         where k.role in ('kernel', 'copy')"""
     assert Counter(records.query("r", linked).fetchall()) == launch_pairs(trace.spans)
@@ -103,8 +103,10 @@ def test_perfetto_has_every_span_and_arrow(trace):
         trace.folder / "out.pftrace",
         LOSSES,
         "select name, ts, dur from slice",
-        """select a.name as a, a.ts as a_ts, b.name as b, b.ts as b_ts, a.category as a_cat, b.category as b_cat,
-            extract_arg(a.arg_set_id, 'debug.correlation') is extract_arg(b.arg_set_id, 'debug.correlation') as same
+        """select a.name as a, a.ts as a_ts, b.name as b, b.ts as b_ts,
+            a.category as a_cat, b.category as b_cat,
+            extract_arg(a.arg_set_id, 'debug.correlation')
+                is extract_arg(b.arg_set_id, 'debug.correlation') as same
         from flow join slice a on a.id = slice_out join slice b on b.id = slice_in""",
         "select count(*) as n from slice c join slice p on c.parent_id = p.id where p.category = 'kernel'",
     )

@@ -5,15 +5,19 @@ would either fork, which is unsafe beside CUDA and threads, or run the caller's 
 """
 
 import contextlib
+import itertools
+import math
 import os
 import pickle
 import queue
 import subprocess
 import sys
+import threading
+import traceback
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from typing import Any, BinaryIO, TypeVar
 
 from spanfold.errors import SpanfoldError
 
@@ -22,6 +26,10 @@ R = TypeVar("R")
 
 _MOST_BY_DEFAULT = 8
 _PIPE_BYTES = 1 << 20
+
+
+class WorkerKilledError(SpanfoldError):
+    """A worker process ended in the middle of a call."""
 
 
 def jobs() -> int:
@@ -49,28 +57,75 @@ def in_threads(function: Callable[[T], R], items: Iterable[T], threads: int) -> 
         pool.shutdown(cancel_futures=True)
 
 
-def in_processes(
-    function: Callable[[T], R], items: Iterable[T], processes: int
-) -> Generator[tuple[T, R], None, None]:
-    """Each item with its result, for a module-level `function` that holds the GIL."""
-    idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
+class Processes:
+    """Runs calls that hold the GIL, from any thread. Workers start only once there are many such calls."""
 
-    def call(item: T) -> tuple[T, R]:
-        worker = idle.get()
+    def __init__(self, most: int, calls_here: int) -> None:
+        self._calls = itertools.count()
+        self._calls_here = calls_here if most > 1 else math.inf
+        self._started: list[_Worker] = []
+        self._idle: queue.LifoQueue[_Worker | None] = queue.LifoQueue()
+        for _ in range(most):
+            self._idle.put(None)
+
+    def call(self, function: Callable[[T], R], item: T) -> R:
+        """`function(item)`, for a module-level function."""
+        if next(self._calls) < self._calls_here:
+            return function(item)
+        worker = self._idle.get()
         try:
-            return item, worker.call(function, item)
+            if worker is None:
+                self._started.append(worker := _Worker())
+            result: R = worker.call(function, item)
+            return result
         finally:
-            idle.put(worker)
+            self._idle.put(worker)
 
-    with contextlib.ExitStack() as running:
-        for _ in range(processes):
-            idle.put(running.enter_context(contextlib.closing(_Worker())))
-        # Twice as many threads, so that an item is always waiting when a worker finishes.
-        yield from in_threads(call, items, 2 * processes)
+    def close(self) -> None:
+        for worker in self._started:
+            worker.close()
+
+
+def each_apart(
+    function: Callable[[T], R], items: Sequence[T], cores: int
+) -> Generator[tuple[T, R | WorkerKilledError], None, None]:
+    """Each item with its result as soon as it has one, for long calls that may start workers themselves.
+
+    The calls share `cores`. A worker that dies fails its own item and is replaced. Closing the generator
+    kills the calls in hand.
+    """
+    processes = max(1, min(cores, len(items)))
+    mine, starting, stopped = threading.local(), threading.Lock(), False
+
+    def call(item: T) -> tuple[T, R | WorkerKilledError]:
+        with starting:
+            if not stopped and not (hasattr(mine, "worker") and mine.worker.alive()):
+                mine.worker = _Worker(cores // processes)
+                started.append(mine.worker)
+        try:
+            return item, mine.worker.call(function, item)
+        except WorkerKilledError as killed:
+            mine.worker.close()
+            return item, killed
+
+    started: list[_Worker] = []
+    pool = ThreadPoolExecutor(processes)
+    try:
+        for done in as_completed([pool.submit(call, item) for item in items]):
+            yield done.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        with starting:
+            stopped = True
+        for worker in started:
+            worker.kill()
+        pool.shutdown()
+        for worker in started:
+            worker.close()
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, cores: int = 1) -> None:
         # In a session of its own it does not see Ctrl-C; it ends when its input closes.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
@@ -80,6 +135,7 @@ class _Worker:
                 **os.environ,
                 "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
                 "OPENBLAS_NUM_THREADS": "1",
+                "SPANFOLD_JOBS": str(cores),
             },
             start_new_session=True,
         )
@@ -98,15 +154,21 @@ class _Worker:
             self._requests.flush()
             result, error = pickle.load(self._replies)
         except (OSError, EOFError, pickle.UnpicklingError) as lost:
-            raise SpanfoldError(
+            raise WorkerKilledError(
                 "a worker process was killed, perhaps for lack of memory; try again with SPANFOLD_JOBS=1"
             ) from lost
         if error:
             raise error
         return result
 
-    def close(self) -> None:
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def kill(self) -> None:
         self._process.kill()
+
+    def close(self) -> None:
+        self.kill()
         self._process.wait()
         self._replies.close()
         with contextlib.suppress(OSError):
@@ -114,10 +176,13 @@ class _Worker:
 
 
 def _serve() -> None:
-    requests, replies = sys.stdin.buffer, open(sys.stdout.fileno(), "wb", closefd=False)  # noqa: SIM115
-    with contextlib.suppress(EOFError, OSError, KeyboardInterrupt, pickle.UnpicklingError):
+    sys.modules["pandas"] = None  # type: ignore[assignment]  # Arrow would spend a quarter second on it
+    requests, replies = _take(0, "rb"), _take(1, "wb")
+    calls: queue.SimpleQueue[tuple[Callable[[Any], Any], Any]] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, calls.put), daemon=True).start()
+    with contextlib.suppress(OSError, KeyboardInterrupt):
         while True:
-            function, item = pickle.load(requests)
+            function, item = calls.get()
             try:
                 reply: tuple[object, Exception | None] = function(item), None
             except Exception as error:
@@ -125,6 +190,26 @@ def _serve() -> None:
             pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
             replies.flush()
     os._exit(0)
+
+
+def _take(descriptor: int, mode: str) -> Any:
+    """A standard stream, moved to where no library's reading or printing can reach it."""
+    stream = open(os.dup(descriptor), mode)  # noqa: SIM115
+    os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+    return stream
+
+
+def _listen(requests: BinaryIO, accept: Callable[[Any], None]) -> None:
+    """Ends the process as soon as its parent has gone, even in the middle of a call."""
+    try:
+        while True:
+            accept(pickle.load(requests))
+    except (EOFError, OSError, pickle.UnpicklingError):
+        pass
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(0)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ _REPEATING = ("track_id", "rank", "step", "calls", "layer", "tokens")
 _FILTERED_ON = ("kind", "source_id", "id", "track_id", "rank", "step", "start_ns", "duration_ns")
 
 
-def write(profile: Profile, sink: BinaryIO) -> None:
+def write(profile: Profile, sink: BinaryIO, footer: dict[bytes, bytes] | None = None) -> None:
     stored = stored_schema(profile)
     writer = pq.ParquetWriter(
         pa.PythonFile(sink, "w"),
@@ -29,6 +29,7 @@ def write(profile: Profile, sink: BinaryIO) -> None:
         | dict.fromkeys(_SCATTERED, "BYTE_STREAM_SPLIT"),
         # On `args` a higher level costs five times the time for a twentieth of the size.
         compression_level={name: 1 if name == "args" else 7 for name in stored.names},
+        data_page_version="1.0",
         data_page_size=1 << 24,
         max_rows_per_page=BATCH_ROWS,
         write_statistics=list(_FILTERED_ON),
@@ -42,5 +43,5 @@ def write(profile: Profile, sink: BinaryIO) -> None:
         for _ in written:
             pass
         writer.add_key_value_metadata(
-            {**stored.metadata, b"ARROW:schema": base64.b64encode(stored.serialize())}
+            {**stored.metadata, **(footer or {}), b"ARROW:schema": base64.b64encode(stored.serialize())}
         )

@@ -1,8 +1,8 @@
-"""Decodes a run of events into columns. No Python function is called per event on a Kineto trace."""
+"""Decodes any sound run of events into columns. On a Kineto trace it calls no Python function per event."""
 
 import gc
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import compress, count
@@ -17,7 +17,7 @@ from msgspec import Raw
 from spanfold.readers.chrome.roles import STEP, role_of
 from spanfold.readers.chrome.times import ABSENT, parse_times
 
-Int64s = npt.NDArray[np.int64]
+Ints = npt.NDArray[np.signedinteger[Any]]
 
 FLOW_PHASES = ("s", "t", "f")
 NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -60,6 +60,7 @@ _SPANS, _EVENTS = msgspec.json.Decoder(list[_Span]), msgspec.json.Decoder(list[_
 _KNOWN = msgspec.json.Decoder(list[_Known])
 _MEMBERS = msgspec.json.Decoder(dict[str, Raw])
 _FIELDS = {f.name: msgspec.json.Decoder(f.type) for f in msgspec.structs.fields(_Event)}
+KEYS = _FIELDS.keys()
 
 
 class EventClass(NamedTuple):
@@ -83,16 +84,16 @@ class Piece:
     names: list[str | None]
     class_codes: npt.NDArray[np.int32]
     name_codes: npt.NDArray[np.int32]
-    start: Int64s
-    duration: Int64s
-    # Row i's args are `args[args_bounds[2 * i] : args_bounds[2 * i + 1]]`.
+    start: Ints
+    duration: Ints
+    # Row i's args are `args[args_bounds[2 * i] : args_bounds[2 * i + 1]]`: empty or `null` if it has none.
     args: bytes
-    args_bounds: Int64s
+    args_bounds: Ints
     odd_starts: dict[int, bytes]
     odd_durations: dict[int, bytes]
     not_events: int
-    numbers: dict[str, tuple[Int64s, Int64s]] = field(default_factory=dict)
-    texts: dict[str, tuple[Int64s, Int64s, list[bytes]]] = field(default_factory=dict)
+    numbers: dict[str, tuple[Ints, Ints]] = field(default_factory=dict)
+    texts: dict[str, tuple[Ints, Ints, list[bytes]]] = field(default_factory=dict)
     metadata: list[tuple[int, bytes]] = field(default_factory=list)
 
 
@@ -134,46 +135,59 @@ def _events(text: bytes) -> tuple[Sequence[Any], dict[int, dict[str, Any]], int]
     return events, extras, len(values) - len(events)
 
 
-def _columns(events: Sequence[Any], extras: dict[int, dict[str, Any]], not_events: int) -> Piece:
-    wide = bool(events) and type(events[0]) is _Event
+class Labels(NamedTuple):
+    """The first four fields of a piece, and the rows that are named for a profiler step with its number."""
+
+    classes: list[EventClass]
+    names: list[str | None]
+    class_codes: npt.NDArray[np.int32]
+    name_codes: npt.NDArray[np.int32]
+    steps: tuple[Ints, Ints]
+
+
+def identify(examples: bytes, example: Ints) -> Labels:
+    """The labels of events that each have those of one event in the JSON array `examples`."""
+    return _labels(_EVENTS.decode(examples), example)
+
+
+def has_known_args(phase: str | None, role: str | None) -> bool:
+    return phase == "X" and role not in ("function", "module")
+
+
+def _labels(events: Sequence[Any], rows: Ints | slice) -> Labels:
     seen: dict[Any, int] = _numbering()
-    if wide:
+    if events and type(events[0]) is _Event:
         numbered = [seen[e.name, e.ph, e.cat, e.pid, e.tid, e.s, e.bp] for e in events]
     else:
         numbered = [seen[e.name, e.ph, e.cat, e.pid, e.tid] for e in events]
-    codes = np.fromiter(numbered, np.intp, len(events))
+    codes = np.fromiter(numbered, np.intp, len(events))[rows]
     classes: dict[EventClass, int] = _numbering()
     class_codes = np.array([classes[_classify(*key)] for key in seen], np.int32)[codes]
+    names = [key[0] for key in seen]
+    named = [STEP.fullmatch(name) if name and name[0] == "P" else None for name in names]
+    steps = np.array([int(step[1]) if step else -1 for step in named], np.int64)[codes]
+    stepped = np.flatnonzero(steps >= 0)
+    return Labels(list(classes), names, class_codes, codes.astype(np.int32), (stepped, steps[stepped]))
+
+
+def _columns(events: Sequence[Any], extras: dict[int, dict[str, Any]], not_events: int) -> Piece:
+    labels = _labels(events, slice(None))
     start, odd_starts = _times([e.ts for e in events])
     duration, odd_durations = _times([e.dur for e in events])
     args = [e.args for e in events]
-    piece = Piece(
-        list(classes),
-        [key[0] for key in seen],
-        class_codes,
-        codes.astype(np.int32),
-        start,
-        duration,
-        *_minified(args),
-        odd_starts,
-        odd_durations,
-        not_events,
-    )
+    piece = Piece(*labels[:4], start, duration, *_minified(args), odd_starts, odd_durations, not_events)
+    piece.numbers["step"] = labels.steps
 
-    def rows_where(*wanted: bool) -> list[int]:
-        return list(np.flatnonzero(np.array(wanted, np.bool_)[class_codes]).tolist())
+    def rows_where(wanted: Callable[[EventClass], bool]) -> list[int]:
+        chosen = np.array([wanted(each) for each in labels.classes], np.bool_)
+        return list(np.flatnonzero(chosen[labels.class_codes]).tolist())
 
-    _known_args(
-        piece, args, rows_where(*(c.role not in ("function", "module") and c.phase == "X" for c in classes))
-    )
-    steps = [STEP.fullmatch(name) if name and name[0] == "P" else None for name in piece.names]
-    stepped = np.flatnonzero(np.array([step is not None for step in steps], np.bool_)[codes]).tolist()
-    piece.numbers["step"] = _numbers(stepped, [int(m[1]) for row in stepped if (m := steps[codes[row]])])
-    if wide:
+    _known_args(piece, args, rows_where(lambda each: has_known_args(each.phase, each.role)))
+    if events and type(events[0]) is _Event:
         _identifiers(
-            piece, [e.id for e in events], rows_where(*(c.phase in FLOW_PHASES for c in classes)), extras
+            piece, [e.id for e in events], rows_where(lambda each: each.phase in FLOW_PHASES), extras
         )
-    for row in rows_where(*(c.phase == "M" for c in classes)):
+    for row in rows_where(lambda each: each.phase == "M"):
         present = {
             k: v for k, v in msgspec.structs.asdict(events[row]).items() if v not in (None, ABSENT, _NULL)
         }
@@ -192,7 +206,7 @@ def _classify(name: Any, ph: Any, cat: Any, pid: Any, tid: Any, s: Any = None, b
     return EventClass(ph, cat, pid, tid, s, bp, role_of(cat, name), name if ph in FLOW_PHASES else None)
 
 
-def _times(raws: list[Raw]) -> tuple[Int64s, dict[int, bytes]]:
+def _times(raws: list[Raw]) -> tuple[Ints, dict[int, bytes]]:
     return parse_times(msgspec.json.encode(raws)[1:-1], len(raws)) if raws else (np.empty(0, np.int64), {})
 
 
@@ -200,7 +214,7 @@ def _compact(value: Any) -> bytes:
     return msgspec.json.format(msgspec.json.encode(value), indent=-1)
 
 
-def _minified(values: list[Raw]) -> tuple[bytes, Int64s]:
+def _minified(values: list[Raw]) -> tuple[bytes, Ints]:
     """JSON values without their white space, in one buffer, and where each starts and ends."""
     marked = [_MARK] * (2 * len(values))
     marked[::2] = values
@@ -247,11 +261,11 @@ def _identifiers(piece: Piece, ids: list[Any], flows: list[int], extras: dict[in
     piece.numbers["flow_id"] = np.append(rows, np.array(named, np.int64)), np.append(values, hashed)
 
 
-def _numbers(rows: list[int], values: list[Any]) -> tuple[Int64s, Int64s]:
+def _numbers(rows: list[int], values: list[Any]) -> tuple[Ints, Ints]:
     fits = [type(value) is int and -(2**63) < value < 2**63 for value in values]
     return np.array(rows, np.int64)[fits], np.fromiter(compress(values, fits), np.int64)
 
 
-def _texts(rows: list[int], values: Iterator[bytes]) -> tuple[Int64s, Int64s, list[bytes]]:
+def _texts(rows: list[int], values: Iterator[bytes]) -> tuple[Ints, Ints, list[bytes]]:
     seen = _numbering()
     return np.array(rows, np.int64), np.array([seen[value] for value in values], np.int64), list(seen)

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from spanfold.model.arrays import Ints
+from spanfold.model.arrays import Ints, offsets
 from spanfold.readers.chrome.decode import EventClass, Piece
 from spanfold.readers.chrome.store import Column, Sparse, Texts
 
@@ -62,8 +63,16 @@ class Events:
         self.count += len(piece.start)
 
     def args(self, rows: Ints) -> pa.Array:
-        """The JSON text of these events' args; `null` where there are none."""
-        return self._args.take(rows.astype(np.int64) * 2 + 1)
+        """The JSON text of these events' args."""
+        args = self._args.take(rows.astype(np.int64) * 2 + 1)
+        sizes = np.diff(offsets(args))
+        present = sizes > 0
+        if (sizes == len("null")).any():
+            present &= pc.not_equal(args, "null").to_numpy(zero_copy_only=False)
+        if present.all():
+            return args
+        validity = pa.py_buffer(np.packbits(present, bitorder="little"))
+        return pa.Array.from_buffers(pa.string(), len(args), [validity, *args.buffers()[1:]])
 
     def names(self, rows: Ints) -> pa.DictionaryArray:
         return self.texts.labels(self.name.view()[rows])

@@ -17,7 +17,7 @@ _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 def members(text: str | None) -> dict[str, Any]:
     """A JSON object's members, as written. Any other value counts as one member."""
-    if text is None or text == "null":
+    if text is None:
         return {}
     return _MEMBERS.decode(text) if text.startswith("{") else {"value": msgspec.Raw(text)}
 
@@ -85,7 +85,7 @@ def _join(draft: Draft, begins: Ints, ends: Ints) -> None:
     for begin, end, args, extra, name, end_args, end_extra, end_name in zip(
         begins.tolist(), ends.tolist(), *columns, strict=True
     ):
-        if end_args not in ("null", "{}", args):
+        if end_args not in (None, "{}", args):
             known = members(args)
             for key, value in members(end_args).items():
                 if known.get(key) != value:

@@ -17,13 +17,14 @@ from spanfold.readers.chrome.decode import Piece
 from spanfold.readers.chrome.faults import MESSAGES, Tally
 from spanfold.readers.chrome.metadata import read_members
 from spanfold.readers.chrome.salvage import MOST_BYTES, NEXT_EVENT, Run, read_run, salvage
+from spanfold.readers.chrome.stencilled import StencilDecoder
 from spanfold.readers.chrome.syntax import EVENT_START, Refused, too_large
 from spanfold.readers.input import Input
 from spanfold.support import limits, workers
 
-PIECE_BYTES = 1 << 20
-# Fewer pieces than this are decoded sooner than worker processes start.
-PIECES_WORTH_WORKERS = 32
+PIECE_BYTES = 3 << 20
+# Of the pieces that stencils decline, this many are decoded sooner than worker processes start.
+PIECES_WORTH_WORKERS = 12
 
 # The end of the file is read one event at a time, so a last cut is sought this near to it.
 _LAST_BYTES = 1 << 13
@@ -210,10 +211,11 @@ def _cut(first: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _read(texts: Iterator[bytes]) -> Generator[tuple[bytes, Run | None], None, None]:
-    ahead = list(itertools.islice(texts, PIECES_WORTH_WORKERS))
-    parallel = len(ahead) == PIECES_WORTH_WORKERS and workers.jobs() > 1
-    texts = itertools.chain((ahead.pop(0) for _ in range(len(ahead))), texts)
-    if parallel:
-        yield from workers.in_processes(read_run, texts, workers.jobs())
-    else:
-        yield from ((text, read_run(text)) for text in texts)
+    stencils, processes = StencilDecoder(), workers.Processes(workers.jobs(), PIECES_WORTH_WORKERS)
+
+    def read(text: bytes) -> tuple[bytes, Run | None]:
+        piece = stencils.decode(text)
+        return text, Run(piece, len(text) - 1) if piece else processes.call(read_run, text)
+
+    with contextlib.closing(processes):
+        yield from workers.in_threads(read, texts, workers.jobs() + 1)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import NULL, Ints, integers, labels, nullable
+from spanfold.model.arrays import NULL, Ints, labels, nullable
 from spanfold.model.columns import BATCH_ROWS, COMPACT, compact_batch, constant
 from spanfold.model.header import Header, Notices, Source
 from spanfold.model.profile import Bounds, Profile
@@ -101,7 +101,7 @@ class _Records:
             "calls": lambda: nullable(self._is_span[code].astype(np.int64), 0),
             "shape": lambda: events.texts.labels(sparse("shape", -1)),
             "value": lambda: self._values(event, code),
-            "args": lambda: self._with_added("args", rows, _absent_as_null(events.args(event))),
+            "args": lambda: self._with_added("args", rows, events.args(event)),
             "extra": lambda: self._extra(rows, by_class("extra")(), sparse("extra", -1)),
         }
 
@@ -135,10 +135,3 @@ class _Records:
             merged = members(patched[row - rows.start]) | self._timeline.added[column][row]
             patched[row - rows.start] = msgspec.json.encode(merged).decode()
         return pa.array(patched, pa.string())
-
-
-def _absent_as_null(args: pa.Array) -> pa.Array:
-    present = integers(pc.not_equal(args, "null").cast(pa.int8()))
-    if present.all():
-        return args
-    return args.take(nullable(np.where(present, np.arange(len(args)), NULL)))

@@ -1,0 +1,91 @@
+"""The fastest path gives what the general one gives, or declines."""
+
+import gzip
+import json
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from spanfold.readers.chrome.decode import decode_piece
+from spanfold.readers.chrome.stencilled import StencilDecoder
+from tests.support import shared
+from tests.traces import REAL_TRACES, event, kernel, span
+
+EVENTS = [
+    span(
+        "op 12",
+        1712000000.001,
+        20.5,
+        cat="cpu_op",
+        args={"Input Dims": [[10, 3], []], "s": 'a \\"10 {', "x": -1.5e-10},
+    ),
+    span("ProfilerStep#17", 100, 0, tid="stream 10"),
+    kernel("k<256>", 30.25, 10, 1044)
+    | {"args": {"correlation": 1044, "bytes": 4096, "nested": [{"a": 10}, {"ph": 1}]}},
+    span("f.py(10): g", 5, 1, cat="python_function", args={"correlation": 10}),
+    event("f", "ac2g", 30.25, id=1044, cat="ac2g", bp="e"),
+    event("i", "[memory]", 11, s="t", args=None),
+]
+
+
+def as_rows(piece):
+    bounds = piece.args_bounds.tolist()
+    args = [piece.args[begin:end] or b"null" for begin, end in zip(bounds[::2], bounds[1::2], strict=True)]
+    labels = [
+        (piece.classes[c], piece.names[n]) for c, n in zip(piece.class_codes, piece.name_codes, strict=True)
+    ]
+    sparse = {(name, *pair) for name, pairs in piece.numbers.items() for pair in zip(*pairs, strict=True)}
+    for name, (rows, codes, texts) in piece.texts.items():
+        sparse |= {(name, row, texts[code]) for row, code in zip(rows, codes, strict=True)}
+    odd = piece.odd_starts, piece.odd_durations, piece.metadata, piece.not_events
+    return labels, piece.start.tolist(), piece.duration.tolist(), args, sparse, odd
+
+
+@pytest.mark.parametrize("layout", [{}, {"indent": 2}, {"separators": (",", ":")}, {"sort_keys": True}])
+def test_plain_events_are_taken_in_any_layout(layout):
+    plain = [each for each in EVENTS if "nested" not in (each.get("args") or {})] + [kernel("k", 1, 2, 30)]
+    text = json.dumps(plain * 5, **layout).encode()
+    assert as_rows(StencilDecoder().decode(text)) == as_rows(decode_piece(text))
+
+
+@settings(max_examples=600)
+@given(st.data())
+def test_any_change_is_read_alike_or_declined(data):
+    chosen = data.draw(st.lists(st.sampled_from(EVENTS), min_size=1, max_size=3))
+    text = bytearray(json.dumps(chosen * 8, indent=data.draw(st.sampled_from([None, 1]))).encode())
+    digits = [match.start() for match in re.finditer(rb"\d", text)]
+    place = data.draw(st.sampled_from(digits) | st.integers(0, len(text) - 1))
+    new = [
+        b"0",
+        b"7",
+        b"9" * 12,
+        b"",
+        b" ",
+        b",",
+        b"]",
+        b"}",
+        b"{",
+        b'"',
+        b"-",
+        b".",
+        b"e",
+        b"\\",
+        b"\xff",
+        b"\x02",
+        b"\x0c",
+    ]
+    text[place : place + data.draw(st.integers(0, 1))] = data.draw(st.sampled_from(new))
+    if piece := StencilDecoder().decode(bytes(text)):
+        assert as_rows(piece) == as_rows(decode_piece(bytes(text)))
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in REAL_TRACES if re.search("nccl|h100|vllm|v100|mtia", name)]
+)
+def test_real_events_are_taken(name):
+    text = gzip.decompress(shared(name).read_bytes())
+    cuts = [match.start(1) for match in re.finditer(rb'\}\s*(,)\s*\{\s*"ph"', text)]
+    run = b"[%b]" % text[cuts[len(cuts) // 4] + 1 : cuts[len(cuts) // 4 + 6000]]
+    assert as_rows(StencilDecoder().decode(run)) == as_rows(decode_piece(run))
