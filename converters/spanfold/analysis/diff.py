@@ -85,7 +85,7 @@ def compare(
     chosen = by or ("group" if groups is not None else _default(base, new))
     check(chosen, get_args(By), groups)
     rules = load(groups)
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(1 if base is new else 2) as pool:
         before, after = pool.map(lambda profile: _side(profile, chosen, rules, token), (base, new))
     for name, side in (("base", before), ("new", after)):
         if not side.sections:

@@ -18,6 +18,7 @@ CHECK_FAILED = 1
 
 By = Literal["name", "path", "category", "op", "shape", "group", "layer"]
 _Row = dict[str, Any]
+_UNMATCHED_SHOWN = 2
 _DEVICE_TIMES = {
     "window_ns": "first work to last",
     "busy_ns": "busy",
@@ -127,7 +128,7 @@ def _print_amounts(rows: list[_Row], by: str, limit: int, name_producer: bool) -
     change = ", ".join(filter(None, _change(old, new, unit))) if old != new else "no change"
     output.print_heading(f"{heading} by {by}: {amount(old, unit)} → {amount(new, unit)} ({change})")
     changed = [row for row in rows if row["change"] or row["base_calls"] != row["new_calls"]]
-    shown = changed[: limit or None]
+    shown = _first(changed, limit)
     if shown:
         output.print_table(
             [by, "base", "new", "change", "", "calls"],
@@ -143,6 +144,18 @@ def _print_amounts(rows: list[_Row], by: str, limit: int, name_producer: bool) -
     _print_unmatched(rows, by)
 
 
+def _first(rows: list[_Row], limit: int) -> list[_Row]:
+    """The first `limit` rows, and in any case the first few added and removed."""
+    shown = rows[: limit or None]
+    for status in ("added", "removed"):
+        shown += [
+            row
+            for row in [row for row in rows if row["status"] == status][:_UNMATCHED_SHOWN]
+            if row not in shown
+        ]
+    return shown
+
+
 def _calls(row: _Row) -> str:
     return " → ".join(dict.fromkeys(filter(None, map(count, (row["base_calls"], row["new_calls"])))))
 
@@ -156,7 +169,7 @@ def _print_shares(rows: list[_Row], by: str, limit: int) -> None:
         for side in ("", "new_")
     )
     output.print_heading(f"Shares by {by}, not amounts ({' → '.join(sides)})")
-    shown = rows[: limit or None]
+    shown = _first(rows, limit)
     output.print_table(
         [by, "base share", "new share", "points", "", "base", "new", "change"],
         [

@@ -22,6 +22,9 @@ _TIME_UNITS = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"))
 _BYTE_UNITS = ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"))
 _COUNT_UNITS = ((1e12, "T"), (1e9, "G"), (1e6, "M"))
 _BRACKETS = re.compile(r"([<>()])")
+_WORD = re.compile(r"\w+")
+_FUNCTOR = re.compile(r"Functor|_kernel|_functor|Ops?$")
+_WRAPPER = re.compile(r"gpu_kernel_impl|(?:[AB]?Unary|Binary)Functor$|ReduceOp$")
 _NARROWEST_NAME = 24
 _PIPED_SIZE = (120, 24)
 
@@ -62,21 +65,29 @@ def print_heading(text: str) -> None:
         print(text)
 
 
-def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """A name and then figures. Names shrink to fit the terminal, and columns with no text are left out."""
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], spare: Sequence[str] = ()) -> None:
+    """A name and then figures, fitted to the terminal. Columns with no text are left out.
+
+    Columns headed as in `spare` go, in that order, while names would be cut to under two fifths of a line.
+    """
     from rich.cells import cell_len
 
-    used = [0, *(at for at in range(1, len(headings)) if any(row[at] for row in rows))]
-    lines = [[printable(row[at]) for at in used] for row in (headings, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    room = shutil.get_terminal_size(_PIPED_SIZE).columns - sum(width + 2 for width in widths[1:])
-    names = [shorten(line[0], max(room, _NARROWEST_NAME)) for line in lines]
-    widths[0] = max(map(cell_len, names))
-    for name, (_, *figures) in zip(names, lines, strict=True):
-        cells = (
-            " " * (width - cell_len(text)) + text for text, width in zip(figures, widths[1:], strict=True)
-        )
-        print("  ".join([name + " " * (widths[0] - cell_len(name)), *cells]).rstrip())
+    names, *figures = ([printable(text) for text in column] for column in zip(headings, *rows, strict=True))
+    columns = [(column, max(map(cell_len, column))) for column in figures if any(column[1:])]
+    line = shutil.get_terminal_size(_PIPED_SIZE).columns
+
+    def room() -> int:
+        return line - sum(width + 2 for _, width in columns)
+
+    wanted = min(max(map(cell_len, names)), line * 2 // 5)
+    for heading in spare:
+        if room() < wanted:
+            columns = [each for each in columns if each[0][0] != heading]
+    names = [shorten(name, max(room(), _NARROWEST_NAME)) for name in names]
+    widest = max(map(cell_len, names))
+    for row, name in enumerate(names):
+        cells = (" " * (width - cell_len(column[row])) + column[row] for column, width in columns)
+        print("  ".join([name + " " * (widest - cell_len(name)), *cells]).rstrip())
 
 
 def shorten(name: str, width: int) -> str:
@@ -85,17 +96,27 @@ def shorten(name: str, width: int) -> str:
 
     if cell_len(name) <= width:
         return name
-    if "::" in name or name.lstrip().startswith("void "):
+    if "::" in name or "void " in name or name.endswith("*)"):
         plain = (
             name.replace("void ", "", 1).replace("(anonymous namespace)::", "").replace("at::native::", "")
         )
-        for depth in (2, 1, 0):
-            if cell_len(name := _outline(plain, depth)) <= width:
+        # A generic kernel is told apart by the functor among its template arguments.
+        words = _WORD.findall(plain.partition("<")[2])
+        functor = next((word for word in words if _FUNCTOR.search(word) and not _WRAPPER.match(word)), "")
+        outer = _outline(plain, 0)
+        telling = outer.replace("<…>", f"<…{functor}>", 1) if functor else _outline(plain, 1)
+        for name in (_outline(plain, 2), telling):
+            if cell_len(name) <= width:
                 return name
-            if depth == 1 and name.find("<") < width - 16:
-                # The first template arguments often say what a generic kernel does.
-                return set_cell_size(name, width - 1) + "…"
-    head = max(width * 3 // 5, min(len(name) - len(name.lstrip()) + 8, width - 8))
+        if functor:
+            name = telling
+        elif cell_len(outer) + 8 < width:
+            return set_cell_size(telling, width - 1).rstrip("…") + "…"
+        elif cell_len(name := outer) <= width:
+            return name
+    head = max(
+        width * (2 if name.endswith(">") else 3) // 5, min(len(name) - len(name.lstrip()) + 8, width - 8)
+    )
     return set_cell_size(name, head) + "…" + set_cell_size(name[::-1], width - head - 1)[::-1]
 
 

@@ -17,6 +17,7 @@ _LEGEND = {
     "=": "= restates other rows",
     "~": "~ overlaps other rows",
 }
+_SPARE = ("p50", "of parent", "bytes", "p99", "mean", "calls")
 _DEEPEST_INDENT = 16
 _PASSES_THROUGH = 0.9
 
@@ -61,10 +62,9 @@ def print_devices(table: pa.Table, limit: int) -> None:
 
 
 def print_summary(table: pa.Table, by: str | None, limit: int) -> None:
-    if not len(table):
+    everything = [row for row in table.to_pylist() if row.get("role") != "recording"]
+    if not everything:
         print("No spans or totals to sum.")
-        return
-    everything = table.to_pylist()
     several = len({row["producer"] for row in everything}) > 1
     marks: set[str] = set()
     sections = groupby(
@@ -186,7 +186,7 @@ def _print_figures(heading: str, names: list[str], rows: list[Row], first: tuple
     columns["per token"] = amounts("per_token")
     columns["bytes"] = [size(row["bytes"]) for row in rows]
     columns["slowest rank"] = [_straggler(row) for row in rows]
-    print_table([heading, *columns], list(zip(names, *columns.values(), strict=True)))
+    print_table([heading, *columns], list(zip(names, *columns.values(), strict=True)), _SPARE)
 
 
 def _straggler(row: Row) -> str:

@@ -11,7 +11,6 @@ from spanfold.analysis.summary.labels import Labels, classes
 from spanfold.analysis.summary.records import Floats, Measure, Records, floats
 from spanfold.model.arrays import NULL, Ints, Mask
 from spanfold.model.columns import DEVICE_WORK
-from spanfold.model.nesting import by_group
 
 SECTION = [(name, pa.string()) for name in ("producer", "basis", "unit", "lane")]
 FIGURES = [
@@ -40,8 +39,11 @@ class Entries:
     def sum(self, values: Floats, where: Mask | np.bool_ = np.True_) -> Floats:
         """NaN for an entry with no value."""
         known = where & ~np.isnan(values)
-        entry, count = self.of_row[known], len(self.example)
-        return np.where(np.bincount(entry, minlength=count), np.bincount(entry, values[known], count), np.nan)
+        entry, values = (self.of_row, values) if known.all() else (self.of_row[known], values[known])
+        sums = np.full(len(self.example), np.nan)
+        sums[entry] = 0
+        np.add.at(sums, entry, values)
+        return sums
 
     def per_call(
         self, records: Records, measure: Measure, where: Mask, counts_only: bool = False
@@ -63,8 +65,7 @@ class Entries:
 
     def _percentiles(self, values: Floats, where: Mask) -> dict[str, Floats]:
         entry, values = self.of_row[where], values[where]
-        order = np.argsort(values)
-        ordered = np.append(values[order[by_group(entry[order])]], np.nan)
+        ordered = np.append(_sorted_within(entry, values), np.nan)
         sizes = np.bincount(entry, minlength=len(self.example))
         before = np.cumsum(sizes) - sizes
         return {f"p{p}": ordered[np.where(sizes, before + (sizes * p - 1) // 100, -1)] for p in (50, 99)}
@@ -94,6 +95,17 @@ class Entries:
                 for target, each in zip(result.values(), found, strict=True):
                     target[ours] = each[ours]
         return result
+
+
+def _sorted_within(entry: Ints, values: Floats) -> Floats:
+    """`values` by entry and then by size."""
+    whole = values.astype(np.int64)
+    bits = int(whole.max(initial=0)).bit_length()
+    if bits + int(entry.max(initial=0)).bit_length() > 63 or (whole != np.abs(values)).any():
+        return values[np.lexsort((values, entry))]
+    packed = entry.astype(np.int64) << bits | whole  # sorting values is many times faster than `lexsort`
+    packed.sort()
+    return (packed & (1 << bits) - 1).astype(np.float64)
 
 
 def section_columns(records: Records, measure: Measure, rows: Ints) -> dict[str, Any]:

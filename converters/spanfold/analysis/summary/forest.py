@@ -32,8 +32,8 @@ def _levels(parent: Ints) -> Iterator[Ints]:
     depth = np.append(parent >= 0, False).astype(np.int32)
     above = np.append(parent, -1)
     while above.max() >= 0:
-        depth += depth[above]
-        above = above[above]
+        depth += depth.take(above)
+        above = above.take(above)
     yield from np.split(by_group(depth[:-1]), np.cumsum(np.bincount(depth[:-1]))[:-1])
 
 

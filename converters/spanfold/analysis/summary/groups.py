@@ -10,13 +10,14 @@ from importlib import resources
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from spanfold.analysis.summary import names
 from spanfold.analysis.summary.labels import Labels
 from spanfold.analysis.summary.records import Records
 from spanfold.errors import SpanfoldError
 from spanfold.model.arrays import Ints, Mask
+from spanfold.readers.input import Input
+from spanfold.readers.tables import find_table
 from spanfold.support.files import open_input
 
 Groups = str | os.PathLike[str] | Mapping[str, Sequence[str]]
@@ -54,26 +55,35 @@ def load(groups: Groups | None) -> Rules:
         if isinstance(groups, Mapping):
             return Rules(msgspec.convert(groups, _Patterns))
         with open_input(name) as stream:
-            data = stream.read(_LARGEST_FILE + 1)
-        if len(data) > _LARGEST_FILE:
-            raise SpanfoldError(f"{name}: a rule file may take 1 MiB at most; use * to shorten it")
-        text = data.decode("utf-8-sig")
+            source = Input(name, stream)
+            text = source.text(_LARGEST_FILE).lstrip("\ufeff")
         if name.lower().endswith(".csv"):
-            return _map(name, text)
+            return _map(source, text)
         decode = msgspec.json.decode if text.lstrip().startswith("{") else msgspec.toml.decode
         return Rules(decode(text, type=_Patterns))
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise SpanfoldError(
             f'{name}: {error}; give each group a list of patterns, such as attention = ["*attn*"]'
         ) from error
 
 
-def _map(name: str, text: str) -> Rules:
-    raise NotImplementedError
+def _map(source: Input, text: str) -> Rules:
+    table = find_table(text, ("group", "predicted", "measured"))
+    if table is None:
+        raise source.error("a CSV map needs the columns group, predicted and measured; add that header")
+    sides: dict[str, _Patterns] = {"measured": {}, "predicted": {}}
+    for line, row in table.rows(text, source):
+        if not row.get("group"):
+            raise source.error("the row has no group; name one", f"line {line}")
+        for side, patterns in sides.items():
+            patterns.setdefault(row["group"], []).extend(filter(None, [row.get(side)]))
+    return Rules(sides["measured"], sides["predicted"])
 
 
 def matches(labels: Labels, patterns: Sequence[str]) -> Mask:
     """For each of the labels' texts, whether any pattern matches it."""
+    import pyarrow.compute as pc
+
     found = np.zeros(len(labels.texts), np.bool_)
     texts = pa.array(labels.texts, pa.string())
     for first in range(0, len(patterns), 100):  # RE2 limits the size of an expression

@@ -21,14 +21,15 @@ class Labels:
         """The column `texts[codes]`, from texts that may repeat."""
         known: dict[str | None, int] = {None: 0}
         recode = np.array([known.setdefault(text, len(known)) for text in texts], np.int32)
-        return Labels(recode[codes], list(known))
+        return Labels(recode.take(codes), list(known))
 
     @property
     def present(self) -> Mask:
         return np.asarray(self.codes != 0)
 
     def among(self, *wanted: str | None) -> Mask:
-        return np.array([text in wanted for text in self.texts])[self.codes]
+        hits = np.array([text in wanted for text in self.texts])
+        return hits.take(self.codes) if hits.any() else np.zeros(len(self.codes), np.bool_)
 
     def map(self, change: Callable[[str], str | None]) -> "Labels":
         return Labels.of(self.codes, (text and change(text) for text in self.texts))
@@ -55,11 +56,13 @@ def classes(*keys: Ints) -> tuple[Ints, Ints]:
     joint = np.zeros(len(keys[0]), np.int64)
     span = 1
     for key in keys:
-        width = int(key.max(initial=0)) + 1
+        width = 1 if (key == key[:1]).all() else int(key.max()) + 1
         if span * width >= 1 << 63:
             joint, span = classes(joint)[0].astype(np.int64), len(joint)
         if width > 1:
-            joint, span = joint * width + key, span * width
+            joint *= width
+            joint += key
+            span *= width
     encoded = nullable(joint).dictionary_encode()
     numbers = integers(encoded.indices)
     example = np.empty(len(encoded.dictionary), np.int64)

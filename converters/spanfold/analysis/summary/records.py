@@ -1,6 +1,7 @@
 """A profile's spans and totals as NumPy columns, with links as row numbers and each row's standing."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -41,34 +42,56 @@ class Measure:
 
 
 class _Column:
-    """Gathers the chosen rows of each batch. A column that is null throughout takes no memory."""
+    """Gathers the chosen rows of each batch. A column that has one value throughout takes no memory."""
 
     def __init__(self, name: str) -> None:
         self._type = COMPACT.field(name).type
         self._null: Any = np.int32(0) if self._type == LABEL else np.nan if name == "cost" else np.int64(NULL)
         self._pieces: list[Any] = []
-        self._filled = False
         self.texts: dict[str | None, int] = {None: 0}
 
     def add(self, array: pa.Array, rows: Ints) -> None:
         if array.null_count == len(array):
-            self._pieces.append(np.broadcast_to(self._null, len(rows)))
-            return
-        self._filled = True
-        if self._type == LABEL:
+            values = np.broadcast_to(self._null, len(rows))
+        elif self._type == LABEL:
             codes = [self.texts.setdefault(text, len(self.texts)) for text in array.dictionary.to_pylist()]
-            self._pieces.append(np.array([*codes, 0], np.int32)[integers(array.indices, -1)[rows]])
+            values = np.array([*codes, 0], np.int32).take(integers(array.indices, -1).take(rows))
         elif self._type == pa.float64():
-            self._pieces.append(array.to_numpy(zero_copy_only=False)[rows])
+            values = array.to_numpy(zero_copy_only=False)[rows]
         else:
-            self._pieces.append(integers(array)[rows])
+            values = integers(array).take(rows)
+        if len(rows):
+            constant = values.strides == (0,) or (values == values[0]).all()
+            self._pieces.append(np.broadcast_to(values[0], len(rows)) if constant else values)
 
     def finish(self) -> Any:
         pieces, self._pieces = self._pieces, []
-        values = (
-            np.concatenate(pieces) if self._filled else np.broadcast_to(self._null, sum(map(len, pieces)))
-        )
+        first = pieces[0][0] if pieces else self._null
+        if all(each.strides == (0,) and np.array_equal(each[0], first, equal_nan=True) for each in pieces):
+            values = np.broadcast_to(first, sum(map(len, pieces)))
+        else:
+            values = np.concatenate(pieces)
         return Labels(values, list(self.texts)) if self._type == LABEL else values
+
+
+def _read_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """`batches`, each decoded on another core while the one before is used."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
+
+
+def _positions(ids: Ints, wanted: Ints) -> Ints:
+    """Where each of `wanted` is in `ids`, or -1."""
+    end = int(ids.max(initial=0)) + 1
+    if ids.min(initial=0) >= 0 and end <= 8 * len(ids):
+        where = np.full(end + 1, -1, np.int32)
+        where[ids] = np.arange(len(ids), dtype=np.int32)
+        return where.take(np.clip(wanted, -1, end))
+    order = np.argsort(ids)
+    return np.append(order, -1)[find(ids[order], wanted)].astype(np.int32)
 
 
 class Records:
@@ -77,7 +100,7 @@ class Records:
     def __init__(self, profile: Profile, more: Sequence[str] = ()) -> None:
         self.header = profile.header
         columns = {name: _Column(name) for name in (*_COLUMNS, *more)}
-        for batch in scan(profile, list(columns)):
+        for batch in _read_ahead(scan(profile, list(columns))):
             rows = np.flatnonzero(is_any(batch["kind"], "span", "total"))
             for name, column in columns.items():
                 column.add(batch[name], rows)
@@ -96,12 +119,11 @@ class Records:
 
     def _rows_named(self, column: str) -> Ints:
         ids, wanted, source = self.numbers("id"), self.numbers(column), self.labels("source_id").codes
+        if source.strides == (0,):
+            return _positions(ids, wanted)
         found = np.full(self.count, -1, np.int32)
         for rows in np.split(by_group(source), np.cumsum(np.bincount(source))[:-1]):
-            linked = rows[wanted[rows] != NULL]
-            rows = rows[np.argsort(ids[rows], kind="stable")]
-            position = find(ids[rows], wanted[linked])
-            found[linked] = np.where(position < 0, -1, rows[position])
+            found[rows] = np.append(rows, -1)[_positions(ids[rows], wanted[rows])]
         return found
 
     @cached_property

@@ -50,6 +50,7 @@ def _tree(records: Records, measure: Measure, name: Labels, key: Ints, first_id:
     columns = figures.section_columns(records, measure, example)
     lane = columns["lane"].codes
     branches = (lane != 0) & ((parent < 0) | (lane != lane[parent])) & ~records.aside.present[example]
+    whole = _wholes(records, example, np.where(parent < 0, total, 0))
     columns |= {
         "id": ids,
         "parent_id": ids[parent],
@@ -59,7 +60,7 @@ def _tree(records: Records, measure: Measure, name: Labels, key: Ints, first_id:
         "relation": columns["relation"].replace(branches, "parallel"),
         "total": total,
         "self": entries.sum(measure.own),
-        "share": figures.ratio(total, _wholes(records, example, np.where(parent < 0, total, 0))),
+        "share": figures.ratio(total, np.where(records.aside.among("overlap")[example], np.nan, whole)),
         "parent_share": figures.ratio(total, np.append(total, np.nan)[merged.parent]),
         **entries.per_call(records, measure, np.ones(records.count, np.bool_)),
         **entries.spread(records, measure.total),
