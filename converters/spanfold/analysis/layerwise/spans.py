@@ -97,7 +97,7 @@ class SpanNodes:
     def _traces(self, operators: Ints, args: pa.ChunkedArray) -> pa.Array:
         innermost, outer = self._enclosing_operators()
         names = self._owners.host.batch["name"].take(operators).cast(pa.string()).to_pylist()
-        traces = {-1: ""}
+        traces: dict[int, str | None] = {-1: None}
         for row, above, name, text in zip(
             operators.tolist(), outer[operators].tolist(), names, args.to_pylist(), strict=True
         ):

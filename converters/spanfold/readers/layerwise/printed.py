@@ -31,6 +31,10 @@ class _Table:
     entries: list[tuple[int, Entry]] = field(default_factory=list)
     roots: list[Node] = field(default_factory=list)
 
+    def has_rule_in(self, line: str) -> bool:
+        """Whether the line has the bar that ends a name, where the heading has it."""
+        return line.startswith(" | ", self.start + self.width - 1)
+
     def total(self) -> int:
         return sum(root.duration_ns or 0 for root in self.roots)
 
@@ -56,7 +60,7 @@ class PrintedTables(Dialect):
             )
         elif self._tables and (cells := _ROW.search(line.rstrip())):
             self._add(self._tables[-1], line, cells)
-        elif self._tables and " | " in line:
+        elif self._tables and self._tables[-1].has_rule_in(line):
             self.builder.notices.add(
                 "bad-row", "a row of a layerwise table is damaged; skipped", f"line {number}"
             )
