@@ -15,6 +15,7 @@ from spanfold.cli.summary import summary
 from spanfold.errors import SpanfoldError
 
 BAD_INPUT = 2
+INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(convert)
@@ -52,10 +53,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         terminal.say("error", error)
         return BAD_INPUT
     except SystemExit as done:
+        if done.code == INTERRUPTED:
+            terminal.say("error", "interrupted")
         return int(done.code or 0)
     return 0
 
 
 def run() -> None:
-    prepare_process()
-    sys.exit(main())
+    try:
+        prepare_process()
+        sys.exit(main())
+    except KeyboardInterrupt:  # before the command began, or while it was cleaning up
+        terminal.say("error", "interrupted")
+        sys.exit(INTERRUPTED)

@@ -3,33 +3,60 @@
 import contextlib
 import os
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from spanfold.errors import SpanfoldError
+from spanfold.support import s3
 
 Location = str | os.PathLike[str]
 
 STANDARD_STREAM = "-"
+PARTIAL_SUFFIX = ".partial"
 
 
 def describe(error: OSError) -> str:
     """The cause of a failed file operation, in one line."""
-    return (os.strerror(error.errno) if error.errno else str(error)).partition("\n")[0]
+    return (os.strerror(error.errno) if error.errno else s3.cause(error)).partition("\n")[0]
+
+
+@contextlib.contextmanager
+def reading(location: str) -> Iterator[None]:
+    """Turns a failure to read `location` into a refusal."""
+    try:
+        yield
+    except OSError as error:
+        advice = s3.ADVICE if s3.is_url(location) else "check the path"
+        raise SpanfoldError(f"{location}: cannot read it: {describe(error)}; {advice}") from error
+
+
+@contextlib.contextmanager
+def writing(location: str) -> Iterator[None]:
+    """Turns a failure to write `location` into a refusal."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        advice = "check the folder and its free space"
+        if s3.is_url(location):
+            advice = f"check the free space in {tempfile.gettempdir()}" if error.errno else s3.ADVICE
+        raise SpanfoldError(f"{location}: cannot write it: {describe(error)}; {advice}") from error
 
 
 def open_input(location: str) -> BinaryIO:
     if location == STANDARD_STREAM:
         return open(sys.stdin.fileno(), "rb", closefd=False)
-    try:
-        return Path(location).open("rb")
-    except OSError as error:
-        raise SpanfoldError(f"{location}: cannot read it: {describe(error)}; check the path") from error
+    with reading(location):
+        return s3.open_object(location) if s3.is_url(location) else Path(location).open("rb")
 
 
 def identity(location: str) -> str | None:
-    """A value that two names of one file share, or None if there is no such file."""
+    """A value that two names of one file share, or None if there is no such local file."""
+    if s3.is_url(location):
+        return s3.normal(location)
     try:
         status = os.fstat(sys.stdin.fileno()) if location == STANDARD_STREAM else Path(location).stat()
     except (OSError, ValueError):
@@ -40,26 +67,54 @@ def identity(location: str) -> str | None:
 @contextlib.contextmanager
 def replacing(location: str) -> Iterator[BinaryIO]:
     """A stream whose bytes become the file at `location` only if the block ends without an error."""
-    try:
+    with writing(location):
         if location == STANDARD_STREAM:
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
-            return
-        if Path(location).exists() and not Path(location).is_file():  # a pipe or a device is not replaced
-            with Path(location).open("wb") as stream:
+        elif s3.is_url(location):
+            s3.require_bucket(location)
+            with _closing(cast(BinaryIO, tempfile.TemporaryFile())) as stream:
                 yield stream
-            return
-        target = Path(location).resolve()
-        partial = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.partial")
-        try:
-            with partial.open("xb") as stream:
+                s3.upload(stream, location)
+        elif Path(location).exists() and not Path(location).is_file():  # a pipe or a device is not replaced
+            with _closing(Path(location).open("wb")) as stream:
                 yield stream
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-    except BrokenPipeError:
+        else:
+            with _replacing_file(Path(location).resolve()) as stream:
+                yield stream
+
+
+@contextlib.contextmanager
+def _replacing_file(target: Path) -> Iterator[BinaryIO]:
+    partial = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
+    try:
+        nameless = _nameless_file(target.parent)
+        with _closing(nameless or partial.open("xb")) as stream:
+            yield stream
+            if nameless:
+                stream.flush()
+                # Only with a directory's descriptor does Python ask to follow the link; it is not used.
+                os.link(f"/proc/self/fd/{stream.fileno()}", partial, src_dir_fd=stream.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _nameless_file(folder: Path) -> BinaryIO | None:
+    """A file that even `kill -9` cannot leave behind, where the system and the file system have them."""
+    if sys.platform == "linux" and Path("/proc/self/fd").is_dir():
+        with contextlib.suppress(OSError):
+            return open(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    return None
+
+
+@contextlib.contextmanager
+def _closing(stream: BinaryIO) -> Iterator[BinaryIO]:
+    """Closes `stream`. After a failure, that its buffer cannot be written must not hide the first cause."""
+    try:
+        yield stream
+    except BaseException:
+        with contextlib.suppress(OSError):
+            stream.close()
         raise
-    except OSError as error:
-        raise SpanfoldError(
-            f"{location}: cannot write it: {describe(error)}; check the folder and its free space"
-        ) from error
+    stream.close()

@@ -11,6 +11,7 @@ from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile, derive, inputs_of, known_rows, scan
 from spanfold.support import progress
 from spanfold.support.files import identity, replacing
+from spanfold.support.s3 import is_url
 from spanfold.writers.flame import draw
 
 # Each is a module here with `write(profile, sink)`.
@@ -41,7 +42,9 @@ def write(
     formats = check(paths, to=to)
     _refuse_inputs(paths, inputs_of(profile))
     with contextlib.ExitStack() as unfinished:
-        for path, format in dict(zip(paths, formats, strict=True)).items():
+        # The last is finished first, and an upload is the likeliest to fail.
+        outputs = sorted(dict(zip(paths, formats, strict=True)).items(), key=lambda each: is_url(each[0]))
+        for path, format in outputs:
             writer = importlib.import_module(f"{__name__}.{format}")
             sink = unfinished.enter_context(replacing(path))
             with _compressed(sink, PurePath(path).suffix.lower()) as stream:
