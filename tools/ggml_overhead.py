@@ -13,8 +13,8 @@ from spanfold.capture.ggml.library import Library, find_library
 from spanfold.capture.ggml.observer import Observer
 from spanfold.capture.ggml.runner import Model
 
-SIZES = ((2, 128), (8, 1024))
-WARM_UP, ROUNDS = 10, 200
+SIZES = ((2, 128), (8, 512))
+WARM_UP, ROUNDS = 5, 100
 
 
 def measure(library, path):

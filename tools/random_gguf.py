@@ -37,7 +37,7 @@ def write_model(path, layers=2, width=128):
     random = np.random.default_rng(0)
     for name, shape in shapes.items():
         weights = random.standard_normal(shape, np.float32) / np.float32(width**0.5)
-        writer.add_tensor(f"{name}.weight", weights + 1 if len(shape) == 1 else weights.astype(np.float16))
+        writer.add_tensor(f"{name}.weight", weights + 1 if len(shape) == 1 else weights)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -92,3 +92,19 @@ def test_a_bubble_rounded_below_zero_is_reported(tmp_path):
     profile = read(tmp_path / "one.csv")
     assert profile.table["cost"].to_pylist() == [3, 1, 2]
     assert [notice.code for notice in profile.header.sources[0].warnings] == ["negative-bubble"]
+
+
+@pytest.mark.parametrize("row", ["ranks,,,", "ranks,ms,ms,ms"])
+def test_a_row_of_units_does_not_shift_the_strategies(tmp_path, row):
+    (tmp_path / "two.csv").write_text(f"DP,score,FW_COMPUTE,BW_COMPUTE\n{row}\n8,3,1,2\n4,6,2,4\n")
+    with pytest.raises(SpanfoldError, match="line 2: "):
+        read(tmp_path / "two.csv", strategy=2)
+
+
+def test_parts_are_in_one_order_whatever_the_columns(tmp_path):
+    (tmp_path / "one.csv").write_text("BW_COMPUTE,FW_COMPUTE\n2,1\n")
+    assert [(name, row["cost"]) for name, row in rows(tmp_path / "one.csv").items()] == [
+        ("step", 3),
+        ("FW_COMPUTE", 1),
+        ("BW_COMPUTE", 2),
+    ]

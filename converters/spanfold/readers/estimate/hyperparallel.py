@@ -45,13 +45,12 @@ def _read(
             "negative-bubble", "BUBBLE is negative, and is kept only in the step's args", f"line {row.line}"
         )
     sheet.find_decimal_mark(names)
+    _check_rows(sheet, names)
     nodes = {
         column: Node(names[column], basis=basis, role="stage", **_amount(sheet, row, column, unit))
-        for column, text in row.cells.items()
-        if text and column in names
+        for column in names
+        if row.cells.get(column)
     }
-    if not nodes:
-        raise sheet.error(row, "this strategy has no figures; choose another with --strategy")
     root = nodes.pop(total, None) or group("step", list(nodes.values()))
     root.role, root.children = "step", list(nodes.values())
     for part in root.children:
@@ -80,6 +79,15 @@ def _strategy(sheet: Sheet, chosen: int | None) -> int:
     if chosen is not None and not 1 <= chosen <= count:
         raise sheet.source.error(f"has no strategy {chosen}; choose one from 1 to {count}")
     return chosen or 1
+
+
+def _check_rows(sheet: Sheet, columns: Collection[str]) -> None:
+    """A row that is no strategy would shift the numbers of those below it."""
+    for row in sheet.rows:
+        figure = next((column for column in columns if row.cells.get(column)), None)
+        if figure is None:
+            raise sheet.error(row, "has no figures, so it is not a strategy; delete the row")
+        sheet.number(row, figure)
 
 
 def _amount(sheet: Sheet, row: Row, column: str, unit: str) -> dict[str, Any]:
