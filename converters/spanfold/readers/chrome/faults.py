@@ -11,7 +11,7 @@ Fault = tuple[str, int]
 
 MESSAGES = {
     "control-character": "a string holds a raw control character; kept",
-    "bad-backslash": "a string holds a backslash that escapes nothing; all its backslashes are kept as written",
+    "bad-backslash": "a string holds a backslash that escapes nothing; its backslashes are kept as written",
     "bare-quote": "a string holds a quote that is not escaped; kept as part of the string",
     "invalid-unicode": "a string holds bytes or an escape that are not Unicode; replaced with U+FFFD",
     "bare-word": "a value such as inf, nan or N/A is not JSON; kept as a string",

@@ -187,18 +187,18 @@ def _cut(first: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
     Those bytes are brackets where the piece ends at a guessed cut, which takes out one comma. They are
     spaces at the end of the file, and where no cut was found for long.
     """
-    held: list[bytes | memoryview] = []
+    held: list[bytes] = []  # not views: `join` lets other threads run only while it copies plain bytes
     size = 0
     for chunk in itertools.chain([first], chunks):
-        view, start = memoryview(chunk), 0
+        start = 0
         while start + PIECE_BYTES - size < len(chunk):
             # Far enough back from the chunk's end to find a cut, and near enough that pieces stay large.
             cut = _BETWEEN_EVENTS.search(chunk, start + max(0, PIECE_BYTES * 15 // 16 - size))
             if not cut or cut.start(1) - start > MOST_BYTES:
                 break
-            yield b"".join([b"[", *held, view[start : cut.start(1)], b"]"])
+            yield b"".join([b"[", *held, chunk[start : cut.start(1)], b"]"])
             held, size, start = [], 0, cut.end(1)
-        held.append(view[start:])
+        held.append(chunk[start:])
         size += len(chunk) - start
         if size > 3 * PIECE_BYTES:
             yield b"".join([b" ", *held, b" "])

@@ -11,7 +11,16 @@ from typing import NamedTuple
 import msgspec
 
 from spanfold.readers.chrome.faults import Fault, mend_string
-from spanfold.readers.chrome.syntax import GAP, SCALAR, SPACE, STRING, Unfinished, sound_end, too_deep
+from spanfold.readers.chrome.syntax import (
+    GAP,
+    SCALAR,
+    SPACE,
+    STRING,
+    Refused,
+    Unfinished,
+    sound_end,
+    too_deep,
+)
 from spanfold.support import limits
 
 # A damaged value that takes more tokens than this is given up.
@@ -62,6 +71,7 @@ class Repairer:
 
     def landmark(self, start: int) -> int:
         """The first landmark from `start` on, or the end of a final text."""
+        start = min(start, len(self._text))
         if start not in self._no_landmark:
             found = self._landmark.search(self._text, start)
             self._no_landmark = range(start, (found.start() if found else len(self._text)) + 1)
@@ -115,19 +125,24 @@ class Repairer:
         text, opened, out, start = self._text, self._open, bytearray(), at
         while True:
             self._step()
-            key = b""
+            key, first = b"", False
             if opened:
                 in_object = opened[-1] == _OBJECT_END
                 run = (_SOUND_MEMBERS if in_object else _SOUND_ELEMENTS).match(text, at)
-                assert run
-                out += run[0]
-                at = self._stuck = run.end()
+                if run and not self._only_event_keys:
+                    out += run[0].rstrip()
+                    at = run.end()
+                self._stuck = at
                 if in_object:
                     key, at = self._key(at)
             byte = self._byte(at)
             if key and byte in b",}":
                 self._faults.append(("missing-value", at))
+            elif byte in _CLOSER and len(opened) == 1 and (end := self._sound_end(at)):
+                out += key + text[at:end] + b","
+                at = self._listed = end
             elif byte in _CLOSER:
+                first = True
                 opened.append(_CLOSER[byte])
                 if len(opened) > limits.JSON_DEPTH:
                     raise too_deep(start)
@@ -136,7 +151,7 @@ class Repairer:
             else:
                 value, at = self._string(at) if byte == _QUOTE else self._atom(at)
                 out += key + value + b","
-            at = self._separators(at, out, byte in _CLOSER)
+            at = self._separators(at, out, first)
             if not opened:
                 return bytes(out[:-1]), at
 
@@ -164,6 +179,14 @@ class Repairer:
             out += b"%c," % opened.pop()
             at, first = end + 1, False
         return at
+
+    def _sound_end(self, at: int) -> int:
+        """Where a member such as `args` ends if it is sound, as it usually is, or 0."""
+        try:
+            end = sound_end(self._text, at, self._final, limits.JSON_DEPTH - 1)
+        except Refused:  # found again token by token, with the place of the whole value
+            return 0
+        return end if end and self._may_end(end, False) else 0
 
     def _key(self, at: int) -> tuple[bytes, int]:
         if not (key := _KEY.match(self._text, at)):
@@ -214,7 +237,8 @@ class Repairer:
                         patience = _QUOTES_AHEAD
                     elif bound == len(text) or bound - at > _NEAR_BYTES:
                         doubtful = -1
-            quoting = not quoting and not text[at - 1 : at].isalnum()
+            before, after = text[at - 1 : at], text[at + 1 : at + 2]
+            quoting = before == b" " and after.isalnum() if quoting else not before.isalnum()
         return max(doubtful, 0)
 
     def _may_end(self, at: int, only_event_keys: bool) -> bool:

@@ -20,6 +20,7 @@ from spanfold.readers.chrome.syntax import (
     Refused,
     Unfinished,
     nested_over,
+    sound_end,
     too_large,
 )
 from spanfold.support import limits
@@ -33,7 +34,7 @@ _EVENT = re.compile(EVENT_START)
 _AFTER_EVENT = re.compile(rb"[\s,]*+(?:[{\]]|\Z)|\s*+,\s*+(?:\[|(?:%b|%b)\s*+[,\]])" % (SCALAR, STRING))
 # A bracket that closes the events, and not a list in the remains of a damaged one.
 _CLOSES_LIST = re.compile(rb'\](?!\s*+(?:\]|,\s*+[\[{]|\}\s*+(?:\}|,\s*+[{"])))')
-_BEFORE_TRAILER = re.compile(rb"\}[\s,]*+(\])\s*+,\s*+%b" % STANDARD_KEY)
+_BEFORE_TRAILER = re.compile(rb"(\])\s*+,\s*+%b" % STANDARD_KEY)
 _LAST_BRACKET = re.compile(rb"[^\s\]]\s*+(\])\s*+(?:,\s*+%b|\}?\s*+\Z)" % STANDARD_KEY)
 
 
@@ -127,6 +128,7 @@ def _event(repairer: Repairer, text: bytes, start: int, final: bool) -> Repaired
         if repairer.landmark(max(broken.stuck, start + 1)) < len(text):
             end = repairer.landmark(max(broken.listed, start + 1))
         else:
+            sound_end(text, start, final=False)  # an event that is sound as far as it goes was only cut
             end = _skip_last(text, start, broken.listed, _LAST_BRACKET)
     except Unfinished:
         if not final:

@@ -44,7 +44,7 @@ def too_large(what: str, limit: int, offset: int) -> Refused:
     return Refused(f"{what} is larger than {limit // limits.MIB} MiB; check that this is a trace", offset)
 
 
-def sound_end(text: bytes, start: int, final: bool) -> int | None:
+def sound_end(text: bytes, start: int, final: bool, levels: int = limits.JSON_DEPTH) -> int | None:
     """Where the JSON value at `start` and the space after it end, or None if it is not sound."""
     try:
         _SKIP(memoryview(text)[start:])
@@ -59,7 +59,7 @@ def sound_end(text: bytes, start: int, final: bool) -> int | None:
     except RecursionError:
         return None
     value = text[start:end]
-    if len(value) > 2 * limits.JSON_DEPTH and nested_over(value, limits.JSON_DEPTH):
+    if len(value) > 2 * levels and nested_over(value, levels):
         raise too_deep(start)
     try:
         if not value.isascii():
