@@ -34,7 +34,9 @@ Strict = Annotated[
 Cumulative = Annotated[
     bool,
     Option(
-        "--cumulative", rich_help_panel=_READING, help="KTransformers snapshots were taken without a reset."
+        "--cumulative",
+        rich_help_panel=_READING,
+        help="KTransformers snapshots or llama.cpp run summaries were not reset in between.",
     ),
 ]
 Strategy = Annotated[

@@ -27,7 +27,7 @@ _NINES = np.full(1 << 13, 9, np.uint8)  # NumPy vectorises `maximum` of arrays, 
 _SCALE = np.array([1000, 100, 10, 1])
 _REMEMBERED_BYTES = 1 << 24
 # Making a stencil takes as long as decoding this many events.
-_STENCIL_COST = 6
+_STENCIL_COST = 5
 
 
 class _Declined(Exception):
@@ -40,6 +40,8 @@ class StencilDecoder:
     def __init__(self) -> None:
         self._stencils: dict[bytes, Stencil | None] = {}
         self._size = 0
+        # Stencils never take much longer to make than the events so far would have taken to decode.
+        self._credit = 0
 
     def decode(self, text: bytes) -> Piece | None:
         """The events of a JSON array, or None if they are not all plain and sound."""
@@ -73,8 +75,10 @@ class StencilDecoder:
             known = self._stencils = {}
             self._size = 0
         new = [shape for shape in shapes if shape not in known]
-        if len(new) * _STENCIL_COST > events * 2:  # twice, as they are likely to be of use again
+        self._credit += events
+        if len(new) * _STENCIL_COST > self._credit:
             raise _Declined
+        self._credit -= len(new) * _STENCIL_COST
         for shape in new:
             known[shape] = make_stencil(shape.translate(_RESTORED))
             self._size += len(shape)

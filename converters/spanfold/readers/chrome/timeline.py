@@ -1,6 +1,7 @@
 """A trace's events in time order, with their parents, self times, launches and steps."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -10,6 +11,10 @@ from spanfold.model.nesting import Nester, nesting_order
 from spanfold.readers.chrome import links
 from spanfold.readers.chrome.draft import Draft
 from spanfold.readers.chrome.store import Column, Sparse
+
+
+def _stored(values: Ints) -> Column:
+    return Column(values.dtype, values)
 
 
 class Timeline:
@@ -31,13 +36,15 @@ class Timeline:
         operations = operations.moved(position)
         del position
 
-        self.self_time = Column(np.int64, self._nest(operations))
-        self._check_frames()
-        self._bind_flows(anchors)
-        self._link()
-        self.event, self.parent = Column(np.int32, self._order), Column(np.int32, self._parent)
-        self.code = Column(np.int32, self._code)
-        self.start, self.duration = Column(np.int64, self._start), Column(np.int64, self._duration)
+        with ThreadPoolExecutor(1) as beside:
+            checked = beside.submit(self._check_frames)
+            stored = beside.map(_stored, (self._order, self._code, self._start, self._duration))
+            self.self_time = _stored(self._nest(operations))
+            self._bind_flows(anchors)
+            self._link()
+            self.parent = _stored(self._parent)
+            self.event, self.code, self.start, self.duration = stored
+            checked.result()
         del self._draft, self._order, self._parent, self._code, self._start, self._duration
 
     def _sort(self) -> Sparse:
