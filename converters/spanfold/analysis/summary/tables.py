@@ -58,12 +58,18 @@ def table(records: Records, key: Key, self_only: bool = False) -> pa.Table:
     section, _ = classes(records.producer.codes, records.labels("basis").codes, records.lane.codes)
     details = [] if key.shape is None else [key.shape.codes]
     details += [] if key.layer is None else [key.layer + 1]
-    entries = figures.Entries(*classes(section, records.aside.codes, key.name.codes, *details))
-    parts = (
+    # A stage may run in the background in one layer and in line in another. It is one entry, and a part.
+    background = records.aside.among("overlap") & ~records.span & key.shows_asides
+    aside = np.where(background, 0, records.aside.codes)
+    entries = figures.Entries(*classes(section, aside, key.name.codes, *details))
+    if background.any():
+        parts = np.flatnonzero(~records.aside.present)
+        entries.example[entries.of_row[parts]] = parts
+    found = (
         (measure, _table(schema, records, measure, key, entries, section[entries.example], self_only))
         for measure in records.measures()
     )
-    return figures.in_sections(schema, records, parts)
+    return figures.in_sections(schema, records, found)
 
 
 def _table(

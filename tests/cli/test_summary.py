@@ -1,0 +1,69 @@
+import csv
+import io
+import json
+
+import pytest
+
+from spanfold.cli.main import main
+from spanfold.cli.output import shorten
+from tests.analysis.summary.traces import span, training_step, write
+from tests.support import FIXTURES, cli
+
+
+def run(capsys, *arguments):
+    return main(list(map(str, arguments))), *capsys.readouterr()
+
+
+def test_devices_come_first_and_then_each_basis(tmp_path):
+    lines = cli("summary", write(tmp_path / "t.json", training_step())).stdout.splitlines()
+    assert lines[2].split()[-12:] == "80.00 µs 72.7% 30.00 µs 27.3% 50.00 µs 45.5% 20.00 µs 18.2%".split()  # noqa: SIM905
+    headings = [line.partition(",")[0] for line in lines if " time: " in line]
+    assert headings == ["Device time: 95.00 µs", "Wall time: 200.00 µs"]
+
+
+@pytest.mark.parametrize("by", [[], ["--by", "op"], ["--by", "group"], ["--by", "category"]])
+@pytest.mark.parametrize(
+    "fixture", ["kt/lora.json", "ggml/hexagon.log", "qnn/viewer.csv", "estimate/predicted.csv"]
+)
+def test_tables_fit_a_narrow_terminal(capsys, monkeypatch, fixture, by):
+    monkeypatch.setenv("COLUMNS", "80")
+    code, out, _ = run(capsys, "summary", FIXTURES / fixture, *by)
+    assert code == 0
+    assert all(len(line) <= 80 for line in out.splitlines() if not line.startswith("Not added"))
+
+
+def test_names_stay_text(tmp_path, capsys):
+    name = "=SUM(A1)\x1b[2J"
+    path = write(tmp_path / "t.json", [span("cpu_op", name, 0, 5)])
+    assert "\x1b" not in run(capsys, "summary", path)[1]
+    (row,) = csv.DictReader(io.StringIO(run(capsys, "summary", path, "--format", "csv")[1]))
+    assert (row["name"], row["total"]) == ("'=SUM(A1)\\x1b[2J", "5000")
+    assert json.loads(run(capsys, "summary", path, "--format", "json")[1])[0]["name"] == name
+
+
+def test_rows_past_the_limit_are_counted(tmp_path, capsys):
+    path = write(tmp_path / "t.json", [span("cpu_op", f"op{n}", 10 * n, 5) for n in range(10)])
+    assert "… 7 more (70.0%)" in run(capsys, "summary", path, "--by", "name", "--limit", 3)[1]
+
+
+def test_a_profile_without_layers_says_what_to_do(tmp_path, capsys):
+    code, out, err = run(capsys, "summary", write(tmp_path / "t.json", training_step()), "--by", "layer")
+    assert (code, out, "--layer-token" in err) == (2, "", True)
+
+
+def test_a_long_kernel_keeps_its_functor():
+    name = (
+        "void at::native::elementwise_kernel<128, 4, at::native::gpu_kernel_impl<at::native::BinaryFunctor<"
+        "float, at::native::MulFunctor<float> > >(at::TensorIteratorBase&)::{lambda(int)#1}>(int)"
+    )
+    assert shorten(name, 40) == "elementwise_kernel<…MulFunctor>"
+    assert all(len(shorten(name, width)) <= width for width in range(24, 200))
+
+
+@pytest.mark.parametrize(
+    ("gemm", "limit", "code"), [(59, "20%", 0), (60, "20%", 1), (10, "0%", 0), (59, "0.2", 2)]
+)
+def test_diff_is_a_gate(tmp_path, capsys, gemm, limit, code):
+    base, new = write(tmp_path / "a.json", training_step()), write(tmp_path / "b.json", training_step(gemm))
+    found, _, err = run(capsys, "diff", base, new, "--fail-over", limit)
+    assert (found, "device time grew by 21.05%" in err) == (code, code == 1)
