@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from spanfold.errors import SpanfoldError, SpanfoldWarning
 
 if TYPE_CHECKING:
+    from spanfold.analysis.cut import cut
     from spanfold.analysis.diff import diff
+    from spanfold.analysis.estimate import estimate
     from spanfold.analysis.layerwise import model_tree
     from spanfold.analysis.layerwise.vllm import write_vllm
     from spanfold.analysis.merge import merge
@@ -18,8 +20,10 @@ __all__ = [
     "Profile",
     "SpanfoldError",
     "SpanfoldWarning",
+    "cut",
     "device_summary",
     "diff",
+    "estimate",
     "merge",
     "model_tree",
     "read",
@@ -30,8 +34,10 @@ __all__ = [
 # Imported on first use, so that a command or a worker process loads only what it needs.
 _HOMES = {
     "Profile": "model.profile",
+    "cut": "analysis.cut",
     "device_summary": "analysis.summary",
     "diff": "analysis.diff",
+    "estimate": "analysis.estimate",
     "merge": "analysis.merge",
     "model_tree": "analysis.layerwise",
     "read": "api",

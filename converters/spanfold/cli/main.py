@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from spanfold.cli import terminal
+from spanfold.cli import record, terminal
 from spanfold.cli.convert import convert
 from spanfold.cli.diff import diff
+from spanfold.cli.estimate import estimate
 from spanfold.cli.info import info
 from spanfold.cli.startup import prepare_process
 from spanfold.cli.summary import summary
@@ -22,6 +23,8 @@ app.command()(convert)
 app.command()(info)
 app.command()(summary)
 app.command()(diff)
+app.command()(estimate)
+app.add_typer(record.app, name="record")
 
 
 def _show_version(wanted: bool) -> None:

@@ -46,7 +46,7 @@ def as_rows(piece):
 @pytest.mark.parametrize("layout", [{}, {"indent": 2}, {"separators": (",", ":")}, {"sort_keys": True}])
 def test_plain_events_are_taken_in_any_layout(layout):
     plain = [each for each in EVENTS if "nested" not in (each.get("args") or {})] + [kernel("k", 1, 2, 30)]
-    text = json.dumps(plain * 5, **layout).encode()
+    text = json.dumps(plain * 8, **layout).encode()
     assert as_rows(StencilDecoder().decode(text)) == as_rows(decode_piece(text))
 
 
