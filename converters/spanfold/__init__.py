@@ -14,9 +14,13 @@ if TYPE_CHECKING:
     from spanfold.analysis.merge import merge
     from spanfold.analysis.summary import device_summary, summary
     from spanfold.api import read
+    from spanfold.dataset import write_dataset
+    from spanfold.model.builder import Builder
     from spanfold.model.profile import Profile
+    from spanfold.readers.validate import validate
 
 __all__ = [
+    "Builder",
     "Profile",
     "SpanfoldError",
     "SpanfoldWarning",
@@ -28,11 +32,14 @@ __all__ = [
     "model_tree",
     "read",
     "summary",
+    "validate",
+    "write_dataset",
     "write_vllm",
 ]
 
 # Imported on first use, so that a command or a worker process loads only what it needs.
 _HOMES = {
+    "Builder": "model.builder",
     "Profile": "model.profile",
     "cut": "analysis.cut",
     "device_summary": "analysis.summary",
@@ -42,6 +49,8 @@ _HOMES = {
     "model_tree": "analysis.layerwise",
     "read": "api",
     "summary": "analysis.summary",
+    "validate": "readers.validate",
+    "write_dataset": "dataset",
     "write_vllm": "analysis.layerwise.vllm",
 }
 

@@ -13,6 +13,7 @@ from spanfold.cli.estimate import estimate
 from spanfold.cli.info import info
 from spanfold.cli.startup import prepare_process
 from spanfold.cli.summary import summary
+from spanfold.cli.validate import validate
 from spanfold.errors import SpanfoldError
 
 BAD_INPUT = 2
@@ -21,6 +22,7 @@ INTERRUPTED = 130
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(convert)
 app.command()(info)
+app.command()(validate)
 app.command()(summary)
 app.command()(diff)
 app.command()(estimate)

@@ -65,7 +65,7 @@ class Nester:
         children = np.flatnonzero(counts & (parent >= 0))
         children = children[np.argsort(parent[children], kind="stable")]
         covered = np.zeros(len(start), np.int64)
-        covered[children] = _cover(parent[children], start[children], end[carried:][children], reach)
+        covered[children] = cover(parent[children], start[children], end[carried:][children], reach)
 
         still_open = np.flatnonzero(encloses & (end >= now))
         self._open = np.stack([column[still_open] for column in (row, group, end, reach)])
@@ -86,7 +86,7 @@ def _parents(group: Ints, end: Ints, encloses: Mask) -> Ints:
     return parent
 
 
-def _cover(parent: Ints, start: Ints, end: Ints, reach: Ints) -> Ints:
+def cover(parent: Ints, start: Ints, end: Ints, reach: Ints) -> Ints:
     """The part of each child that no earlier sibling covers. Siblings are adjacent; `reach` is updated."""
     first = run_starts(parent)
     furthest = np.maximum(end, reach[parent])

@@ -28,6 +28,8 @@ class Options:
     cumulative: bool = False
     strategy: int | None = None
     unit: str | None = None
+    # Refuse a stored profile for any problem, even one that reading would mend.
+    exacting: bool = False
 
 
 def content_id(data: bytes) -> str:

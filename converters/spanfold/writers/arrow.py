@@ -11,6 +11,7 @@ from spanfold.writers.schema import stored_schema
 
 def write(profile: Profile, sink: BinaryIO) -> None:
     options = pa.ipc.IpcWriteOptions(compression="zstd")
-    with pa.ipc.new_file(sink, stored_schema(profile), options=options) as writer:
+    rows = sum(batch.num_rows for batch in scan(profile, ["kind"]))
+    with pa.ipc.new_file(sink, stored_schema(profile, rows), options=options) as writer:
         for batch in scan(profile):
             writer.write_batch(plain(batch))

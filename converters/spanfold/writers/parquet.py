@@ -1,6 +1,5 @@
 """Parquet, with one row group for each batch."""
 
-import base64
 import contextlib
 from typing import BinaryIO
 
@@ -10,7 +9,7 @@ import pyarrow.parquet as pq
 from spanfold.model.columns import BATCH_ROWS, COMPACT, LABEL
 from spanfold.model.profile import Profile, scan, schema_of
 from spanfold.support.workers import in_threads
-from spanfold.writers.schema import stored_schema
+from spanfold.writers.schema import parquet_footer
 
 _ASCENDING = ("id", "launch_id", "start_ns", "start_cycle", "correlation_id", "flow_id", "origin_id")
 _SCATTERED = ("parent_id", "duration_ns", "self_ns")
@@ -19,7 +18,6 @@ _FILTERED_ON = ("kind", "source_id", "id", "track_id", "rank", "step", "start_ns
 
 
 def write(profile: Profile, sink: BinaryIO, footer: dict[bytes, bytes] | None = None) -> None:
-    stored = stored_schema(profile)
     writer = pq.ParquetWriter(
         pa.PythonFile(sink, "w"),
         schema_of(profile),
@@ -28,7 +26,7 @@ def write(profile: Profile, sink: BinaryIO, footer: dict[bytes, bytes] | None = 
         column_encoding=dict.fromkeys(_ASCENDING, "DELTA_BINARY_PACKED")
         | dict.fromkeys(_SCATTERED, "BYTE_STREAM_SPLIT"),
         # On `args` a higher level costs five times the time for a twentieth of the size.
-        compression_level={name: 1 if name == "args" else 7 for name in stored.names},
+        compression_level={name: 1 if name == "args" else 7 for name in schema_of(profile).names},
         data_page_version="1.0",
         data_page_size=1 << 24,
         max_rows_per_page=BATCH_ROWS,
@@ -39,9 +37,10 @@ def write(profile: Profile, sink: BinaryIO, footer: dict[bytes, bytes] | None = 
         # Dictionaries are written as they are, but readers are told of plain text.
         store_schema=False,
     )
-    with writer, contextlib.closing(in_threads(writer.write_batch, scan(profile), 1)) as written:
-        for _ in written:
-            pass
-        writer.add_key_value_metadata(
-            {**stored.metadata, **(footer or {}), b"ARROW:schema": base64.b64encode(stored.serialize())}
-        )
+
+    def write_batch(batch: pa.RecordBatch) -> int:
+        writer.write_batch(batch)
+        return int(batch.num_rows)
+
+    with writer, contextlib.closing(in_threads(write_batch, scan(profile), 1)) as written:
+        writer.add_key_value_metadata(parquet_footer(profile, sum(written)) | (footer or {}))

@@ -8,9 +8,9 @@ from google.protobuf import json_format
 from spanfold.errors import SpanfoldError
 from spanfold.model import profile_pb2
 from spanfold.model.arrays import integers, valid
-from spanfold.model.columns import SCHEMA
+from spanfold.model.columns import SCHEMA, compact_batch
 from spanfold.model.header import header_to_json
-from spanfold.model.profile import Profile, scan
+from spanfold.model.profile import Profile, scan, schema_of
 
 
 def write(profile: Profile, sink: BinaryIO) -> None:
@@ -20,21 +20,22 @@ def write(profile: Profile, sink: BinaryIO) -> None:
     sink.write(message.SerializeToString())
     rows = 0
     for batch in scan(profile):
-        message = profile_pb2.Profile()
-        _fill(message.batches.add(), batch)
-        sink.write(message.SerializeToString())
+        sink.write(_serialized(batch))
         rows += batch.num_rows
+    if not rows and len(schema_of(profile)) > len(SCHEMA):  # only a batch can name the added columns
+        sink.write(_serialized(compact_batch({}, 0, schema_of(profile))))
     sink.write(profile_pb2.Profile(record_count=rows).SerializeToString())
 
 
-def _fill(message: profile_pb2.Batch, batch: pa.RecordBatch) -> None:
-    message.row_count = batch.num_rows
-    message.strings.append("")
+def _serialized(batch: pa.RecordBatch) -> bytes:
+    whole = profile_pb2.Profile()
+    message = whole.batches.add(row_count=batch.num_rows, strings=[""])
     for field, column in zip(batch.schema, batch.columns, strict=True):
         if field.name not in SCHEMA.names:
             _fill_column(getattr(message.added_columns.add(name=field.name), _form(field)), column, message)
         elif column.null_count < len(column):
             _fill_column(getattr(message, field.name), column, message)
+    return whole.SerializeToString()
 
 
 def _form(field: pa.Field) -> str:

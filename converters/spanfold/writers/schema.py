@@ -1,14 +1,22 @@
 """The Arrow schema that Parquet and Arrow files carry."""
 
+import base64
+
 import orjson
 import pyarrow as pa
 
 from spanfold.model.columns import plain_schema
-from spanfold.model.header import METADATA_KEY, header_to_json
+from spanfold.model.header import METADATA_KEY, RECORDS_KEY, SEAL_KEY, header_to_json
 from spanfold.model.profile import Profile, schema_of
 
 
-def stored_schema(profile: Profile) -> pa.Schema:
+def parquet_footer(profile: Profile, rows: int) -> dict[bytes, bytes]:
+    """The key-value metadata of a Parquet file that holds exactly `profile`."""
+    schema = stored_schema(profile, rows)
+    return {**schema.metadata, SEAL_KEY: b"%d" % rows, b"ARROW:schema": base64.b64encode(schema.serialize())}
+
+
+def stored_schema(profile: Profile, rows: int) -> pa.Schema:
     schema = plain_schema(schema_of(profile))
     # Unless told that an integer column is nullable, pandas makes it a float and rounds nanoseconds away.
     integers = [
@@ -24,5 +32,9 @@ def stored_schema(profile: Profile) -> pa.Schema:
     ]
     pandas = {"index_columns": [], "column_indexes": [], "columns": integers, "pandas_version": "2.0.0"}
     return schema.with_metadata(
-        {METADATA_KEY: header_to_json(profile.header), b"pandas": orjson.dumps(pandas)}
+        {
+            METADATA_KEY: header_to_json(profile.header),
+            RECORDS_KEY: b"%d" % rows,
+            b"pandas": orjson.dumps(pandas),
+        }
     )

@@ -18,12 +18,14 @@ def recognise(source: Input) -> bool:
 
 
 def read(source: Input, options: Options) -> "Profile":
+    from spanfold.readers.stored.admit import admit
+
     if _PROTOBUF.match(source.head):
-        from spanfold.readers.stored.protobuf import read_protobuf
-
-        return read_protobuf(source)
-    if not recognise(source):
+        from spanfold.readers.stored.protobuf import read_protobuf as read_file
+    elif source.head.startswith(PARQUET):
+        from spanfold.readers.stored.tables import read_parquet as read_file
+    elif recognise(source):
+        from spanfold.readers.stored.tables import read_arrow as read_file
+    else:
         raise source.error("it is not a Parquet, Arrow or .spanfold file; leave out --from")
-    from spanfold.readers.stored.tables import read_arrow, read_parquet
-
-    return read_parquet(source) if source.head.startswith(PARQUET) else read_arrow(source)
+    return admit(source, read_file(source), options.exacting)

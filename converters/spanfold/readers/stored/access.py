@@ -2,11 +2,28 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import pyarrow as pa
 
+from spanfold.model.header import Notice
+from spanfold.model.profile import Profile
 from spanfold.readers.input import Input
 from spanfold.support.scratch import MEMORY_BYTES, Scratch
+
+
+class Stored(NamedTuple):
+    """A file's profile just as the file has it, before anything has checked it."""
+
+    profile: Profile
+    content: pa.NativeFile
+    # The columns that the file has, and those that it has with a wrong type, which read as null.
+    columns: frozenset[str]
+    wrong_types: tuple[Notice, ...] = ()
+    # The number of rows that spanfold wrote, if it wrote the header.
+    rows_written: int | None = None
+    # Whether spanfold wrote this very file.
+    sealed: bool = False
 
 
 def random_access(source: Input) -> pa.NativeFile:
@@ -25,6 +42,6 @@ def random_access(source: Input) -> pa.NativeFile:
 def refusing_damage(source: Input, format: str) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError, MemoryError) as error:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise source.error(f"the {format} file is cut short or damaged ({cause}); copy it again") from error

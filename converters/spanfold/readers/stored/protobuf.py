@@ -15,12 +15,12 @@ from spanfold.model.columns import COMPACT, compact_batch
 from spanfold.model.header import header_from_json
 from spanfold.model.profile import Bounds, Profile
 from spanfold.readers.input import Input
-from spanfold.readers.stored.access import random_access, refusing_damage
+from spanfold.readers.stored.access import Stored, random_access, refusing_damage
 
 _ADDED_TYPES = {"integers": pa.int64(), "doubles": pa.float64(), "texts": pa.string()}
 
 
-def read_protobuf(source: Input) -> Profile:
+def read_protobuf(source: Input) -> Stored:
     file = _File(source)
     fields = file.fields()
     header = header_from_json(json_format.MessageToJson(file.parse(*next(fields)[1:]).header), source.name)
@@ -55,13 +55,14 @@ def read_protobuf(source: Input) -> Profile:
         if rows != count:
             raise file.damaged(f"it has {rows:,} records and says that it has {count:,}", file.size)
 
-    return Profile(header, scanner, schema=schema, rows=count, stored=True)
+    profile = Profile(header, scanner, schema=schema, rows=count, stored=True)
+    return Stored(profile, file.content, frozenset(schema.names))
 
 
 class _File:
     def __init__(self, source: Input) -> None:
-        self._source, self._file = source, random_access(source)
-        self.size: int = self._file.size()
+        self._source, self.content = source, random_access(source)
+        self.size: int = self.content.size()
 
     def damaged(self, cause: str, offset: int) -> SpanfoldError:
         return self._source.error(f"cut short or damaged ({cause}); copy the file again", f"byte {offset:,}")
@@ -91,7 +92,7 @@ class _File:
 
     def _read(self, start: int, end: int) -> bytes:
         with refusing_damage(self._source, ".spanfold"):
-            return bytes(self._file.read_at(end - start, start))
+            return bytes(self.content.read_at(end - start, start))
 
     def parse(self, start: int, end: int) -> profile_pb2.Profile:
         try:

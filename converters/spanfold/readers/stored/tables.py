@@ -1,26 +1,33 @@
 """Parquet and Arrow IPC files."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from spanfold.errors import SpanfoldError
 from spanfold.model.columns import BATCH_ROWS, COMPACT, LABEL, compact_batch
-from spanfold.model.header import METADATA_KEY, header_from_json
+from spanfold.model.header import METADATA_KEY, RECORDS_KEY, SEAL_KEY, Header, header_from_json
 from spanfold.model.profile import Bounds, Profile
+from spanfold.readers import NotAProfileError
 from spanfold.readers.input import Input
-from spanfold.readers.stored import ARROW_FILE
-from spanfold.readers.stored.access import random_access, refusing_damage
+from spanfold.readers.stored import ARROW_FILE, types
+from spanfold.readers.stored.access import Stored, random_access, refusing_damage
+from spanfold.support.words import listed
+
+REQUIRED = ("kind", "name")
 
 Batches = Callable[[list[str], Bounds], Iterable[pa.RecordBatch]]
 
 
-def read_parquet(source: Input) -> Profile:
+def read_parquet(source: Input) -> Stored:
     file = random_access(source)
     with refusing_damage(source, "Parquet"):
         plain = pq.ParquetFile(file)
         metadata, schema = plain.metadata, plain.schema_arrow
-    labels = [field.name for field in COMPACT if field.type == LABEL and field.name in schema.names]
+        texts = {field.name for field in schema if field.type == pa.string()}
+    labels = [field.name for field in COMPACT if field.type == LABEL and field.name in texts]
 
     def batches(columns: list[str], within: Bounds) -> Iterator[pa.RecordBatch]:
         parquet = pq.ParquetFile(
@@ -30,7 +37,17 @@ def read_parquet(source: Input) -> Profile:
             if _may_hold(metadata.row_group(group), within):
                 yield from parquet.iter_batches(BATCH_ROWS, [group], columns)
 
-    return _profile(source, "Parquet", schema, batches, metadata.num_rows)
+    stored = _stored(source, "Parquet", file, schema, batches, metadata.num_rows)
+    return stored._replace(sealed=_is_sealed(metadata, schema))
+
+
+def _is_sealed(metadata: pq.FileMetaData, schema: pa.Schema) -> bool:
+    """A tool that does copy the whole footer puts the seal in the schema too, or signs the file itself."""
+    return (
+        (metadata.metadata or {}).get(SEAL_KEY) == b"%d" % metadata.num_rows
+        and SEAL_KEY not in (schema.metadata or {})
+        and metadata.created_by.startswith("parquet-cpp-arrow")
+    )
 
 
 def _may_hold(group: pq.RowGroupMetaData, within: Bounds) -> bool:
@@ -44,7 +61,7 @@ def _may_hold(group: pq.RowGroupMetaData, within: Bounds) -> bool:
     return True
 
 
-def read_arrow(source: Input) -> Profile:
+def read_arrow(source: Input) -> Stored:
     file = random_access(source)
 
     def batches(columns: list[str], within: Bounds) -> Iterator[pa.RecordBatch]:
@@ -62,23 +79,41 @@ def read_arrow(source: Input) -> Profile:
         schema = (
             pa.ipc.open_file(file) if whole else pa.ipc.open_stream(file.get_stream(0, file.size()))
         ).schema
-    return _profile(source, "Arrow", schema, batches, None)
+    return _stored(source, "Arrow", file, schema, batches, None)
 
 
-def _profile(source: Input, format: str, stored: pa.Schema, batches: Batches, rows: int | None) -> Profile:
-    if METADATA_KEY not in (stored.metadata or {}):
-        raise source.error("the table has no spanfold header")
-    header = header_from_json(stored.metadata[METADATA_KEY], source.name)
-    schema = pa.schema([*COMPACT, *(field for field in stored if field.name not in COMPACT.names)])
+def _stored(
+    source: Input, format: str, file: pa.NativeFile, stored: pa.Schema, batches: Batches, rows: int | None
+) -> Stored:
+    metadata = stored.metadata or {}
+    header = header_from_json(metadata[METADATA_KEY], source.name) if METADATA_KEY in metadata else Header()
+    if absent := [name for name in REQUIRED if name not in stored.names]:
+        refusal = SpanfoldError if METADATA_KEY in metadata else NotAProfileError
+        raise refusal(
+            f"{source.name}: the table has no column {' or '.join(map(repr, absent))} (it has "
+            f"{listed(stored.names) or 'none'}); add it, as schema/README.md describes"
+        )
+    if twice := [name for name, count in Counter(stored.names).items() if count > 1]:
+        raise source.error(f"two columns are called {twice[0]!r}; rename one")
+
+    def is_null(name: str) -> bool:
+        with refusing_damage(source, format):
+            return all(batch[name].null_count == batch.num_rows for batch in batches([name], {}))
+
+    misfits = [field for field in stored if field.name in COMPACT.names and not types.fits(field)]
+    wrong = tuple(types.wrong_type(field) for field in misfits if not is_null(field.name))
+    schema = pa.schema([*COMPACT, *types.added_fields(stored)])
+    readable = {*stored.names} - {field.name for field in misfits}
 
     def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
         wanted = pa.schema(map(schema.field, columns))
-        present = [name for name in columns if name in stored.names] or stored.names[:1]
+        present = [name for name in columns if name in readable]
         with refusing_damage(source, format):
-            for batch in batches(present, within):
+            for batch in batches(present or ["kind"], {n: within[n] for n in within if n in readable}):
                 batch.validate(full=True)
-                yield compact_batch(
-                    dict(zip(batch.schema.names, batch.columns, strict=True)), batch.num_rows, wanted
-                )
+                cast = {name: types.cast(batch[name], schema.field(name), source.name) for name in present}
+                yield compact_batch(cast, batch.num_rows, wanted)
 
-    return Profile(header, scanner, schema=schema, rows=rows, stored=True)
+    profile = Profile(header, scanner, schema=schema, rows=rows, stored=True)
+    written = metadata.get(RECORDS_KEY, b"")[:20]
+    return Stored(profile, file, frozenset(readable), wrong, int(written) if written.isdigit() else None)
