@@ -156,7 +156,7 @@ def test_a_profile_with_nothing_to_attribute(tmp_path):
             "add(float16[2, 3], float64[], bool[1])",
         ),
         (
-            '{"Input type": ["int", "Scalar", ""], "Input dims": [[4], [], []], "Concrete Inputs": ["", "2", ""]}',
+            '{"Input type": ["int", "Scalar", ""], "Input dims": [[4]], "Concrete Inputs": ["", "2"]}',
             "add(int32[4], 2, None)",
         ),
     ],

@@ -15,9 +15,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*only to an export")
 
 @pytest.fixture
 def profiler(torch, train):
-    with torch.profiler.profile(with_stack=True, record_shapes=True, profile_memory=True) as finished:
-        with torch.profiler.record_function('a "quoted" range'):
-            train()
+    finished = torch.profiler.profile(with_stack=True, record_shapes=True, profile_memory=True)
+    with finished, torch.profiler.record_function('a "quoted" range'):
+        train()
     return finished
 
 

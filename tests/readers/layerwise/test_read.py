@@ -134,6 +134,7 @@ def test_a_damaged_row_is_reported(tmp_path):
         ('{"summary_stats": [{"entry": {"name": "M"}}]}', "cuda_time_us"),
         ('{"summary_stats": [{"entry": {"name": "M", "cuda_time_us": -1}}]}', ">= 0"),
         ('{"summary_stats": [{"entry": {"name": "M", "cuda_', "cut short"),
+        ('# run 3\n{"summary_stats": [{"entry": {"name": "M", "cuda_time_us": 1}}]}', "save the JSON alone"),
         ("name   | cuda_time_us | pct_cuda_... | invocations\n=====\n", "no rows"),
     ],
 )

@@ -133,7 +133,7 @@ def _phase_metadata(profile: Profile) -> dict[tuple[str, int | None], str | None
     """The `metadata` of the phases that came from vLLM's own JSON, by source and step."""
     if not any(source.dialect == LAYERWISE for source in profile.header.sources):
         return {}
-    found = {}
+    found: dict[tuple[str, int | None], str | None] = {}
     for batch in scan(profile, ["source_id", "step", "args", "role", "category"]):
         phases = is_any(batch["role"], "step") & is_any(batch["category"], LAYERWISE)
         found |= {(row["source_id"], row["step"]): row["args"] for row in batch.filter(phases).to_pylist()}
@@ -143,7 +143,7 @@ def _phase_metadata(profile: Profile) -> dict[tuple[str, int | None], str | None
 def _context(profile: Profile) -> dict[str, Any]:
     """What vLLM's own JSON said, if that is the source. A trace does not say, so its values are null."""
     stored = (source.metadata for source in profile.header.sources if source.dialect == LAYERWISE)
-    known = msgspec.json.decode(next(filter(None, stored), "{}")).get("context", {})
+    known: dict[str, Any] = msgspec.json.decode(next(filter(None, stored), "{}")).get("context", {})
     return (
         dict.fromkeys(_CONTEXT)
         | known

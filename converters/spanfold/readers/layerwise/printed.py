@@ -58,6 +58,8 @@ class PrintedTables(Dialect):
                 "vLLM's CSV table has no depths, so its tree cannot be recovered; "
                 "read the JSON or the printed table of the same run"
             )
+        elif '"cuda_time_us":' in line:
+            self.no_timings = "vLLM's layerwise JSON has other text before it; save the JSON alone"
         elif self._tables and (cells := _ROW.search(line.rstrip())):
             self._add(self._tables[-1], line, cells)
         elif self._tables and self._tables[-1].has_rule_in(line):
