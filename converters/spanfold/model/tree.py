@@ -4,9 +4,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
+from msgspec.structs import astuple
 
 from spanfold.errors import SpanfoldError
-from spanfold.model.columns import BATCH_ROWS, Basis, Kind, Relation, Role, compact_batch, constant
+from spanfold.model.arrays import labels, nullable
+from spanfold.model.columns import BATCH_ROWS, COMPACT, Basis, Kind, Relation, Role, compact_batch, constant
 from spanfold.model.header import Header, Notices, Source, Track
 from spanfold.model.profile import Profile, derive, scan
 from spanfold.model.spool import Spool
@@ -56,13 +59,19 @@ def group(name: str, children: Sequence[Node], **fields: Any) -> Node:
     return Node(name, children=list(children), **{"role": "group", **sums, **fields})
 
 
-_COPIED = (
-    *("name", "duration_ns", "start_ns", "start_cycle", "cycles", "bytes", "tokens", "op", "shape"),
-    *("cost", "cost_unit", "value", "role", "relation", "basis"),
-)
+_FIELDS = Node.__struct_fields__
+# What `add` works out for each node. These take the place of the node's own fields of the same names.
 _DERIVED = (
-    *("kind", "id", "parent_id", "category", "step", "layer", "track_id", "process", "thread"),
-    *("calls", "self_ns", "self_cycles", "args"),
+    "kind",
+    "parent_id",
+    "category",
+    "step",
+    "layer",
+    "track_id",
+    "calls",
+    "self_ns",
+    "self_cycles",
+    "args",
 )
 
 
@@ -78,8 +87,8 @@ class TreeBuilder:
         self.clock_mhz: float | None = None
         self._tracks: dict[tuple[str, str | None], int] = {}
         self._track_names: list[tuple[str, str | None]] = []
-        self._nodes: list[Node] = []
-        self._derived: list[tuple[Any, ...]] = []
+        # The fields and derived values of the rows not yet spooled, one row after another.
+        self._values: list[Any] = []
         self._spool = Spool()
 
     def track(self, process: str, thread: str | None) -> int:
@@ -101,29 +110,31 @@ class TreeBuilder:
             track = track if node.track is None else node.track
             timed = node.start_ns is not None or node.start_cycle is not None
             kind = node.kind or ("span" if timed else "total")
-            self._nodes.append(node)
-            self._derived.append(
-                (
-                    *(kind, self.rows, parent, category, step, layer, track, *self._track_names[track]),
-                    1 if kind == "span" else node.calls,
-                    self._self(node, "duration_ns", "start_ns", place) if node.children else node.duration_ns,
-                    self._self(node, "cycles", "start_cycle", place) if node.children else node.cycles,
-                    None if node.args is None else msgspec.json.encode(node.args).decode(),
-                )
-            )
-            pending.extend((child, self.rows, category, step, layer, track) for child in node.children[::-1])
+            calls = 1 if kind == "span" else node.calls
+            args = None if node.args is None else msgspec.json.encode(node.args)
+            own_ns, own_cycles = node.duration_ns, node.cycles
+            if node.children:
+                own_ns = self._self(node, "duration_ns", "start_ns", place)
+                own_cycles = self._self(node, "cycles", "start_cycle", place)
+                pending += [
+                    (child, self.rows, category, step, layer, track) for child in reversed(node.children)
+                ]
+            self._values += astuple(node)
+            self._values += kind, parent, category, step, layer, track, calls, own_ns, own_cycles, args
             self.rows += 1
-            if len(self._nodes) >= BATCH_ROWS // 2:
+            if self.rows % (BATCH_ROWS // 2) == 0:
                 self._flush()
 
     def _self(self, node: Node, length: str, start: str, place: str) -> int | None:
         whole: int | None = getattr(node, length)
+        if whole is None:
+            return None
         measured = [
             child
             for child in node.children
             if getattr(child, length) is not None and (child.basis == "cpu") == (node.basis == "cpu")
         ]
-        if whole is None or any(child.relation == "parallel" for child in measured):
+        if any(child.relation == "parallel" for child in measured):
             return None
         parts = [(getattr(c, start), getattr(c, length)) for c in measured if c.relation == "part"]
         if (covered := _covered(parts)) <= whole:
@@ -138,15 +149,23 @@ class TreeBuilder:
         return None
 
     def _flush(self) -> None:
-        columns: dict[str, Any] = dict(zip(_DERIVED, zip(*self._derived, strict=True), strict=False))
-        columns |= {name: [getattr(node, name) for node in self._nodes] for name in _COPIED}
+        places = {name: place for place, name in enumerate(_FIELDS + _DERIVED)}
+        width = len(_FIELDS + _DERIVED)
+        rows = len(self._values) // width
+        lists = {name: self._values[places[name] :: width] for name in places.keys() & COMPACT.names}
+        columns: dict[str, Any] = {
+            name: values for name, values in lists.items() if values.count(None) < rows
+        }
+        columns["id"] = nullable(np.arange(self.rows - rows, self.rows))
+        for name, texts in zip(("process", "thread"), zip(*self._track_names, strict=True), strict=False):
+            columns[name] = labels(np.array(lists["track_id"], np.intp), texts)
         try:
-            self._spool.append(compact_batch(columns, len(self._nodes)))
+            self._spool.append(compact_batch(columns, rows))
         except OverflowError as error:
             raise SpanfoldError(
                 f"{self.name}: a time or count does not fit in 64 bits; the file is damaged, export it again"
             ) from error
-        self._nodes, self._derived = [], []
+        self._values = []
 
     def finish(self, source_id: str, producer: str, dialect: str, rank: int | None = None) -> Profile:
         self._flush()
