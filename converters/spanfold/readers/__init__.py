@@ -35,7 +35,7 @@ def read_location(location: str, format: str | None = None, options: Options | N
 
     options = options or Options()
     if format is not None and format not in FORMATS:
-        raise SpanfoldError(f"unknown input format {format!r}; choose one of {', '.join(FORMATS)}")
+        _module("plugins").named(format, FORMATS)
     if location != STANDARD_STREAM and Path(location).is_dir():
         profile: Profile = _module("qnn").read_directory(location, options)
         return profile
@@ -56,6 +56,10 @@ def read_stream(name: str, stream: BinaryIO, format: str | None, options: Option
 
 
 def _read(source: Input, format: str | None, options: Options) -> "Profile":
+    if format is not None and format not in FORMATS:
+        from spanfold.readers import plugins
+
+        return plugins.read(plugins.named(format, FORMATS), source)
     names = FORMATS if format is None else (format,)
     for name in names:
         module = _module(name)
@@ -63,14 +67,25 @@ def _read(source: Input, format: str | None, options: Options) -> "Profile":
         if recognised or (format and not hasattr(module, "log_dialects")):
             # The Chrome reader also tries large JSON objects that show no sign of being a trace.
             guessed = name == "chrome" and not any(key in source.head_text for key in _TRACE_KEYS)
+            if guessed and not format and (added := _read_by_plugin(source)):
+                return added
             with _foreign_if(guessed or not recognised, source):
                 profile: Profile = module.read(source, options)
             return profile
+    if not format and (added := _read_by_plugin(source)):
+        return added
     from spanfold.readers.logs import read_log
 
     dialects = [kind for name in names for kind in getattr(_module(name), "log_dialects", list)()]
     with _foreign_if(True, source):
         return read_log(source, options, dialects)
+
+
+def _read_by_plugin(source: Input) -> "Profile | None":
+    from spanfold.readers import plugins  # looking through the installed packages is slow
+
+    entry = plugins.recognising(source)
+    return plugins.read(entry, source) if entry else None
 
 
 @contextlib.contextmanager
