@@ -65,7 +65,7 @@ def summary(
 
         show(profile, format, model_tree, limit)
         return
-    records = Records(profile, (*analysis.columns_for(by), *devices.COLUMNS))
+    records = Records(profile, ("bytes", *analysis.columns_for(by), *devices.COLUMNS))
     table = analysis.summarise(records, by, rules, layer_token)
     if by == "layer" and table["layer"].null_count == len(table):
         raise SpanfoldError(

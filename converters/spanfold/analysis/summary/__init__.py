@@ -34,7 +34,7 @@ def summary(
 
         return module_summary(profile)
     rules = load(groups)
-    return summarise(Records(profile, columns_for(by)), by, rules, layer_token)
+    return summarise(Records(profile, ("bytes", *columns_for(by))), by, rules, layer_token)
 
 
 def device_summary(profile: Profile) -> pa.Table:
@@ -52,8 +52,9 @@ def check(by: str | None, choices: tuple[str, ...], groups: Groups | None) -> No
 
 
 def columns_for(by: str | None) -> tuple[str, ...]:
-    """The columns that `Records` must load beyond its own."""
-    return ("shape",) if by == "shape" else ()
+    """The columns that `Records` should load at once, beyond the common ones."""
+    links = ("launch_id",) if by in ("op", "shape", "group", "layer") else ()
+    return (*links, by) if by in ("shape", "category") else links
 
 
 def summarise(records: Records, by: str | None, rules: Rules, layer_token: str | None = None) -> pa.Table:

@@ -28,7 +28,9 @@ def devices(records: Records) -> pa.Table:
     work = np.flatnonzero(timed & records.role.among(*DEVICE_WORK) & ~records.aside.present)
     work = work[np.argsort(start[work], kind="stable")]
     name = records.labels("name")
-    copies = records.role.among("copy")
+    # Accelerators other than GPUs give all their work one category, so only its name tells a copy.
+    named_copy = matches(name, built_in().patterns["copy"])[name.codes]
+    copies = records.role.among("copy") | (records.role.among("device") & named_copy)
     communicates = matches(name, built_in().patterns["communication"])[name.codes] & ~copies
     computes = ~communicates & ~copies
 

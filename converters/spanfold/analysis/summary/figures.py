@@ -140,13 +140,14 @@ def in_sections(schema: pa.Schema, records: Records, parts: Iterable[tuple[Measu
     """
     producer, basis = records.producer, records.labels("basis")
     work = records.role.among("operator", *DEVICE_WORK)
-    section, example = classes(producer.codes, basis.codes)
-    keys = list(zip(producer.take(example).tolist(), basis.take(example).tolist(), strict=True))
     pieces = []
     for measure, table in parts:
-        has_work = np.bincount(section[work & (measure.total > 0)], minlength=len(keys)) > 0
+        rows = np.flatnonzero(work & (measure.total > 0))
+        rows = rows[classes(producer.codes[rows], basis.codes[rows])[1]]
+        with_work = set(zip(producer.take(rows).tolist(), basis.take(rows).tolist(), strict=True))
         found = list(zip(table["producer"].to_pylist(), table["basis"].to_pylist(), strict=True))
-        for key, detailed in zip(keys, has_work.tolist(), strict=True):
+        for key in dict.fromkeys(found):
+            detailed = key in with_work
             order = (producer.texts.index(key[0]), not detailed, key[1] != ("device" if detailed else "wall"))
             pieces.append((order, table.filter(pa.array([each == key for each in found], pa.bool_()))))
     pieces.sort(key=lambda piece: piece[0])

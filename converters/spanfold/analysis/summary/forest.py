@@ -12,11 +12,10 @@ from spanfold.model.nesting import by_group
 
 def nearest(parent: Ints, wanted: Mask) -> Ints:
     """For each row, itself if it is wanted, else its closest wanted ancestor, else -1."""
-    if not wanted.any():
-        return np.full(len(parent), -1, np.int32)
-    found = np.where(wanted, np.arange(len(parent), dtype=np.int32), parent)
+    inherited = np.append(wanted, False).take(parent).any()
+    found = np.where(wanted, np.arange(len(parent), dtype=np.int32), parent if inherited else -1)
     settled = np.append(wanted, True)
-    active = np.flatnonzero(~settled[found])
+    active = np.flatnonzero(~settled.take(found))
     while len(active):
         moved = found[active] = found[found[active]]
         active = active[~settled[moved]]
@@ -25,7 +24,9 @@ def nearest(parent: Ints, wanted: Mask) -> Ints:
 
 def skipping(parent: Ints, kept: Mask) -> Ints:
     """Each row's closest ancestor in `kept`, or -1."""
-    return parent if kept.all() else np.where(parent < 0, -1, nearest(parent, kept)[parent])
+    if np.append(kept, True).take(parent).all():
+        return parent
+    return np.where(parent < 0, -1, nearest(parent, kept)[parent])
 
 
 def _levels(parent: Ints) -> Iterator[Ints]:

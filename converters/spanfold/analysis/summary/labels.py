@@ -34,6 +34,12 @@ class Labels:
     def map(self, change: Callable[[str], str | None]) -> "Labels":
         return Labels.of(self.codes, (text and change(text) for text in self.texts))
 
+    def change(self, where: Mask, change: Callable[[str], str]) -> "Labels":
+        """`map` for some rows only."""
+        used = set(self.codes[where].tolist())
+        texts = [change(text) if text and code in used else text for code, text in enumerate(self.texts)]
+        return self if texts == self.texts else self.replace(where, Labels(self.codes, texts))
+
     def take(self, rows: Ints) -> "Labels":
         """The labels at `rows`, and null where a row is -1."""
         return Labels(np.where(rows < 0, 0, self.codes[rows]), self.texts)

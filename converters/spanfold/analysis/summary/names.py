@@ -1,6 +1,7 @@
 """What to call a record: without what changes from run to run, or by its operator or layer."""
 
 import re
+from functools import partial
 
 import numpy as np
 
@@ -24,11 +25,10 @@ _LONGEST_PATH = 600
 
 def stable_names(records: Records, merge_layers: bool = False) -> Labels:
     """Names with `*` for addresses and step numbers, and if asked for the numbers of layers."""
-    name = records.labels("name").map(lambda text: _ADDRESS.sub("0x*", text))
-    steps = records.role.among("step", "annotation", None)
-    name = name.replace(steps, name.map(lambda text: _STEP_NUMBER.sub(r"\1*", text)))
-    if merge_layers and (layers := records.role.among("layer")).any():
-        name = name.replace(layers, name.map(lambda text: _NUMBER.sub("*", text)))
+    name = records.labels("name").map(lambda text: _ADDRESS.sub("0x*", text) if "0x" in text else text)
+    name = name.change(records.role.among("step", "annotation", None), partial(_STEP_NUMBER.sub, r"\1*"))
+    if merge_layers:
+        name = name.change(records.role.among("layer"), partial(_NUMBER.sub, "*"))
     return name.replace(~name.present, "(no name)")
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from spanfold.analysis.summary.forest import nearest, skipping
 from spanfold.analysis.summary.labels import Labels, classes
-from spanfold.model.arrays import NULL, Ints, Mask, find, integers, is_any
+from spanfold.model.arrays import NULL, Ints, Mask, find, is_any, valid
 from spanfold.model.columns import COMPACT, LABEL
 from spanfold.model.nesting import by_group
 from spanfold.model.profile import Profile, scan
@@ -20,9 +20,8 @@ from spanfold.model.profile import Profile, scan
 Floats = npt.NDArray[np.float64]
 
 _COLUMNS = (
-    *("kind", "source_id", "id", "parent_id", "relation", "name", "category", "role", "track_id", "rank"),
-    *("duration_ns", "self_ns", "cycles", "self_cycles", "cost", "cost_unit", "basis", "calls"),
-    *("tokens", "bytes", "layer", "op", "launch_id"),
+    *("source_id", "id", "parent_id", "relation", "name", "role", "track_id", "rank", "basis", "calls"),
+    *("duration_ns", "self_ns", "cycles", "self_cycles", "cost", "cost_unit", "tokens", "layer", "op"),
 )
 
 
@@ -55,11 +54,14 @@ class _Column:
             values = np.broadcast_to(self._null, len(rows))
         elif self._type == LABEL:
             codes = [self.texts.setdefault(text, len(self.texts)) for text in array.dictionary.to_pylist()]
-            values = np.array([*codes, 0], np.int32).take(integers(array.indices, -1).take(rows))
+            if len(codes) == 1 and not array.null_count:
+                values = np.broadcast_to(np.int32(codes[0]), len(rows))
+            else:
+                values = np.array([*codes, 0], np.int32).take(_chosen(array.indices, rows, -1), mode="wrap")
         elif self._type == pa.float64():
             values = array.to_numpy(zero_copy_only=False)[rows]
         else:
-            values = integers(array).take(rows)
+            values = _chosen(array, rows, NULL)
         if len(rows):
             constant = values.strides == (0,) or (values == values[0]).all()
             self._pieces.append(np.broadcast_to(values[0], len(rows)) if constant else values)
@@ -72,6 +74,14 @@ class _Column:
         else:
             values = np.concatenate(pieces)
         return Labels(values, list(self.texts)) if self._type == LABEL else values
+
+
+def _chosen(array: pa.Array, rows: Ints, null: int) -> Ints:
+    stored = np.frombuffer(array.buffers()[1], f"i{array.type.byte_width}", array.offset + len(array))
+    values = stored[array.offset :].take(rows, mode="wrap")  # "wrap" skips the bounds check
+    if array.null_count and not (present := valid(array).take(rows, mode="wrap")).all():
+        return np.where(present, values, np.int64(null))
+    return values
 
 
 def _read_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -95,26 +105,36 @@ def _positions(ids: Ints, wanted: Ints) -> Ints:
 
 
 class Records:
-    """The columns that summaries need, and any `more`, of the spans and totals."""
+    """The spans and totals. A column that is not a common one, nor in `more`, costs a scan on first use."""
 
     def __init__(self, profile: Profile, more: Sequence[str] = ()) -> None:
         self.header = profile.header
-        columns = {name: _Column(name) for name in (*_COLUMNS, *more)}
-        for batch in _read_ahead(scan(profile, list(columns))):
-            rows = np.flatnonzero(is_any(batch["kind"], "span", "total"))
-            for name, column in columns.items():
-                column.add(batch[name], rows)
-        self._columns = {name: column.finish() for name, column in columns.items()}
+        self._profile = profile
+        self._columns: dict[str, Any] = {}
+        self._load("kind", *_COLUMNS, *more)
         self.count = len(self.numbers("id"))
         self.role = self.labels("role")
         self.span = self.labels("kind").among("span")
 
+    def _load(self, *names: str) -> None:
+        columns = {name: _Column(name) for name in names}
+        for batch in _read_ahead(scan(self._profile, list(dict.fromkeys(("kind", *names))))):
+            rows = np.flatnonzero(is_any(batch["kind"], "span", "total"))
+            for name, column in columns.items():
+                column.add(batch[name], rows)
+        self._columns |= {name: column.finish() for name, column in columns.items()}
+
+    def _column(self, name: str) -> Any:
+        if name not in self._columns:
+            self._load(name)
+        return self._columns[name]
+
     def labels(self, column: str) -> Labels:
-        values: Labels = self._columns[column]
+        values: Labels = self._column(column)
         return values
 
     def numbers(self, column: str) -> Ints:
-        values: Ints = self._columns[column]
+        values: Ints = self._column(column)
         return values
 
     def _rows_named(self, column: str) -> Ints:
@@ -174,13 +194,13 @@ class Records:
             if (self.numbers(total) != NULL).any():
                 yield self._measure(unit, floats(self.numbers(total)), floats(self.numbers(own)))
         units, cost = self.labels("cost_unit"), self._columns["cost"]
-        for code in np.unique(units.codes[np.isfinite(cost)]).tolist():
+        for code in dict.fromkeys(units.codes[np.isfinite(cost)].tolist()):
             values = np.where((units.codes == code) & np.isfinite(cost), cost, np.nan)
             yield self._measure(units.texts[code] or "cost", values, np.full(self.count, np.nan))
 
     def _measure(self, unit: str, total: Floats, own: Floats) -> Measure:
         known = ~np.isnan(total)
-        parent = np.where(known, skipping(self.parent, known), -1)
+        parent = self.parent if known.all() else np.where(known, skipping(self.parent, known), -1)
         # No self is stored for a cost, nor above parallel branches, which are counted in their own lanes.
         missing = known & np.isnan(own)
         parts = np.flatnonzero((parent >= 0) & missing[parent] & self.labels("relation").among("part", None))

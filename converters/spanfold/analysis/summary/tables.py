@@ -1,6 +1,7 @@
 """Flat tables: records summed by name, category, operator, shape, group, layer or path."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -84,12 +85,12 @@ def _table(
     example = entries.example
     counted = np.where(records.aside.present, np.nan, measure.own)
     own = entries.sum(counted)
-    columns = figures.section_columns(records, measure, example) | {
+    columns: dict[str, Any] = figures.section_columns(records, measure, example) | {
         "name": key.name.take(example),
         "shape": key.shape and key.shape.take(example),
         "layer": None if key.layer is None else np.where(key.layer[example] < 0, np.nan, key.layer[example]),
         "self": own,
-        "share": figures.ratio(own, np.bincount(section, np.nan_to_num(own))[section]),
+        "share": figures.ratio(own, np.bincount(section, np.nan_to_num(own)).astype(float)[section]),
     }
     total = own
     if key.calls is not None:
