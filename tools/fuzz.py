@@ -10,6 +10,7 @@ import contextlib
 import gzip
 import importlib
 import io
+import itertools
 import os
 import pkgutil
 import sys
@@ -85,7 +86,7 @@ def seeds(target: str) -> Iterator[bytes]:
         yield from samples(folders, suffixes)
         return
     writer = importlib.import_module(f"spanfold.writers.{target}")
-    for data in samples(folders, suffixes):
+    for data in itertools.islice(samples(folders, suffixes), 20):
         with contextlib.suppress(SpanfoldError):
             sink = io.BytesIO()
             writer.write(read_stream("seed", io.BytesIO(data), None, Options()), sink)
