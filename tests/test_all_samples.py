@@ -6,8 +6,11 @@ from collections import Counter
 from pathlib import PurePath
 
 import pytest
+from msgspec.structs import replace
 
 import spanfold
+from spanfold.analysis.merge import merge
+from spanfold.model.profile import derive
 from tests.support import LOSSES, perfetto_sql, samples, shared
 
 WITHOUT_TIMINGS = {
@@ -20,8 +23,9 @@ SAMPLES = [path for path in ALL if PurePath(path).name not in WITHOUT_TIMINGS]
 each_sample = pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: PurePath(path).name)
 
 SLICES = (
-    "select s.name, s.dur, coalesce(t.name, h.name) as track from slice s"
+    "select s.name, s.dur, coalesce(t.name, h.name) as track, g.name as source from slice s"
     " join track t on t.id = s.track_id"
+    " left join track p on p.id = t.parent_id left join track g on g.id = p.parent_id"
     " left join thread_track k on k.id = t.id left join thread h using (utid)"
 )
 
@@ -30,6 +34,11 @@ def read(path):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", spanfold.SpanfoldWarning)
         return spanfold.read(path)
+
+
+def named(profile, name):
+    source = replace(profile.header.sources[0], name=name)
+    return derive(profile, header=replace(profile.header, sources=(source,)))
 
 
 def expected_slices(profile):
@@ -64,24 +73,49 @@ def test_reads_back_equal_and_no_self_time_is_negative(sample, tmp_path):
         back = spanfold.read(tmp_path / f"out.{suffix}", strict=True)
         assert back.header == profile.header, suffix
         assert back.table.to_pylist() == profile.table.to_pylist(), suffix
+    with warnings.catch_warnings(
+        action="error", category=spanfold.SpanfoldWarning
+    ):  # nothing is left undrawn
+        profile.write(tmp_path / "out.pftrace")
     for column in ("self_ns", "self_cycles"):
         assert min(profile.table[column].drop_null().to_pylist(), default=0) >= 0
 
 
-@each_sample
-def test_perfetto_output_loads_exactly(sample, tmp_path):
-    profile = read(shared(sample))
-    profile.write(tmp_path / "out.pftrace")
+def test_perfetto_output_loads_exactly(tmp_path):
+    """Starting Perfetto takes seconds, so the samples are loaded as one profile, with a group for each."""
+    shared("formats")
+    profiles = {PurePath(sample).name: read(shared(sample)) for sample in SAMPLES}
+    with warnings.catch_warnings(action="ignore", category=spanfold.SpanfoldWarning):  # their clocks differ
+        profile = merge([named(profile, name) for name, profile in profiles.items()])
+    profile.write(tmp_path / "all.pftrace")
     losses, slices, counters = perfetto_sql(
-        tmp_path / "out.pftrace", LOSSES, SLICES, "select count(*) as n from counter"
+        tmp_path / "all.pftrace", LOSSES, SLICES, "select count(*) as n from counter"
     )
     assert losses == []
+    for name, each in profiles.items():
+        assert loaded_slices(row for row in slices if row["source"] == name) == expected_slices(each), name
+    assert counters == [{"n": profile.table["kind"].to_pylist().count("counter")}]
+
+
+@pytest.mark.parametrize("suffix", ["pftrace", "json"])
+@pytest.mark.parametrize(
+    "sample",
+    [
+        "kt/samples/fullft_tp1.json",
+        "ggml/samples/hexagon_v4_real.log",
+        "qnn/samples/qhas_nafblock_v0.1.json.gz",
+    ],
+)
+def test_a_sample_of_each_producer_loads_by_itself(sample, suffix, tmp_path):
+    profile = read(shared(f"formats/{sample}"))
+    profile.write(tmp_path / f"out.{suffix}")
+    losses, slices = perfetto_sql(tmp_path / f"out.{suffix}", LOSSES, SLICES)
+    assert losses == []
     assert loaded_slices(slices) == expected_slices(profile)
-    assert counters[0]["n"] >= profile.table["kind"].to_pylist().count("counter")
 
 
 def test_chrome_output_loads_exactly(tmp_path):
-    """Starting Perfetto takes a second, so the files' events are loaded together, each under its own ids."""
+    """Starting Perfetto takes seconds, so the files' events are loaded together, each under its own ids."""
     shared("formats")
     events, expected = [], Counter()
     for number, sample in enumerate(SAMPLES):
