@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 
 from spanfold.errors import SpanfoldError
-from spanfold.support.files import STANDARD_STREAM, describe, identity
+from spanfold.support import s3
+from spanfold.support.files import STANDARD_STREAM, describe, identity, reading
 
 _WILDCARD = re.compile(r"[*?[]")
 _NUMBER = re.compile(r"([0-9]+)")
@@ -52,6 +53,9 @@ def natural_key(path: str) -> list[list[str | int]]:
 
 
 def _stands_for_many(location: str) -> bool:
+    if s3.is_url(location):
+        with reading(location):
+            return s3.is_many(location)
     if os.path.exists(location):  # noqa: PTH110 (pathlib raises on a name that is too long)
         return Path(location).is_dir() and not _is_one_input(location)
     return bool(_WILDCARD.search(location))
@@ -65,9 +69,12 @@ def _is_one_input(directory: str) -> bool:
 
 def _found(location: str, written: set[str | None]) -> list[str]:
     is_directory = os.path.exists(location)  # noqa: PTH110
-    pending = [location] if is_directory else glob.glob(location, recursive=True)  # noqa: PTH207
-    seen = written - {identity(location)}
-    found = set(_walk(pending, seen))
+    if s3.is_url(location):
+        with reading(location):
+            found = set(s3.matching(location))
+    else:
+        pending = [location] if is_directory else glob.glob(location, recursive=True)  # noqa: PTH207
+        found = set(_walk(pending, written - {identity(location)}))
     if not found:
         cause = "the directory has no files to read" if is_directory else "no file has or matches this name"
         raise SpanfoldError(f"{location}: {cause}; check the path")

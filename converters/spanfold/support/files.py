@@ -104,7 +104,7 @@ def _nameless_file(folder: Path) -> BinaryIO | None:
     """A file that even `kill -9` cannot leave behind, where the system and the file system have them."""
     if sys.platform == "linux" and Path("/proc/self/fd").is_dir():
         with contextlib.suppress(OSError):
-            return open(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+            return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
     return None
 
 

@@ -1,18 +1,17 @@
 """Objects at `s3://` URLs, through Arrow's S3 client. Failures are raised as `OSError`."""
 
-import errno
 import fnmatch
 import functools
 import io
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
-from typing import IO, Any, BinaryIO, cast
+from typing import IO, Any, BinaryIO
 
 SCHEME = "s3://"
 ADVICE = "check the URL and the AWS_ environment variables"
 
-_READ_BYTES = 8 << 20
+_LEAST_READ_BYTES, _MOST_READ_BYTES = 1 << 18, 8 << 20
 _UPLOAD_BYTES = 40 << 20
 _WILDCARD = re.compile(r"[*?[]")
 _DETAIL = re.compile(r"AWS Error ([A-Z_]+)[^:]*: (.*)")
@@ -28,6 +27,12 @@ def normal(url: str) -> str:
 
 def _path(url: str) -> str:
     return "/".join(filter(None, url[len(SCHEME) :].split("/")))
+
+
+def _object(url: str) -> str:
+    if "/" not in _path(url):
+        raise OSError("the URL names a bucket and no object in it")
+    return _path(url)
 
 
 def _client(url: str) -> Any:
@@ -76,7 +81,7 @@ def below(url: str) -> list[str]:
 def is_many(url: str) -> bool:
     """Whether `url` is a prefix or a glob, and not the name of one object."""
     found = kind(url)
-    return found == "directory" or (found is None and bool(_WILDCARD.search(url)))
+    return found == "directory" or (found is None and bool(url.endswith("/") or _WILDCARD.search(url)))
 
 
 def matching(url: str) -> list[str]:
@@ -112,12 +117,36 @@ def require_bucket(url: str) -> None:
         raise OSError("there is no such bucket")
 
 
-def open_object(url: str, read_ahead: bool = True) -> BinaryIO:
-    if "/" not in _path(url):
-        raise OSError(errno.EISDIR, "")
-    file = _client(url).open_input_file(_path(url))
-    # Each read is a request, so small ones are gathered.
-    return cast(BinaryIO, io.BufferedReader(file, _READ_BYTES) if read_ahead else file)
+def open_object(url: str) -> BinaryIO:
+    return io.BufferedReader(_Ranges(_client(url).open_input_file(_object(url))), _MOST_READ_BYTES)
+
+
+class _Ranges(io.RawIOBase):
+    """Each read is a request: small after a jump, as in Parquet, and growing while the reading runs on."""
+
+    def __init__(self, file: Any) -> None:
+        self._file, self._size = file, file.size()
+        self._position, self._window = 0, _LEAST_READ_BYTES
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position: int = offset + (0, self._position, self._size)[whence]
+        if position != self._position:
+            self._position, self._window = position, _LEAST_READ_BYTES
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        wanted = min(len(buffer), self._window, self._size - self._position)
+        data = self._file.read_at(wanted, self._position) if wanted > 0 else b""
+        buffer[: len(data)] = data
+        self._position += len(data)
+        self._window = min(4 * self._window, _MOST_READ_BYTES)
+        return len(data)
 
 
 def upload(content: IO[bytes], url: str) -> None:
@@ -125,7 +154,7 @@ def upload(content: IO[bytes], url: str) -> None:
 
     def send() -> None:
         content.seek(0)
-        with _client(url).open_output_stream(_path(url), compression=None) as sink:
+        with _client(url).open_output_stream(_object(url), compression=None) as sink:
             while chunk := content.read(_UPLOAD_BYTES):
                 sink.write(chunk)
                 sink.flush()

@@ -176,7 +176,6 @@ class _Worker:
 
 
 def _serve() -> None:
-    sys.modules["pandas"] = None  # type: ignore[assignment]  # Arrow would spend a quarter second on it
     requests, replies = _take(0, "rb"), _take(1, "wb")
     calls: queue.SimpleQueue[tuple[Callable[[Any], Any], Any]] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, calls.put), daemon=True).start()
@@ -194,7 +193,7 @@ def _serve() -> None:
 
 def _take(descriptor: int, mode: str) -> Any:
     """A standard stream, moved to where no library's reading or printing can reach it."""
-    stream = open(os.dup(descriptor), mode)  # noqa: SIM115
+    stream = os.fdopen(os.dup(descriptor), mode)
     os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
     return stream
 

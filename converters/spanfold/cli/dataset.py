@@ -1,0 +1,44 @@
+"""What `convert` does when its output is a directory."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from spanfold.cli import terminal
+from spanfold.errors import SpanfoldError
+from spanfold.support.text import counted, printable
+
+if TYPE_CHECKING:
+    from spanfold.dataset.task import Settings
+
+
+def is_wanted(outputs: Sequence[str], to: str | None, offsets: bool, scheduler: str | None) -> bool:
+    """Whether the output is a dataset. Options that do not go with the answer are refused."""
+    if not any(output.endswith(("/", os.sep)) for output in outputs):
+        if scheduler is not None:
+            raise SpanfoldError("--scheduler is for datasets; give an output that ends in /, as in -o lake/")
+        return False
+    if len(outputs) > 1:
+        raise SpanfoldError("a dataset must be the only output; write it, then convert it to the others")
+    if to not in (None, "parquet"):
+        raise SpanfoldError(f"{outputs[0]}: a dataset is always Parquet; leave out --to, or name a file")
+    if offsets:
+        raise SpanfoldError(
+            "a dataset keeps each input's own clock; give --offset when converting the dataset"
+        )
+    return True
+
+
+def write(sources: Sequence[str], directory: str, settings: "Settings", scheduler: str | None) -> None:
+    from spanfold.dataset.update import update
+
+    report = update(sources, directory, settings, scheduler)
+    for message in report.failed.values():
+        terminal.say("error", message)
+    counts = {outcome: len(inputs) for outcome, inputs in vars(report).items()}
+    print(f"{printable(directory)}: " + ", ".join(f"{count:,} {word}" for word, count in counts.items()))
+    if report.failed:
+        total = counted(sum(counts.values()), "input")
+        raise SpanfoldError(
+            f"could not convert {len(report.failed):,} of {total}; fix that and run this again"
+        )

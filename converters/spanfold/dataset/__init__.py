@@ -1,0 +1,57 @@
+"""Many inputs as one Hive-partitioned Parquet dataset, with a file for each input."""
+
+import os
+from collections.abc import Iterable
+
+from spanfold.analysis.cut import Names, Numbers
+from spanfold.dataset.task import settings_of
+from spanfold.dataset.update import Report, update
+from spanfold.errors import warn
+from spanfold.readers.input import Options
+from spanfold.support.files import Location
+
+
+def write_dataset(
+    sources: Location | Iterable[Location],
+    directory: Location,
+    *,
+    scheduler: str | None = None,
+    format: str | None = None,
+    strict: bool = False,
+    cumulative: bool = False,
+    strategy: int | None = None,
+    unit: str | None = None,
+    window_ns: tuple[int | None, int | None] | None = None,
+    steps: Numbers | None = None,
+    ranks: Numbers | None = None,
+    tracks: Names | None = None,
+    categories: Names | None = None,
+    drop_python: bool = False,
+    drop_args: bool = False,
+    min_duration_ns: int | None = None,
+) -> Report:
+    """Convert each new or changed file of `sources` into the dataset at `directory`, a path or an S3 URL.
+
+    The work runs in local processes, or on the Dask cluster whose address is `scheduler`. The other options
+    are those of `spanfold.read` and `spanfold.cut`, and apply to each file. A bad file does not stop the
+    rest: it is a `SpanfoldWarning`, and an entry in the result's `failed`. The result also lists the inputs
+    that were `converted`, `unchanged`, `duplicates` of others, or `skipped` as not being profiles.
+    """
+    named = [sources] if isinstance(sources, str | os.PathLike) else sources
+    settings = settings_of(
+        format,
+        strict,
+        Options(cumulative, strategy, unit),
+        window_ns=window_ns,
+        steps=steps,
+        ranks=ranks,
+        tracks=tracks,
+        categories=categories,
+        drop_python=drop_python,
+        drop_args=drop_args,
+        min_duration_ns=min_duration_ns,
+    )
+    report = update([os.fspath(each) for each in named], os.fspath(directory), settings, scheduler)
+    for message in report.failed.values():
+        warn(f"not converted: {message}")
+    return report

@@ -1,0 +1,62 @@
+"""Keeps each source in one file only, so that no query counts it twice."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from spanfold.dataset.store import Origin
+from spanfold.readers.locate import natural_key
+from spanfold.support import s3
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Why the rows of the file `key` must go, in favour of the file `rival`.
+
+    moved: the rival holds them, and this file's input has gone. copy: the rival holds them.
+    clash: the two share a source, and neither holds all of the other.
+    """
+
+    key: str
+    rival: str
+    cause: Literal["moved", "copy", "clash"]
+
+
+def verdicts(origins: dict[str, Origin], fresh: Collection[str]) -> Iterator[Verdict]:
+    """Files that were there before have priority over the `fresh` ones, then the first by name."""
+
+    def priority(key: str) -> tuple[object, ...]:
+        sources = origins[key].sources
+        return key in fresh, len(sources), sum(map(len, sources.values())), natural_key(key)
+
+    holders: dict[str, str] = {}
+    for key in sorted((key for key, origin in origins.items() if not origin.duplicate), key=priority):
+        mine = origins[key]
+        rivals = list(dict.fromkeys(holders[source] for source in mine.sources if source in holders))
+        theirs = [origins[rival] for rival in rivals]
+        held, holds = covers(theirs, mine), all(covers([mine], each) for each in theirs)
+        if holds and (not held or all(map(_has_gone, theirs))):
+            yield from (Verdict(rival, key, _cause(origins[rival])) for rival in rivals)
+            holders |= dict.fromkeys(mine.sources, key)
+        elif rivals:
+            yield Verdict(key, rivals[0], _cause(mine) if held else "clash")
+
+
+def covers(holders: Iterable[Origin], wanted: Origin) -> bool:
+    """Whether the holders have each source of `wanted`, whole or cut no further than it is there."""
+    held = {source: cuts for each in holders for source, cuts in each.sources.items()}
+    return all(key in held and cuts[: len(held[key])] == held[key] for key, cuts in wanted.sources.items())
+
+
+def _cause(origin: Origin) -> Literal["moved", "copy"]:
+    return "moved" if _has_gone(origin) else "copy"
+
+
+def _has_gone(origin: Origin) -> bool:
+    location = os.fsdecode(origin.input)
+    try:
+        return s3.kind(location) is None if s3.is_url(location) else not Path(location).exists()
+    except OSError:  # out of reach is not gone
+        return False

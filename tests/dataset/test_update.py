@@ -1,0 +1,235 @@
+import os
+import shutil
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import spanfold
+from spanfold.cli.main import main
+from spanfold.dataset import runners, task
+from spanfold.model import header
+from tests.dataset.runs import files, put, query, trace
+from tests.servers import eventually
+
+real_processes = pytest.mark.parametrize("in_process", [False], indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def in_process(request, monkeypatch):
+    """Most cases are about what is converted and not where, and are spared starting processes."""
+    if getattr(request, "param", True):
+        monkeypatch.setattr(runners, "run_locally", lambda tasks: ((t, task.convert(t)) for t in tasks))
+
+
+@pytest.fixture
+def runs(tmp_path):
+    put(tmp_path / "runs/x/0.json", trace("a", 0))
+    put(tmp_path / "runs/x/1.json", trace("b", 1))
+    put(tmp_path / "runs/y/0.json", trace("c", 0))
+    return tmp_path / "runs"
+
+
+@pytest.fixture
+def lake(tmp_path):
+    return tmp_path / "lake"
+
+
+ROWS = [("x", "0.json", "a"), ("x", "1.json", "b"), ("y", "0.json", "c")]
+
+
+def write(sources, lake, **options):
+    """The report's lists that are not empty, with the last two steps of each path."""
+    with warnings.catch_warnings(action="ignore"):
+        report = vars(spanfold.write_dataset(sources, lake, **options))
+    return {k: ["/".join(Path(path).parts[-2:]) for path in paths] for k, paths in report.items() if paths}
+
+
+def test_only_what_is_new_or_changed_is_converted(runs, lake):
+    assert write(runs, lake) == {"converted": ["x/0.json", "x/1.json", "y/0.json"]}
+    before = files(lake)
+    assert write(runs, lake) == {"unchanged": ["x/0.json", "x/1.json", "y/0.json"]}
+    assert files(lake) == before
+    put(runs / "x/1.json", trace("B", 1))
+    os.utime(runs / "x/1.json", (1, 1))
+    put(runs / "z/0.json", trace("d"))
+    assert write(runs, lake)["converted"] == ["x/1.json", "z/0.json"]
+    assert query(lake, "name") == [("B",), ("a",), ("c",), ("d",)]
+
+
+def test_other_options_or_another_format_version_convert_again(runs, lake, monkeypatch):
+    write(runs, lake)
+    assert len(write(runs, lake, ranks=[1])["converted"]) == 3
+    assert query(lake) == [ROWS[1]]
+    assert len(write(runs, lake, ranks=1)["unchanged"]) == 3
+    assert len(write(runs, lake)["converted"]) == 3
+    assert query(lake) == ROWS
+    monkeypatch.setattr(header, "MINOR", header.MINOR + 1)
+    assert len(write(runs, lake)["converted"]) == 3
+
+
+def test_a_cut_applies_to_each_file_and_may_empty_one(runs, lake, capsys):
+    put(runs / "x/0.json", trace("a", spans=3))
+    assert main(["convert", str(runs), "-o", f"{lake}/", "--categories", "a", "--window", "8us..12us"]) == 0
+    assert query(lake) == [ROWS[0]]
+    assert capsys.readouterr().err.count("keeps nothing") == 2
+
+
+def test_the_file_of_an_input_that_has_gone_stays(runs, lake):
+    write(runs, lake)
+    shutil.rmtree(runs / "y")
+    assert write(runs, lake) == {"unchanged": ["x/0.json", "x/1.json"]}
+    assert query(lake) == ROWS
+
+
+def test_runs_can_be_added_one_at_a_time_however_they_are_named(runs, lake, monkeypatch):
+    write(runs / "x", lake)
+    write(runs / "y/0.json", lake)
+    assert query(lake) == ROWS
+    monkeypatch.chdir(runs)
+    assert [list(write(each, lake)) for each in (".", "*/*.json", ["x", "y"])] == [["unchanged"]] * 3
+    write(runs.parent, lake)
+    assert query(lake) == [(f"runs/{run}", *rest) for run, *rest in ROWS]
+
+
+def test_inputs_with_one_name_do_not_replace_each_other(tmp_path, lake):
+    for day in ("monday", "tuesday"):
+        write(put(tmp_path / day / "traces/0.json", trace(day)), lake)
+    assert query(lake, "name") == [("monday",), ("tuesday",)]
+
+
+def test_a_moved_input_takes_over_from_its_old_name(runs, lake):
+    write(runs, lake)
+    (runs / "y").rename(runs / "z")
+    assert write(runs, lake)["converted"] == ["z/0.json"]
+    assert query(lake) == [*ROWS[:2], ("z", "0.json", "c")]
+    assert sorted(path.name for path in lake.iterdir()) == ["run=x", "run=z"]
+
+
+@pytest.mark.parametrize("copy", ["copy.json", "copy.parquet", "copy.spanfold"])
+def test_the_same_content_is_stored_once_until_the_first_changes(runs, lake, copy):
+    if copy.endswith("json"):
+        shutil.copy(runs / "x/0.json", runs / "y" / copy)
+    else:
+        spanfold.read(runs / "x/0.json").write(runs / "y" / copy)
+    with pytest.warns(spanfold.SpanfoldWarning, match=f"{copy}: left out, as .*0.json has the same records"):
+        spanfold.write_dataset(runs, lake)
+    before = files(lake)
+    assert write(runs, lake)["duplicates"] == [f"y/{copy}"]
+    assert (query(lake), files(lake)) == (ROWS, before)
+    put(runs / "x/0.json", trace("new"))
+    assert write(runs, lake)["converted"] == ["x/0.json", f"y/{copy}"]
+    assert query(lake, "name") == [("a",), ("b",), ("c",), ("new",)]
+
+
+def test_merges_and_cuts_of_other_inputs_do_not_count_twice(runs, lake):
+    spanfold.read(runs / "x").write(runs / "merged.parquet")
+    spanfold.cut(spanfold.read(runs / "y/0.json"), drop_args=True).write(runs / "cut.parquet")
+    assert write(runs, lake)["duplicates"] == ["runs/cut.parquet", "runs/merged.parquet"]
+    assert query(lake) == ROWS
+
+
+def test_two_cuts_of_one_source_clash(tmp_path, lake):
+    whole = spanfold.read(put(tmp_path / "whole.json", trace("a", spans=3)))
+    (tmp_path / "cuts").mkdir()
+    for end in (12_000, 22_000):
+        spanfold.cut(whole, window_ns=(0, end)).write(tmp_path / f"cuts/{end}.parquet")
+    assert write(tmp_path / "cuts", lake) == {
+        "converted": ["cuts/12000.parquet"],
+        "failed": ["cuts/22000.parquet"],
+    }
+    assert query(lake, "count(*)") == [(2,)]
+
+
+@real_processes
+def test_a_bad_file_is_reported_and_the_rest_go_on(runs, lake, capsys, in_process):
+    bad = put(runs / "bad/0.parquet", b"PAR1 and no more")
+    torn = put(runs / "torn/0.json", trace("d", spans=2).partition(b"}, {")[0] + b'}, {"ph": "X", "na')
+    notes = put(runs / "README.md", b"# Notes\n")
+    assert main(["convert", str(runs), "-o", f"{lake}/"]) == 2
+    out, err = capsys.readouterr()
+    assert out == f"{lake}/: 4 converted, 0 unchanged, 0 duplicates, 1 skipped, 1 failed\n"
+    for start in (f"error: {bad}: ", f"warning: {torn}: ", f"warning: skipped {notes}: ", "error: could not"):
+        assert any(line.startswith(start) for line in err.splitlines()), err
+    assert query(lake) == [("torn", "0.json", "d"), *ROWS]
+    assert not (lake / "run=bad").exists()
+
+
+def test_an_input_that_goes_bad_keeps_its_earlier_rows(runs, lake):
+    write(runs, lake)
+    put(runs / "x/0.json", b"")
+    with pytest.warns(spanfold.SpanfoldWarning, match="not converted: .*0.json: the file is empty"):
+        assert list(spanfold.write_dataset(runs, lake).failed) == [str(runs / "x/0.json")]
+    assert query(lake) == ROWS
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:100], lambda data: data[:-200] + b"\xff" * 192 + data[-8:]]
+)
+def test_a_damaged_file_of_the_dataset_is_made_again(runs, lake, damage):
+    write(runs, lake)
+    [path] = files(lake / "run=y")
+    path.write_bytes(damage(path.read_bytes()))
+    assert write(runs, lake)["converted"] == ["y/0.json"]
+    assert query(lake) == ROWS
+
+
+def test_other_files_in_the_dataset_are_reported_and_kept(runs, lake):
+    put(lake / "notes.txt", b"mine")
+    with pytest.warns(spanfold.SpanfoldWarning, match="notes.txt"):
+        spanfold.write_dataset(runs, lake)
+    assert (lake / "notes.txt").read_bytes() == b"mine"
+
+
+@pytest.mark.parametrize("source", ["", "/**/*"])
+def test_a_dataset_among_its_inputs_is_not_read(runs, source):
+    write(f"{runs}{source}", runs / "lake")
+    assert list(write(f"{runs}{source}", runs / "lake")) == ["unchanged"]
+
+
+def test_a_column_that_others_lack_is_left_out(runs, lake):
+    spanfold.read(runs / "x/0.json").write(runs / "more.parquet")
+    table = pq.read_table(runs / "more.parquet")
+    pq.write_table(table.append_column("run", pa.array(["mine"])), runs / "more.parquet")
+    with pytest.warns(spanfold.SpanfoldWarning, match="left out run"):
+        spanfold.write_dataset(runs / "more.parquet", lake)
+    assert pq.read_table(lake)["run"].to_pylist() == ["runs"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("runs -o runs/", "this input is in the dataset"),
+        ("- -o lake/", "made from files"),
+        ("runs -o lake/ -o all.pftrace", "the only output"),
+        ("runs -o lake/ --to chrome", "always Parquet"),
+        ("runs -o lake/ --offset 0=1us", "own clock"),
+        ("runs -o lake/ --from nothing", "unknown input format"),
+        ("runs -o runs/x/0.json/", "this is a file"),
+        ("runs -o all.parquet --scheduler tcp://127.0.0.1:1", "is for datasets"),
+        ("runs -o lake/ --scheduler tcp://127.0.0.1:1", "pip install 'spanfold[dask]'"),
+    ],
+)
+def test_a_refusal_is_one_line(runs, lake, monkeypatch, capsys, arguments, cause):
+    monkeypatch.chdir(runs.parent)
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert main(["convert", *arguments.split()]) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert cause in line
+    assert not lake.exists()
+
+
+def test_a_killed_worker_fails_only_its_file(runs, lake):
+    command = [sys.executable, "-m", "spanfold", "convert", runs, "-o", f"{lake}/"]
+    process = psutil.Popen(
+        command, stderr=subprocess.PIPE, text=True, env={**os.environ, "SPANFOLD_JOBS": "1"}
+    )
+    eventually(process.children)[0].kill()
+    assert "0.json: a worker process was killed" in process.communicate()[1]
+    assert (process.returncode, query(lake)) == (2, ROWS[1:])
+    assert write(runs, lake)["converted"] == ["x/0.json"]
