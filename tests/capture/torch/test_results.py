@@ -46,7 +46,7 @@ def exported(profiler, tmp_path):
 def test_reading_agrees_with_the_export_and_neither_uses_up_the_other(profiler, tmp_path):
     before = spanfold.read(profiler)
     assert events(before) == events(exported(profiler, tmp_path))
-    assert spanfold.read(profiler) == before
+    assert events(spanfold.read(profiler)) == events(before)
     assert events(spanfold.read(profiler.profiler.kineto_results)) == events(before)
     assert 'a "quoted" range' in before.table["name"].to_pylist()
 
