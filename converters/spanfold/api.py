@@ -84,6 +84,16 @@ def read_files(
     return merge(profiles())
 
 
+def shifted(profile: Profile, files: Sequence[str], offsets_ns: Mapping[int | str, int]) -> Profile:
+    """What was read from `files`, with offsets by rank, by source name or by the path of a file."""
+    from spanfold.analysis.merge import merge
+
+    names = short_names(files)
+    by_path: dict[int | str, str] = dict(zip(files, names, strict=True))
+    by_name = {by_path.get(key, key): offset for key, offset in offsets_ns.items()}
+    return merge([_named(profile, names[0]) if len(files) == 1 else profile], offsets_ns=by_name)
+
+
 def _reported(name: str, profile: Profile, strict: bool) -> Profile:
     # A stored profile's warnings were given when it was made, and `info` lists them.
     for each in () if is_stored(profile) else profile.header.sources:

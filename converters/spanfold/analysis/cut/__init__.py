@@ -1,0 +1,59 @@
+"""Part of a profile, with its parents, self times, launches and flows made consistent again.
+
+`selection` says which rows pass, and `reach` reads little else. `survey` makes one pass over them that
+feeds `lineage` (nearest kept ancestors), `cover` (self times) and `flows`. `records` then patches the kept
+rows on each scan.
+"""
+
+from collections.abc import Iterable
+
+from spanfold.analysis.cut import outcome
+from spanfold.analysis.cut.reach import first_start, narrowed
+from spanfold.analysis.cut.records import count_exceeded, relinked, without_args
+from spanfold.analysis.cut.selection import checked
+from spanfold.analysis.cut.survey import Survey
+from spanfold.errors import SpanfoldError
+from spanfold.model.profile import Profile, derive
+
+Numbers = int | Iterable[int | range]
+Names = str | Iterable[str]
+
+
+def cut(
+    profile: Profile,
+    *,
+    window_ns: tuple[int | None, int | None] | None = None,
+    steps: Numbers | None = None,
+    ranks: Numbers | None = None,
+    tracks: Names | None = None,
+    categories: Names | None = None,
+    drop_python: bool = False,
+    drop_args: bool = False,
+    min_duration_ns: int | None = None,
+) -> Profile:
+    """The records that pass every option given. Spans are never clipped, and records keep their ids.
+
+    `window_ns` counts from the first record and excludes its end; a time of 10**18 or more is a Unix time.
+    A step includes the device work that it launched. `tracks` and `categories` take wildcards, in any
+    letter case. `drop_python` drops Python frames and keeps module calls. A record whose parent is dropped
+    moves to its nearest kept ancestor. A cut that keeps nothing is a `SpanfoldError`.
+    """
+    if not isinstance(profile, Profile):
+        raise SpanfoldError("cut takes a profile; get one from spanfold.read")
+    selection = checked(window_ns, steps, ranks, tracks, categories, drop_python, drop_args, min_duration_ns)
+    first = first_start(profile) if selection.window else None
+    selection = selection.anchored(first)
+    result = narrowed(profile, selection, first)
+    if selection.splits_sources:
+        survey = Survey(result, selection)
+        if not survey.rows:
+            raise outcome.nothing_kept(profile, selection)
+        outcome.warn_of_gaps(result.header, selection, survey)
+        header = outcome.with_exceeded(outcome.pruned(result.header, survey), count_exceeded(result, survey))
+        result = relinked(result, survey, header)
+    elif selection.ranks is not None and not result.header.sources:
+        raise outcome.nothing_kept(profile, selection)
+    outcome.warn_of_missing_ranks(profile.header, selection)
+    if selection.drop_args:
+        result = without_args(result)
+    return derive(result, header=outcome.recorded(result.header, selection))
