@@ -175,7 +175,8 @@ def in_window(batch: pa.RecordBatch, low: int, high: int) -> Mask:
     """The spans that overlap the window, and the points in it. A span with no end counts as a point."""
     start = integers(batch["start_ns"])
     end = start + np.where(is_any(batch["kind"], "span"), integers(batch["duration_ns"], 0), 0)
-    return (start != NULL) & (start < high) & ((start >= low) | (end > low))
+    inside: Mask = (start != NULL) & (start < high) & ((start >= low) | (end > low))
+    return inside
 
 
 class Sieve:
