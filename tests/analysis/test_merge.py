@@ -149,7 +149,9 @@ def test_perfetto_shows_ranks_that_share_no_track_or_flow(pattern, suffix, tmp_p
     )
     inputs = [spans_in(path) for path in sorted(folder.glob(pattern))]
     assert [(row["rank"], row["spans"]) for row in ranks] == [(f"rank {n}", len(inputs[n])) for n in range(2)]
-    assert flows == [{"a": f"rank {n}", "b": f"rank {n}"} for n in range(2)]
+    # The real pair has no flow events, and only Perfetto output draws launches without them.
+    has_arrows = "two-bases" in pattern or suffix == ".pftrace"
+    assert flows == [{"a": f"rank {n}", "b": f"rank {n}"} for n in range(2) if has_arrows]
     assert losses == []
     if "two-bases" in pattern:
         assert [row["first"] for row in ranks] == [0, 2500]

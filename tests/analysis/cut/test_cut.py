@@ -110,7 +110,9 @@ def test_ids_in_any_order_and_unknown_columns(small, tmp_path):
     small.write(tmp_path / "a.parquet")
     table = pq.read_table(tmp_path / "a.parquet")
     for name in ("id", "parent_id", "launch_id", "origin_id"):
-        ids = pa.array([None if n is None else (99 - n) * 10**15 for n in table[name].to_pylist()], pa.int64())
+        ids = pa.array(
+            [None if n is None else (99 - n) * 10**15 for n in table[name].to_pylist()], pa.int64()
+        )
         table = table.set_column(table.schema.get_field_index(name), name, ids)
     pq.write_table(table.append_column("note", table["name"]), tmp_path / "b.parquet", row_group_size=2)
     rows = by_name(spanfold.cut(spanfold.read(tmp_path / "b.parquet"), drop_python=True))

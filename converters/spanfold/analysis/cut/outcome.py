@@ -140,4 +140,6 @@ def nothing_kept(profile: Profile, selection: Selection) -> SpanfoldError:
         selection.min_duration and f"durations up to {exact_time(longest)}",
     )
     there = "; ".join(each for each in offers if isinstance(each, str))
-    return NothingKeptError(f"the cut ({'; '.join(selection.words())}) keeps nothing: the profile has {there}")
+    return NothingKeptError(
+        f"the cut ({'; '.join(selection.words())}) keeps nothing: the profile has {there}"
+    )

@@ -95,7 +95,8 @@ def _from_time(profile: Profile, first: int, low: int, high: int) -> Profile:
     """Leaves out what ends before `low`.
 
     A span that starts far before the window reaches it only if it is as long as that distance. So the time
-    before the window is searched in stretches, each for the durations that could matter there.
+    before the window is searched in stretches, each for the durations that could matter there. One that ends
+    at `low` is needed too, as it may be the parent of a point there.
     """
     edges = [_LOWEST, *(low - (low - first) // share for share in (4, 16, 64, 256))]
     early: dict[str, list[pa.RecordBatch]] = defaultdict(list)
@@ -104,7 +105,7 @@ def _from_time(profile: Profile, first: int, low: int, high: int) -> Profile:
         for source, batch in by_source(scan(profile, None, bounds)):
             starts = integers(batch["start_ns"])
             early[source].append(
-                batch.filter((start <= starts) & (starts < stop) & in_window(batch, low, high))
+                batch.filter((start <= starts) & (starts < stop) & in_window(batch, low - 1, high))
             )
     rest = _bounded(profile, {"start_ns": (edges[-1], _HIGHEST)})
     order = [source.id for source in profile.header.sources]
