@@ -52,7 +52,8 @@ def problems(profile: Profile) -> list[Notice]:
     found, sources, tracks = Notices(), Codes(), _Tracks(profile.header)
     kept: dict[str, list[Ints]] = {name: [np.empty(0, np.int64)] for name in ("source_id", "id", *LINKS)}
     first = 0
-    for batch in scan(profile, _COLUMNS):
+    for whole in scan(profile):  # damage shows only in the columns that are read
+        batch = whole.select(_COLUMNS)
         rules = (*_words(batch, profile.header), *_times(batch), *_json(batch), *tracks.rules(batch))
         for code, rows, message in rules:
             if rows.any():

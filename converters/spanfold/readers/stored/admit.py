@@ -1,6 +1,7 @@
 """The one check on a stored file, after which writers and analyses may rely on the specification."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -67,7 +68,11 @@ def admit(source: Input, stored: Stored, exacting: bool) -> Profile:
     # Two tables with no header may be different parts of one source, which a merge tells by their metadata.
     table = _content_id(source, stored)
     like = Source(table, "table", metadata=msgspec.json.encode({"table": table}).decode())
-    return complete(profile, missing, like, notices, ids_in_order=not bare)
+    whole = complete(profile, missing, like, notices, ids_in_order=not bare)
+    # A stored profile's warnings are old news, so one with new warnings does not count as stored.
+    return Profile(
+        whole.header, partial(scan, whole), schema=schema_of(whole), rows=rows, stored=not notices.all()
+    )
 
 
 def _census(profile: Profile) -> tuple[int, dict[str, int]]:

@@ -26,6 +26,7 @@ def read_parquet(source: Input) -> Stored:
     with refusing_damage(source, "Parquet"):
         plain = pq.ParquetFile(file)
         metadata, schema = plain.metadata, plain.schema_arrow
+        sealed = _is_sealed(metadata, schema)
         texts = {field.name for field in schema if field.type == pa.string()}
     labels = [field.name for field in COMPACT if field.type == LABEL and field.name in texts]
 
@@ -38,15 +39,18 @@ def read_parquet(source: Input) -> Stored:
                 yield from parquet.iter_batches(BATCH_ROWS, [group], columns)
 
     stored = _stored(source, "Parquet", file, schema, batches, metadata.num_rows)
-    return stored._replace(sealed=_is_sealed(metadata, schema))
+    return stored._replace(sealed=sealed)
 
 
 def _is_sealed(metadata: pq.FileMetaData, schema: pa.Schema) -> bool:
-    """A tool that does copy the whole footer puts the seal in the schema too, or signs the file itself."""
+    """A tool that does copy the whole footer gives itself away by its schema, its name or its encodings."""
+    groups = map(metadata.row_group, range(min(metadata.num_row_groups, 1)))
+    first = [group.column(number) for group in groups for number in range(group.num_columns)]
     return (
         (metadata.metadata or {}).get(SEAL_KEY) == b"%d" % metadata.num_rows
         and SEAL_KEY not in (schema.metadata or {})
         and metadata.created_by.startswith("parquet-cpp-arrow")
+        and any(chunk.path_in_schema == "id" and "DELTA_BINARY_PACKED" in chunk.encodings for chunk in first)
     )
 
 

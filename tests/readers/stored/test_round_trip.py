@@ -1,0 +1,133 @@
+"""Arbitrary valid profiles survive every lossless format, and damaged files get one line."""
+
+import json
+import random
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import spanfold
+from spanfold.model.columns import COMPACT, SCHEMA, VOCABULARY, compact_batch
+from spanfold.model.header import Header, Notice, Source, Track
+from spanfold.model.spool import Spool
+from tests.readers.stored.tables import FROZEN, SUFFIXES, frozen_table, written
+from tests.traces import read_quietly
+
+TEXT = st.text(max_size=4)
+INT64, INT32, SIZE = (
+    st.integers(-(2**63), 2**63 - 1),
+    st.integers(-(2**31), 2**31 - 1),
+    st.integers(0, 2**62 - 1),
+)
+OBJECT = st.dictionaries(TEXT, st.integers() | TEXT | st.none(), max_size=2).map(json.dumps)
+ADDED = {"more_integers": pa.int64(), "more doubles": pa.float64(), "MoreText": pa.string()}
+FREE = {
+    **dict.fromkeys(("name", "category", "op", "shape", "cost_unit", "phase", "MoreText"), TEXT),
+    **dict.fromkeys(
+        ("step", "bytes", "tokens", "layer", "correlation_id", "flow_id", "more_integers"), INT64
+    ),
+    **dict.fromkeys(("duration_ns", "cycles", "calls"), SIZE),
+    **dict.fromkeys(("cost", "value", "more doubles"), st.floats()),
+    **{name: st.sampled_from(VOCABULARY[name]) for name in ("relation", "basis", "role")},
+    "rank": INT32,
+    "args": OBJECT | st.just(" [1.0, -0e0]\n"),
+    "extra": OBJECT,
+}
+SOURCES = st.builds(
+    Source,
+    **dict.fromkeys(("id", "producer", "dialect", "clock", "name"), TEXT),
+    rank=st.none() | INT32,
+    base_time_ns=st.none() | INT64,
+    offset_ns=INT64,
+    clock_mhz=st.none() | st.floats(1e-3, 1e9),
+    metadata=OBJECT,
+    metadata_events=st.sampled_from([(), ('{"ts": -1.5}', "{}")]),
+    warnings=st.lists(st.builds(Notice, TEXT, TEXT, TEXT, SIZE), max_size=2).map(tuple),
+    cuts=st.lists(TEXT, max_size=2).map(tuple),
+)
+
+
+@st.composite
+def records(draw, earlier):
+    row = draw(st.fixed_dictionaries({"kind": st.sampled_from(VOCABULARY["kind"])}, optional=FREE))
+    if row["kind"] != "total":
+        row[draw(st.sampled_from(["start_ns", "start_cycle"]))] = draw(st.integers(-(2**63) + 1, 2**62))
+    if row["kind"] == "flow":
+        row["phase"] = "t"
+    for own, whole in (("self_ns", "duration_ns"), ("self_cycles", "cycles")):
+        row[own] = draw(st.none() | st.integers(0, row.get(whole, 0)))
+    return row | {
+        link: draw(st.sampled_from([None, *earlier])) for link in ("parent_id", "launch_id", "origin_id")
+    }
+
+
+@st.composite
+def profiles(draw):
+    sources = draw(st.lists(SOURCES, min_size=1, max_size=2, unique_by=lambda source: source.id))
+    tracks, rows = [], []
+    for source in sources:
+        process = Track(len(tracks), None, source.id, draw(TEXT), '"p"', "", draw(TEXT))
+        thread = Track(len(tracks) + 1, process.id, source.id, draw(TEXT), '"p"', "-1")
+        tracks += [process, thread]
+        on_thread = {"track_id": thread.id, "process": process.name, "thread": thread.name}
+        ids = sorted(draw(st.sets(SIZE, max_size=4)))
+        for number, id in enumerate(ids):
+            place = draw(st.sampled_from([{}, {"track_id": process.id, "process": process.name}, on_thread]))
+            rows.append(draw(records(ids[:number])) | place | {"source_id": source.id, "id": id})
+    added = list(ADDED.items()) if draw(st.booleans()) else []
+    table, schema = pa.Table.from_pylist(rows, pa.schema([*SCHEMA, *added])), pa.schema([*COMPACT, *added])
+    parts = table.to_batches(draw(st.integers(1, 5)))
+    spool = Spool((compact_batch(part.to_pydict(), len(part), schema) for part in parts), schema)
+    return spool.profile(Header(tuple(sources), tuple(tracks))), table
+
+
+@settings(max_examples=40)
+@given(profiles())
+def test_arbitrary_profiles_survive_each_format_in_turn(tmp_path_factory, made):
+    (profile, table), folder = made, tmp_path_factory.mktemp("round")
+    assert spanfold.validate(profile) == []
+    header = profile.header
+    for suffix in SUFFIXES:
+        profile.write(folder / f"out.{suffix}")
+        profile = spanfold.read(folder / f"out.{suffix}", strict=True)
+        assert (profile.header, profile.table.schema) == (header, table.schema), suffix
+        assert repr(profile.table.to_pylist()) == repr(table.to_pylist()), suffix  # NaN and -0.0 too
+
+
+def refusal(path):
+    """The message, or None if the file reads whole."""
+    try:
+        read_quietly(path).table.validate(full=True)
+    except spanfold.SpanfoldError as error:
+        assert str(error).startswith(f"{path}: ")
+        assert "\n" not in str(error)
+        return str(error)
+    return None
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_file_cut_anywhere_is_refused(suffix, tmp_path):
+    whole, path = (FROZEN / f"profile.{suffix}").read_bytes(), tmp_path / "cut"
+    for size in [*range(16, len(whole), len(whole) // 40), *range(len(whole) - 12, len(whole))]:
+        path.write_bytes(whole[:size])
+        assert "cut short or damaged" in refusal(path), size
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_changed_byte_never_gives_a_traceback(suffix, tmp_path):
+    whole, path, chance = (FROZEN / f"profile.{suffix}").read_bytes(), tmp_path / "changed", random.Random(7)
+    refused = 0
+    for _ in range(60):
+        changed = bytearray(whole)
+        changed[chance.randrange(len(whole))] ^= chance.randrange(1, 256)
+        path.write_bytes(changed)
+        refused += refusal(path) is not None
+    assert refused > 5
+
+
+@pytest.mark.parametrize("text", [b"{", b"[]", b"\xff", b'{"formatVersion": "1.0", "tracks": 5}'])
+def test_a_header_that_does_not_parse_is_named(text, tmp_path):
+    path = written(tmp_path, frozen_table().replace_schema_metadata({b"spanfold": text}))
+    assert "its spanfold header is damaged" in refusal(path)

@@ -1,0 +1,101 @@
+"""The examples of docs/other-tools.md. Those that read run in a process where spanfold cannot be imported."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import spanfold
+from spanfold.cli.main import main
+from tests.examples import blocks
+from tests.support import FIXTURES, LOSSES, ROOT, perfetto_sql
+from tests.traces import load_exactly
+
+NODE_MODULES = Path(os.environ.get("SPANFOLD_NODE_MODULES", ROOT / "node_modules"))
+WITHOUT_SPANFOLD = "import sys; sys.modules['spanfold'] = None\n"
+
+
+def run(heading, folder):
+    """What the last block of a section prints."""
+    printed = ""
+    for language, code in blocks("other-tools.md", heading):
+        if language == "sh":
+            commands = [shlex.split(line) for line in code.splitlines()]
+        elif language == "js":
+            commands = [["node", "--input-type=module", "-e", code]]
+        else:
+            commands = [["python", "-c", WITHOUT_SPANFOLD + code]]
+        for program, *arguments in commands:
+            if program == "spanfold":
+                assert main(arguments) == 0
+                continue
+            command = [sys.executable if program == "python" else program, *arguments]
+            done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
+            assert done.returncode == 0, done.stderr
+            printed = done.stdout
+    return printed
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "schema", tmp_path / "schema")
+    (tmp_path / "fixtures").mkdir()
+    shutil.copy(FIXTURES / "tiny-transformer.json.gz", tmp_path / "fixtures")
+    monkeypatch.chdir(tmp_path)
+    run("Other tools", tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="module")
+def top_operators():
+    """From the trace's JSON alone, with a stack of open spans."""
+    events, _ = load_exactly(FIXTURES / "tiny-transformer.json.gz")
+    own, stack = Counter(), []
+    for event in sorted(
+        (e for e in events if e["ph"] == "X"), key=lambda e: (str(e["tid"]), e["ts"], -e["dur"])
+    ):
+        end = event["ts"] + event["dur"]
+        while stack and (stack[-1]["tid"] != event["tid"] or stack[-1]["ts"] + stack[-1]["dur"] < end):
+            stack.pop()
+        for each, sign in [(event, 1), *((parent, -1) for parent in stack[-1:])]:
+            if each["cat"] == "cpu_op":
+                own[each["name"]] += sign * event["dur"]
+        stack.append(event)
+    return "".join(f"{name} {ns}\n" for name, ns in own.most_common(3))
+
+
+@pytest.mark.parametrize(
+    ("heading", "package"),
+    [("DuckDB", "duckdb"), ("Polars", "polars"), ("pandas", "pandas"), ("Protobuf in Python", "grpc_tools")],
+)
+def test_python_tools_read_without_spanfold(heading, package, clone, top_operators):
+    pytest.importorskip(package)
+    assert run(heading, clone) == top_operators
+
+
+def test_node_reads_the_protobuf(clone, top_operators):
+    if not (shutil.which("node") and shutil.which("buf") and (NODE_MODULES / ".bin/protoc-gen-es").exists()):
+        pytest.skip(f"needs node, buf, and @bufbuild/protobuf and protoc-gen-es in {NODE_MODULES}")
+    (clone / "node_modules").symlink_to(NODE_MODULES.resolve())
+    (clone / "package.json").write_text('{"type": "module"}')
+    assert run("Protobuf in Node", clone) == top_operators
+
+
+@pytest.mark.parametrize(
+    ("heading", "starts"), [("Writing with pyarrow", (0, 100, 400)), ("Writing with DuckDB", (0, 0, 200))]
+)
+def test_a_table_from_the_specification_alone_opens_in_perfetto(heading, starts, clone):
+    run(heading, clone)
+    assert spanfold.read("mine.parquet").table["self_ns"].to_pylist() == [300, 200, 500]
+    losses, slices = perfetto_sql(
+        "mine.pftrace", LOSSES, "select name, ts, dur, depth from slice order by ts, depth"
+    )
+    assert losses == []
+    assert [tuple(row.values()) for row in slices] == list(
+        zip(("request", "tokenize", "decode"), starts, (1000, 200, 500), (0, 1, 1), strict=True)
+    )
