@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from spanfold.model.builder import Builder
     from spanfold.model.profile import Profile
     from spanfold.readers.validate import validate
+    from spanfold.report.page import write_report
+    from spanfold.report.viewer import view
 
 __all__ = [
     "Builder",
@@ -33,7 +35,9 @@ __all__ = [
     "read",
     "summary",
     "validate",
+    "view",
     "write_dataset",
+    "write_report",
     "write_vllm",
 ]
 
@@ -50,7 +54,9 @@ _HOMES = {
     "read": "api",
     "summary": "analysis.summary",
     "validate": "readers.validate",
+    "view": "report.viewer",
     "write_dataset": "dataset",
+    "write_report": "report.page",
     "write_vllm": "analysis.layerwise.vllm",
 }
 

@@ -11,9 +11,11 @@ from spanfold.cli.convert import convert
 from spanfold.cli.diff import diff
 from spanfold.cli.estimate import estimate
 from spanfold.cli.info import info
+from spanfold.cli.report import report
 from spanfold.cli.startup import prepare_process
 from spanfold.cli.summary import summary
 from spanfold.cli.validate import validate
+from spanfold.cli.view import view
 from spanfold.errors import SpanfoldError
 
 BAD_INPUT = 2
@@ -26,6 +28,8 @@ app.command()(validate)
 app.command()(summary)
 app.command()(diff)
 app.command()(estimate)
+app.command()(report)
+app.command()(view)
 app.add_typer(record.app, name="record")
 
 
