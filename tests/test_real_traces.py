@@ -91,6 +91,8 @@ def test_json_from_parquet_has_every_event_and_arg(trace):
     events, metadata = load_exactly(trace.folder / "back.json")
 
     def canonical(events):
+        first = trace.expected["first_start_ns"]  # a metadata event's time before the base is raised to it
+        events = (e | {"ts": max(e["ts"], first)} if e["ph"] == "M" else e for e in events)
         return Counter(repr(sorted(event.items())) for event in events)
 
     assert canonical(events) == canonical(trace.events)

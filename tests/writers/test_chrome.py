@@ -46,3 +46,20 @@ def test_a_float_parser_still_gets_every_nanosecond(tmp_path):
         document["baseTimeNanoseconds"] + round(document["traceEvents"][0]["ts"] * 1000)
         == 1712000000000010001
     )
+
+
+def test_metadata_survives_without_ids_and_is_never_before_the_base(tmp_path):
+    events = [
+        {"ph": "M", "name": "process_name", "ts": 0, "args": {"name": "p"}},
+        {"ph": "i", "ts": 5 * 10**11},
+    ]
+    profile_of(tmp_path, events, note=1).write(tmp_path / "out.json")
+    document = json.loads((tmp_path / "out.json").read_text())
+    assert (document["note"], document["traceEvents"][0]) == (1, events[0])
+
+
+def test_an_async_end_keeps_its_own_thread(tmp_path):
+    events = [event("b", "a", 1, id=1, tts=4), event("e", "a", 9, id=1, tid=2, tts=8)]
+    profile_of(tmp_path, events).write(tmp_path / "out.json")
+    begin, end = json.loads((tmp_path / "out.json").read_text())["traceEvents"]
+    assert events[0].items() <= begin.items() and events[1].items() <= end.items()

@@ -52,7 +52,13 @@ VALUES = st.recursive(
 )
 
 
-@given(st.lists(st.dictionaries(TEXT.filter(bool), VALUES, max_size=4), min_size=1, max_size=4))
+@given(
+    st.lists(
+        st.dictionaries(TEXT.filter(lambda key: key and "[" not in key), VALUES, max_size=4),
+        min_size=1,
+        max_size=4,
+    )
+)
 def test_any_args_become_annotations_unchanged(tmp_path_factory, all_args):
     events = [span("s", 10 * row, 1, args=args) for row, args in enumerate(all_args)]
     found = packets(written(tmp_path_factory.mktemp("args"), events))
@@ -103,7 +109,13 @@ def test_crossing_tied_and_deep_spans_load_exactly(tmp_path, batch_rows):
 def test_args_arrows_counters_and_tracks_in_the_trace_processor(tmp_path):
     memory = {"Total Allocated": 1024, "Total Reserved": 4096, "Device Type": 1, "Device Id": 0}
     events = [
-        span("op", 1, 10, cat="cpu_op", args={"Input Dims": [[2, 3], [], [5]], "big": 2**64 - 1, "": None}),
+        span(
+            "op",
+            1,
+            10,
+            cat="cpu_op",
+            args={"Input Dims": [[2, 3], [], [5]], "big": 2**64 - 1, "": None, "a.b": 1, "a_b": 2},
+        ),
         *(launch("call", 2, 1, 5), kernel("at once", 2, 9, 5), kernel("later", 20, 1, 5)),
         event("i", "[memory]", 4, args=memory),
         event("C", "queue", 5, args={"depth": 3, "age": 0.5}),
@@ -123,6 +135,8 @@ def test_args_arrows_counters_and_tracks_in_the_trace_processor(tmp_path):
         "debug.Input Dims": "[[2,3],[],[5]]",
         "debug.big": "18446744073709551615",
         "debug.(empty)": "null",
+        "debug.a_b'": "1",
+        "debug.a_b": "2",
     }
     assert arrows == [{"a": "call", "b": "at once"}, {"a": "call", "b": "later"}]
     assert {row["name"]: row["value"] for row in counters} == {

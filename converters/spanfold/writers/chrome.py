@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spanfold.errors import SpanfoldError
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, integers, is_any, joined_bytes, nullable, valid
 from spanfold.model.header import Header, header_to_json, source_title
 from spanfold.model.profile import Profile, scan
@@ -35,11 +36,14 @@ _COLUMNS = (
 
 
 def write(profile: Profile, sink: BinaryIO) -> None:
-    first, records = INT64_MAX, 0
+    first, last, records = INT64_MAX, 0, 0
     for batch in scan(profile, ["start_ns"]):
         first = min(first, int(integers(batch["start_ns"], INT64_MAX).min()))
+        last = max(last, int(integers(batch["start_ns"]).max()))
         records += batch.num_rows
     base = 0 if first == INT64_MAX else first // _BASE_STEP_NS * _BASE_STEP_NS
+    if last - base > INT64_MAX:
+        raise SpanfoldError("the profile's times lie centuries apart; keep one stretch of them with --window")
     layout = _Layout(profile.header, base, isinstance(profile, Drawing))
     columns = list(_COLUMNS)
     members: dict[str, Any] = layout.metadata() | {"traceEvents": []}
@@ -66,11 +70,9 @@ class _Layout:
 
     def __init__(self, header: Header, base: int, is_drawing: bool) -> None:
         self._header, self._base, self._is_drawing = header, base, is_drawing
-        self._as_written = (
-            not is_drawing
-            and len(header.sources) == 1
-            and any(track.pid or track.tid for track in header.tracks)
-        )
+        has_ids = any(track.pid or track.tid for track in header.tracks)
+        is_trace = len(header.sources) == 1 and (has_ids or header.sources[0].dialect in ("object", "array"))
+        self._as_written = is_trace and not is_drawing
         self._track_ids = pa.array([track.id for track in header.tracks], pa.int32())
         self._numbers = {track.id: number for number, track in enumerate(header.tracks, 1)}
         owners = [
@@ -97,7 +99,9 @@ class _Layout:
             for event in map(_MEMBERS.decode, source.metadata_events):
                 if "ts" in event:
                     whole, _, fraction = bytes(event["ts"]).partition(b".")
-                    event["ts"] = msgspec.Raw(microseconds(int(whole + fraction.ljust(3, b"0")) + shift))
+                    # Many writers give these a time of 0, and Perfetto drops one whose time is negative.
+                    ns = max(0, int(whole + fraction.ljust(3, b"0")) + shift)
+                    event["ts"] = msgspec.Raw(microseconds(ns))
                 yield event
             return
         titles = {source.id: source_title(source) for source in self._header.sources}
@@ -137,7 +141,9 @@ class _Layout:
             "}",
         ]
         if (closing := is_async & ended).any():
-            end = _join(',\n{"ph":"e"', *shared, *_time("ts", start + duration - self._base, closing), "}")
+            own = _by_label(batch["extra"], _of_end)  # the later of two keys wins
+            time = _time("ts", start + duration - self._base, closing)
+            end = _join(',\n{"ph":"e"', *shared, own, *time, "}")
             parts.append(pc.if_else(closing, end, None))
         return joined_bytes(_join(*parts))
 
@@ -167,6 +173,12 @@ class _Layout:
             extra, *(text for text in extra.dictionary.to_pylist() if "id" in _MEMBERS.decode(text))
         )
         return [members, _where(flows, ',"id":'), pc.if_else(flows, ids, None)]
+
+
+def _of_end(extra: str) -> str:
+    """The members that an end event had apart from its begin's."""
+    end = bytes(_MEMBERS.decode(extra).get("end", b"")).decode() if '"end"' in extra else ""
+    return "," + end[1:-1] if end.startswith('{"') else ""
 
 
 def _quoted(text: str) -> str:

@@ -298,3 +298,57 @@ def test_workers_scratch_files_and_small_batches_change_nothing(monkeypatch):
     monkeypatch.setattr(timeline, "BATCH_ROWS", 777)
     monkeypatch.setattr(records, "BATCH_ROWS", 1001)
     assert read_quietly(path) == whole
+
+
+def test_a_kernel_or_a_label_does_not_make_a_host_process_a_device(tmp_path):
+    label = {"ph": "M", "name": "process_labels", "pid": 1, "args": {"labels": "RANK 0"}}
+    events = [
+        label,
+        span("run", 1, 100, cat="Session"),
+        span("node", 9, 50),
+        span("k", 20, 5, cat="Kernel", tid=2),
+    ]
+    node = by_name(profile_of(tmp_path, events))["node"]
+    assert (node["parent"], node["basis"], node["process"]) == ("run", "wall", "process 1")
+
+
+def test_async_ends_close_their_own_process_first_and_need_no_name(tmp_path):
+    events = [event(ph, "job", ts, id=1, pid=pid) for ph, ts, pid in (("b", 1, 1), ("b", 2, 2), ("e", 5, 1))]
+    events += [
+        event("e", None, 50, id="1", pid=2),
+        event("b", "sent", 60, id=2),
+        event("e", "sent", 67, id=2, pid=2),
+    ]
+    rows = profile_of(tmp_path, events).table.select(["duration_ns", "parent_id"]).to_pydict()
+    assert rows == {"duration_ns": [4000, 48_000, 7000], "parent_id": [None] * 3}
+
+
+@pytest.mark.parametrize(
+    "ids", [({"id": 1}, {"id": "1"}), ({"id2": {"global": "0x1"}},) * 2, ({"id": 1.0}, {"id": 1})]
+)
+def test_a_reused_flow_id_joins_its_own_ends_however_it_is_written(tmp_path, ids):
+    events = []
+    for turn, ts, late in ((1, 1, 9), (2, 30, 0)):
+        events += [span(f"a{turn}", ts, 5), event("s", "f", ts, **ids[0])]
+        events += [
+            span(f"b{turn}", ts + late, 10, tid=2),
+            event("f", "f", ts + late, tid=2, bp="e", **ids[1]),
+        ]
+    rows = profile_of(tmp_path, events).table.to_pylist()
+    arrows = [(rows[r["origin_id"]]["name"], rows[r["parent_id"]]["name"]) for r in rows if r["phase"] == "f"]
+    assert arrows == [("a1", "b1"), ("a2", "b2")]
+
+
+def test_only_kineto_means_no_time_by_zero(tmp_path):
+    spans = by_name(profile_of(tmp_path, [span("job", 0, 7_200_000_000), span("late", 3_700_000_000, 1)]))
+    assert spans["late"]["parent"] == "job"
+
+
+def test_ids_saved_as_floats_and_kernels_written_as_pairs(tmp_path):
+    pair = [event("B", "k", 9, cat="kernel", pid=0, args={"correlation": 7}), event("E", "k", 11, pid=0)]
+    spans = by_name(profile_of(tmp_path, [span("a", 1, 9, tid=2.0), launch("call", 2, 1, 7, tid=3.0), *pair]))
+    assert (spans["call"]["thread"], spans["call"]["parent"], spans["k"]["launch"]) == (
+        "thread 3",
+        None,
+        "call",
+    )

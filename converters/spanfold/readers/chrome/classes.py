@@ -8,12 +8,12 @@ import numpy as np
 
 from spanfold.model.arrays import Mask
 from spanfold.model.columns import DEVICE_WORK
-from spanfold.readers.chrome.decode import FLOW_PHASES, EventClass
+from spanfold.readers.chrome.decode import FLOW_PHASES, SPAN_PHASES, EventClass
 from spanfold.readers.chrome.roles import DEVICE_ANNOTATIONS
 from spanfold.readers.chrome.tracks import Tracks
 
 _KINDS: dict[str | None, str] = {
-    **dict.fromkeys("XBb", "span"),
+    **dict.fromkeys(SPAN_PHASES, "span"),
     **dict.fromkeys("iI", "instant"),
     **dict.fromkeys(FLOW_PHASES, "flow"),
     "C": "counter",

@@ -19,6 +19,7 @@ from spanfold.readers.chrome.times import ABSENT, parse_times
 
 Ints = npt.NDArray[np.signedinteger[Any]]
 
+SPAN_PHASES = ("X", "B", "b")
 FLOW_PHASES = ("s", "t", "f")
 NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
@@ -61,6 +62,7 @@ _KNOWN = msgspec.json.Decoder(list[_Known])
 _MEMBERS = msgspec.json.Decoder(dict[str, Raw])
 _FIELDS = {f.name: msgspec.json.Decoder(f.type) for f in msgspec.structs.fields(_Event)}
 KEYS = _FIELDS.keys()
+_IDS = ("pid", "tid", "id")
 
 
 class EventClass(NamedTuple):
@@ -125,7 +127,7 @@ def _events(text: bytes) -> tuple[Sequence[Any], dict[int, dict[str, Any]], int]
         modelled = {}
         for key in members.keys() & _FIELDS.keys():
             try:
-                modelled[key] = _FIELDS[key].decode(members[key])
+                modelled[key] = _FIELDS[key].decode(_whole(members[key]) if key in _IDS else members[key])
             except msgspec.ValidationError:
                 continue
             del members[key]
@@ -133,6 +135,11 @@ def _events(text: bytes) -> tuple[Sequence[Any], dict[int, dict[str, Any]], int]
         if members:
             extras[row] = members
     return events, extras, len(values) - len(events)
+
+
+def _whole(number: Raw) -> bytes:
+    """An id without the `.0` that it gains in a data frame."""
+    return bytes(number).removesuffix(b".0")
 
 
 class Labels(NamedTuple):
@@ -151,7 +158,7 @@ def identify(examples: bytes, example: Ints) -> Labels:
 
 
 def has_known_args(phase: str | None, role: str | None) -> bool:
-    return phase == "X" and role not in ("function", "module")
+    return phase in SPAN_PHASES and role not in ("function", "module")
 
 
 def _labels(events: Sequence[Any], rows: Ints | slice) -> Labels:
@@ -248,17 +255,25 @@ def _known_or_nothing(args: Raw) -> _Known:
 
 
 def _identifiers(piece: Piece, ids: list[Any], flows: list[int], extras: dict[int, dict[str, Any]]) -> None:
-    """A flow's integer id becomes `flow_id`. Any other id is kept as written, and a flow's is also hashed."""
+    """A flow's integer id becomes `flow_id`. Any other id is kept as written, and a flow's is also numbered."""
     rows, values = piece.numbers["flow_id"] = _numbers(flows, [ids[row] for row in flows])
-    if len(rows) == len(ids) - ids.count(None):
+    if len(rows) == len(flows) == len(ids) - ids.count(None):
         return
     modelled = set(rows.tolist())
     for row, written in enumerate(ids):
         if written is not None and row not in modelled:
             extras.setdefault(row, {})["id"] = written
-    named = [row for row in flows if row not in modelled and ids[row] is not None]
-    hashed = np.array([xxhash.xxh3_64_intdigest(str(ids[row]).encode()) >> 1 for row in named], np.int64)
-    piece.numbers["flow_id"] = np.append(rows, np.array(named, np.int64)), np.append(values, hashed)
+    kept = {row: extras.get(row, {}) for row in flows if row not in modelled}
+    named = {
+        row: keys.get("id", keys.get("id2")) for row, keys in kept.items() if keys.keys() & {"id", "id2"}
+    }
+    numbers = np.array([_flow_number(written) for written in named.values()], np.int64)
+    piece.numbers["flow_id"] = np.append(rows, np.array(list(named), np.int64)), np.append(values, numbers)
+
+
+def _flow_number(written: Any) -> int:
+    text = _compact(written).strip(b'"')
+    return int(text) if text.isdigit() and len(text) < 19 else xxhash.xxh3_64_intdigest(text) >> 1
 
 
 def _numbers(rows: list[int], values: list[Any]) -> tuple[Ints, Ints]:

@@ -42,18 +42,24 @@ class Draft:
         self.code[rows] += self.classes.count
         self.warn(rows, code, f"{message}; kept as an `other` record")
 
-    def place_in_time(self, base: int) -> None:
-        """Add the base time. An event with no usable `ts` gets no start."""
-        start, modelled = self.start, ~self.classes.where("kind", "other")
+    def _modelled(self) -> Mask:
+        modelled = ~self.classes.where("kind", "other")
         modelled[: self.classes.count] |= self.classes.where("phase", "E", "e")[: self.classes.count]
-        zero = np.flatnonzero((start == 0) & ~self.dropped)
+        return modelled
+
+    def check_zero_starts(self) -> None:
+        """Kineto writes 0 where the device gave no time. Such an event gets no start."""
+        start, modelled = self.start, self._modelled()[self.code]
+        zero = np.flatnonzero((start == 0) & modelled)
         if len(zero):
-            others = (start != 0) & (start != NULL) & modelled[self.code]
+            others = (start != 0) & (start != NULL) & modelled
             if others.any() and start.min(initial=INT64_MAX, where=others) >= _HOUR_NS:
                 start[zero] = NULL
-                self.demote(
-                    zero[modelled[self.code[zero]]], "zero-start", "`ts` is 0, hours before the other events"
-                )
+                self.demote(zero, "zero-start", "`ts` is 0, hours before the other events")
+
+    def place_in_time(self, base: int) -> None:
+        """Add the base time. An event with no usable `ts` gets no start."""
+        start, modelled = self.start, self._modelled()
         outside = np.flatnonzero((start >= INT64_MAX - max(base, 0)) | (start <= NULL - min(base, 0)))
         for row in outside[start[outside] != NULL].tolist():
             self.events.odd_starts[row] = microseconds(int(start[row])).encode()
@@ -79,9 +85,11 @@ class Draft:
             "`dur` is negative, out of range or not a number; kept with duration 0 and the value in args",
         )
         stray = np.flatnonzero(written & ~complete & ~self.dropped)
+        begins = self.classes.where("kind", "span")[self.code[stray]]
         for column, key, rows, value in (
             ("args", "written dur", impossible, 0),
-            ("extra", "dur", stray, NULL),
+            ("extra", "written dur", stray[begins], NULL),
+            ("extra", "dur", stray[~begins], NULL),
         ):
             for row in rows.tolist():
                 self.added[column][row][key] = msgspec.Raw(

@@ -26,22 +26,27 @@ def _nearest(keys: Ints, rows: Ints, wanted: Ints, at: Ints) -> Ints:
     return np.where(before >= 0, before, after)
 
 
-def flow_origins(classes: Classes, code: Ints, parent: Ints, flow_id: Sparse) -> Sparse:
+def flow_origins(
+    classes: Classes, code: Ints, parent: Ints, flow_id: Sparse, start: Ints, event: Ints
+) -> Sparse:
     """For each step or end of a flow, the span that the flow comes from."""
     flows = classes.where("kind", "flow")[code[flow_id.rows]]
     rows, ids = flow_id.rows[flows], flow_id.values[flows]
+    order = np.lexsort((event[rows], start[rows]))  # points at one time count in the order written
+    rows, ids, turn = rows[order], ids[order], np.arange(len(rows))
     numbers: dict[object, int] = {}
     family = np.array(
         [numbers.setdefault((c.category, c.flow_name), len(numbers)) for c in classes.written], np.int64
     )
     key = family[code[rows]] << 32 | np.searchsorted(np.sort(ids), ids)
     leaves, arrives = (classes.where("phase", *phases)[code[rows]] for phases in ("st", "tf"))
-    earlier, _ = neighbours(key[leaves], rows[leaves], key[arrives], rows[arrives])
+    earlier, _ = neighbours(key[leaves], turn[leaves], key[arrives], turn[arrives])
     starts = classes.where("phase", "s")[code[rows]]
-    _, later = neighbours(key[starts], rows[starts], key[arrives], rows[arrives])
+    _, later = neighbours(key[starts], turn[starts], key[arrives], turn[arrives])
     point = np.where(earlier >= 0, earlier, later)
-    found = (point >= 0) & (parent[point] >= 0)
-    return Sparse(rows[arrives][found], parent[point[found]].astype(np.int64))
+    origin = parent[rows[point]].astype(np.int64)
+    found = (point >= 0) & (origin >= 0)
+    return Sparse(rows[arrives][found], origin[found])
 
 
 def launches(classes: Classes, code: Ints, parent: Ints, correlation: Sparse, origins: Sparse) -> Sparse:

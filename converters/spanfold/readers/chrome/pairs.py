@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,6 +13,13 @@ from spanfold.readers.chrome.draft import Draft
 from spanfold.readers.chrome.store import Sparse
 
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_LOOKED_BACK = 256
+
+
+class _Begin(NamedTuple):
+    row: int
+    name: str | None
+    pid: str
 
 
 def members(text: str | None) -> dict[str, Any]:
@@ -27,7 +34,7 @@ def join_pairs(draft: Draft) -> Sparse:
     rows = draft.rows("phase", "B", "E", "b", "e")
     rows = rows[draft.start[rows] != NULL]
     rows = rows[np.argsort(draft.start[rows], kind="stable")]
-    stacks: dict[Hashable, list[int]] = defaultdict(list)
+    stacks: dict[Hashable, list[_Begin]] = defaultdict(list)
     operations: dict[Hashable, int] = {}
     in_operation: dict[int, int] = {}
     strays: list[int] = []
@@ -42,28 +49,38 @@ def join_pairs(draft: Draft) -> Sparse:
         )
         for row, (code, name, extra) in zip(batch.tolist(), details, strict=True):
             event = draft.classes.written[code]
-            key: Hashable = draft.classes.track[code]
-            if event.phase in ("b", "e"):
-                operation = _operation(members(extra), event.category, event.pid)
-                in_operation[row] = operations.setdefault(operation, len(operations))
-                key = operation, name
+            is_async = event.phase in ("b", "e")
+            key = (
+                _operation(members(extra), event.category, event.pid)
+                if is_async
+                else draft.classes.track[code]
+            )
+            stack, pid = stacks[key], str(event.pid)
             if event.phase in ("B", "b"):
-                stacks[key].append(row)
-            elif stacks[key]:
-                pairs.append((stacks[key].pop(), row))
+                stack.append(_Begin(row, name, pid))
+                if is_async:
+                    in_operation[row] = operations.setdefault((key, pid), len(operations))
+            elif stack and (place := _ended(stack, name, pid) if is_async else -1):
+                pairs.append((stack.pop(place).row, row))
             else:
                 strays.append(row)
         if pairs:
             _join(draft, *np.array(pairs).T)
     draft.warn(np.array(strays), "end-without-begin", "an end event has no begin; kept as an `other` record")
-    unended = np.sort([row for stack in stacks.values() for row in stack])
+    unended = np.sort([begin.row for stack in stacks.values() for begin in stack])
     draft.warn(unended, "begin-without-end", "a begin event has no end; kept as a span of unknown duration")
     return Sparse(np.array(list(in_operation), np.int64), np.array(list(in_operation.values()), np.int64))
 
 
+def _ended(stack: list[_Begin], name: str | None, pid: str) -> int:
+    """Which begin an async end closes, counted from the top (-1), or 0. Its own process's comes first."""
+    named = [-1 - n for n, begin in enumerate(stack[:-_LOOKED_BACK:-1]) if name in (None, begin.name)]
+    return next((place for place in named if stack[place].pid == pid), named[0] if named else 0)
+
+
 def _operation(extra: dict[str, Any], category: str | None, pid: object) -> Hashable:
     """What async events of one operation share. Only an `id2.local` id is confined to its process."""
-    written = [bytes(extra.get(key, b"")) for key in ("id", "id2", "scope")]
+    written = [bytes(extra.get(key, b"")).strip(b'"') for key in ("id", "id2", "scope")]
     return category, *written, str(pid) if b'"local"' in written[1] else None
 
 
@@ -93,8 +110,9 @@ def _join(draft: Draft, begins: Ints, ends: Ints) -> None:
         differing = {} if end_extra in (None, extra) else members(end_extra)
         opening, closing = written[draft.code[begin]], written[draft.code[end]]
         if opening is not closing or end_name != name:
-            candidates = (("name", name, end_name), ("cat", opening.category, closing.category))
-            candidates += (("pid", opening.pid, closing.pid), ("tid", opening.tid, closing.tid))  # type: ignore[assignment]
-            differing |= {key: last for key, first, last in candidates if last not in (None, first)}
+            sides = zip(
+                ("name", "cat", "pid", "tid"), (name, *opening[1:4]), (end_name, *closing[1:4]), strict=True
+            )
+            differing |= {key: last for key, first, last in sides if last not in (None, first)}
         if differing:
             draft.added["extra"][begin]["end"] = differing

@@ -29,7 +29,7 @@ def read_trace(source: Input) -> Profile:
     text = TraceText(source, notices)
     with contextlib.closing(text.pieces()) as pieces:
         events = Events(pieces)
-    if not events.count and notices.all():
+    if not events.count and any(notice.code in ("cut-short", "skipped-event") for notice in notices.all()):
         raise source.error("the file is cut short or damaged before its first whole event; export it again")
     if events.not_events:
         notices.add(
@@ -38,6 +38,8 @@ def read_trace(source: Input) -> Profile:
     described = describe_source(source, text, events)
     tracks = Tracks(events.classes, events.metadata.values(), described.id)
     draft = Draft(events, Classes(events.classes, tracks), notices)
+    if described.producer == "kineto":
+        draft.check_zero_starts()
     draft.place_in_time(described.base_time_ns or 0)
     draft.check_durations()
     timeline = Timeline(draft, join_pairs(draft))

@@ -156,7 +156,7 @@ class Timeline:
 
     def _link(self) -> None:
         classes, code, parent, sparse = self._classes, self._code, self._parent, self.sparse
-        origins = links.flow_origins(classes, code, parent, sparse["flow_id"])
+        origins = links.flow_origins(classes, code, parent, sparse["flow_id"], self._start, self._order)
         launches = sparse["launch_id"] = links.launches(
             classes, code, parent, sparse["correlation_id"], origins
         )

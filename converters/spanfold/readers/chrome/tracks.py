@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from spanfold.model.header import Track
-from spanfold.readers.chrome.decode import EventClass
+from spanfold.readers.chrome.decode import SPAN_PHASES, EventClass
 
-_DEVICE_LABEL = re.compile(r"(?!CPU)[A-Z]{3,} \d+")
+_DEVICE_LABEL = re.compile(r"(?!CPU)(?:[A-Z]PU|MTIA|MLU|MUSA) \d+")
 _HOST_ROLES = {"operator", "step"}
 _DEVICE_ROLES = {"kernel", "copy"}
 
@@ -36,8 +36,9 @@ class Tracks:
             if each.phase != "M":
                 pid, tid, is_async = _key(each)
                 threads[pid].setdefault((tid, is_async), each)
-                self._roles[pid,].add(each.role)
-                self._roles[pid, tid].add(each.role)
+                if each.phase in SPAN_PHASES:
+                    self._roles[pid,].add(each.role)
+                    self._roles[pid, tid].add(each.role)
 
         self.all: list[Track] = []
         self._ids: dict[tuple[str, str, bool], int] = {}
@@ -64,9 +65,8 @@ class Tracks:
         labels, roles = self._labels[str(pid)], self._roles[str(pid),]
         if "CPU" in labels or roles & _HOST_ROLES:
             return False
-        return any(map(_DEVICE_LABEL.fullmatch, labels)) or bool(
-            roles & _DEVICE_ROLES and "runtime" not in roles
-        )
+        only_work = bool(roles & _DEVICE_ROLES) and roles <= _DEVICE_ROLES | {"annotation", "sync"}
+        return only_work or any(map(_DEVICE_LABEL.fullmatch, labels))
 
     def _declare(self, text: bytes) -> None:
         try:

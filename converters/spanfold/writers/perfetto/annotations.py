@@ -23,6 +23,7 @@ _TOKENS = bytes(
     dict(zip(b'"{[}]:,', (_QUOTE, _OPEN, _OPEN, _CLOSE, _CLOSE, _COLON, _COMMA), strict=True)).get(byte, 0)
     for byte in range(256)
 )
+_UNDERSCORED = str.maketrans(".[]", "___")
 _DEPTH_CHANGE = np.array([0, 0, 1, -1, 0, 0], np.int32)
 
 
@@ -56,8 +57,20 @@ def annotate(args: pa.StringArray) -> Annotations:
                 rows, (wire.fixed if kind == Annotation.DOUBLE else wire.numbers)(kind, content * rows)
             )
     encoded = wire.assemble(wire.wrapped(Event.ANNOTATION, parts, count), count)
-    names = [str(_decoded(key)) or "(empty)" for key in keys.dictionary.to_pylist()]
+    names = _distinct([str(_decoded(key)) or "(empty)" for key in keys.dictionary.to_pylist()])
     return Annotations(wire.gather(encoded, owner, len(args)), names, list(strings))
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Perfetto turns `.`, `[` and `]` into `_`, and keeps one of two equal names. Those get a mark."""
+    taken, distinct = set(names), []
+    for name in names:
+        if (shown := name.translate(_UNDERSCORED)) != name:
+            while shown in taken:
+                name, shown = f"{name}'", f"{shown}'"
+            taken.add(shown)
+        distinct.append(name)
+    return distinct
 
 
 def _decoded(text: str) -> Any:

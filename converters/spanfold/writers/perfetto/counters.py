@@ -27,7 +27,8 @@ def samples(batch: pa.RecordBatch) -> Iterator[tuple[int, str, bool, float]]:
         if not is_counter[row]:
             series = {f"{_device(args)} memory {word}": args.get(key) for key, word in _TOTALS.items()}
         else:
-            name = " ".join(str(part) for part in (name, _object(extra).get("id")) if part is not None)
+            keys = _object(extra)
+            name = " ".join(str(part) for part in (name, keys.get("id", keys.get("id2"))) if part is not None)
             series = {f"{name} {key}".strip(): item for key, item in args.items()} or {name: value}
         for title, item in series.items():
             try:
@@ -37,7 +38,10 @@ def samples(batch: pa.RecordBatch) -> Iterator[tuple[int, str, bool, float]]:
 
 
 def _object(text: str | None) -> dict[str, Any]:
-    return _MEMBERS.decode(text) if text and text.startswith("{") else {}
+    try:
+        return _MEMBERS.decode(text or "{}")
+    except msgspec.ValidationError:  # not an object, or with a number of thousands of digits
+        return {}
 
 
 def _device(args: dict[str, Any]) -> str:
