@@ -136,14 +136,16 @@ def seaweedfs(folder):
 
 @contextlib.contextmanager
 def dask_cluster(folder):
-    """The scheduler's address, and the two worker processes."""
+    """The scheduler's address, its process, and the two worker processes."""
     distributed = pytest.importorskip("distributed")
     dask, [port] = [sys.executable, "-m", "dask"], free_ports(1)
     address = f"tcp://{HOST}:{port}"
     local = ["--host", HOST, "--no-dashboard", "--dashboard-address", f"{HOST}:0"]
     single = ["--nthreads", "1", "--no-nanny", "--local-directory", folder]
     with contextlib.ExitStack() as running:
-        running.enter_context(started([*dask, "scheduler", "--port", port, *local], folder / "scheduler.log"))
+        scheduler = running.enter_context(
+            started([*dask, "scheduler", "--port", port, *local], folder / "scheduler.log")
+        )
         workers = [
             running.enter_context(
                 started([*dask, "worker", address, *local, *single], folder / f"worker{n}.log")
@@ -152,4 +154,4 @@ def dask_cluster(folder):
         ]
         with distributed.Client(address, timeout=90, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=90)
-        yield address, [psutil.Process(worker.pid) for worker in workers]
+        yield address, scheduler, [psutil.Process(worker.pid) for worker in workers]

@@ -20,13 +20,30 @@ def test_a_cluster_that_loses_a_worker_writes_what_a_local_run_does(s3, tmp_path
     for name, content in inputs.items():
         s3.put(f"{at}/runs/{name}", content)
         put(tmp_path / "runs" / name, content)
-    with dask_cluster(tmp_path) as (address, workers):
+    with dask_cluster(tmp_path) as (address, scheduler, workers):
         command = ["spanfold", "convert", f"{at}/runs/", "-o", f"{at}/lake/", "--scheduler", address]
         run = psutil.Popen([sys.executable, "-m", *command], stderr=subprocess.PIPE, text=True)
         [conversion] = eventually(workers[0].children)
         workers[0].kill()
         lines = run.communicate(timeout=240)[1].splitlines()
         eventually(lambda: has_ended(conversion))
+        again = spanfold.write_dataset(f"{at}/runs/job*", f"{at}/lake/", scheduler=address)
+        assert (len(again.unchanged), again.converted) == (4, [])
+
+        command = [
+            "spanfold",
+            "convert",
+            tmp_path / "runs",
+            "-o",
+            f"{tmp_path}/lost/",
+            "--scheduler",
+            address,
+        ]
+        lost = psutil.Popen([sys.executable, "-m", *command], stderr=subprocess.PIPE, text=True)
+        eventually(workers[1].children)
+        scheduler.kill()
+        [line] = lost.communicate(timeout=240)[1].splitlines()
+        assert line.startswith(f"error: {address}: lost the Dask scheduler")
     assert run.returncode == 2
     assert {tuple(line.split(": ")[:2]) for line in lines[:-1]} == {
         ("warning", f"{at}/runs/torn.json"),

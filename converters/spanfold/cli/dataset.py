@@ -30,9 +30,15 @@ def is_wanted(outputs: Sequence[str], to: str | None, offsets: bool, scheduler: 
 
 
 def write(sources: Sequence[str], directory: str, settings: "Settings", scheduler: str | None) -> None:
+    import logging
+
     from spanfold.dataset.update import update
 
-    report = update(sources, directory, settings, scheduler)
+    logging.disable()  # Dask logs tracebacks for what is reported here in one line
+    try:
+        report = update(sources, directory, settings, scheduler)
+    finally:
+        logging.disable(logging.NOTSET)
     for message in report.failed.values():
         terminal.say("error", message)
     counts = {outcome: len(inputs) for outcome, inputs in vars(report).items()}

@@ -11,6 +11,7 @@ from spanfold.analysis.summary.records import Records
 from spanfold.model.header import source_title
 from spanfold.model.profile import Profile
 from spanfold.report import pruning
+from spanfold.report.launches import under_operators
 from spanfold.report.pruning import Json, Section
 
 _FACTS = ("source", "records", "time", "steps", "launches")
@@ -35,6 +36,8 @@ def gather(profile: Profile, title: str, rules: Rules, token: str | None) -> Sum
     keys += ["shape"] * bool(records.labels("shape").present.any()) + ["layer"] * has_layers
     sources = profile.header.sources
     producer = records.producer
+    tables = {by: pruning.sections(summarise(records, by, rules, token)) for by in keys}
+    trees = pruning.sections(summarise(records, None, rules, token))
     return Summaries(
         title,
         [(label, text) for label, text in overview(profile) if label in _FACTS],
@@ -45,8 +48,8 @@ def gather(profile: Profile, title: str, rules: Rules, token: str | None) -> Sum
         ],
         {producer.texts[code] for code in set(producer.codes[~records.span].tolist())},
         devices.devices(records),
-        pruning.sections(summarise(records, None, rules, token)),
-        {by: pruning.sections(summarise(records, by, rules, token)) for by in keys},
+        trees | under_operators(records, trees, tables["op"], token),
+        tables,
         pruning.sections(layers_by_op(records, token)) if has_layers else {},
     )
 

@@ -57,6 +57,22 @@ def test_the_least_table_in_any_allowed_type(text, number, suffix, tmp_path):
     assert spanfold.read(tmp_path / "again.spanfold") == profile
 
 
+def test_a_dictionary_may_repeat_a_text(tmp_path):
+    source = pa.DictionaryArray.from_arrays(pa.array([0, 1, 0], pa.int32()), ["s", "s"])
+    profile = spanfold.read(written(tmp_path, pa.table(SPANS | {"source_id": source}), "arrow"))
+    assert (nesting(profile), len(profile.header.sources)) == (NESTED, 1)
+
+
+def test_nesting_reaches_across_batches(tmp_path):
+    rows = range(70_000)
+    table = {"kind": ["span"] * len(rows), "name": list(map(str, rows)), "start_ns": rows}
+    table["duration_ns"] = [2 * (len(rows) - row) for row in rows]
+    completed = spanfold.read(written(tmp_path, shuffled(pa.table(table)))).table
+    assert completed["name"].to_pylist() == table["name"]
+    assert completed["parent_id"].to_pylist() == [None, *completed["id"].to_pylist()[:-1]]
+    assert set(completed["self_ns"].to_pylist()) == {2}
+
+
 def test_duckdbs_own_types(tmp_path):
     duckdb.sql(
         "copy (select 'counter' as kind, 'x' as name, 5 as start_ns, 0.1 as value, null as parent_id,"

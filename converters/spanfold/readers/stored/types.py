@@ -60,9 +60,9 @@ def cast(column: pa.Array, wanted: pa.Field, name: str) -> pa.Array:
     if isinstance(column, pa.ExtensionArray):
         column = column.storage
     if isinstance(column, pa.DictionaryArray):
-        if column.type == wanted.type and not column.dictionary.null_count:
-            return column
         values = column.dictionary
+        if column.type == wanted.type and not values.null_count and len(values.unique()) == len(values):
+            return column
         column = (values.cast(pa.large_string()) if values.type in _TEXT else values).take(column.indices)
     if wanted.type == LABEL:
         return column

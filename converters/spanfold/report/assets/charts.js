@@ -8,7 +8,7 @@ const [BLUE, RED] = ['#3f74c0', '#cf5a44'];
 const inert = (text) => text.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;');
 
 function tooltip(name, ...lines) {
-  const wrapped = shorten(name, 270).match(/.{1,90}/gu) ?? [];
+  const wrapped = shorten(name, 450).match(/.{1,90}/gu) ?? [];
   return [...wrapped.map((line) => `<b>${inert(line)}</b>`), ...lines.filter(Boolean).map(inert)].join('<br>');
 }
 

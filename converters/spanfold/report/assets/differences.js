@@ -1,7 +1,8 @@
 // The page of what changed between two profiles.
 
 const newSide = (section) =>
-  ({producer: section.new_producer, basis: section.new_basis, unit: section.new_unit});
+  ({producer: section.new_producer, basis: section.new_basis, unit: section.new_unit,
+    lane: section.compared === 'amount' && section.lane});
 const growth = blankForNull((ratio) => signed(ratio, percent(ratio)));
 const difference = blankForNull((change, unit) => signed(change, amount(change, unit)));
 
@@ -9,8 +10,8 @@ function changeTiles(section, table) {
   const {base, new: now} = table;
   const byShare = section.compared === 'share';
   return box('tiles',
-    tile('Base', amount(base, section.unit), sectionTitle(section, byShare)),
-    tile('New', amount(now, section.new_unit), sectionTitle({...section, ...newSide(section)}, byShare)),
+    tile('Base', amount(base, section.unit), `${sectionTitle(section, byShare)}, summed`),
+    tile('New', amount(now, section.new_unit), `${sectionTitle(newSide(section), byShare)}, summed`),
     !byShare && tile('Change', difference(now - base, section.unit), base > 0 && growth((now - base) / base) || ''),
     tile('Entries', `${count(table.added)} added`, `${count(table.removed)} removed`));
 }
@@ -51,7 +52,7 @@ function changeCards(section, title) {
     fill(bars, changeChart(section, by, title));
   });
   const heading = byShare ? 'Largest changes in share, not in amount' : 'Largest changes';
-  return [tiles, card('changes', heading, [picker], bars), card('table', 'Every entry', [search], holder)];
+  return [tiles, card('changes', heading, [picker], bars), card('table', 'Table', [search], holder)];
 }
 
 function differencesPage({differences, profiles}) {

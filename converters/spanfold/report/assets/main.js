@@ -1,7 +1,9 @@
 // Unpacks the data and the chart library, and shows the first page.
 
 function unpacked(id) {
-  const bytes = Uint8Array.from(atob(document.getElementById(id).textContent), (each) => each.charCodeAt(0));
+  const text = atob(document.getElementById(id).textContent);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream('deflate'));
   return new Response(stream, {headers: {'Content-Type': 'text/javascript; charset=utf-8'}});
 }

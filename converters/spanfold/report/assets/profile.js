@@ -67,7 +67,7 @@ function tablePicker(tables, table, chosen = () => {}) {
   const holder = box('');
   const picker = choices(keys.map((by) => `by ${by}`), (at) => {
     const by = keys[at];
-    fill(holder, table(rowsOf(tables[by]), by, search), pruned(tables[by].omitted, 'of the last rows'));
+    fill(holder, table(rowsOf(tables[by]), by, search), pruned(tables[by].omitted, by === 'layer' ? 'of the last rows' : 'of the smallest rows'));
     chosen(by);
   });
   return [picker, search, holder];

@@ -1,6 +1,7 @@
 // A table that sorts and searches all of its rows, and draws them a page at a time.
 
 const PAGE_ROWS = 100;
+const NAME_LENGTH = 72;
 
 // A column is [key, heading, format]. One with no format is text, and one with no value is left out.
 function dataTable(rows, allColumns, search) {
@@ -29,9 +30,10 @@ function dataTable(rows, allColumns, search) {
 
   function cell(row, [key, , format]) {
     if (format) return element('td', {}, format(row[key]));
-    const wide = key === 'name' || key === 'shape';
-    const properties = wide ? {className: 'text wide', title: row[key] ?? '', tabIndex: -1} : {className: 'text'};
-    return element('td', properties, row[key]);
+    const text = row[key] ?? '';
+    if (key !== 'name' && key !== 'shape') return element('td', {className: 'text'}, text);
+    const onfocus = ({target}) => { target.textContent = text; };
+    return element('td', {className: 'text wide', title: text, tabIndex: -1, onfocus}, shorten(text, NAME_LENGTH));
   }
 
   function draw(newLimit) {

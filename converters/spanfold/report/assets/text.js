@@ -30,13 +30,27 @@ function sectionTitle({producer, basis, unit, lane}, withProducer) {
 
 const severalProducers = (sections) => new Set(sections.map((each) => each.producer)).size > 1;
 
-// A C++ signature loses its namespaces first, since what tells kernels apart comes after them.
+const FUNCTOR = /Functor|_kernel|_functor|Ops?$/;
+const WRAPPER = /^(?:gpu_kernel_impl|(?:[AB]?Unary|Binary)Functor$|ReduceOp$)/;
+
+// A generic kernel is told apart by the functor among its template arguments, which may come late.
+function shortSignature(name, length) {
+  const bare = name.replace(/^void |\(anonymous namespace\)::|\b\w+::/g, '');
+  if (bare.length <= length) return bare;
+  const [kernel, ...words] = bare.match(/\w+/g) ?? [];
+  const functor = words.find((word) => FUNCTOR.test(word) && !WRAPPER.test(word));
+  if (!functor) return `${bare.slice(0, length - 1)}…`;
+  const room = length - functor.length - 3;
+  return room >= kernel.length ? `${kernel}<…${functor}>`
+    : room > 4 ? `${kernel.slice(0, room)}…<${functor}>` : `…${functor}`.slice(0, length);
+}
+
 function shorten(name, length) {
   if (name.length <= length) return name;
-  const bare = /^void |::.*</.test(name.slice(0, 200))
-    ? name.replace(/^void |\(anonymous namespace\)::|\b\w+::/g, '')
-    : name.replace(/^[^ ]*\/(?=[^/ ]+\.py\()/, '');
-  return bare.length <= length ? bare : `${bare.slice(0, Math.max(length - 1, 0))}…`;
+  if (name.startsWith('void ') || (name.includes('::') && name.includes('<'))) return shortSignature(name, length);
+  const bare = name.replace(/^nn\.Module: |^autograd::engine::evaluate_function: |^[^ ]*\/(?=[^/ ]+\.py\()/, '');
+  const tail = Math.floor(length / 3);
+  return bare.length <= length ? bare : `${bare.slice(0, length - tail - 1)}…${bare.slice(-tail)}`;
 }
 
 function rowsOf(table) {

@@ -1,0 +1,109 @@
+"""The report as a file: what it holds, how large it gets, and what it refuses."""
+
+import base64
+import gzip
+import json
+import random
+import re
+import zlib
+
+import pytest
+
+import spanfold
+from spanfold.cli.main import main
+from tests.support import FIXTURES, cli, shared
+
+KT = FIXTURES / "kt/lora.json"
+
+
+def data_of(path):
+    packed = re.search(r'id="packed-data">([^<]*)<', path.read_text("utf-8"))[1]
+    return json.loads(zlib.decompress(base64.b64decode(packed)))
+
+
+def report(tmp_path, builder):
+    spanfold.write_report(builder.build(), tmp_path / "r.html")
+    return data_of(tmp_path / "r.html")["profiles"][0]
+
+
+def test_the_command_writes_the_same_bytes_each_time(tmp_path):
+    assert cli("report", KT, "-o", tmp_path / "a.html").returncode == 0
+    assert main(["report", str(KT), "-o", str(tmp_path / "b.html")]) == 0
+    assert (tmp_path / "a.html").read_bytes() == (tmp_path / "b.html").read_bytes()
+    assert data_of(tmp_path / "a.html")["profiles"][0]["title"] == "lora.json"
+
+
+def test_bases_and_units_have_sections_of_their_own(tmp_path):
+    builder = spanfold.Builder("mine")
+    builder.total("host", 700)
+    builder.total("npu", 50, basis="device", cycles=9000)
+    found = {
+        (each["basis"], each["unit"]): each["flame"]["columns"]["total"]
+        for each in report(tmp_path, builder)["sections"]
+    }
+    assert found == {("wall", "ns"): [700], ("device", "ns"): [50], ("device", "cycles"): [9000]}
+
+
+def test_kernels_are_drawn_under_their_operators(tmp_path):
+    builder = spanfold.Builder("mine")
+    for at, (op, length) in enumerate([("mm", 30), ("bmm", 20), ("mm", 40), (None, 5)]):
+        launch = op and builder.span(op, at * 100, 10, role="operator")
+        builder.span("gemm", at * 100 + 20, length, launch=launch, role="kernel", process="GPU 0")
+    flame = report(tmp_path, builder)["sections"][0]["flame"]["columns"]
+    assert list(zip(flame["name"], flame["total"], flame["parent_id"], strict=True)) == [
+        *(("mm", 70, None), ("gemm", 70, 0), ("bmm", 20, None), ("gemm", 20, 2), ("gemm", 5, None))
+    ]
+
+
+def test_a_real_trace_keeps_all_of_its_device_time(tmp_path):
+    trace = shared("formats/kineto/traces/qwen-h100.json.gz")
+    events = json.loads(gzip.decompress(trace.read_bytes()))["traceEvents"]
+    ns = sum(round(e["dur"] * 1000) for e in events if e.get("cat") in ("kernel", "gpu_memset", "gpu_memcpy"))
+    assert main(["report", str(trace), "-o", str(tmp_path / "r.html")]) == 0
+    flame = data_of(tmp_path / "r.html")["profiles"][0]["sections"][0]["flame"]["columns"]
+    assert (
+        sum(total for total, up in zip(flame["total"], flame["parent_id"], strict=True) if up is None) == ns
+    )
+
+
+def test_names_that_do_not_compress_are_pruned_to_fit_and_counted(tmp_path):
+    builder, chance = spanfold.Builder("mine"), random.Random(1)
+    for length in range(1, 3001):
+        builder.total(chance.randbytes(400).hex(), length)
+    (section,) = report(tmp_path, builder)["sections"]
+    assert (tmp_path / "r.html").stat().st_size < 5_000_000
+    for part in (section["flame"], section["tables"]["name"]):
+        assert part["omitted"] > 0
+        assert part["columns"]["total"] == list(range(3000, part["omitted"], -1))
+
+
+def test_a_tree_thousands_deep_keeps_its_top(tmp_path):
+    builder = spanfold.Builder("mine")
+    for depth in range(5000):
+        builder.span("f", depth, 10_000 - 2 * depth)
+    flame = report(tmp_path, builder)["sections"][0]["flame"]
+    assert flame["count"] + flame["omitted"] == 5000
+    assert flame["columns"]["parent_id"] == [None, *flame["columns"]["id"][:-1]]
+
+
+def test_an_input_is_never_replaced(tmp_path, capsys):
+    source = tmp_path / "stats.html"
+    source.write_bytes(KT.read_bytes())
+    assert main(["report", str(KT), str(source), "-o", str(source)]) == 2
+    assert "this is also an input" in capsys.readouterr().err
+    with pytest.raises(spanfold.SpanfoldError, match="also an input"):
+        spanfold.write_report(spanfold.read(KT), source, new=spanfold.read(source))
+    assert source.read_bytes() == KT.read_bytes()
+
+
+def test_a_failure_leaves_the_old_file(tmp_path):
+    (old := tmp_path / "r.html").write_text("old")
+    with pytest.raises(spanfold.SpanfoldError, match="nothing to compare"):
+        spanfold.write_report(spanfold.read(KT), old, new=spanfold.Builder("mine").build())
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("r.html", "old")]
+
+
+def test_an_output_that_is_no_web_page_is_refused(tmp_path, capsys):
+    assert main(["report", str(KT), "-o", str(tmp_path / "new.json")]) == 2
+    assert "ends in .html" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
