@@ -1,4 +1,4 @@
-"""Chrome traces for tests: small ones made on the spot, and the real ones as the standard library reads them."""
+"""Chrome traces for tests: small ones made on the spot, and real ones as the standard library reads them."""
 
 import gzip
 import json

@@ -77,5 +77,6 @@ def test_info_counts_unlinked_kernels_and_passes_no_escapes(tmp_path, capsys):
 
 
 def test_importing_and_reading_load_no_runtime():
-    script = "import spanfold, sys; spanfold.read(sys.argv[1]); print({'torch', 'llama_cpp', 'kt_kernel'} & set(sys.modules))"
+    script = "import spanfold, sys; spanfold.read(sys.argv[1]);"
+    script += "print({'torch', 'llama_cpp', 'kt_kernel'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script, EXAMPLE], text=True).strip() == "set()"

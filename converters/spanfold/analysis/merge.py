@@ -17,8 +17,7 @@ from spanfold.model.arrays import INT64_MAX, integers, is_any, labels
 from spanfold.model.columns import compact_batch
 from spanfold.model.header import Header, Source, Track, source_title
 from spanfold.model.profile import Bounds, Profile, inputs_of, is_stored, known_rows, scan, schema_of
-from spanfold.support.text import counted
-from spanfold.support.words import listed
+from spanfold.support.text import counted, listed
 
 Offsets = Sequence[int] | Mapping[int | str, int]
 
@@ -65,7 +64,7 @@ def _offsets(parts: list[_Part], profiles: int, offsets: Offsets | None) -> list
                 f"{counted(len(offsets), 'offset')} for {counted(profiles, 'profile')}; give one for each"
             )
         return [_whole(offsets[part.profile]) for part in parts]
-    keys = [{part.new.rank, part.new.name} - {None, ""} for part in parts]
+    keys = [{key for key in (part.new.rank, part.new.name) if key is not None} - {""} for part in parts]
     if unknown := offsets.keys() - set().union(*keys):
         known = listed([repr(key) for each in keys for key in sorted(each, key=str)]) or "neither"
         raise SpanfoldError(
@@ -199,7 +198,7 @@ class _Run:
             old, new = self._tracks
             columns["track_id"] = new.take(pc.index_in(batch["track_id"], old))
         if "start_ns" in columns and any(self._offsets.values()):
-            offsets = np.array([self._offsets.get(source, 0) for source in (*sources, None)], np.int64)
+            offsets = np.array([*(self._offsets.get(source, 0) for source in sources), 0], np.int64)
             try:
                 columns["start_ns"] = pc.add_checked(batch["start_ns"], offsets[codes])
             except pa.ArrowInvalid as error:

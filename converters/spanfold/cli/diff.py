@@ -2,21 +2,17 @@
 
 import math
 from itertools import groupby
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Exit, Option
+import click
 
 from spanfold.cli import options, output, terminal
 from spanfold.cli.output import amount, count, percent
-from spanfold.cli.summary import Groups, LayerToken, Limit
 from spanfold.errors import SpanfoldError
 
 if TYPE_CHECKING:
-    from spanfold.analysis.diff import Comparison
+    from spanfold.analysis.diff import By, Comparison
 
-CHECK_FAILED = 1
-
-By = Literal["name", "path", "category", "op", "shape", "group", "layer"]
 _Row = dict[str, Any]
 _UNMATCHED_SHOWN = 2
 _DEVICE_TIMES = {
@@ -27,37 +23,42 @@ _DEVICE_TIMES = {
 }
 
 
+@click.command()
+@click.argument("base")
+@click.argument("new")
+@click.option(
+    "--by",
+    type=options.one_of("name", "path", "category", "op", "shape", "group", "layer"),
+    help="What to match. By default names, or groups across runtimes.",
+)
+@click.option("--fail-over", metavar="PERCENT", help="Exit with 1 if a section grew by more, as in 5%.")
+@click.option(
+    "--format",
+    type=options.one_of(*output.FORMATS),
+    default="table",
+    help="A table to read, or every row and column as data.",
+)
+@options.limit(15)
+@options.groups
+@options.layer_token
+@options.reading
 def diff(
-    base: Annotated[str, Argument(metavar="BASE", help="The profile to compare with.", show_default=False)],
-    new: Annotated[str, Argument(metavar="NEW", help="The profile to judge.", show_default=False)],
-    by: Annotated[
-        By | None,
-        Option(help="What to match. By default names, or groups across runtimes.", show_default=False),
-    ] = None,
-    fail_over: Annotated[
-        str | None,
-        Option(metavar="PERCENT", help="Exit with 1 if a section grew by more than this, as in 5%."),
-    ] = None,
-    format: output.FormatOption = "table",
-    limit: Limit = 15,
-    groups: Groups = None,
-    layer_token: LayerToken = None,
-    input_format: options.From = None,
-    strict: options.Strict = False,
-    cumulative: options.Cumulative = False,
-    strategy: options.Strategy = None,
-    unit: options.Unit = None,
-) -> None:
+    base: str,
+    new: str,
+    by: "By | None",
+    fail_over: str | None,
+    format: str,
+    limit: int,
+    groups: str | None,
+    layer_token: str | None,
+    reading: options.Reading,
+) -> int:
     """Show what changed between two profiles."""
     from spanfold.analysis.diff import compare, regressions
     from spanfold.api import read
 
     allowed = None if fail_over is None else _fraction(fail_over)
-    before, after = (
-        read(each, format=input_format, strict=strict, cumulative=cumulative, strategy=strategy, unit=unit)
-        for each in (base, new)
-    )
-    comparison = compare(before, after, by, groups, layer_token)
+    comparison = compare(read(base, **reading), read(new, **reading), by, groups, layer_token)
     failures = [] if allowed is None else regressions(comparison.table, allowed)
     if format == "table":
         _print(comparison, limit)
@@ -65,8 +66,7 @@ def diff(
         output.write_data(comparison.table, format)
     for failure in failures:
         terminal.say("failed", f"{failure}, over the limit of {fail_over}")
-    if failures:
-        raise Exit(CHECK_FAILED)
+    return terminal.CHECK_FAILED if failures else 0
 
 
 def _fraction(text: str) -> float:

@@ -1,16 +1,16 @@
 """`spanfold estimate`."""
 
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
+import click
 
-from spanfold.cli.options import Outputs
+from spanfold.cli import options
 
 
-def estimate(
-    description: Annotated[str, typer.Argument(metavar="MODEL.toml", help="The model's layers and ops.")],
-    outputs: Outputs,
-) -> None:
+@click.command()
+@click.argument("description", metavar="MODEL.toml")
+@options.outputs
+def estimate(description: str, outputs: Sequence[str]) -> None:
     """Predict the cost of each layer and op from a description of a model."""
     from spanfold import writers
     from spanfold.analysis import estimate as analysis

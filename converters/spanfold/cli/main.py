@@ -2,15 +2,15 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Annotated
 
-import typer
+import click
 
-from spanfold.cli import record, terminal
+from spanfold.cli import terminal
 from spanfold.cli.convert import convert
 from spanfold.cli.diff import diff
 from spanfold.cli.estimate import estimate
 from spanfold.cli.info import info
+from spanfold.cli.record import record
 from spanfold.cli.report import report
 from spanfold.cli.startup import prepare_process
 from spanfold.cli.summary import summary
@@ -21,32 +21,13 @@ from spanfold.errors import SpanfoldError
 BAD_INPUT = 2
 INTERRUPTED = 130
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(convert)
-app.command()(info)
-app.command()(validate)
-app.command()(summary)
-app.command()(diff)
-app.command()(estimate)
-app.command()(report)
-app.command()(view)
-app.add_typer(record.app, name="record")
 
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"spanfold {version('spanfold')}")
-        raise typer.Exit
-
-
-@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
-def _spanfold(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
-) -> None:
+@click.group(
+    commands=[convert, info, validate, summary, diff, estimate, record, report, view],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(package_name="spanfold", message="%(prog)s %(version)s")
+def spanfold() -> None:
     """Open PyTorch, KTransformers, ggml and QNN profiles in Perfetto, and store them as Parquet.
 
     Example: spanfold convert trace.json.gz -o trace.pftrace -o trace.parquet
@@ -57,15 +38,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code."""
     try:
         with terminal.reporting():
-            app(arguments, prog_name="spanfold")
+            # Globs are expanded by the commands, in the same way on every system.
+            code = spanfold.main(arguments, "spanfold", standalone_mode=False, windows_expand_args=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "spanfold"
+        terminal.say("error", f"{error.format_message()} See '{command} --help'.")
     except SpanfoldError as error:
         terminal.say("error", error)
-        return BAD_INPUT
-    except SystemExit as done:
-        if done.code == INTERRUPTED:
-            terminal.say("error", "interrupted")
-        return int(done.code or 0)
-    return 0
+    except click.Abort:
+        terminal.say("error", "interrupted")
+        return INTERRUPTED
+    else:
+        return int(code or 0)
+    return BAD_INPUT
 
 
 def run() -> None:

@@ -4,7 +4,7 @@ import heapq
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from spanfold.cli import output
 from spanfold.model.profile import Profile
@@ -21,12 +21,7 @@ _TIMES = {
 _DEEPEST_INDENT = 20
 
 
-def show(
-    profile: Profile,
-    format: Literal["table", "csv", "json", "vllm-json", "vllm-csv"],
-    model_tree: bool = False,
-    limit: int = 0,
-) -> None:
+def show(profile: Profile, format: str, model_tree: bool, limit: int) -> None:
     """Print the summary tree or the model tree. The table has at most `limit` rows under any one row."""
     from spanfold.analysis import layerwise
     from spanfold.analysis.layerwise import vllm

@@ -5,19 +5,15 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from typer import Option
-
-from spanfold.support.text import printable
+from spanfold.support.text import cell_text, printable
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Format = Literal["table", "csv", "json"]
-FormatOption = Annotated[Format, Option("--format", help="A table to read, or every row and column as data.")]
+FORMATS = ("table", "csv", "json")
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
 _TIME_UNITS = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"))
 _BYTE_UNITS = ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"))
 _COUNT_UNITS = ((1e12, "T"), (1e9, "G"), (1e6, "M"))
@@ -29,7 +25,7 @@ _NARROWEST_NAME = 24
 _PIPED_SIZE = (120, 24)
 
 
-def write_data(table: "pa.Table", format: Format) -> None:
+def write_data(table: "pa.Table", format: str) -> None:
     """Every row and column of `table`, as CSV or as a JSON list of objects."""
     if format == "json":
         import json
@@ -38,21 +34,14 @@ def write_data(table: "pa.Table", format: Format) -> None:
         return
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(table.column_names)
-    writer.writerows(map(_inert, row.values()) for row in _rows(table))
+    for row in _rows(table):
+        writer.writerow(cell_text(value) if isinstance(value, str) else value for value in row.values())
 
 
 def _rows(table: "pa.Table") -> Iterator[dict[str, Any]]:
     for batch in table.to_batches(4096):
         for row in batch.to_pylist():
             yield {key: int(v) if isinstance(v, float) and v.is_integer() else v for key, v in row.items()}
-
-
-def _inert(value: object) -> object:
-    """A cell that a spreadsheet does not run as a formula."""
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
 def print_heading(text: str) -> None:

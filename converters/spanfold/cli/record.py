@@ -1,47 +1,44 @@
 """`spanfold record`."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Any
 
-import typer
+import click
 
-from spanfold.cli.options import Outputs
-
-app = typer.Typer(help="Run a model and record its profile.", no_args_is_help=True)
+from spanfold.cli import options
 
 
-@app.command()
-def ggml(
-    model: Annotated[str, typer.Argument(metavar="MODEL.gguf", help="A model that llama.cpp can run.")],
-    prompt: Annotated[str, typer.Option(help="The text to start from.")],
-    outputs: Outputs,
-    tokens: Annotated[int, typer.Option(min=0, help="How many tokens to decode after the prompt.")] = 16,
-    threads: Annotated[
-        int | None, typer.Option(min=1, max=512, help="CPU threads.", show_default="half the processors")
-    ] = None,
-    per_layer: Annotated[
-        bool, typer.Option("--per-layer", help="Time layers and not nodes, which disturbs the run less.")
-    ] = False,
-    rule: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PATTERN=CATEGORY", help="Categorise tensors by name. Can be repeated."),
-    ] = None,
-    library: Annotated[
-        str | None,
-        typer.Option(
-            metavar="PATH",
-            help="libllama or its folder.",
-            show_default="llama-cpp-python's, or that of llama.cpp on PATH",
-        ),
-    ] = None,
-) -> None:
+@click.group()
+def record() -> None:
+    """Run a model and record its profile."""
+
+
+@record.command()
+@click.argument("model", metavar="MODEL.gguf")
+@click.option("--prompt", required=True, help="The text to start from.")
+@options.outputs
+@click.option(
+    "--tokens",
+    type=click.IntRange(min=0),
+    default=16,
+    show_default=True,
+    help="How many tokens to decode after the prompt.",
+)
+@click.option("--threads", type=click.IntRange(1, 512), help="CPU threads. By default, half the processors.")
+@click.option("--per-layer", is_flag=True, help="Time layers and not nodes, which disturbs the run less.")
+@click.option(
+    "--rule", metavar="PATTERN=CATEGORY", multiple=True, help="Categorise tensors by name. Repeatable."
+)
+@click.option(
+    "--library",
+    metavar="PATH",
+    help="libllama or its folder. By default, llama-cpp-python's, or that of llama.cpp on PATH.",
+)
+def ggml(model: str, prompt: str, outputs: Sequence[str], rule: Sequence[str], **settings: Any) -> None:
     """Run a GGUF model with llama.cpp, and record a timeline of its decodes, layers and nodes."""
     from spanfold import writers
+    from spanfold.capture.ggml import runner
     from spanfold.capture.ggml.rules import parse_rules
-    from spanfold.capture.ggml.runner import record
 
     writers.check(outputs, inputs=[model])
-    rules = parse_rules(rule or [])
-    profile = record(
-        model, prompt, tokens=tokens, threads=threads, per_layer=per_layer, rules=rules, library=library
-    )
-    writers.write(profile, outputs)
+    writers.write(runner.record(model, prompt, rules=parse_rules(rule), **settings), outputs)

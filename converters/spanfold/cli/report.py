@@ -1,30 +1,26 @@
 """`spanfold report`."""
 
-from typing import Annotated
-
-from typer import Argument, Option
+import click
 
 from spanfold.cli import options
-from spanfold.cli.summary import Groups, LayerToken
 
 
+@click.command()
+@click.argument("source", metavar="IN")
+@click.argument("new", required=False)
+@click.option("--output", "-o", metavar="OUT", required=True, help="The .html file to write.")
+@options.groups
+@options.layer_token
+@options.reading
 def report(
-    source: options.Input,
-    output: Annotated[
-        str, Option("--output", "-o", metavar="OUT", help="The .html file to write.", show_default=False)
-    ],
-    new: Annotated[
-        str | None, Argument(metavar="[NEW]", help="A second profile, to show what changed since IN.")
-    ] = None,
-    groups: Groups = None,
-    layer_token: LayerToken = None,
-    format: options.From = None,
-    strict: options.Strict = False,
-    cumulative: options.Cumulative = False,
-    strategy: options.Strategy = None,
-    unit: options.Unit = None,
+    source: str,
+    new: str | None,
+    output: str,
+    groups: str | None,
+    layer_token: str | None,
+    reading: options.Reading,
 ) -> None:
-    """Write one HTML page, which works offline, of where the time went or what changed."""
+    """Write one HTML page, which works offline, of where the time went in IN, or of what changed in NEW."""
     from spanfold.api import read
     from spanfold.readers.locate import short_names
     from spanfold.report import page
@@ -32,9 +28,6 @@ def report(
 
     sources = [source] if new is None else [source, new]
     page.check(output, map(identity, sources), groups)
-    profiles = [
-        read(each, format=format, strict=strict, cumulative=cumulative, strategy=strategy, unit=unit)
-        for each in sources
-    ]
+    profiles = [read(each, **reading) for each in sources]
     titles = ["standard input" if name == "-" else name for name in short_names(sources)]
     page.write(profiles, titles, output, groups, layer_token)

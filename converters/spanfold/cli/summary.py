@@ -1,46 +1,36 @@
 """`spanfold summary`."""
 
-from typing import Annotated, Literal, get_args
-
-from typer import Option
+import click
 
 from spanfold.cli import options, output
 from spanfold.errors import SpanfoldError
 
-By = Literal["name", "category", "op", "shape", "group", "layer", "module"]
-
-Groups = Annotated[
-    str | None,
-    Option("--groups", metavar="FILE", help="Your own rules for --by group, as TOML, JSON or CSV."),
-]
-LayerToken = Annotated[
-    str | None, Option(metavar="TEXT", help="The text that comes before the layer number in a name.")
-]
-Format = Annotated[
-    Literal["table", "csv", "json", "vllm-json", "vllm-csv"],
-    Option("--format", help="A table to read, or every row and column as data; vllm-* need --by module."),
-]
-ModelTree = Annotated[
-    bool, Option("--model-tree", help="As --by module, but with a row for each call and kernel.")
-]
-Limit = Annotated[
-    int, Option(min=0, metavar="ROWS", help="Rows in each section of the table; 0 shows all of them.")
-]
+_KEYS = ("name", "category", "op", "shape", "group", "layer", "module")
 
 
+@click.command()
+@click.argument("source", metavar="IN")
+@click.option("--by", type=options.one_of(*_KEYS), help="A flat table in place of the tree.")
+@click.option(
+    "--format",
+    type=options.one_of(*output.FORMATS, "vllm-json", "vllm-csv"),
+    default="table",
+    help="A table to read, or every row and column as data; vllm-* are by module.",
+)
+@click.option("--model-tree", is_flag=True, help="As --by module, but with a row for each call and kernel.")
+@options.limit(25)
+@options.groups
+@options.layer_token
+@options.reading
 def summary(
-    source: options.Input,
-    by: Annotated[By | None, Option(help="A flat table in place of the tree.", show_default=False)] = None,
-    format: Format = "table",
-    model_tree: ModelTree = False,
-    limit: Limit = 25,
-    groups: Groups = None,
-    layer_token: LayerToken = None,
-    input_format: options.From = None,
-    strict: options.Strict = False,
-    cumulative: options.Cumulative = False,
-    strategy: options.Strategy = None,
-    unit: options.Unit = None,
+    source: str,
+    by: str | None,
+    format: str,
+    model_tree: bool,
+    limit: int,
+    groups: str | None,
+    layer_token: str | None,
+    reading: options.Reading,
 ) -> None:
     """Show where the time went."""
     from spanfold.analysis import summary as analysis
@@ -55,12 +45,10 @@ def summary(
             raise SpanfoldError(f"--model-tree and vLLM's formats are by module; leave out --by {by}")
         by = "module"
     by = by or ("group" if groups else None)
-    analysis.check(by, get_args(By), groups)
+    analysis.check(by, _KEYS, groups)
     rules = load(groups)
-    profile = read(
-        source, format=input_format, strict=strict, cumulative=cumulative, strategy=strategy, unit=unit
-    )
-    if by == "module" or format == "vllm-json" or format == "vllm-csv":
+    profile = read(source, **reading)
+    if by == "module":
         from spanfold.cli.modules import show
 
         show(profile, format, model_tree, limit)

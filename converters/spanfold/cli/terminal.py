@@ -14,6 +14,8 @@ from spanfold.support.text import printable
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+CHECK_FAILED = 1
+
 _QUIET_SECONDS = 0.5
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from spanfold.errors import SpanfoldError
-from spanfold.support.words import UNITS_NS
+from spanfold.support.text import UNITS_NS
 
 _TIME = re.compile(r"([+-]?)([0-9]{0,30})(?:\.([0-9]{0,30}))? ?([a-z]{0,2})")
 _RANGE = re.compile(r"([0-9]{1,18})(?: ?(?:-|\.\.) ?([0-9]{1,18}))?")
@@ -23,7 +23,7 @@ def time_ns(option: str, text: str) -> int:
     ns, rest = divmod(int(digits) * UNITS_NS.get(unit, 1), 10 ** len(fraction))
     if rest:
         raise SpanfoldError(f"{option}: {text!r} is not a whole number of nanoseconds; round it")
-    return -ns if sign == "-" else ns
+    return int(-ns if sign == "-" else ns)
 
 
 def window_ns(text: str) -> tuple[int | None, int | None]:

@@ -22,7 +22,7 @@ from spanfold.readers import FORMATS, NotAProfileError
 from spanfold.readers.input import Options
 from spanfold.support import s3
 from spanfold.support.files import reading
-from spanfold.support.words import listed
+from spanfold.support.text import listed
 
 # The arguments of `cut`, in the order of a selection's fields.
 _CUTS = ("window_ns", "steps", "ranks", "tracks", "categories", "drop_python", "drop_args", "min_duration_ns")

@@ -1,6 +1,9 @@
 """Small helpers for text that people read."""
 
 import re
+from collections.abc import Sequence
+
+UNITS_NS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
@@ -24,3 +27,16 @@ def cell_text(text: str) -> str:
     """`text` as a CSV cell that a spreadsheet does not run as a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def listed(items: Sequence[str], most: int = 12) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
+
+
+def exact_time(ns: int) -> str:
+    """In the largest unit that fits, with every digit: 1500 is `1.5us`."""
+    unit = next((unit for unit, size in UNITS_NS.items() if abs(ns) >= size), "ns")
+    whole, fraction = divmod(abs(ns), UNITS_NS[unit])
+    digits = str(UNITS_NS[unit] + fraction)[1:].rstrip("0")
+    return f"{'-' * (ns < 0)}{whole}{'.' * bool(digits)}{digits}{unit}"

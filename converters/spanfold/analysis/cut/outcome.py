@@ -14,7 +14,7 @@ from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import INT64_MAX, NULL, integers, is_any
 from spanfold.model.header import Header, Notice, Source, Track, source_title
 from spanfold.model.profile import Profile, scan
-from spanfold.support.words import exact_time, listed
+from spanfold.support.text import exact_time, listed
 
 
 class NothingKeptError(SpanfoldError):

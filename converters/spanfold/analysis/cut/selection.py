@@ -11,7 +11,7 @@ import pyarrow as pa
 from spanfold.errors import SpanfoldError
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, integers, is_any
 from spanfold.model.header import Header, Track
-from spanfold.support.words import exact_time
+from spanfold.support.text import exact_time
 
 # No recording is 31 years long, so a time this large does not count from its first record.
 UNIX_TIME_NS = 10**18

@@ -44,7 +44,7 @@ def checked(rules: Rules) -> Rules:
     return dict(rules)
 
 
-def parse_rules(texts: list[str]) -> Rules:
+def parse_rules(texts: Sequence[str]) -> Rules:
     """Rules typed as PATTERN=CATEGORY."""
     rules: dict[str, str | None] = {}
     for text in texts:

@@ -255,7 +255,7 @@ def _known_or_nothing(args: Raw) -> _Known:
 
 
 def _identifiers(piece: Piece, ids: list[Any], flows: list[int], extras: dict[int, dict[str, Any]]) -> None:
-    """A flow's integer id becomes `flow_id`. Any other id is kept as written, and a flow's is also numbered."""
+    """A flow's integer id becomes `flow_id`. Any other is kept as written, and a flow's is numbered."""
     rows, values = piece.numbers["flow_id"] = _numbers(flows, [ids[row] for row in flows])
     if len(rows) == len(flows) == len(ids) - ids.count(None):
         return

@@ -14,7 +14,7 @@ from spanfold.readers import NotAProfileError
 from spanfold.readers.input import Input
 from spanfold.readers.stored import ARROW_FILE, types
 from spanfold.readers.stored.access import Stored, random_access, refusing_damage
-from spanfold.support.words import listed
+from spanfold.support.text import listed
 
 REQUIRED = ("kind", "name")
 
