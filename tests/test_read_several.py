@@ -49,7 +49,7 @@ def test_a_stray_file_is_skipped_unless_it_is_named(content, format):
 
 
 @pytest.mark.parametrize(
-    "content", [b'{"schemaVersion": 1, "traceEv', b"PAR1xxxx", gzip.compress(b"x" * 99)[:11]]
+    "content", [b'{"schemaVersion": 1, "traceEv', b"PAR1xxxx", gzip.compress(b"x" * 99, mtime=0)[:11]]
 )
 def test_a_damaged_profile_in_a_directory_is_an_error(content):
     Path("runs/c").write_bytes(content)

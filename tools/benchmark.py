@@ -1,6 +1,6 @@
 """Times spanfold beside the yardstick, HolisticTraceAnalysis and DuckDB. docs/performance.md has the method.
 
-Run it alone on the machine. It prints Markdown tables.
+Run it alone on a Linux machine. It prints Markdown tables.
 """
 
 import argparse
@@ -21,6 +21,8 @@ import benchmark_inputs as inputs
 import psutil
 
 SPANFOLD = (sys.executable, "-m", "spanfold")
+CORES = os.sched_getaffinity(0)
+ONE_CORE = ("taskset", "--cpu-list", str(min(CORES)))
 YARDSTICK = (
     "import orjson,gc,os,sys; gc.disable(); d=orjson.loads(open(sys.argv[1],'rb').read()); os._exit(0)"
 )
@@ -29,6 +31,7 @@ DUCKDB = """import duckdb, sys
 events = duckdb.read_json(sys.argv[1], maximum_object_size=2**31 - 1, columns={"traceEvents":
     "STRUCT(ph TEXT, cat TEXT, name TEXT, pid TEXT, tid TEXT, ts DOUBLE, dur DOUBLE, id INT8, args JSON)[]"})
 events.select("unnest(traceEvents, max_depth := 2)").to_parquet(sys.argv[2], compression="zstd")"""
+HEADINGS = "| wall s | range | ratio | ratio of bests | CPU s | peak MB | output MB"
 OUTPUTS = {"Parquet": "parquet", "Perfetto": "pftrace", "Chrome": "json", "protobuf": "spanfold"}
 
 
@@ -37,7 +40,6 @@ class Case:
     title: str
     command: Sequence[str | Path]
     output: Path | None = None
-    environment: dict[str, str] = field(default_factory=dict)
     once: bool = False
     walls: list[float] = field(default_factory=list)
     cpus: list[float] = field(default_factory=list)
@@ -54,7 +56,7 @@ class Case:
         done = threading.Event()
         with tempfile.TemporaryFile() as log:
             began = time.perf_counter()
-            process = psutil.Popen(self.command, stdout=log, stderr=log, env=os.environ | self.environment)
+            process = psutil.Popen(self.command, stdout=log, stderr=log)
             threading.Thread(target=self._watch, args=(process, done)).start()
             _, status, usage = os.wait4(process.pid, 0)
             self.walls.append(time.perf_counter() - began)
@@ -63,7 +65,7 @@ class Case:
             if status:
                 sys.exit(f"{self.title} failed:\n{log.read().decode()}")
         self.cpus.append(usage.ru_utime + usage.ru_stime)
-        self.peak = max(self.peak, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+        self.peak = max(self.peak, usage.ru_maxrss * 1024)
         self.size = self.output.stat().st_size if self.output else 0
 
     def _watch(self, process: psutil.Process, done: threading.Event) -> None:
@@ -80,18 +82,19 @@ def table(title: str, cases: list[Case], runs: int) -> dict[str, Case]:
         for case in cases:
             if not (turn and case.once):
                 case.run()
-    print(f"\n### {title}\n\n| | wall s | range | ratio | CPU s | peak MB | output MB |\n|---{'|--:' * 6}|")
+    print(f"\n### {title}\n\n| {HEADINGS} |\n|---{'|--:' * 7}|")
     for case in cases:
         spread = f"{min(case.walls):.2f} to {max(case.walls):.2f}" if len(case.walls) > 1 else "one run"
         size = f"{case.size / 1e6:,.2f}" if case.size else ""
         ratio, cpu = case.wall / cases[0].wall, statistics.median(case.cpus)
-        figures = f"{case.wall:.2f} | {spread} | {ratio:.2f} | {cpu:.1f}"
+        of_bests = min(case.walls) / min(cases[0].walls)
+        figures = f"{case.wall:.2f} | {spread} | {ratio:.2f} | {of_bests:.2f} | {cpu:.1f}"
         print(f"| {case.title} | {figures} | {case.peak / 1e6:,.0f} | {size} |", flush=True)
     return {case.title: case for case in cases}
 
 
-def convert(title: str, source: Path, output: Path, **environment: str) -> Case:
-    return Case(title, [*SPANFOLD, "convert", source, "-o", output], output, environment)
+def convert(title: str, source: Path, output: Path) -> Case:
+    return Case(title, [*SPANFOLD, "convert", source, "-o", output], output)
 
 
 def grown(options: argparse.Namespace, copies: int) -> tuple[Path, Path, str]:
@@ -114,7 +117,7 @@ def main_input(options: argparse.Namespace) -> None:
         *(convert(f"to {name}", plain, work / f"out.{suffix}") for name, suffix in OUTPUTS.items()),
         convert("gzipped, to Parquet", packed, other),
         convert("one bad event, to Parquet", damaged, other),
-        convert("one job, to Parquet", plain, other, SPANFOLD_JOBS="1"),
+        Case("one core, to Parquet", [*ONE_CORE, *SPANFOLD, "convert", plain, "-o", other], other),
         Case("summary of the Parquet", [*SPANFOLD, "summary", stored]),
         Case("diff of two Parquets", [*SPANFOLD, "diff", stored, other]),
         Case(
@@ -131,10 +134,8 @@ def main_input(options: argparse.Namespace) -> None:
     print()
     for title in ("gzipped, to Parquet", "one bad event, to Parquet"):
         print(f"- {title}: {found[title].wall / usual.wall:.2f} times the plain, sound file")
-    if (
-        cores := len(psutil.Process().cpu_affinity()) if sys.platform == "linux" else os.cpu_count() or 1
-    ) > 1:
-        alone = found["one job, to Parquet"]
+    if (cores := len(CORES)) > 1:
+        alone = found["one core, to Parquet"]
         serial = (cores * usual.wall / alone.wall - 1) / (cores - 1)
         print(f"- serial share, by Amdahl's law from 1 and {cores} cores: {serial:.0%}")
 

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import multiprocessing
 import re
 import shutil
 from collections.abc import Callable
@@ -17,7 +18,12 @@ def made(path: Path, make: Callable[[Path], object]) -> Path:
     """`path`, made only if an earlier run has not left it."""
     if not path.exists():
         unfinished = path.with_name(f"unfinished-{path.name}")
-        make(unfinished)
+        # A child's peak memory starts at its parent's, so this process has to stay small.
+        maker = multiprocessing.get_context("fork").Process(target=make, args=(unfinished,))
+        maker.start()
+        maker.join()
+        if maker.exitcode:
+            raise SystemExit(f"could not make {path}")
         unfinished.rename(path)
     return path
 

@@ -212,7 +212,7 @@ def test_a_column_that_others_lack_is_left_out(runs, lake):
         ("runs -o lake/ --from nothing", "unknown input format"),
         ("runs -o runs/x/0.json/", "this is a file"),
         ("runs -o all.parquet --scheduler tcp://127.0.0.1:1", "is for datasets"),
-        ("runs -o lake/ --scheduler tcp://127.0.0.1:1", "pip install 'spanfold[dask]'"),
+        ("runs -o lake/ --scheduler tcp://127.0.0.1:1", "pip install distributed"),
     ],
 )
 def test_a_refusal_is_one_line(runs, lake, monkeypatch, capsys, arguments, cause):

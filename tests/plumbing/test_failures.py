@@ -17,6 +17,8 @@ from tests.traces import span
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="watches processes through /proc")
 
 OUTPUTS = ("a.parquet", "b.json", "c.pftrace", "d.spanfold")
+# So that workers start early, and have hundreds of pieces left when they are seen.
+SMALL_PIECES = "from spanfold.readers.chrome import pieces; pieces.PIECE_BYTES = 1 << 16"
 
 
 @pytest.fixture(scope="module")
@@ -34,13 +36,14 @@ class Run:
         self.out.mkdir(exist_ok=True)
         self.scratch.mkdir(exist_ok=True)
         (self.out / OUTPUTS[0]).write_text("earlier")
+        (folder / "sitecustomize.py").write_text(SMALL_PIECES)
         command = [sys.executable, "-m", "spanfold", "convert", source]
         command += [word for name in outputs for word in ("-o", f"{self.out}/{name}")]
         self.process = psutil.Popen(
             command,
             stderr=subprocess.PIPE,
             text=True,
-            env={**os.environ, "TMPDIR": str(self.scratch), "SPANFOLD_JOBS": "2"},
+            env={**os.environ, "TMPDIR": str(self.scratch), "SPANFOLD_JOBS": "2", "PYTHONPATH": str(folder)},
             start_new_session=True,
             **options,
         )
@@ -69,7 +72,7 @@ class Run:
 
     def ending(self):
         """The exit code and the lines on stderr, once nothing is seen to be left."""
-        lines = self.process.communicate(timeout=90)[1].splitlines()
+        lines = self.process.communicate(timeout=90)[1].strip().splitlines()
         eventually(lambda: all(map(has_ended, self.workers)))
         left = {path.name: path.stat().st_size for path in self.out.rglob("*") if path.is_file()}
         assert left == {OUTPUTS[0]: len("earlier")}

@@ -43,7 +43,7 @@ def model(mm_ns=3000):
     builder = spanfold.Builder("mine")
     for layer in (0, 1):
         block = builder.total(f"block {layer}", mm_ns + 1500 + layer * 500, role="layer", layer=layer)
-        builder.total("mm", mm_ns, calls=2, parent=block, role="operator", layer=layer)
+        builder.total("gemm", mm_ns, calls=2, parent=block, role="operator", layer=layer)
         builder.total("softmax", 1500 + layer * 500, calls=9, parent=block, role="operator", layer=layer)
     builder.total("npu", None, cycles=77, basis="device")
     return builder.build()
@@ -51,23 +51,23 @@ def model(mm_ns=3000):
 
 def test_figures_zoom_sorting_search_and_sections(opened):
     page = opened(model())
-    assert texts(page, ".tile strong") == ["9.50 µs", "matmul", "mm", "layer 1"]
+    assert texts(page, ".tile strong") == ["9.50 µs", "matmul", "gemm", "layer 1"]
     assert "not a timeline" in page.inner_text("#flame")
     assert texts(page, "#by-op .bartext") == ["63.2%", "36.8%"]
-    assert texts(page, "#by-group .ytick") == ["matmul", "attention"]
+    assert texts(page, "#by-group .ytick text") == ["matmul", "attention"]
     assert page.eval_on_selector("#heat .chart", "chart => chart.data[0].z") == [[3, 3], [1.5, 2]]
 
     labels = texts(page, "#flame .bartext")
-    page.mouse.click(*point_at(page, "#flame .point", labels.index("mm  6.00 µs")))
+    page.mouse.click(*point_at(page, "#flame .point", labels.index("gemm  6.00 µs")))
     page.wait_for_selector("#flame button:enabled")
-    assert texts(page, "#flame .bartext") == ["Wall time", "block *  9.50 µs", "mm  6.00 µs"]
+    assert texts(page, "#flame .bartext") == ["Wall time", "block *  9.50 µs", "gemm  6.00 µs"]
     page.click("text=Reset zoom")
     assert texts(page, "#flame .bartext") == labels
 
     page.click("#table button:text-is('by op')")
-    assert texts(page, "#table td:first-child") == ["mm", "softmax"]
+    assert texts(page, "#table td:first-child") == ["gemm", "softmax"]
     page.click("#table th button:text-is('calls')")
-    assert texts(page, "#table td:first-child") == ["softmax", "mm"]
+    assert texts(page, "#table td:first-child") == ["softmax", "gemm"]
     page.fill("#table input", "SOFT")
     assert texts(page, "#table td:first-child") == ["softmax"]
 
@@ -81,9 +81,9 @@ def test_names_stay_text_in_labels_tooltips_and_tables(opened):
         builder.total(name, 100 - at, role="operator", layer=at)
     page = opened(builder.build(), groups={"<u>g</u>": ["*"]})
     assert page.inner_text("h1") == "<i>p</i> profile"
-    for selector in ("#by-op .ytick", "#heat .ytick", "#table td:first-child"):
+    for selector in ("#by-op .ytick text", "#heat .ytick text", "#table td:first-child"):
         assert texts(page, selector) == NAMES
-    assert texts(page, "#by-group .ytick") == ["<u>g</u>"]
+    assert texts(page, "#by-group .ytick text") == ["<u>g</u>"]
     assert {each.partition("  ")[0] for each in texts(page, "#flame .bartext")} == {"Wall time", *NAMES}
     for chart in ("#by-op", "#flame"):
         point_at(page, f"{chart} .point", 1 if chart == "#by-op" else 3)
@@ -94,11 +94,11 @@ def test_names_stay_text_in_labels_tooltips_and_tables(opened):
 def test_differences(opened):
     page = opened(model(), new=model(mm_ns=4000))
     assert texts(page, ".tile strong")[:3] == ["9.50 µs", "11.50 µs", "+2.00 µs"]
-    assert (texts(page, "#changes .ytick"), texts(page, "#changes .bartext")) == (["mm"], ["+2.00 µs"])
+    assert (texts(page, "#changes .ytick text"), texts(page, "#changes .bartext")) == (["gemm"], ["+2.00 µs"])
     page.click("#changes button:text-is('by group')")
-    assert texts(page, "#changes .ytick") == ["matmul"]
+    assert texts(page, "#changes .ytick text") == ["matmul"]
     page.click("nav button:text-is('New')")
-    assert "mm  8.00 µs" in texts(page, "#flame .bartext")
+    assert "gemm  8.00 µs" in texts(page, "#flame .bartext")
 
 
 def test_cycles_against_time_are_compared_as_shares(opened):

@@ -1,5 +1,7 @@
 """Process-wide settings that a program may make and a library may not."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -17,6 +19,13 @@ def prepare_process() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Imports and readers make many objects and few cycles, and at exit nothing is worth collecting.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # Threads that make short NumPy calls would wait 5 ms for the GIL after each, beside one running Python.
+    sys.setswitchinterval(0.0002)
+    # Once it has freed a block this large, glibc reuses smaller ones instead of faulting their pages in anew.
+    bytes(30 << 20)
 
     # Arrow's first array imports pandas, which takes longer than most commands. It asks only once.
     sys.meta_path.insert(0, _NoPandas)

@@ -30,7 +30,7 @@ def runner(scheduler: str | None) -> Iterator[Runner]:
     try:
         import distributed
     except ImportError as error:
-        raise SpanfoldError("a scheduler needs Dask; install it with pip install 'spanfold[dask]'") from error
+        raise SpanfoldError("a scheduler needs Dask; install it with pip install distributed") from error
     try:
         client = distributed.Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -40,6 +40,12 @@ def nullable(values: Ints, null: int = NULL) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [bits, pa.py_buffer(values)])
 
 
+def booleans(values: npt.NDArray[Any]) -> pa.BooleanArray:
+    """Where `values` is not zero."""
+    bits = pa.py_buffer(np.packbits(values, bitorder="little"))
+    return pa.Array.from_buffers(pa.bool_(), len(values), [None, bits])
+
+
 def is_any(labels: pa.DictionaryArray, *wanted: str) -> Mask:
     """Where a compact text column holds one of `wanted`."""
     hits = np.array([label in wanted for label in labels.dictionary.to_pylist()] + [False])

@@ -25,8 +25,8 @@ def write(profile: Profile, sink: BinaryIO, footer: dict[bytes, bytes] | None = 
         use_dictionary=[*_REPEATING, *(field.name for field in COMPACT if field.type == LABEL)],
         column_encoding=dict.fromkeys(_ASCENDING, "DELTA_BINARY_PACKED")
         | dict.fromkeys(_SCATTERED, "BYTE_STREAM_SPLIT"),
-        # On `args` a higher level costs five times the time for a twentieth of the size.
-        compression_level={name: 1 if name == "args" else 7 for name in schema_of(profile).names},
+        # On `args`, level 1 is both quicker and smaller.
+        compression_level={name: 1 if name == "args" else 3 for name in schema_of(profile).names},
         data_page_version="1.0",
         data_page_size=1 << 24,
         max_rows_per_page=BATCH_ROWS,

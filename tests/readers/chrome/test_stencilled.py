@@ -4,11 +4,14 @@ import gzip
 import json
 import re
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spanfold.readers.chrome.decode import decode_piece
+from spanfold.readers.chrome import pieces
+from spanfold.readers.chrome.decode import Piece, decode_piece
+from spanfold.readers.chrome.digits import parse_digits
 from spanfold.readers.chrome.stencilled import StencilDecoder
 from tests.support import shared
 from tests.traces import REAL_TRACES, event, kernel, span
@@ -57,27 +60,9 @@ def test_any_change_is_read_alike_or_declined(data):
     text = bytearray(json.dumps(chosen * 8, indent=data.draw(st.sampled_from([None, 1]))).encode())
     digits = [match.start() for match in re.finditer(rb"\d", text)]
     place = data.draw(st.sampled_from(digits) | st.integers(0, len(text) - 1))
-    new = [
-        b"0",
-        b"7",
-        b"9" * 12,
-        b"",
-        b" ",
-        b",",
-        b"]",
-        b"}",
-        b"{",
-        b'"',
-        b"-",
-        b".",
-        b"e",
-        b"\\",
-        b"\xff",
-        b"\x02",
-        b"\x0c",
-    ]
+    new = [b"", b"9" * 12, *(bytes([byte]) for byte in b'07 ,]}{"-.e\\\xff\x02\x0c')]
     text[place : place + data.draw(st.integers(0, 1))] = data.draw(st.sampled_from(new))
-    if piece := StencilDecoder().decode(bytes(text)):
+    if isinstance(piece := StencilDecoder().decode(bytes(text)), Piece):
         assert as_rows(piece) == as_rows(decode_piece(bytes(text)))
 
 
@@ -89,3 +74,21 @@ def test_real_events_are_taken(name):
     cuts = [match.start(1) for match in re.finditer(rb'\}\s*(,)\s*\{\s*"ph"', text)]
     run = b"[%b]" % text[cuts[len(cuts) // 4] + 1 : cuts[len(cuts) // 4 + 6000]]
     assert as_rows(StencilDecoder().decode(run)) == as_rows(decode_piece(run))
+
+
+@given(st.lists(st.text("0123456789", max_size=18), min_size=1))
+def test_digits_are_parsed_at_every_length(numbers):
+    text = b'[{"id":' + b",".join(map(str.encode, numbers)) + b"}]"
+    lengths = np.array([len(number) for number in numbers])
+    ends = 6 + np.cumsum(lengths + 1)
+    parsed = parse_digits(np.frombuffer(text, np.uint8), ends, lengths, np.arange(len(numbers)))
+    assert parsed.tolist() == [int(number or 0) for number in numbers]
+
+
+@pytest.mark.parametrize("at", [0, 1, 20, 39, 40])
+def test_only_the_stretch_around_an_unusual_event_is_decoded_slowly(at):
+    events = [span("op", 10 + n, 1) for n in range(40)]
+    events.insert(at, span("odd", 1, 1, tts=5))
+    parts = list(pieces._read(iter([json.dumps(events).encode()])))
+    assert [each for text, _ in parts for each in json.loads(text)] == events
+    assert [run.piece.names for _, run in parts if "odd" in run.piece.names] == [["odd"]]

@@ -1,7 +1,7 @@
 """The table that gives a tensor its category, by name."""
 
 import fnmatch
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from spanfold.errors import SpanfoldError
 

@@ -1,7 +1,8 @@
 """PyTorch Kineto and other Chrome trace JSON.
 
-`pieces` cuts the text, `decode` turns each piece into columns (in worker processes, so it and this module
-import no Arrow), `events` collects them, `timeline` orders and links them, and `records` makes batches.
+`pieces` cuts the text, and `stencilled` turns each piece into columns. What it declines goes to `decode`, or
+to `salvage` if damaged; those may run in worker processes, so they and this module import no Arrow. `events`
+collects the columns, `timeline` orders and links them, and `records` makes batches.
 """
 
 import re

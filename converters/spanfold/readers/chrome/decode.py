@@ -89,7 +89,7 @@ class Piece:
     start: Ints
     duration: Ints
     # Row i's args are `args[args_bounds[2 * i] : args_bounds[2 * i + 1]]`: empty or `null` if it has none.
-    args: bytes
+    args: bytes | memoryview
     args_bounds: Ints
     odd_starts: dict[int, bytes]
     odd_durations: dict[int, bytes]

@@ -22,9 +22,9 @@ from spanfold.readers.chrome.syntax import EVENT_START, Refused, too_large
 from spanfold.readers.input import Input
 from spanfold.support import limits, workers
 
-PIECE_BYTES = 3 << 20
+PIECE_BYTES = 6 << 20
 # Of the pieces that stencils decline, this many are decoded sooner than worker processes start.
-PIECES_WORTH_WORKERS = 12
+PIECES_WORTH_WORKERS = 6
 
 # The end of the file is read one event at a time, so a last cut is sought this near to it.
 _LAST_BYTES = 1 << 13
@@ -213,9 +213,26 @@ def _cut(first: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
 def _read(texts: Iterator[bytes]) -> Generator[tuple[bytes, Run | None], None, None]:
     stencils, processes = StencilDecoder(), workers.Processes(workers.jobs(), PIECES_WORTH_WORKERS)
 
-    def read(text: bytes) -> tuple[bytes, Run | None]:
-        piece = stencils.decode(text)
-        return text, Run(piece, len(text) - 1) if piece else processes.call(read_run, text)
+    def read(text: bytes, may_split: bool = True) -> list[tuple[bytes, Run | None]]:
+        found = stencils.decode(text)
+        if isinstance(found, Piece):
+            return [(text, Run(found, len(text) - 1))]
+        if found and may_split and found.stop - found.start < len(text) // 2:
+            return [each for part in _apart(text, found) for each in read(part, False)]
+        return [(text, processes.call(read_run, text))]
 
-    with contextlib.closing(processes):
-        yield from workers.in_threads(read, texts, workers.jobs() + 1)
+    with (
+        contextlib.closing(processes),
+        contextlib.closing(workers.in_threads(read, texts, workers.jobs() + 1)) as results,
+    ):
+        yield from itertools.chain.from_iterable(results)
+
+
+def _apart(text: bytes, unusual: slice) -> Iterator[bytes]:
+    """A guessed piece, cut again at the first guess after each end of `unusual`."""
+    start = 1
+    for at in (unusual.start, unusual.stop):
+        if cut := _BETWEEN_EVENTS.search(text, max(at, start)):
+            yield b"".join([b"[", text[start : cut.start(1)], b"]"])
+            start = cut.end(1)
+    yield b"[" + text[start:]

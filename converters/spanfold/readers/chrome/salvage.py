@@ -28,7 +28,7 @@ from spanfold.support import limits
 # Stands for the text after a cut, of which only this much is known.
 NEXT_EVENT = b',{"ph":'
 # Bounds the events that are decoded together, and so their memory.
-MOST_BYTES = 4 * limits.MIB
+MOST_BYTES = 8 * limits.MIB
 
 _EVENT = re.compile(EVENT_START)
 _AFTER_EVENT = re.compile(rb"[\s,]*+(?:[{\]]|\Z)|\s*+,\s*+(?:\[|(?:%b|%b)\s*+[,\]])" % (SCALAR, STRING))

@@ -25,7 +25,7 @@ FIELDS = (
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _KEY = re.compile(rb'[ \t\r\n]*[{,][ \t\r\n]*"([^"\\]*)"[ \t\r\n]*:[ \t\r\n]*')
 _EVENT = re.compile(rb"(\{.*\})[ \t\r\n]*(?:,[ \t\r\n]*|\])", re.DOTALL)
-_TIME = re.compile(rb"(9+)(?:\.(9{1,3}))?")
+_TIME = re.compile(rb"(9{1,16})(?:\.(9{1,3}))?")
 _INTEGER = re.compile(rb"9{1,18}")
 _STRING = re.compile(rb'("(?:[^"\\]++|\\.)*+")')
 _FIRST_DIGIT = re.compile(rb"(?<![9.eE+])(?<![eE]-)9(?=9)")

@@ -14,8 +14,9 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from spanfold.model.arrays import INT64_MAX, NULL, Ints, integers, joined_bytes
+from spanfold.model.arrays import INT64_MAX, NULL, Ints, booleans, integers, joined_bytes, nullable
 from spanfold.readers.chrome.decode import NOT_JSON, Piece, identify
+from spanfold.readers.chrome.digits import parse_digits
 from spanfold.readers.chrome.stencil import FIELDS, NOT_ZERO, Stencil, make_stencil
 
 Bytes = npt.NDArray[np.uint8]
@@ -25,13 +26,16 @@ _BETWEEN = re.compile(rb'\}[ \t\r\n]*(,)[ \t\r\n]*\{(?=\s*"(?:ph|name|cat|pid|ti
 _RESTORED = bytes((byte + ord("0")) % 256 for byte in range(256))
 _NINES = np.full(1 << 13, 9, np.uint8)  # NumPy vectorises `maximum` of arrays, but not with a scalar
 _SCALE = np.array([1000, 100, 10, 1])
+_LEAST = np.array([0, 0, *(10**length for length in range(1, 18))])  # by the number of digits
 _REMEMBERED_BYTES = 1 << 24
 # Making a stencil takes as long as decoding this many events.
 _STENCIL_COST = 5
+_MOST_UNUSUAL = 32
 
 
 class _Declined(Exception):
-    pass
+    def __init__(self, unusual: slice | None = None) -> None:
+        self.unusual = unusual
 
 
 class StencilDecoder:
@@ -43,19 +47,28 @@ class StencilDecoder:
         # Stencils never take much longer to make than the events so far would have taken to decode.
         self._credit = 0
 
-    def decode(self, text: bytes) -> Piece | None:
-        """The events of a JSON array, or None if they are not all plain and sound."""
+    def decode(self, text: bytes) -> Piece | slice | None:
+        """The events of a JSON array, if they are all plain and sound.
+
+        If only a few are not, the result is the stretch of `text` from the event before them to their last.
+        """
         try:
             return self._decode(text)
-        except (_Declined, pa.ArrowInvalid, *NOT_JSON):
+        except _Declined as declined:
+            return declined.unusual
+        except (pa.ArrowInvalid, *NOT_JSON):
             return None
 
     def _decode(self, text: bytes) -> Piece:
         data = np.frombuffer(text, np.uint8)
         bounds = _event_bounds(text, data)
         encoded = _slices(_digits_alike(data), bounds).dictionary_encode()
-        stencils = self._stencils_of(encoded.dictionary.to_pylist(), len(encoded))
-        events = _Events(data, bounds[:-1], integers(encoded.indices).astype(np.intp), stencils)
+        found = self._stencils_of(encoded.dictionary.to_pylist(), len(encoded))
+        codes, stencils = integers(encoded.indices).astype(np.intp), list(filter(None, found))
+        if len(stencils) < len(found):
+            odd = np.flatnonzero(np.array([not stencil for stencil in found])[codes])
+            raise _Declined(slice(int(bounds[max(odd[0] - 1, 0)]), int(bounds[odd[-1]])))
+        events = _Events(data, bounds[:-1], codes, stencils)
 
         examples, example = events.examples()
         samples = [
@@ -69,7 +82,7 @@ class StencilDecoder:
         piece.texts["shape"] = events.shapes()
         return piece
 
-    def _stencils_of(self, shapes: list[bytes], events: int) -> list[Stencil]:
+    def _stencils_of(self, shapes: list[bytes], events: int) -> list[Stencil | None]:
         known = self._stencils
         if self._size > _REMEMBERED_BYTES:
             known = self._stencils = {}
@@ -79,15 +92,14 @@ class StencilDecoder:
         if len(new) * _STENCIL_COST > self._credit:
             raise _Declined
         self._credit -= len(new) * _STENCIL_COST
+        unusual = 0
         for shape in new:
             known[shape] = make_stencil(shape.translate(_RESTORED))
             self._size += len(shape)
-            if known[shape] is None:
+            unusual += not known[shape]
+            if unusual > _MOST_UNUSUAL:
                 raise _Declined
-        stencils = [stencil for shape in shapes if (stencil := known[shape])]
-        if len(stencils) < len(shapes):
-            raise _Declined
-        return stencils
+        return [known[shape] for shape in shapes]
 
 
 def _digits_alike(data: Bytes) -> Bytes:
@@ -131,28 +143,26 @@ class _Events:
             slice(None) if has.all() else np.flatnonzero(has[self._codes]) if has.any() else self._codes[:0]
         )
 
-    def _cut(self, rows: Ints | slice, *fields: str) -> pa.BinaryArray:
-        """The text of `fields`, joined, in each of `rows`."""
-        starts, codes, runs = self._starts[rows], self._codes[rows], len(fields)
-        bounds = np.empty(2 * runs * len(codes) + 1, np.int32)
-        for index, edge in enumerate(edges[field] for field in fields for edges in (self._begin, self._end)):
-            np.add(starts, edge[codes], out=bounds[index : -1 : 2 * runs])
+    def _cut(self, rows: Ints | slice, field: str) -> pa.BinaryArray:
+        """The text of `field` in each of `rows`."""
+        starts, codes = self._starts[rows], self._codes[rows]
+        bounds = np.empty(2 * len(codes) + 1, np.int32)
+        np.add(starts, self._begin[field].take(codes), out=bounds[0:-1:2])
+        np.add(starts, self._end[field].take(codes), out=bounds[1::2])
         bounds[-1] = len(self._data)
-        parts = _slices(self._data, bounds).take(np.arange(0, len(bounds) - 1, 2))
-        if runs == 1:
-            return parts
-        return _slices(
-            parts.buffers()[2], np.frombuffer(parts.buffers()[1], np.int32, len(parts) + 1)[::runs].copy()
-        )
+        return _slices(self._data, bounds).take(nullable(np.arange(0, len(bounds) - 1, 2)))
 
-    def _integers(self, rows: Ints | slice, whole: str, *fraction: str) -> Ints:
+    def _digits(self, rows: Ints | slice, field: str) -> Ints:
+        """The number that the digits of `field` spell in each of `rows`, or 0 where it has none."""
         codes = self._codes[rows]
-        if not len(codes):
-            return np.empty(0, np.int64)
-        long = (self._end[whole] - self._begin[whole] > 1)[codes]
-        if np.any(long & (self._data[self._starts[rows] + self._begin[whole][codes]] == ord("0"))):
-            raise _Declined
-        return integers(self._cut(rows, whole, *fraction).view(pa.string()).cast(pa.int64()))
+        lengths = self._end[field] - self._begin[field]
+        return parse_digits(self._data, self._starts[rows] + self._end[field].take(codes), lengths, codes)
+
+    def _integers(self, rows: Ints | slice, field: str) -> Ints:
+        values = self._digits(rows, field)
+        if np.any(values < _LEAST[self._end[field] - self._begin[field]].take(self._codes[rows])):
+            raise _Declined  # a leading zero
+        return values
 
     def _numbered(self, rows: Ints | slice) -> Ints:
         return np.arange(len(self._codes)) if isinstance(rows, slice) else rows
@@ -163,12 +173,12 @@ class _Events:
 
     def times(self, field: str) -> Ints:
         rows, fraction = self._having(field), f"{field} fraction"
-        digits = self._integers(rows, field, fraction)
-        scale = _SCALE[self._end[fraction] - self._begin[fraction]]
-        if np.any(digits >= (INT64_MAX // scale)[self._codes[rows]]):
+        whole = self._integers(rows, field)
+        if whole.max(initial=0) >= INT64_MAX // 1000:
             raise _Declined
+        scale = _SCALE[self._end[fraction] - self._begin[fraction]].take(self._codes[rows])
         times = np.full(len(self._codes), NULL)
-        times[rows] = digits * scale[self._codes[rows]]
+        times[rows] = whole * 1000 + self._digits(rows, fraction) * scale
         return times
 
     def shapes(self) -> tuple[Ints, Ints, list[bytes]]:
@@ -177,15 +187,17 @@ class _Events:
         texts = [msgspec.json.format(text, indent=-1) for text in encoded.dictionary.to_pylist()]
         return self._numbered(rows), integers(encoded.indices).astype(np.int64), texts
 
-    def args(self) -> tuple[bytes, Ints]:
-        written = np.frombuffer(joined_bytes(self._cut(self._having("args"), "args")), np.uint8)
+    def args(self) -> tuple[memoryview, Ints]:
+        written = joined_bytes(self._cut(self._having("args"), "args"))
         all_fates = pa.array([stencil.args_fates for stencil in self._stencils], pa.binary())
-        fates = np.frombuffer(joined_bytes(all_fates.take(self._codes)), np.uint8)
-        if np.any((fates == ord(NOT_ZERO)) & (written == ord("0"))):
+        fates = np.frombuffer(joined_bytes(all_fates.take(nullable(self._codes))), np.uint8)
+        if np.any((fates == ord(NOT_ZERO)) & (np.frombuffer(written, np.uint8) == ord("0"))):
             raise _Declined
-        ends = np.cumsum(self._args_size[self._codes], dtype=np.int64)
-        kept = written if ends[-1] == len(written) else written[fates != 0]
-        return kept.tobytes(), np.append(0, ends.repeat(2)[:-1])
+        ends = np.cumsum(self._args_size.take(self._codes), dtype=np.int64)
+        if ends[-1] < len(written):
+            each = pa.Array.from_buffers(pa.uint8(), len(written), [None, pa.py_buffer(written)])
+            written = memoryview(each.filter(booleans(fates)).buffers()[1])[: ends[-1]]
+        return written, np.append(0, ends.repeat(2)[:-1])
 
     def examples(self) -> tuple[Ints, Ints]:
         """One event for each name, category, process and thread, in order; and each event's example."""
@@ -195,6 +207,6 @@ class _Events:
             if len(key[rows]):
                 label = np.zeros(len(key), np.int64)
                 label[rows] = integers(self._cut(rows, field).dictionary_encode().indices)
-                key = integers(pa.array(key << 32 | label).dictionary_encode().indices).astype(np.int64)
+                key = integers(nullable(key << 32 | label).dictionary_encode().indices).astype(np.int64)
         # Numbers are handed out in order of first appearance.
         return np.flatnonzero(np.diff(np.maximum.accumulate(key), prepend=-1)), key

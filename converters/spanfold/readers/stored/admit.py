@@ -39,6 +39,8 @@ def admit(source: Input, stored: Stored, exacting: bool) -> Profile:
     if stored.sealed and not exacting and not header_problems(header):
         return stored.profile
     rows, filled = _census(stored.profile)
+    if not rows and stored.rows_written == 0 and not header_problems(header):
+        return stored.profile
     profile = _keyed(source, stored, filled)
     found = [*stored.wrong_types, *problems(profile)]
     explained = {_FOLLOWS.get(problem.place) for problem in stored.wrong_types}
