@@ -128,7 +128,7 @@ class _Worker:
     def __init__(self, cores: int = 1) -> None:
         # In a session of its own it does not see Ctrl-C; it ends when its input closes.
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={
@@ -175,7 +175,8 @@ class _Worker:
             self._requests.close()
 
 
-def _serve() -> None:
+def serve() -> None:
+    """The life of a worker process."""
     requests, replies = _take(0, "rb"), _take(1, "wb")
     calls: queue.SimpleQueue[tuple[Callable[[Any], Any], Any]] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, calls.put), daemon=True).start()
@@ -209,7 +210,3 @@ def _listen(requests: BinaryIO, accept: Callable[[Any], None]) -> None:
         traceback.print_exc()
     finally:
         os._exit(0)
-
-
-if __name__ == "__main__":
-    _serve()
