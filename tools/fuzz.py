@@ -54,7 +54,7 @@ def convert(data: bytes, format: str | None) -> None:
     from spanfold.model.profile import scan
     from spanfold.readers import read_stream
     from spanfold.readers.input import Options
-    from spanfold.writers import chrome, perfetto
+    from spanfold.writers import chrome, flame, perfetto
 
     with contextlib.suppress(SpanfoldError):
         profile = read_stream("input", io.BytesIO(data), format, Options())
@@ -62,7 +62,7 @@ def convert(data: bytes, format: str | None) -> None:
             batch.validate(full=True)
         for writer in (perfetto, chrome):
             with contextlib.suppress(SpanfoldError):
-                writer.write(profile, io.BytesIO())
+                writer.write(flame.draw(profile, None), io.BytesIO())
 
 
 def samples(folders: tuple[str, ...], suffixes: str | tuple[str, ...]) -> Iterator[bytes]:

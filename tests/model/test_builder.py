@@ -136,3 +136,10 @@ def test_mistakes_are_named(add, message):
     with pytest.raises(spanfold.SpanfoldError, match=message):
         add(builder)
         builder.build()
+
+
+def test_pandas_keeps_nanoseconds_beside_a_null():
+    builder = spanfold.Builder("mine")
+    builder.span("timed", 1_798_220_165_491_621_253, 1)
+    builder.total("untimed", 5)
+    assert builder.build().table.to_pandas()["start_ns"].dropna().tolist() == [1_798_220_165_491_621_253]

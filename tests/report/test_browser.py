@@ -123,3 +123,10 @@ def test_what_is_left_out_is_said(opened):
 
 def test_an_empty_profile(opened):
     assert "no spans or totals" in opened(spanfold.Builder("mine").build()).inner_text("main")
+
+
+def test_time_outside_any_layer_is_not_the_largest_layer(opened):
+    builder = spanfold.Builder("mine")
+    builder.total("load", 9000)
+    builder.total("gemm", 1000, role="operator", layer=4)
+    assert texts(opened(builder.build()), ".tile strong")[-1] == "layer 4"

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
 import numpy as np
+import orjson
 import pyarrow as pa
 
 Kind = Literal["span", "instant", "counter", "flow", "total", "other"]
@@ -109,6 +110,23 @@ def _compact(values: Any, wanted: pa.DataType, rows: int) -> pa.Array:
 def plain_schema(schema: pa.Schema) -> pa.Schema:
     """`schema` with its dictionary columns as plain text, which is how users and files see them."""
     return pa.schema(field.with_type(pa.string()) if field.type == LABEL else field for field in schema)
+
+
+def table_schema(schema: pa.Schema) -> pa.Schema:
+    """The plain schema, telling pandas that integers are nullable: it would make them floats and round."""
+    integers = [
+        {
+            "name": field.name,
+            "field_name": field.name,
+            "pandas_type": str(field.type),
+            "numpy_type": str(field.type).capitalize(),
+            "metadata": None,
+        }
+        for field in schema
+        if pa.types.is_signed_integer(field.type)
+    ]
+    pandas = {"index_columns": [], "column_indexes": [], "columns": integers, "pandas_version": "2.0.0"}
+    return plain_schema(schema).with_metadata({b"pandas": orjson.dumps(pandas)})
 
 
 def plain(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from spanfold.model.columns import COMPACT, plain, plain_schema
+from spanfold.model.columns import COMPACT, plain, table_schema
 from spanfold.model.header import Header
 
 # Inclusive bounds on integer columns.
@@ -40,10 +40,10 @@ class Profile:
     @cached_property
     def table(self) -> pa.Table:
         """Every record, in memory."""
-        return pa.Table.from_batches(map(plain, scan(self)), plain_schema(self._schema))
+        return pa.Table.from_batches(map(plain, scan(self)), table_schema(self._schema))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        reader = pa.RecordBatchReader.from_batches(plain_schema(self._schema), map(plain, scan(self)))
+        reader = pa.RecordBatchReader.from_batches(table_schema(self._schema), map(plain, scan(self)))
         return reader.__arrow_c_stream__(requested_schema)
 
     def write(

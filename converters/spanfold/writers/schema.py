@@ -2,10 +2,9 @@
 
 import base64
 
-import orjson
 import pyarrow as pa
 
-from spanfold.model.columns import plain_schema
+from spanfold.model.columns import table_schema
 from spanfold.model.header import METADATA_KEY, RECORDS_KEY, SEAL_KEY, header_to_json
 from spanfold.model.profile import Profile, schema_of
 
@@ -17,24 +16,7 @@ def parquet_footer(profile: Profile, rows: int) -> dict[bytes, bytes]:
 
 
 def stored_schema(profile: Profile, rows: int) -> pa.Schema:
-    schema = plain_schema(schema_of(profile))
-    # Unless told that an integer column is nullable, pandas makes it a float and rounds nanoseconds away.
-    integers = [
-        {
-            "name": field.name,
-            "field_name": field.name,
-            "pandas_type": str(field.type),
-            "numpy_type": str(field.type).capitalize(),
-            "metadata": None,
-        }
-        for field in schema
-        if pa.types.is_signed_integer(field.type)
-    ]
-    pandas = {"index_columns": [], "column_indexes": [], "columns": integers, "pandas_version": "2.0.0"}
+    schema = table_schema(schema_of(profile))
     return schema.with_metadata(
-        {
-            METADATA_KEY: header_to_json(profile.header),
-            RECORDS_KEY: b"%d" % rows,
-            b"pandas": orjson.dumps(pandas),
-        }
+        {METADATA_KEY: header_to_json(profile.header), RECORDS_KEY: b"%d" % rows, **schema.metadata}
     )

@@ -6,9 +6,7 @@ import numpy.typing as npt
 from spanfold.model.arrays import Ints
 
 # By how many of a word's last bytes are digits: the bits that hold their values.
-_DIGIT_BITS = np.array(
-    [0x0F0F0F0F0F0F0F0F >> spare << spare for spare in range(64, -1, -8)], np.uint64
-)
+_DIGIT_BITS = np.array([0x0F0F0F0F0F0F0F0F >> spare << spare for spare in range(64, -1, -8)], np.uint64)
 # Each step joins neighbours: digits into pairs, pairs into fours, and fours into eights.
 _STEPS = ((10, 8, 0x00FF00FF00FF00FF), (100, 16, 0x0000FFFF0000FFFF), (10_000, 32, 0xFFFFFFFF))
 

@@ -26,9 +26,12 @@ function deviceTiles(row) {
     part('exposed communication', row.exposed_communication_ns));
 }
 
+const UNNAMED = ['(no layer)', '(no operator)'];
+
 function headline(section, title) {
   const largest = (by) => {
-    const [row] = partsOf(section.tables[by]).sort((a, b) => b.self - a.self);
+    const [row] = partsOf(section.tables[by]).filter((each) => !UNNAMED.includes(each.name))
+      .sort((a, b) => b.self - a.self);
     return row && tile(`Largest ${by}`, shorten(row.name, 40),
       `${percent(row.share)}, ${amount(row.self, section.unit)}`);
   };

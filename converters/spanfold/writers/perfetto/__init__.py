@@ -26,7 +26,7 @@ _COLUMNS = (
     *("kind", "source_id", "id", "parent_id", "launch_id", "name", "category", "role", "basis", "track_id"),
     *("start_ns", "duration_ns", "value", "args", "extra"),
 )
-# The browser UI holds a trace in at most 2 to 4 GB, at some 450 bytes a slice with its args.
+# The browser UI holds a trace in at most 2 to 4 GB, and real traces take 250 to 450 bytes a slice.
 BROWSER_SLICES = 5_000_000
 
 
