@@ -11,6 +11,7 @@ from spanfold.cli.main import main
 from spanfold.readers.stored import access
 from spanfold.support import scratch
 from tests.analysis.cut.inputs import launch, trace
+from tests.support import FIXTURES
 
 
 @pytest.fixture(autouse=True)
@@ -114,3 +115,47 @@ def test_many_inputs_hold_few_files_open(folder, monkeypatch):
         held[0].write("lake/part=20/0.parquet")
         with pytest.raises(SpanfoldError, match="changed while it was in use"):
             profile.write("out.arrow")
+
+
+def test_layer_tables_do_not_hide_the_files_beside_them():
+    Path("runs/layers.json").write_bytes((FIXTURES / "qnn/layers.json").read_bytes())
+    Path("runs/sub").mkdir()
+    trace(Path("runs/sub/c.json"), launch(1, 0, 5), 3)
+    sources = spanfold.read("runs", strict=True).header.sources
+    assert [(each.rank, each.producer == "qnn") for each in sources] == [
+        *((rank, False) for rank in (2, 3, 10)),
+        (None, True),
+    ]
+
+
+def test_an_offset_for_one_of_two_merged_runs():
+    Path("more").mkdir()
+    for name, rank in (("a", 10), ("b", 2)):
+        trace(Path(f"more/{name}.json"), launch(1, 0, 6), rank)
+    for run in ("runs", "more"):
+        spanfold.read(run).write(f"{run}.parquet")
+    for inputs, which in ((["runs.parquet", "more.parquet"], "./more.parquet"), (["runs", "more"], "more/")):
+        assert main(["convert", *inputs, "-o", "out.arrow", "--offset", f"{which}=7ns"]) == 0
+        assert [each.offset_ns for each in spanfold.read("out.arrow").header.sources] == [0, 7, 0, 7]
+
+
+def test_our_own_outputs_among_the_inputs_are_named():
+    assert main(["convert", "runs", "-o", "runs/all.json", "-o", "runs/all.pftrace"]) == 0
+    with pytest.warns(SpanfoldWarning) as caught:
+        spanfold.read("runs")
+    first, second = (str(each.message) for each in caught)
+    assert "all.json; events that the other inputs also hold count twice" in first
+    assert "all.pftrace: a Perfetto trace cannot be read back" in second
+
+
+def test_merged_chrome_output_keeps_the_names_of_devices():
+    spanfold.read("runs").write("all.json")
+    devices = spanfold.device_summary(spanfold.read("all.json"))["device"].to_pylist()
+    assert [name.partition(":")[0] for name in devices] == ["rank 2", "rank 10"]
+
+
+def test_a_relative_and_an_absolute_path_are_named_as_given():
+    assert names(spanfold.read([Path("runs/a.json").absolute(), "runs/b.json"])) == [
+        "runs/b.json",
+        Path("runs/a.json").absolute().as_posix(),
+    ]

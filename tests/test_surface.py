@@ -37,6 +37,7 @@ CALLS = {
         "Builder.total": "self, name, duration_ns, *, calls=None, parent=None, **columns",
         "Builder.instant": "self, name, start_ns, *, parent=None, **columns",
         "Builder.counter": "self, name, start_ns, value, **columns",
+        "Builder.warning": "self, code, message, *, place=''",
         "Builder.build": "self",
     },
     "spanfold.capture.torch": {

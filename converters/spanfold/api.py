@@ -1,8 +1,10 @@
 """`spanfold.read`: from whatever the user has to a profile."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from msgspec.structs import replace
@@ -11,7 +13,7 @@ from spanfold.errors import SpanfoldError, warn
 from spanfold.model.profile import Bounds, Profile, derive, inputs_of, is_stored, known_rows, scan, schema_of
 from spanfold.readers import NotAProfileError, read_location
 from spanfold.readers.input import Options
-from spanfold.readers.locate import expand, short_names
+from spanfold.readers.locate import expand, is_within, short_names
 from spanfold.support.files import STANDARD_STREAM
 
 # Of more stored profiles than this, none is held open.
@@ -55,14 +57,36 @@ def read(
     return _reported("torch profiler", read_profiler(source), strict)
 
 
+def read_for_figures(location: str, **options: Any) -> Profile:
+    """`read`, repeating a stored profile's warnings: a trace that was cut short must not look faster."""
+    profile = read(location, **options)
+    notices = [notice for source in profile.header.sources for notice in source.warnings]
+    for notice in {each.code: each for each in reversed(notices)}.values() if is_stored(profile) else ():
+        warn(f"{location}: when it was converted: {notice}")
+    return profile
+
+
 def read_files(
-    files: Sequence[str], named: Sequence[str], format: str | None, strict: bool, options: Options
+    files: Sequence[str],
+    named: Sequence[str],
+    format: str | None,
+    strict: bool,
+    options: Options,
+    offsets_ns: Mapping[int | str, int] | None = None,
 ) -> Profile:
-    """The `files` that the locations in `named` expand to, as one profile."""
+    """The `files` that the locations in `named` expand to, as one profile.
+
+    An offset is for a rank, a source's name, or the path of a file or of a directory above it.
+    """
     required = set(named)
-    if len(files) == 1 and files[0] in required:
+    if len(files) == 1 and files[0] in required and not offsets_ns:
         return _reported(files[0], read_location(files[0], format, options), strict)
     from spanfold.analysis.merge import merge
+
+    by_source, by_file = dict(offsets_ns or {}), Counter[str]()
+    for key in [key for key in by_source if isinstance(key, str)]:
+        if inside := [file for file in files if is_within(file, key)]:
+            by_file.update(dict.fromkeys(inside, by_source.pop(key)))
 
     def profiles() -> Iterator[Profile]:
         found = False
@@ -77,21 +101,12 @@ def read_files(
             found = True
             if len(files) > _OPEN_FILES and is_stored(profile) and _can_reopen(file):
                 profile = _reopening(profile, file)
-            yield _named(profile, name)
+            profile = _named(profile, name)
+            yield merge([profile], offsets_ns=[by_file[file]]) if by_file[file] else profile
         if not found:
             raise SpanfoldError(f"{', '.join(named)}: no file there is a profile; check the path")
 
-    return merge(profiles())
-
-
-def shifted(profile: Profile, files: Sequence[str], offsets_ns: Mapping[int | str, int]) -> Profile:
-    """What was read from `files`, with offsets by rank, by source name or by the path of a file."""
-    from spanfold.analysis.merge import merge
-
-    names = short_names(files)
-    by_path: dict[int | str, str] = dict(zip(files, names, strict=True))
-    by_name = {by_path.get(key, key): offset for key, offset in offsets_ns.items()}
-    return merge([_named(profile, names[0]) if len(files) == 1 else profile], offsets_ns=by_name)
+    return merge(profiles(), offsets_ns=by_source)
 
 
 def _reported(name: str, profile: Profile, strict: bool) -> Profile:

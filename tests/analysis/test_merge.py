@@ -55,7 +55,7 @@ def test_a_window_finds_rows_that_an_offset_moved_into_it(rank, tmp_path):
     for number in range(2):
         in_batches(rank(number), 1).write(tmp_path / f"{number}.parquet")
         stored.append(spanfold.read(tmp_path / f"{number}.parquet"))
-    with pytest.warns(SpanfoldWarning, match="nothing of rank 0"):
+    with pytest.warns(SpanfoldWarning, match="nothing of kineto 1"):
         late = spanfold.cut(spanfold.merge(stored, offsets_ns=[0, 10**6]), window_ns=(1_015_000, None))
     assert late.table["name"].to_pylist() == ["ProfilerStep#2"]
 
@@ -86,6 +86,7 @@ def test_the_same_records_are_kept_once(rank):
             assert spanfold.merge([other, rank(0)]).table == rank(0).table
 
 
+@pytest.mark.filterwarnings("ignore:.*records that both hold count twice")
 def test_other_cuts_or_offsets_of_one_input_are_other_sources(rank):
     cuts = [spanfold.cut(rank(0), steps=step) for step in (1, 2)]
     for merged in (spanfold.merge(cuts), spanfold.merge([rank(0), rank(0)], offsets_ns=[0, 5])):

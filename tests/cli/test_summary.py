@@ -67,3 +67,31 @@ def test_diff_is_a_gate(tmp_path, capsys, gemm, limit, code):
     base, new = write(tmp_path / "a.json", training_step()), write(tmp_path / "b.json", training_step(gemm))
     found, _, err = run(capsys, "diff", base, new, "--fail-over", limit)
     assert (found, "device time grew by 21.05%" in err) == (code, code == 1)
+
+
+def test_a_trace_that_was_cut_short_says_so_wherever_it_is_judged(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "t.json").write_text('[{"ph":"X","name":"a","pid":1,"tid":1,"ts":5,"dur":2},{"ph":"X","na')
+    for command in (
+        "convert t.json -o t.parquet",
+        "validate t.json",
+        "summary t.parquet",
+        "diff t.parquet t.parquet",
+    ):
+        assert main(command.split()) == 0
+        assert "cut short" in capsys.readouterr().err
+
+
+def test_growth_from_nothing_fails_the_gate(tmp_path, capsys):
+    for name, value in (("base", 0), ("new", 100)):
+        (tmp_path / f"{name}.csv").write_text(f"path,value,unit,basis\na,{value},us,measured\n")
+    assert main(["diff", str(tmp_path / "base.csv"), str(tmp_path / "new.csv"), "--fail-over", "5%"]) == 1
+    assert "grew from 0" in capsys.readouterr().err
+
+
+def test_layers_are_refused_where_there_are_none(capsys):
+    trace = str(FIXTURES / "tiny-transformer.json.gz")
+    assert main(["diff", trace, trace, "--by", "layer"]) == 2
+    assert "give the text before it with --layer-token" in capsys.readouterr().err
+    assert main(["summary", trace, "--by", "layer", "--layer-token", "zzz"]) == 2
+    assert "no name has a number after 'zzz'" in capsys.readouterr().err

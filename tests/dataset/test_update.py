@@ -233,3 +233,40 @@ def test_a_killed_worker_fails_only_its_file(runs, lake):
     assert "0.json: a worker process was killed" in process.communicate()[1]
     assert (process.returncode, query(lake)) == (2, ROWS[1:])
     assert write(runs, lake)["converted"] == ["x/0.json"]
+
+
+def test_a_dataset_with_no_rows_can_be_read(runs, lake):
+    write(runs, lake, steps=99)
+    assert spanfold.read(lake).table.num_rows == 0
+    assert main(["summary", str(lake)]) == main(["info", str(lake)]) == 0
+
+
+def test_an_archived_copy_gets_the_rows_when_the_original_is_overwritten(runs, lake):
+    write(runs / "y", lake)
+    put(runs / "old/0.json", (runs / "y/0.json").read_bytes())
+    assert write(runs / "old", lake) == {"duplicates": ["old/0.json"]}
+    os.utime(runs / "y/0.json", (1, 1))
+    assert write(runs / "y", lake) == {"converted": ["y/0.json"]}
+    assert query(lake) == [ROWS[2]]
+    shutil.rmtree(runs / "old")
+    put(runs / "y/0.json", trace("new"))
+    write(runs / "y", lake)
+    assert query(lake) == [("old", "0.json", "c"), ("y", "0.json", "new")]
+
+
+def test_runs_that_get_one_name_are_reported_and_can_be_told_apart(tmp_path, lake):
+    for day in ("monday", "tuesday"):
+        put(tmp_path / "days" / day / "traces/0.json", trace(day))
+    write(tmp_path / "days/monday", lake)
+    with pytest.warns(spanfold.SpanfoldWarning, match="the run 'traces' has inputs from"):
+        spanfold.write_dataset(tmp_path / "days/tuesday", lake)
+    write(tmp_path / "days", lake)
+    assert write(tmp_path / "days/monday", lake) == {"unchanged": ["traces/0.json"]}
+    assert query(lake, "run") == [("monday/traces",), ("tuesday/traces",)]
+
+
+def test_an_empty_trace_fails_and_an_empty_log_is_skipped(runs, lake):
+    put(runs / "x/2.json.gz", b"")
+    put(runs / "x/stderr.log", b"")
+    report = write(runs, lake)
+    assert (report["failed"], report["skipped"]) == (["x/2.json.gz"], ["x/stderr.log"])

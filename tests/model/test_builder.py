@@ -143,3 +143,13 @@ def test_pandas_keeps_nanoseconds_beside_a_null():
     builder.span("timed", 1_798_220_165_491_621_253, 1)
     builder.total("untimed", 5)
     assert builder.build().table.to_pandas()["start_ns"].dropna().tolist() == [1_798_220_165_491_621_253]
+
+
+def test_args_keep_numpy_values_and_floats_that_json_lacks():
+    builder = spanfold.Builder("mine")
+    builder.instant("loss", 0, args={"a": np.float64(0.5), "b": np.arange(2), "c": [float("nan"), -np.inf]})
+    assert json.loads(builder.build().table["args"][0].as_py()) == {
+        "a": 0.5,
+        "b": [0, 1],
+        "c": ["nan", "-inf"],
+    }

@@ -40,8 +40,9 @@ def test_globs_and_named_files():
 
 def test_a_directory_of_layer_tables_is_one_input():
     shutil.copy(FIXTURES / "qnn/layers.json", "runs/sub")
+    assert found("runs/sub") == found("runs")[-2:] == ["sub", "sub/a"]
+    Path("runs/sub/a").unlink()
     assert found("runs/sub") == ["sub"]
-    assert found("runs")[-1] == "sub"
 
 
 def test_a_link_to_a_parent_is_not_followed_for_ever():

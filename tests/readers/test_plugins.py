@@ -100,3 +100,20 @@ def test_a_plugin_gets_large_json_that_shows_no_sign_of_being_a_trace(site):
     install(site, "another", code, {"another": "another"})
     profile = spanfold.read(written(site, b'{"laps": [' + b"1, " * 200_000 + b"1]}"))
     assert profile.table["duration_ns"].to_pylist() == [200_001]
+
+
+def test_a_plugins_warning_is_counted_and_refused_in_strict_mode(site):
+    code = """import spanfold
+def recognise(head): return False
+def read(file):
+    builder = spanfold.Builder("another")
+    for number, _ in enumerate(file, 1):
+        builder.warning("odd-line", "skipped", place=f"line {number}")
+    return builder.build()
+"""
+    install(site, "another", code, {"another": "another"})
+    with pytest.warns(spanfold.SpanfoldWarning, match=r"line 1: skipped \(3 times") as caught:
+        spanfold.read(written(site, TICKS), format="another")
+    assert len(caught) == 1
+    with pytest.raises(spanfold.SpanfoldError, match="strict"):
+        spanfold.read(written(site, TICKS), format="another", strict=True)

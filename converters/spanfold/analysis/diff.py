@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from spanfold.analysis.summary import check, columns_for, devices, figures, tables
 from spanfold.analysis.summary.groups import Groups, Rules, load
+from spanfold.analysis.summary.names import no_layers
 from spanfold.analysis.summary.records import Records
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.profile import Profile
@@ -88,9 +89,10 @@ def compare(
     with ThreadPoolExecutor(1 if base is new else 2) as pool:
         before, after = pool.map(lambda profile: _side(profile, chosen, rules, token), (base, new))
     for name, side in (("base", before), ("new", after)):
+        if chosen == "layer" and all(each.keys() == {tables.NO_LAYER} for each in side.sections.values()):
+            raise SpanfoldError(f"in the {name} profile, {no_layers(token)}")
         if not side.sections:
-            hint = "; give the text before the layer number with --layer-token" * (chosen == "layer")
-            raise SpanfoldError(f"the {name} profile has nothing to compare by {chosen}{hint}")
+            raise SpanfoldError(f"the {name} profile has nothing to compare by {chosen}")
     same_kind = before.sections.keys() & after.sections.keys()
     rows = _amounts(before, after) if same_kind else _shares(before, after)
     return Comparison(pa.Table.from_pylist(rows, SCHEMA), chosen, before.devices, after.devices)
@@ -182,11 +184,12 @@ def regressions(table: pa.Table, limit: float) -> list[str]:
     """In words, each section whose sum grew by more than the fraction `limit`, or each share that did."""
     found = []
     sums: dict[Section, tuple[float, float]] = {}
-    rows = table.to_pylist()
+    rows, in_base = table.to_pylist(), set[Section]()
     for row in rows:
         if row["compared"] == "amount":
             old, new = sums.get(section := Section(*(row[field] for field in Section._fields)), (0, 0))
             sums[section] = old + (row["base"] or 0), new + (row["new"] or 0)
+            in_base.update([section] * (row["base"] is not None))
         elif _exceeds(row["share_change"] or 0, limit):
             found.append(f"the share of {row['name']} grew by {row['share_change'] * 100:.2f} points")
     if rows and not sums and all(row["share_change"] is None for row in rows):
@@ -196,6 +199,8 @@ def regressions(table: pa.Table, limit: float) -> list[str]:
     for section, (old, new) in sums.items():
         if old and _exceeds((new - old) / old, limit):
             found.append(f"{section} grew by {(new - old) / old:.2%}")
+        elif new and not old and section in in_base:
+            found.append(f"{section} grew from 0")
     return found
 
 

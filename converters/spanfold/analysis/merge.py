@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from spanfold.analysis.shelf import shelved
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import INT64_MAX, integers, is_any, labels
-from spanfold.model.columns import compact_batch
+from spanfold.model.columns import COMPACT, compact_batch
 from spanfold.model.header import Header, Source, Track, source_title
 from spanfold.model.profile import Bounds, Profile, inputs_of, is_stored, known_rows, scan, schema_of
 from spanfold.support.text import counted, listed
@@ -91,9 +91,13 @@ def _distinct(parts: list[_Part]) -> list[_Part]:
     for part in sorted(parts, key=lambda part: len(part.new.cuts)):
         twins = kept[part.old.id]
         if whole := next((twin.new for twin in twins if _holds(twin, part)), None):
-            warn(f"{part.new.name}: left out, as {whole.name} has the same records")
+            holder = "another input" if whole.name == part.new.name else whole.name
+            warn(f"{part.new.name}: left out, as {holder} has the same records")
             continue
         if twins:
+            warn(
+                f"{part.new.name}: another input has the same origin, and records that both hold count twice"
+            )
             names = (f"{part.old.id}-{number}" for number in itertools.count(2))
             part.new = replace(part.new, id=next(name for name in names if name not in taken))
             taken.add(part.new.id)
@@ -138,7 +142,7 @@ def _joined(members: list[Profile], parts: list[_Part]) -> Profile:
     return Profile(
         Header(tuple(part.new for part in parts), tuple(tracks), version),
         scanner,
-        schema=schema if runs else schema_of(members[0]),
+        schema=schema,
         rows=None if None in counts else sum(filter(None, counts)),
         inputs=frozenset().union(*map(inputs_of, members)),
         stored=all(map(is_stored, members)),
@@ -146,7 +150,7 @@ def _joined(members: list[Profile], parts: list[_Part]) -> Profile:
 
 
 def _all_columns(runs: list["_Run"]) -> pa.Schema:
-    fields: dict[str, pa.Field] = {}
+    fields: dict[str, pa.Field] = {field.name: field for field in COMPACT}
     for run in runs:
         for field in schema_of(run.profile):
             if (first := fields.setdefault(field.name, field)).type != field.type:

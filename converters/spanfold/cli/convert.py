@@ -51,7 +51,7 @@ def convert(
     An output that ends in / is a Parquet dataset, with a file for each input.
     """
     from spanfold import writers
-    from spanfold.api import read_files, shifted
+    from spanfold.api import read_files
     from spanfold.readers.input import Options
     from spanfold.readers.locate import expand
 
@@ -64,9 +64,7 @@ def convert(
         return
     files = expand(sources, outputs)
     writers.check(outputs, to=to, inputs=files)
-    profile = read_files(files, sources, *how)
-    if offsets:
-        profile = shifted(profile, files, offsets)
+    profile = read_files(files, sources, *how, offsets)
     if cuts:
         from spanfold.analysis.cut import cut
 

@@ -55,10 +55,11 @@ def diff(
 ) -> int:
     """Show what changed between two profiles."""
     from spanfold.analysis.diff import compare, regressions
-    from spanfold.api import read
+    from spanfold.api import read_for_figures
 
     allowed = None if fail_over is None else _fraction(fail_over)
-    comparison = compare(read(base, **reading), read(new, **reading), by, groups, layer_token)
+    before, after = (read_for_figures(each, **reading) for each in (base, new))
+    comparison = compare(before, after, by, groups, layer_token)
     failures = [] if allowed is None else regressions(comparison.table, allowed)
     if format == "table":
         _print(comparison, limit)

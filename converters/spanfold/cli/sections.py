@@ -8,6 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from spanfold.cli.output import amount, count, percent, print_heading, print_table, size
+from spanfold.model.header import Header
+from spanfold.support.text import printable
 
 Row = dict[str, Any]
 
@@ -33,16 +35,20 @@ def print_omitted(rows: int, detail: str = "") -> None:
         print(f"… {rows:,} more{detail}; --limit 0 shows all")
 
 
-def print_devices(table: pa.Table, limit: int) -> None:
+def print_devices(table: pa.Table, header: Header, limit: int) -> None:
     rows = table.to_pylist()
     if not rows:
         return
     ranked = len({row["rank"] for row in rows}) > 1
+    several_runs = len({(row["rank"], row["device"]) for row in rows}) < len(rows)
+    inputs = {source.id: source.name or source.id for source in header.sources}
     # Ranks wait for each other inside collectives, so the straggler is the one that computes longest.
     slowest = sorted(rows, key=lambda row: -row["compute_ns"])
     shown = slowest[:limit] if 0 < limit < len(rows) else rows
 
     def name(row: Row) -> str:
+        if several_runs:
+            return f"{inputs[row['source_id']]}, {row['device']}"
         return (f"rank {row['rank']}, " if ranked and row["rank"] is not None else "") + str(row["device"])
 
     def part(row: Row, column: str) -> str:
@@ -57,7 +63,7 @@ def print_devices(table: pa.Table, limit: int) -> None:
     print_omitted(len(rows) - len(shown), " that compute less")
     if ranked and (typical := median(row["compute_ns"] for row in rows)):
         excess = slowest[0]["compute_ns"] / typical - 1
-        print(f"Most compute: {name(slowest[0])}, {percent(excess)} over the median device")
+        print(printable(f"Most compute: {name(slowest[0])}, {percent(excess)} over the median device"))
     print()
 
 
@@ -74,8 +80,12 @@ def print_summary(table: pa.Table, by: str | None, limit: int) -> None:
         rows = list(members)
         whole = _whole(rows, "self" if by else "total")
         heading = title(basis, unit, lane, producer if several else None) + (f" by {by}" if by else "")
+        if whole:
+            waits = by and any(row["relation"] == "part" and row["total"] > 1.01 * whole for row in rows)
+            heading += f": {amount(whole, unit)}{_summed_over(rows)}"
+            heading += ", without the parts that other sections count" if waits else ""
         print(end="\n" * bool(position))
-        print_heading(heading + (f": {amount(whole, unit)}{_summed_over(rows)}" if whole else ""))
+        print_heading(heading)
         shown = _print_flat(rows, by, limit) if by else _print_tree(rows, limit)
         marks.update(_MARKS.get(row["relation"], "") for row in shown)
     if legend := [text for mark, text in _LEGEND.items() if mark in marks]:
@@ -114,16 +124,13 @@ def _print_tree(rows: list[Row], limit: int) -> list[Row]:
     folded = _folded(rows) if limit else set()
     chosen = _largest(rows, folded, limit)
     indent: dict[int | None, int] = {None: -1}
+    lanes = {row["id"]: row["lane"] for row in rows}
     shown, names = [], []
     for row in rows:
         if row["id"] in chosen:
             indent[row["id"]] = indent[row["parent_id"]] + (row["id"] not in folded)
             if row["id"] not in folded:
-                lane = (
-                    f"{row['lane']}: "
-                    if row["lane"] and (row["relation"] == "parallel" or not row["depth"])
-                    else ""
-                )
+                lane = f"{row['lane']}: " if row["lane"] not in (None, lanes.get(row["parent_id"])) else ""
                 skipped = "… " if row["parent_id"] in folded else ""
                 margin = "  " * min(indent[row["id"]], _DEEPEST_INDENT)
                 if indent[row["id"]] > _DEEPEST_INDENT:
@@ -177,7 +184,9 @@ def _print_figures(heading: str, names: list[str], rows: list[Row], first: tuple
         for name in first
     }
     # Leave out what only repeats another column, to make room for names.
-    if all(row["total"] == row["self"] or row["self"] is None for row in rows):
+    if any(row["self"] is not None for row in rows) and all(
+        row["self"] in (None, row["total"]) for row in rows
+    ):
         columns[first[0]] = amounts("total")
         del columns[first[-1]]
     columns["calls"] = [count(row["calls"]) for row in rows]

@@ -36,8 +36,9 @@ def summary(
     from spanfold.analysis import summary as analysis
     from spanfold.analysis.summary import devices
     from spanfold.analysis.summary.groups import load
+    from spanfold.analysis.summary.names import no_layers
     from spanfold.analysis.summary.records import Records
-    from spanfold.api import read
+    from spanfold.api import read_for_figures
     from spanfold.cli import sections
 
     if model_tree or format.startswith("vllm-"):
@@ -47,7 +48,7 @@ def summary(
     by = by or ("group" if groups else None)
     analysis.check(by, _KEYS, groups)
     rules = load(groups)
-    profile = read(source, **reading)
+    profile = read_for_figures(source, **reading)
     if by == "module":
         from spanfold.cli.modules import show
 
@@ -56,12 +57,9 @@ def summary(
     records = Records(profile, ("bytes", *analysis.columns_for(by), *devices.COLUMNS))
     table = analysis.summarise(records, by, rules, layer_token)
     if by == "layer" and table["layer"].null_count == len(table):
-        raise SpanfoldError(
-            f"{source}: no record has a layer number; give the text before it with --layer-token, "
-            "or for a PyTorch trace use --by module"
-        )
+        raise SpanfoldError(f"{source}: {no_layers(layer_token)}, or for a PyTorch trace use --by module")
     if format == "table":
-        sections.print_devices(devices.devices(records), limit)
+        sections.print_devices(devices.devices(records), profile.header, limit)
         sections.print_summary(table, by, limit)
     else:
         output.write_data(table, format)

@@ -24,19 +24,19 @@ class Verdict:
     cause: Literal["moved", "copy", "clash"]
 
 
-def verdicts(origins: dict[str, Origin], fresh: Collection[str]) -> Iterator[Verdict]:
-    """Files that were there before have priority over the `fresh` ones, then the first by name."""
+def verdicts(origins: dict[str, Origin], fresh: Collection[str], heirs: Collection[str]) -> Iterator[Verdict]:
+    """Older files come before the `fresh`, and those before `heirs` that only stand in; then go by name."""
 
     def priority(key: str) -> tuple[object, ...]:
         sources = origins[key].sources
-        return key in fresh, len(sources), sum(map(len, sources.values())), natural_key(key)
+        return key in heirs, key in fresh, len(sources), sum(map(len, sources.values())), natural_key(key)
 
     holders: dict[str, str] = {}
     for key in sorted((key for key, origin in origins.items() if not origin.duplicate), key=priority):
         mine = origins[key]
         rivals = list(dict.fromkeys(holders[source] for source in mine.sources if source in holders))
         theirs = [origins[rival] for rival in rivals]
-        held, holds = covers(theirs, mine), all(covers([mine], each) for each in theirs)
+        held, holds = _covers(theirs, mine), all(_covers([mine], each) for each in theirs)
         if holds and (not held or all(map(_has_gone, theirs))):
             yield from (Verdict(rival, key, _cause(origins[rival])) for rival in rivals)
             holders |= dict.fromkeys(mine.sources, key)
@@ -44,7 +44,18 @@ def verdicts(origins: dict[str, Origin], fresh: Collection[str]) -> Iterator[Ver
             yield Verdict(key, rivals[0], _cause(mine) if held else "clash")
 
 
-def covers(holders: Iterable[Origin], wanted: Origin) -> bool:
+def orphans(origins: dict[str, Origin]) -> list[str]:
+    """The files that were left empty for records that no file holds any longer."""
+    holders = {source: each for each in origins.values() if not each.duplicate for source in each.sources}
+    return [
+        key
+        for key, origin in origins.items()
+        if origin.duplicate
+        and not _covers((holders[each] for each in origin.sources if each in holders), origin)
+    ]
+
+
+def _covers(holders: Iterable[Origin], wanted: Origin) -> bool:
     """Whether the holders have each source of `wanted`, whole or cut no further than it is there."""
     held = {source: cuts for each in holders for source, cuts in each.sources.items()}
     return all(key in held and cuts[: len(held[key])] == held[key] for key, cuts in wanted.sources.items())

@@ -6,8 +6,8 @@ Neither key is a column, as pandas and pyarrow refuse a dataset in which a key i
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path, PurePath
-from urllib.parse import quote
+from pathlib import PurePath
+from urllib.parse import quote, unquote
 
 import xxhash
 
@@ -17,19 +17,6 @@ KEY = re.compile(r"run=[^/]+/input=[^/]+/[0-9a-f]{16}\.parquet")
 
 _WILDCARD = re.compile(r"[*?[]")
 _VALUE_BYTES = 240  # most file systems allow a name 255
-
-
-def absolute(location: str) -> str:
-    """The location as any process would name it. The last link is kept, since its name is the user's."""
-    if s3.is_url(location):
-        return s3.normal(location)
-    path = Path(location)
-    return str(path.resolve() if path.is_dir() else path.parent.resolve() / path.name)
-
-
-def is_within(location: str, directory: str) -> bool:
-    outer = _steps(directory)
-    return _steps(location)[: len(outer)] == outer
 
 
 def names(files: Sequence[str], named: Sequence[str]) -> list[tuple[str, str]]:
@@ -50,8 +37,8 @@ def key(run: str, name: str, location: str) -> str:
     return f"run={_value(run)}/input={_value(name)}/{digest}.parquet"
 
 
-def _steps(location: str) -> tuple[str, ...]:
-    return PurePath(absolute(location)).parts
+def run_of(key: str) -> str:
+    return unquote(key.partition("/")[0].removeprefix("run="))
 
 
 def _spelled(location: str) -> tuple[str, ...]:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
-from spanfold.dataset import layout
 from spanfold.dataset.task import Outcome, Task, convert
 from spanfold.errors import SpanfoldError, warn
+from spanfold.readers.locate import absolute
 from spanfold.support import workers
 
 Outcomes = Generator[tuple[Task, Outcome], None, None]
@@ -48,7 +48,7 @@ def _run_on(client: Any, scheduler: str, tasks: Sequence[Task]) -> Outcomes:
     import distributed
 
     sent = [
-        dataclasses.replace(task, location=task.absolute, directory=layout.absolute(task.directory))
+        dataclasses.replace(task, location=task.absolute, directory=absolute(task.directory))
         for task in tasks
     ]
     futures = dict(zip(client.map(_on_worker, sent, pure=False, key="spanfold"), tasks, strict=True))

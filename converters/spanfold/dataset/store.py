@@ -11,6 +11,7 @@ from spanfold.dataset import layout
 from spanfold.errors import SpanfoldError
 from spanfold.model.header import Header
 from spanfold.model.profile import Profile
+from spanfold.readers import read_location
 from spanfold.support import s3
 from spanfold.support.files import PARTIAL_SUFFIX, reading, replacing, writing
 from spanfold.writers import parquet
@@ -94,6 +95,12 @@ class Store:
         vacant = msgspec.structs.replace(origin, duplicate=True)
         self.put(key, NOTHING, vacant)
         return vacant
+
+    def fill(self, key: str, origin: Origin, donor: str) -> Origin:
+        """Give a vacant file the rows of the file `donor`."""
+        filled = msgspec.structs.replace(origin, duplicate=False)
+        self.put(key, read_location(self.location(donor), "stored"), filled)
+        return filled
 
     def remove(self, key: str) -> None:
         with writing(self.location(key)):

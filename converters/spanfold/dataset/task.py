@@ -3,7 +3,7 @@
 import os
 import warnings
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import xxhash
@@ -18,7 +18,7 @@ from spanfold.errors import SpanfoldError, SpanfoldWarning, warn
 from spanfold.model import header
 from spanfold.model.columns import COMPACT
 from spanfold.model.profile import Profile, scan, schema_of
-from spanfold.readers import FORMATS, NotAProfileError
+from spanfold.readers import FORMATS, EmptyFileError, NotAProfileError
 from spanfold.readers.input import Options
 from spanfold.support import s3
 from spanfold.support.files import reading
@@ -85,10 +85,16 @@ def convert(task: Task) -> Outcome:
         try:
             _convert(task)
         except SpanfoldError as refusal:
-            error, foreign = _about(task, refusal), isinstance(refusal, NotAProfileError)
+            error, foreign = _about(task, refusal), _is_foreign(task, refusal)
         except Exception as fault:  # not even a bug may stop the other files
             error = _about(task, f"{fault!r}; convert this file alone to see more")
     return Outcome(tuple(_about(task, each.message) for each in caught), error, foreign)
+
+
+def _is_foreign(task: Task, refusal: SpanfoldError) -> bool:
+    """A rank that crashes leaves an empty trace."""
+    crashed = isinstance(refusal, EmptyFileError) and ".json" in PurePath(task.location).suffixes
+    return isinstance(refusal, NotAProfileError) and not crashed
 
 
 def _about(task: Task, message: object) -> str:

@@ -12,10 +12,10 @@ from spanfold.dataset.runners import Runner, runner
 from spanfold.dataset.store import Origin, Store
 from spanfold.dataset.task import Outcome, Settings, Task, stamp
 from spanfold.errors import SpanfoldError, warn
-from spanfold.readers.locate import expand
+from spanfold.readers.locate import absolute, expand, is_within
 from spanfold.support import progress
 from spanfold.support.files import STANDARD_STREAM
-from spanfold.support.text import counted
+from spanfold.support.text import counted, listed
 from spanfold.support.workers import in_threads
 
 # Looking at a file is mostly waiting, on S3 above all.
@@ -48,17 +48,24 @@ def _tasks(named: Sequence[str], directory: str, settings: Settings) -> list[Tas
     if not named or STANDARD_STREAM in named:
         raise SpanfoldError("a dataset is made from files, directories or globs; name one or more")
     for location in named:
-        if layout.is_within(location, directory):
+        if is_within(location, directory):
             raise SpanfoldError(
                 f"{location}: this input is in the dataset {directory}; choose another directory"
             )
-    files = [file for file in expand(named, [directory]) if not layout.is_within(file, directory)]
+    files = [file for file in expand(named, [directory]) if not is_within(file, directory)]
     tasks: dict[str, Task] = {}
     for file, (run, name) in zip(files, layout.names(files, named), strict=True):
-        absolute = layout.absolute(file)
-        key = layout.key(run, name, absolute)
-        tasks.setdefault(absolute, Task(file, absolute, f"{run}/{name}", directory, key, settings))
+        path = absolute(file)
+        key = layout.key(run, name, path)
+        tasks.setdefault(path, Task(file, path, f"{run}/{name}", directory, key, settings))
     return list(tasks.values())
+
+
+def _in_its_run(task: Task, stored: str | None) -> Task:
+    """An input that is stored in the run `a/traces` stays there when it is named from `a`."""
+    if stored is None or not (run := layout.run_of(stored)).endswith(f"/{layout.run_of(task.key)}"):
+        return task
+    return dataclasses.replace(task, key=stored, name=f"{run}/{PurePosixPath(task.name).name}")
 
 
 class _Update:
@@ -68,18 +75,26 @@ class _Update:
         self._failed: dict[str, str] = {}
         self._skipped: set[str] = set()
         self._fresh: set[str] = set()
+        self._heirs: set[str] = set()
+        self._origins = self._survey({task.key for task in tasks})
+        stored = {PurePosixPath(key).name: key for key in self._origins}
+        tasks = [_in_its_run(task, stored.get(PurePosixPath(task.key).name)) for task in tasks]
         self._tasks = {task.key: task for task in in_threads(self._stamped, tasks, _LOOKUPS) if task.stamp}
-        self._origins = self._survey()
 
     def perform(self) -> Report:
         due = [task for task in self._tasks.values() if not self._is_current(task)]
         tried: set[str] = set()
+        self._bequeath(due)
         # A change can leave another input's copy as the only one, which then has to be converted too.
         while True:
             tried.update(task.key for task in due)
             self._convert(due)
-            if not (due := [task for task in self._orphans() if task.key not in tried]):
+            orphans = duplicates.orphans(self._origins)
+            if not (due := [self._tasks[key] for key in orphans if key in self._tasks and key not in tried]):
                 break
+        for key in (key for key in orphans if key not in self._tasks):
+            warn(f"{self._name(key)}: the inputs that held its records have changed; convert it again")
+        self._warn_of_shared_runs()
         written = [self._origins[key] for key in self._tasks if key in self._fresh and key in self._origins]
         if len(written) == len(self._tasks) > 0 and not any(origin.sources for origin in written):
             warn("the cut keeps nothing of any input")
@@ -92,10 +107,10 @@ class _Update:
             self._failed[task.location] = str(error)
             return task
 
-    def _survey(self) -> dict[str, Origin]:
+    def _survey(self, expected: set[str]) -> dict[str, Origin]:
         keys = self._store.keys()
         found = dict(zip(keys, in_threads(self._store.origin, keys, _LOOKUPS), strict=True))
-        if strays := [key for key in keys if not found[key] and key not in self._tasks]:
+        if strays := [key for key in keys if not found[key] and key not in expected]:
             warn(
                 f"{self._store.directory}: queries may fail on {counted(len(strays), 'file')}, damaged or "
                 f"not of the dataset, such as {strays[0]}; keep other files elsewhere"
@@ -153,7 +168,7 @@ class _Update:
             self._remove(key)
 
     def _drop_duplicates(self) -> None:
-        verdicts = list(duplicates.verdicts(self._origins, self._fresh))
+        verdicts = list(duplicates.verdicts(self._origins, self._fresh, self._heirs))
         names = {key: self._name(key) for each in verdicts for key in (each.key, each.rival)}
         for verdict in verdicts:
             key, name, rival = verdict.key, names[verdict.key], names[verdict.rival]
@@ -164,7 +179,7 @@ class _Update:
             self._remove(key)
             if verdict.cause == "clash":
                 self._failed[name] = (
-                    f"{name}: has some of the records of {rival}, which would count twice; "
+                    f"{name}: it and {rival} are parts of one source, which a dataset holds once; "
                     f"leave it out, or delete {self._store.location(verdict.rival)}"
                 )
 
@@ -175,18 +190,28 @@ class _Update:
         self._store.remove(key)
         del self._origins[key]
 
-    def _orphans(self) -> list[Task]:
-        """The inputs that were left out for records that no file holds any longer."""
-        holders = {
-            source: each for each in self._origins.values() if not each.duplicate for source in each.sources
+    def _bequeath(self, due: list[Task]) -> None:
+        """Rows that are about to be replaced go to a copy that relies on them, whose input may be gone."""
+        absent = {
+            key: each for key, each in self._origins.items() if each.duplicate and key not in self._tasks
         }
-        return [
-            self._tasks[key]
-            for key, origin in self._origins.items()
-            if origin.duplicate
-            and key in self._tasks
-            and not duplicates.covers((holders[each] for each in origin.sources if each in holders), origin)
-        ]
+        for task in due:
+            if (old := self._origins.get(task.key)) is None or old.duplicate:
+                continue
+            if heir := next((key for key in absent if absent[key].sources == old.sources), None):
+                self._origins[heir] = self._store.fill(heir, absent.pop(heir), task.key)
+                self._heirs.add(heir)
+
+    def _warn_of_shared_runs(self) -> None:
+        folders: dict[str, dict[bytes, None]] = {}
+        for key, origin in self._origins.items():
+            folders.setdefault(layout.run_of(key), {})[os.path.dirname(origin.input)] = None  # noqa: PTH120
+        for run in sorted({layout.run_of(key) for key in self._fresh}):
+            if len(folders.get(run, ())) > 1:
+                warn(
+                    f"the run {run!r} has inputs from {listed(list(map(os.fsdecode, folders[run])))}; "
+                    "to tell them apart, convert the directory above them"
+                )
 
     def _report(self) -> Report:
         report = Report(skipped=[each for each in self._inputs if each in self._skipped])

@@ -48,6 +48,7 @@ class Builder:
         stored = _checked("Builder", "args", metadata) if metadata else ""
         self._source = Source("", producer, clock=clock, rank=rank, metadata=stored)
         self._records: list[dict[str, Any]] = []
+        self._notices = Notices()
 
     def span(
         self,
@@ -90,6 +91,10 @@ class Builder:
             raise SpanfoldError(f"counter {name!r}: it takes no args; add a counter for each series")
         return self._add("counter", name, {"start_ns": start_ns, "value": value}, columns)
 
+    def warning(self, code: str, message: str, *, place: str = "") -> None:
+        """Count something that was skipped or repaired. The header keeps the first message of each `code`."""
+        self._notices.add(*(_checked("warning", "name", text) for text in (code, message, place)))
+
     def _add(self, kind: str, name: str, own: dict[str, Any], columns: dict[str, Any]) -> int:
         what = f"{kind} {name!r}"
         if unknown := columns.keys() - set(_COLUMNS):
@@ -113,7 +118,7 @@ class Builder:
 
     def build(self) -> Profile:
         """The profile so far, with parents and self times. More records can still be added."""
-        source, rows = self._source, len(self._records)
+        source, rows = replace(self._source, warnings=self._notices.all()), len(self._records)
         source = replace(source, id=xxhash.xxh3_64_hexdigest(msgspec.msgpack.encode([source, self._records])))
         columns: dict[str, Any] = {
             name: [record.get(name) for record in self._records] for name in set().union(*self._records)
@@ -128,7 +133,7 @@ class Builder:
         if found := problems(draft):
             raise SpanfoldError(f"{source.producer}: {found[0]}; rows count the records added, from 1")
         profile = complete(draft, ("parent_id", "self_ns", "self_cycles"), source, Notices())
-        for notice in profile.header.sources[0].warnings:
+        for notice in profile.header.sources[0].warnings[len(source.warnings) :]:
             warn(f"{source.producer}: {notice}")
         return profile
 
@@ -142,12 +147,23 @@ def _can_hold(parent: dict[str, Any], child: dict[str, Any]) -> bool:
     return bool(parent["start_ns"] <= child["start_ns"] <= end - child.get("duration_ns", 0))
 
 
+def _plain(value: Any) -> Any:
+    """With NumPy's values as Python's, and as text the floats that JSON would turn into null."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return str(value) if isinstance(value, float) and not np.isfinite(value) else value
+
+
 def _checked(what: str, column: str, value: Any) -> Any:
     """`value` as the column holds it. A float never passes for an integer."""
     kind = SCHEMA.field(column).type
     try:
         if column == "args":
-            return _JSON.encode(dict(value)).decode()
+            return _JSON.encode(_plain(dict(value))).decode()
         if kind == pa.string():
             if value not in VOCABULARY.get(column, (value,)):
                 raise ValueError(f"choose one of {', '.join(VOCABULARY[column])}")

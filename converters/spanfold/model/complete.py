@@ -11,7 +11,7 @@ from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, integers, is_any,
 from spanfold.model.columns import BATCH_ROWS, DEVICE_WORK, LABEL, compact_batch
 from spanfold.model.forest import Keys, depth_first, on_cycles, parents_first
 from spanfold.model.header import Header, Notices, Source
-from spanfold.model.nesting import Nester, cover, nesting_order
+from spanfold.model.nesting import Nester, cover, nesting_order, within
 from spanfold.model.profile import Profile, scan, schema_of
 from spanfold.model.spool import Spool
 from spanfold.model.tracks import all_sources, place_rows
@@ -117,8 +117,8 @@ def _enclosing(columns: Columns, by_id: Ints) -> Ints:
     """For each span, instant and flow point, the enclosing span of its track that starts last, or -1."""
     spans = is_any(columns["kind"], "span")
     pending = is_any(columns["kind"], "span", "instant", "flow") & valid(columns["track_id"])
-    on_device = is_any(columns["role"], *DEVICE_WORK) | (
-        is_any(columns["basis"], "device") & ~is_any(columns["role"], "annotation")
+    on_device = is_any(columns["role"], *DEVICE_WORK, "sync") | (
+        is_any(columns["basis"], "device") & is_any(columns["role"], "runtime")
     )
     holds = spans & ~on_device & ~is_any(columns["phase"], "b")
     track, parent = integers(columns["track_id"], 0).astype(np.int64), np.full(len(spans), -1)
@@ -151,9 +151,9 @@ def _self_times(
     share = length.copy()
     if len(timed := parts[start[parts] != NULL]):
         timed = timed[np.lexsort((start[timed], parent[timed]))]
-        share[timed] = cover(
-            parent[timed], start[timed], start[timed] + length[timed], np.full(len(start), NULL)
-        )
+        above = parent[timed]
+        begin, end = within(start[timed], length[timed], start[above], length[above])
+        share[timed] = cover(above, begin, end, np.full(len(start), NULL))
     covered = np.zeros(len(parent), np.uint64)
     np.add.at(covered, parent[parts], share[parts].astype(np.uint64))
     wrapped = np.bincount(parent[parts], share[parts], len(parent)) > 1.5 * 2.0**63

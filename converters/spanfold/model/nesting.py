@@ -100,3 +100,10 @@ def cover(parent: Ints, start: Ints, end: Ints, reach: Ints) -> Ints:
     reach[parent[last]] = furthest[last]
     covered: Ints = furthest - np.maximum(start, before)
     return covered
+
+
+def within(start: Ints, length: Ints, parent_start: Ints, parent_length: Ints) -> tuple[Ints, Ints]:
+    """The start and end of the part of each span that lies inside its parent, if that is a span too."""
+    timed = (parent_start != NULL) & (parent_length != NULL)
+    high = np.where(timed, parent_start + parent_length, INT64_MAX)
+    return np.clip(start, parent_start, high), np.clip(start + length, parent_start, high)

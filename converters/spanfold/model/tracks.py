@@ -52,6 +52,10 @@ def place_rows(
     for (source, name), members in processes.items():
         process = Track(taken, None, source, name)
         tracks.append(process)
+        unnamed = [place for place in members if place[3] is None]
+        if len(unnamed) == 1:  # these records are on the process itself
+            ids[unnamed[0]] = process.id
+            members.remove(unnamed[0])
         for taken, place in enumerate(members, process.id + 1):
             ids[place] = taken
             tracks.append(Track(taken, process.id, source, NO_THREAD if place[3] is None else place[3]))

@@ -157,7 +157,6 @@ class _Tracks:
         }
 
     def rules(self, batch: pa.RecordBatch) -> Iterator[Rule]:
-
         if not self._sources:
             return
         unknown = valid(batch["source_id"]) & ~is_any(batch["source_id"], *self._sources)

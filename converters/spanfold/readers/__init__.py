@@ -25,6 +25,10 @@ class NotAProfileError(SpanfoldError):
     """The input is some other kind of file, and not a damaged profile."""
 
 
+class EmptyFileError(NotAProfileError):
+    """Only its name can say whether it was meant to be a profile."""
+
+
 def _module(name: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{name}")
 
@@ -49,9 +53,9 @@ def read_stream(name: str, stream: BinaryIO, format: str | None, options: Option
     """The profile in `stream`, which is closed when the profile no longer needs it."""
     with contextlib.closing(Input(name, stream)) as source:
         if not source.head.strip():
+            refusal = SpanfoldError if source.damage else EmptyFileError
             cause = source.damage or "the file is empty"
-            with _foreign_if(True, source):
-                raise source.error(f"{cause}; check that the profiler finished writing it")
+            raise refusal(f"{name}: {cause}; check that the profiler finished writing it")
         return _read(source, format, options)
 
 
@@ -75,7 +79,16 @@ def _read(source: Input, format: str | None, options: Options) -> "Profile":
     if not format and (added := _read_by_plugin(source)):
         return added
     from spanfold.readers.logs import read_log
+    from spanfold.readers.outputs import PERFETTO
 
+    if PERFETTO.match(source.head):
+        raise NotAProfileError(
+            f"{source.name}: a Perfetto trace cannot be read back; give what it was made from"
+        )
+    if source.name.lower().endswith(".toml") and not format:
+        raise NotAProfileError(
+            f"{source.name}: TOML is no profile; give a model description to `spanfold estimate`"
+        )
     dialects = [kind for name in names for kind in getattr(_module(name), "log_dialects", list)()]
     with _foreign_if(True, source):
         return read_log(source, options, dialects)

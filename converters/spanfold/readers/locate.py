@@ -28,22 +28,40 @@ def expand(locations: Iterable[str], outputs: Iterable[str] = ()) -> list[str]:
             continue
         for path in _found(location, written):
             inputs.setdefault(path, False)
-    suspects = [path for path, named in inputs.items() if written and not named and identity(path) in written]
-    if suspects:
-        from spanfold.readers.outputs import is_earlier_output
+    found = [path for path, named in inputs.items() if not named]
+    if not found:
+        return list(inputs)
+    from spanfold.readers.outputs import is_earlier_output, warn_of_own_traces
 
-        others = [path for path in inputs if path not in suspects]
-        return [
-            path for path in inputs if not (others and path in suspects and is_earlier_output(path, others))
-        ]
-    return list(inputs)
+    suspects = [path for path in found if written and identity(path) in written]
+    others = [path for path in inputs if path not in suspects]
+    kept = [path for path in inputs if not (others and path in suspects and is_earlier_output(path, others))]
+    warn_of_own_traces([path for path in others if not inputs[path]])
+    return kept
 
 
 def short_names(inputs: Sequence[str]) -> list[str]:
     """What to call each input: its path below the directory that they all share."""
     paths = [PurePath(path).parts for path in inputs]
     shared = len(os.path.commonprefix([parts[:-1] for parts in paths]))  # noqa: RUF071 (these are parts)
-    return ["/".join(parts[shared:]).encode(errors="replace").decode() for parts in paths]
+    return [PurePath(*parts[shared:]).as_posix().encode(errors="replace").decode() for parts in paths]
+
+
+def absolute(location: str) -> str:
+    """The location as any process would name it. The last link is kept, since its name is the user's."""
+    if s3.is_url(location):
+        return s3.normal(location)
+    path = Path(location)
+    return str(path.resolve() if os.path.isdir(path) else path.parent.resolve() / path.name)  # noqa: PTH112
+
+
+def is_within(location: str, directory: str) -> bool:
+    outer = _steps(directory)
+    return _steps(location)[: len(outer)] == outer
+
+
+def _steps(location: str) -> tuple[str, ...]:
+    return PurePath(absolute(location)).parts
 
 
 def natural_key(path: str) -> list[list[str | int]]:
@@ -57,14 +75,20 @@ def _stands_for_many(location: str) -> bool:
         with reading(location):
             return s3.is_many(location)
     if os.path.exists(location):  # noqa: PTH110 (pathlib raises on a name that is too long)
-        return Path(location).is_dir() and not _is_one_input(location)
+        return Path(location).is_dir() and _entries(Path(location)) != [str(Path(location))]
     return bool(_WILDCARD.search(location))
 
 
-def _is_one_input(directory: str) -> bool:
-    from spanfold.readers.qnn import is_layer_directory
+def _entries(directory: Path) -> list[str]:
+    """What to read in a directory. Its QNN layer tables are one input, which it stands for itself."""
+    from spanfold.readers.qnn import layer_tables
 
-    return is_layer_directory(directory)
+    try:
+        entries = [entry for entry in directory.iterdir() if not entry.name.startswith((".", "_"))]
+    except OSError as error:
+        raise SpanfoldError(f"{directory}: cannot read it: {describe(error)}; check the path") from error
+    tables = set(layer_tables(str(directory)))
+    return [str(entry) for entry in sorted(entries) if entry not in tables] + [str(directory)] * bool(tables)
 
 
 def _found(location: str, written: set[str | None]) -> list[str]:
@@ -90,10 +114,8 @@ def _walk(pending: list[str], seen: set[str | None]) -> Iterator[str]:
                 yield str(path)
             elif path.is_dir() and (directory := identity(str(path))) not in seen:
                 seen.add(directory)
-                if _is_one_input(str(path)):
-                    yield str(path)
-                else:
-                    entries = sorted(path.iterdir(), reverse=True)
-                    pending += [str(entry) for entry in entries if not entry.name.startswith((".", "_"))]
+                entries = _entries(path)
+                yield from (entry for entry in entries if entry == str(path))
+                pending += [entry for entry in reversed(entries) if entry != str(path)]
         except OSError as error:
             raise SpanfoldError(f"{path}: cannot read it: {describe(error)}; check the path") from error

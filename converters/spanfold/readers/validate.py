@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.header import Notice
-from spanfold.model.profile import Profile
+from spanfold.model.profile import Profile, is_stored
 from spanfold.model.validation import InvalidProfileError, problems
 from spanfold.readers import NotAProfileError, read_location
 from spanfold.readers.input import Options
@@ -39,6 +39,10 @@ def validate(source: Profile | str | os.PathLike[str], *, format: str | None = N
 
 def _of_file(file: str, format: str | None) -> list[Notice]:
     try:
-        return problems(read_location(file, format, Options(exacting=True)))
+        profile = read_location(file, format, Options(exacting=True))
+        for source in () if is_stored(profile) else profile.header.sources:
+            for notice in source.warnings:
+                warn(f"{file}: {notice}")
+        return problems(profile)
     except InvalidProfileError as error:
         return error.problems

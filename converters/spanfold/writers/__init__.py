@@ -64,7 +64,9 @@ def _format(path: str, to: str | None) -> str:
         if suffix in suffixes:
             return format
     known = ", ".join(suffixes[0] for suffixes in FORMATS.values())
-    raise SpanfoldError(f"{path}: the suffix names no output format; use one of {known}, or --to")
+    raise SpanfoldError(
+        f"{path}: the suffix names no output format; use one of {known}, a final / for a dataset, or --to"
+    )
 
 
 def _refuse_inputs(paths: Sequence[str], inputs: Iterable[str | None]) -> None:

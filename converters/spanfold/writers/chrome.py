@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.errors import SpanfoldError
+from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, integers, is_any, joined_bytes, nullable, valid
 from spanfold.model.header import Header, header_to_json, source_title
 from spanfold.model.profile import Profile, scan
 from spanfold.support import workers
-from spanfold.support.text import microseconds
+from spanfold.support.text import counted, microseconds
 from spanfold.writers.flame.drawing import ORIGINAL, Drawing
 
 # Viewers parse `ts` as a float, which is exact to the nanosecond below 10**15. The base is rounded this
@@ -27,6 +27,7 @@ _BASE_STEP_NS = 10**14
 # Perfetto takes only numbers as flow ids, and a float holds this many bits of one.
 _EXACT_BITS = (1 << 53) - 1
 
+_TRACE_DIALECTS = ("object", "array")
 _FRACTIONS = pa.array([microseconds(ns)[1:] for ns in range(1000)])
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _COLUMNS = (
@@ -36,8 +37,9 @@ _COLUMNS = (
 
 
 def write(profile: Profile, sink: BinaryIO) -> None:
-    first, last, records = INT64_MAX, 0, 0
-    for batch in scan(profile, ["start_ns"]):
+    first, last, records, unjoined = INT64_MAX, 0, 0, 0
+    for batch in scan(profile, ["start_ns", "origin_id", "flow_id"]):
+        unjoined += int((valid(batch["origin_id"]) & ~valid(batch["flow_id"])).sum())
         first = min(first, int(integers(batch["start_ns"], INT64_MAX).min()))
         last = max(last, int(integers(batch["start_ns"]).max()))
         records += batch.num_rows
@@ -63,6 +65,10 @@ def write(profile: Profile, sink: BinaryIO) -> None:
             sink.write(text[skip:])
             skip = 0
     sink.write(b"\n]}\n")
+    if unjoined:
+        warn(
+            f"Chrome viewers will not draw {counted(unjoined, 'arrow')} with no flow_id; Perfetto output does"
+        )
 
 
 class _Layout:
@@ -71,8 +77,9 @@ class _Layout:
     def __init__(self, header: Header, base: int, is_drawing: bool) -> None:
         self._header, self._base, self._is_drawing = header, base, is_drawing
         has_ids = any(track.pid or track.tid for track in header.tracks)
-        is_trace = len(header.sources) == 1 and (has_ids or header.sources[0].dialect in ("object", "array"))
+        is_trace = len(header.sources) == 1 and (has_ids or header.sources[0].dialect in _TRACE_DIALECTS)
         self._as_written = is_trace and not is_drawing
+        self._not_traces = [each.id for each in header.sources if each.dialect not in _TRACE_DIALECTS]
         self._track_ids = pa.array([track.id for track in header.tracks], pa.int32())
         self._numbers = {track.id: number for number, track in enumerate(header.tracks, 1)}
         owners = [
@@ -131,6 +138,7 @@ class _Layout:
             _by_label(batch["category"], lambda text: _member("cat", _quoted(text))),
             _by_label(batch["name"], lambda text: _member("name", _quoted(text))),
             self._owners.take(pc.index_in(batch["track_id"], self._track_ids)),
+            *self._binding(batch),
             *self._flow_and_extra(batch),
         ]
         parts = [
@@ -155,6 +163,13 @@ class _Layout:
         series = pc.binary_join_element_wise('{"value":', value, "}", "")
         args = pc.if_else(is_any(batch["kind"], "counter") & ~valid(args), series, args)
         return [_where(valid(args), ',"args":'), args, ',"spanfold":', batch[ORIGINAL]]
+
+    def _binding(self, batch: pa.RecordBatch) -> list[pa.Array | str]:
+        """A flow's end is at the span around it. Unless told so, a viewer takes the next span."""
+        if not self._not_traces:
+            return []
+        ends = is_any(batch["phase"], "f") & is_any(batch["source_id"], *self._not_traces)
+        return [_where(ends & ~valid(batch["extra"]), ',"bp":"e"')]
 
     def _flow_and_extra(self, batch: pa.RecordBatch) -> list[pa.Array]:
         """The unmodelled keys, and the flow id unless they hold it as written."""

@@ -151,7 +151,7 @@ def test_what_is_asked_for_and_absent_is_told(small):
     with pytest.warns(SpanfoldWarning, match="keeps nothing of step 7, category 'kernle'$"):
         spanfold.cut(small, steps=[1, 7], categories=["cpu_op", "kernle"])
     both = spanfold.merge([small, spanfold.read(FIXTURES / "kt/lora.json")])
-    with pytest.warns(SpanfoldWarning, match="totals have no time"):
+    with pytest.warns(SpanfoldWarning, match="a window holds no totals"):
         assert len(spanfold.cut(both, window_ns=(0, 10)).header.sources) == 1
 
 

@@ -1,5 +1,6 @@
 import pyarrow.parquet as pq
 
+from spanfold.cli.main import main
 from tests.support import FIXTURES, cli
 
 
@@ -17,3 +18,11 @@ def test_a_bad_description_is_one_line_and_no_output(tmp_path):
     [line] = result.stderr.splitlines()
     assert "unknown key 'layer'" in line
     assert not (tmp_path / "predicted.parquet").exists()
+
+
+def test_what_has_no_effect_is_printed(tmp_path, capsys):
+    (tmp_path / "m.toml").write_text("layers=2\nloads={attMM=300,ffMM=900}\ncounts={attMM=4}\n")
+    assert main(["estimate", str(tmp_path / "m.toml"), "-o", str(tmp_path / "m.parquet")]) == 0
+    assert "'ffMM' has a load and no count" in capsys.readouterr().err
+    assert main(["summary", str(tmp_path / "m.toml")]) == 2
+    assert "spanfold estimate" in capsys.readouterr().err

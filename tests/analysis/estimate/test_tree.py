@@ -43,6 +43,9 @@ OPS = "loads = {a=3}\ncounts = {a=2}\n"
 SMALL = f"layers = 2\n{OPS}"
 
 
+warns = pytest.mark.filterwarnings("ignore::spanfold.SpanfoldWarning")
+
+
 @pytest.fixture
 def run(tmp_path):
     def run(*parts):
@@ -90,6 +93,7 @@ def codes(profile):
         ("recompute = [{mode='full'}, {mode='none'}]", 291584),
     ],
 )
+@warns
 def test_modes_switches_and_census(run, settings, expected):
     assert load(run(ONE_LAYER, settings)) == expected
 
@@ -109,6 +113,7 @@ def test_latent_attention(run, sizes, recompute, expected):
     assert load(run(LATENT, sizes, "[[recompute]]", recompute)) == expected
 
 
+@warns
 def test_layers_are_ordered_by_chunk_then_stage(run):
     profile = run(PIPELINE)
     assert [load(profile, layer) for layer in range(6)] == [204, 204, 282, 214, 102, 102]
@@ -123,6 +128,7 @@ def test_layers_are_ordered_by_chunk_then_stage(run):
     assert codes(profile) == ["stack-length"]
 
 
+@warns
 def test_the_v_schedule_reverses_the_later_chunks(run):
     profile = run("schedule = 'zero_bubble_v'", PIPELINE)
     assert [load(profile, layer) for layer in range(6)] == [204, 204, 282, 162, 102, 104]
@@ -154,6 +160,7 @@ def test_times_go_in_duration_and_inference_has_only_the_forward_pass(run):
     assert set(by_path(profile, "basis").values()) == {"predicted"}
 
 
+@warns
 def test_settings_without_effect_are_reported(run):
     profile = run("layers=1\nloads={a=1, b=1}\ncounts.a=1\nswitches={qknorm=0, sofmax=0}\nkinds.spare={}")
     assert codes(profile) == ["no-count", "unused-kind", "qknorm-switch", "unknown-switch"]

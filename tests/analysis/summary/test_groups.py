@@ -14,6 +14,8 @@ from tests.support import shared
         ("Cijk_Alik_Bljk_BBS_BH", "matmul"),
         ("MUL_MAT f16 m=128", "matmul"),
         ("FullyConnected", "matmul"),
+        ("q::ConvLayer_s1.opt", "matmul"),
+        ("q::ConvLayer.opt.weights_to_vtcm", "copy"),
         ("MUL_MAT_ID", "MLP/MoE"),
         ("forward.gate_up_base", "MLP/MoE"),
         ("RMS_NORM", "norm"),

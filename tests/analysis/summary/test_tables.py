@@ -131,3 +131,21 @@ def test_a_straggler_stands_out_among_ranks_whose_ids_collide(tmp_path):
 def test_producers_are_not_added(tmp_path):
     merged = merge([trace(tmp_path, training_step()), spanfold.read(FIXTURES / "kt/lora.json")])
     assert column(spanfold.summary(merged), "share", producer="kineto", depth=0)["ProfilerStep#*"] == 1
+
+
+def test_a_layer_token_merges_the_layers_of_the_tree():
+    builder = spanfold.Builder("mine")
+    for layer in (3, 12):
+        builder.span(f"Block_{layer}", layer * 100, 40, role="module")
+    [row] = spanfold.summary(builder.build(), layer_token="Block_").to_pylist()
+    assert (row["name"], row["total"], row["calls"]) == ("Block_*", 80, 2)
+
+
+def test_each_partitions_repack_in_kts_table_stays_in_its_lane():
+    path = shared("formats/kt/samples/lora_tp2.table.txt")
+    printed = [line.split() for line in path.read_text().splitlines() if "weights.backward_repack " in line]
+    rows = spanfold.summary(spanfold.read(path), "name").to_pylist()
+    found = {
+        row["lane"] or "wrapper": row["calls"] for row in rows if row["name"] == "weights.backward_repack"
+    }
+    assert found == {words[0]: int(words[2]) for words in printed}

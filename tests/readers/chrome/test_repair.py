@@ -28,6 +28,8 @@ STRINGS = [
 # What is written for a value, what it means, the kind of fault, and where in it that is.
 VALUES = [
     *((word.encode(), word, "bare-word", 0) for word in ("inf", "-inf", "nan", "-nan(ind)", "N/A", "NaN")),
+    *((word.encode(), word, "bare-word", 0) for word in ("True", "None")),
+    *((b"[%b]" % word.encode(), [word], "bare-word", 1) for word in ("0x1f", "01", "1.", "cuda")),
     (b"[1, -Infinity]", [1, "-Infinity"], "bare-word", 4),
     (b'{"a":, "b": 1}', {"b": 1}, "missing-value", 5),
     (b'{"b": "x", "a": }', {"b": "x"}, "missing-value", 16),
@@ -113,7 +115,7 @@ def test_several_faults_in_one_event_are_each_counted():
         b'{"ph": "X", "name": "a", "args": {"a": [[1, 2}}',
         b'{"ph": "X", "name": "a", "args": {"a": 1}',
         b'{"ph": "X", "name": "a", "args": {"a": [',
-        b'{"ph": "X", "args": {"a": [{"ph": "X", "name": "inner", "ts": 1, "dur": 1}], "b": what}}',
+        b'{"ph": "X", "args": {"a": [{"ph": "X", "name": "inner", "ts": 1, "dur": 1}], "b": wh@t}}',
         b"\0\0\0\0",
         b"W0612 a line of the log",
     ],
@@ -128,7 +130,7 @@ def test_an_event_beyond_repair_is_skipped_and_its_neighbours_are_kept(layout, p
     assert result.notices == {"skipped-event": (1, byte(data.index(broken)))}
 
 
-@pytest.mark.parametrize("value", [b"{'lr': 0.1}", b"True", b"two words", b'"never closed', b"[1, 2"])
+@pytest.mark.parametrize("value", [b"{'lr': 0.1}", b"<object>", b"two words", b'"never closed', b"[1, 2"])
 def test_metadata_beyond_repair_costs_no_events_and_no_base_time(value):
     data, _ = filled(trace([span(0)], before={"early": "@"}, after={"late": "@"}), value)
     result = read(data)

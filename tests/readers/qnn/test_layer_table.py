@@ -43,18 +43,18 @@ def test_a_directory_renames_adds_and_replaces(tmp_path):
     files = {"a.1.json": table(1, ____x=5, y=6), "a.2.json": table(0.5, y=7), "groups.json": '{"MLP": []}'}
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    assert qnn.is_layer_directory(str(tmp_path))
+    assert qnn.layer_tables(str(tmp_path)) == [tmp_path / "a.1.json", tmp_path / "a.2.json"]
     result = Result(tmp_path)
     assert result.one("latency")["duration_ns"] == 1_500_000
     assert {row["name"]: row["cycles"] for row in result.where(role="operator")} == {"a___x": 5, "a_y": 7}
-    assert set(result.warnings) == {"qnn-repeated-layer", "qnn-other-file"}
+    assert set(result.warnings) == {"qnn-repeated-layer"}
     assert inputs_of(result.profile) >= {identity(str(tmp_path / name)) for name in ("a.1.json", "a.2.json")}
 
 
 def test_a_directory_of_other_files_is_not_a_table(tmp_path):
     (tmp_path / "optrace.json").write_text(fixture_text("optrace.json"))
     (tmp_path / "folder.json").mkdir()
-    assert not qnn.is_layer_directory(str(tmp_path))
+    assert not qnn.layer_tables(str(tmp_path))
     with pytest.raises(SpanfoldError, match=r"no \*\.json layer tables"):
         qnn.read_directory(str(tmp_path), Options())
 

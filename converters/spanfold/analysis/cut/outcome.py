@@ -92,8 +92,10 @@ def warn_of_gaps(header: Header, selection: Selection, survey: Survey) -> None:
     ]
     if missing:
         warn(f"the cut keeps nothing of {listed(missing)}")
-    if gone := [source_title(source) for source in header.sources if source.id not in survey.sources]:
-        why = "; totals have no time, so no window holds them" if selection.window else ""
+    if gone := [each.name or source_title(each) for each in header.sources if each.id not in survey.sources]:
+        why = (
+            "; a window holds no totals, and counts from the first record of all" if selection.window else ""
+        )
         warn(f"the cut keeps nothing of {listed(gone)}{why}")
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from spanfold.analysis.estimate.description import Description, Kind, read_description
 from spanfold.analysis.estimate.layers import Layer, arrange
 from spanfold.analysis.estimate.recompute import HOUSE_POLICY, exact, recomputed_fractions
+from spanfold.errors import warn
 from spanfold.model.header import Notices
 from spanfold.model.profile import Profile, derive
 from spanfold.model.tree import Node, TreeBuilder, group
@@ -39,6 +40,8 @@ def estimate(description_path: str | os.PathLike[str]) -> Profile:
         builder.add(node, track)
     builder.metadata = _pipeline(stages, description)
     profile = builder.finish(source.source_id, "estimate", "description")
+    for notice in profile.header.sources[0].warnings:
+        warn(f"{location}: {notice}")
     return derive(profile, inputs=filter(None, [identity(location)]))
 
 

@@ -60,7 +60,7 @@ def columns_for(by: str | None) -> tuple[str, ...]:
 def summarise(records: Records, by: str | None, rules: Rules, layer_token: str | None = None) -> pa.Table:
     """`summary`, for records that are loaded once and summed in several ways."""
     if by is None:
-        return tree(records)
+        return tree(records, layer_token)
     found = tables.table(records, tables.key_for(records, by, rules, layer_token))
     return tables.with_empty_groups(found, rules) if by == "group" and not rules.built_in else found
 

@@ -36,6 +36,19 @@ def _token(token: str) -> re.Pattern[str]:
     return re.compile(re.escape(token) + r"(\d{1,9})(?!\d)[._/]?")
 
 
+def merged_layers(records: Records, token: str | None) -> Labels:
+    """Stable names, with `*` for the number of a layer."""
+    name = stable_names(records, merge_layers=True)
+    return name.map(partial(re.compile(rf"(?<={re.escape(token)})\d+").sub, "*")) if token else name
+
+
+def no_layers(token: str | None) -> str:
+    """The cause and the advice where no record has a layer."""
+    if token:
+        return f"no name has a number after {token!r}; check --layer-token"
+    return "no record has a layer number; give the text before it with --layer-token"
+
+
 def without_layers(records: Records, token: str | None) -> Labels:
     """`q_proj` for `_layer_3_q_proj`, and `Qcur` for `Qcur-3`."""
 
@@ -82,7 +95,7 @@ def path_names(records: Records) -> Labels:
     texts: list[str] = []
     for above, last in zip(merged.parent.tolist(), name.take(merged.example).tolist(), strict=True):
         text = f"{texts[above]}/{last}" if above >= 0 else str(last)
-        if len(text) > _LONGEST_PATH:
+        if len(text) > _LONGEST_PATH and above >= 0:
             text = f"{xxh3_64_hexdigest(text.encode())}…{text[-_LONGEST_PATH // 2 :]}"
         texts.append(text)
     return Labels.of(merged.of_row, texts)

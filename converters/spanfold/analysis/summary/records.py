@@ -187,7 +187,11 @@ class Records:
         nested = self.parent >= 0
         lane = lane.replace(~lane.present | (nested & (track == track[self.parent])), self.labels("name"))
         lane = lane.replace(nested & (category.codes != category.codes[self.parent]), category)
-        return lane.take(nearest(self.parent, parallel))
+        # Background work on a branch's own track belongs to that branch.
+        apart = ~nested | (track != track[self.parent])
+        background = apart & ~self.span & self.labels("relation").among("overlap")
+        background &= np.isin(track, track[parallel & nested & apart])
+        return lane.take(nearest(self.parent, parallel | background))
 
     def measures(self) -> Iterator[Measure]:
         for unit, total, own in (("ns", "duration_ns", "self_ns"), ("cycles", "cycles", "self_cycles")):

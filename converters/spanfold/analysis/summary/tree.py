@@ -6,7 +6,7 @@ import pyarrow as pa
 from spanfold.analysis.summary import figures
 from spanfold.analysis.summary.forest import depth_first, paths
 from spanfold.analysis.summary.labels import Labels, classes
-from spanfold.analysis.summary.names import stable_names
+from spanfold.analysis.summary.names import merged_layers
 from spanfold.analysis.summary.records import Floats, Measure, Records
 from spanfold.model.arrays import Ints
 
@@ -22,8 +22,8 @@ SCHEMA = pa.schema(
 )
 
 
-def tree(records: Records) -> pa.Table:
-    name = stable_names(records, merge_layers=True)
+def tree(records: Records, layer_token: str | None) -> pa.Table:
+    name = merged_layers(records, layer_token)
     apart = (records.producer, records.labels("basis"), records.lane, records.aside, name)
     key, _ = classes(*(each.codes for each in apart))
     parts: list[tuple[Measure, pa.Table]] = []

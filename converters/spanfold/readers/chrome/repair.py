@@ -29,12 +29,15 @@ _MOST_STEPS = 500_000
 _QUOTES_AHEAD = 64
 _NEAR_BYTES = 4096
 
-_WORD = rb"(?i:[-+]?(?:inf(?:inity)?|nan(?:\(\w*+\))?|1\.\#[a-z]++\d*+)|n/a)"
+_WORD = rb"(?i:[-+]?(?:inf(?:inity)?|nan(?:\(\w*+\))?|1\.\#[a-z]++\d*+)|n/a|true|false|none)"
 _PLAIN = rb'"[ !#-\[\]-\x7f]*+"'
 _EVENT_KEY = rb'"(ph|cat|name|pid|tid|ts|dur|args|id|s|bp)"\s*+:'
 _KEY = re.compile(rb"(%b)%b:%b" % (STRING, SPACE, SPACE))
 _STRING = re.compile(STRING)
-_ATOM = re.compile(rb"(?:%b|(%b))(?=%b(?:[,\]}]|\Z))" % (SCALAR, _WORD, SPACE))
+_ATOM, _ANY_WORD = (
+    re.compile(rb"(?:%b|(%b))(?=%b(?:[,\]}]|\Z))" % (SCALAR, words, SPACE))
+    for words in (_WORD, _WORD + rb"|[-+.\w]++")
+)
 _ELEMENT = re.compile(rb'["\[{]|(?:%b|%b)\s*+[,\]]' % (SCALAR, _WORD))
 _NEXT_EVENT_KEY = re.compile(_EVENT_KEY)
 # Runs of members and of elements that are plainly sound, each with its comma, to be copied in one step.
@@ -194,7 +197,9 @@ class Repairer:
         return self._mended(at, key.end(1)) + b":", key.end()
 
     def _atom(self, at: int) -> tuple[bytes, int]:
-        if not (atom := _ATOM.match(self._text, at)):
+        # An odd word in `args` is a printed value. In place of a time, it is damage.
+        pattern = _ANY_WORD if len(self._open) > self._events else _ATOM
+        if not (atom := pattern.match(self._text, at)):
             raise self._broken()
         if atom[1]:
             self._faults.append(("bare-word", at))

@@ -86,9 +86,11 @@ class Tracks:
         return not known, index if known else 0, len(owner[-1]) or 1 << 30, owner[-1]  # type: ignore[return-value]
 
     def _process_name(self, pid: int | str | None) -> str:
-        if self.is_device(pid):
-            return next(filter(_DEVICE_LABEL.fullmatch, self._labels[str(pid)]), _named("GPU", pid))
-        return str(self._declared.get(("process_name", str(pid))) or "").strip() or _named("process", pid)
+        declared = str(self._declared.get(("process_name", str(pid))) or "").strip()
+        if self.is_device(pid):  # Kineto names a device after the host's program
+            unlabelled = declared if _DEVICE_LABEL.search(declared) else _named("GPU", pid)
+            return next(filter(_DEVICE_LABEL.fullmatch, self._labels[str(pid)]), unlabelled)
+        return declared or _named("process", pid)
 
     def _thread_name(self, each: EventClass) -> str:
         owner = (str(each.pid), str(each.tid))

@@ -36,9 +36,9 @@ def log_dialects() -> "list[type[Dialect]]":
     return [ViewerText]
 
 
-def is_layer_directory(location: str) -> bool:
-    """Whether a `*.json` file directly inside the directory starts as a layer table does."""
-    return any(map(_starts_as_layer_table, Path(location).glob("*.json")))
+def layer_tables(directory: str) -> list[Path]:
+    """The `*.json` files directly inside a directory that start as a layer table does. They are one input."""
+    return sorted(filter(_starts_as_layer_table, Path(directory).glob("*.json")))
 
 
 def _starts_as_layer_table(path: Path) -> bool:
@@ -51,4 +51,4 @@ def _starts_as_layer_table(path: Path) -> bool:
 def read_directory(location: str, options: Options) -> Profile:
     from spanfold.readers.qnn import layer_table
 
-    return layer_table.read_directory(location)
+    return layer_table.read_directory(location, layer_tables(location))

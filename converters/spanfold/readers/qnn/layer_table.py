@@ -14,7 +14,7 @@ from spanfold.model.tree import Node, TreeBuilder
 from spanfold.readers import documents
 from spanfold.readers.input import Input, content_id
 from spanfold.readers.numbers import MS, nanoseconds
-from spanfold.readers.qnn import names, signatures
+from spanfold.readers.qnn import names
 from spanfold.readers.qnn.document import Amount, load
 from spanfold.support.files import identity, open_input
 
@@ -37,18 +37,15 @@ def read(source: Input, builder: TreeBuilder) -> str:
     return _DIALECT
 
 
-def read_directory(location: str) -> Profile:
+def read_directory(location: str, tables: list[Path]) -> Profile:
     """The files are pieces of one model: their latencies add up and their layers take the file's name."""
     builder = TreeBuilder(location)
     durations: dict[str, int] = {}
     layers: dict[str, Node] = {}
     contents: list[str] = []
-    for path in sorted(filter(Path.is_file, Path(location).glob("*.json"))):
+    for path in tables:
         with open_input(str(path)) as stream:
             source = Input(str(path), stream)
-            if not signatures.is_layer_table(source.head_text):
-                builder.notices.add("qnn-other-file", "skipped a file that is not a layer table", path.name)
-                continue
             durations[path.name], listed = _table(source, builder, path.name.partition(".")[0])
         contents.append(f"{path.name} {source.source_id}")
         for layer in listed:

@@ -20,7 +20,7 @@ from spanfold.readers.stored.access import Stored, refusing_damage
 
 # What filtering, joining or renaming in another tool leaves behind, and what is done about it.
 _MENDED = {
-    "dangling-parent": "it is put under the span that encloses it, if any, and self times stay as stored",
+    "dangling-parent": "it becomes a root or goes under a span that encloses it; self times stay as stored",
     "dangling-launch": "the link is dropped",
     "dangling-origin": "the link is dropped",
     "dangling-source": "the source is added, without its metadata",

@@ -1,13 +1,16 @@
 """Parquet and Arrow IPC files."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import PurePath
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spanfold.errors import SpanfoldError
-from spanfold.model.columns import BATCH_ROWS, COMPACT, LABEL, compact_batch
+from spanfold.model.columns import BATCH_ROWS, COMPACT, LABEL, SCHEMA, compact_batch
 from spanfold.model.header import METADATA_KEY, RECORDS_KEY, SEAL_KEY, Header, header_from_json
 from spanfold.model.profile import Bounds, Profile
 from spanfold.readers import NotAProfileError
@@ -17,6 +20,7 @@ from spanfold.readers.stored.access import Stored, random_access, refusing_damag
 from spanfold.support.text import listed
 
 REQUIRED = ("kind", "name")
+_HIVE_NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 
 Batches = Callable[[list[str], Bounds], Iterable[pa.RecordBatch]]
 
@@ -86,12 +90,24 @@ def read_arrow(source: Input) -> Stored:
     return _stored(source, "Arrow", file, schema, batches, None)
 
 
+def _in_path(path: str, stored: pa.Schema) -> dict[str, pa.Scalar]:
+    """The columns that a partitioning tool has moved out of the file, into directories such as `rank=3`."""
+    found = {}
+    for directory in PurePath(path).parts[:-1]:
+        name, equals, text = directory.partition("=")
+        if equals and name in SCHEMA.names and name not in stored.names and text not in _HIVE_NULLS:
+            with contextlib.suppress(pa.ArrowInvalid):  # a directory such as `step=final` is only a name
+                found[name] = pa.scalar(unquote(text)).cast(SCHEMA.field(name).type)
+    return found
+
+
 def _stored(
     source: Input, format: str, file: pa.NativeFile, stored: pa.Schema, batches: Batches, rows: int | None
 ) -> Stored:
     metadata = stored.metadata or {}
     header = header_from_json(metadata[METADATA_KEY], source.name) if METADATA_KEY in metadata else Header()
-    if absent := [name for name in REQUIRED if name not in stored.names]:
+    constants = _in_path(source.name, stored)
+    if absent := [name for name in REQUIRED if name not in (*stored.names, *constants)]:
         refusal = SpanfoldError if METADATA_KEY in metadata else NotAProfileError
         raise refusal(
             f"{source.name}: the table has no column {' or '.join(map(repr, absent))} (it has "
@@ -113,11 +129,16 @@ def _stored(
         wanted = pa.schema(map(schema.field, columns))
         present = [name for name in columns if name in readable]
         with refusing_damage(source, format):
-            for batch in batches(present or ["kind"], {n: within[n] for n in within if n in readable}):
+            for batch in batches(
+                present or stored.names[:1], {n: within[n] for n in within if n in readable}
+            ):
                 batch.validate(full=True)
                 cast = {name: types.cast(batch[name], schema.field(name), source.name) for name in present}
+                cast |= {name: pa.repeat(value, batch.num_rows) for name, value in constants.items()}
                 yield compact_batch(cast, batch.num_rows, wanted)
 
     profile = Profile(header, scanner, schema=schema, rows=rows, stored=True)
     written = metadata.get(RECORDS_KEY, b"")[:20]
-    return Stored(profile, file, frozenset(readable), wrong, int(written) if written.isdigit() else None)
+    return Stored(
+        profile, file, frozenset({*readable, *constants}), wrong, int(written) if written.isdigit() else None
+    )

@@ -35,7 +35,7 @@ def fits(field: pa.Field) -> bool:
 def wrong_type(field: pa.Field) -> Notice:
     message = f"its type is {field.type}, not {SCHEMA.field(field.name).type}"
     if pa.types.is_floating(field.type) and pa.types.is_integer(SCHEMA.field(field.name).type):
-        message += " (a float rounds large integers, and in pandas only Int64 keeps them beside a null)"
+        message += " (a float rounds large integers; cast it to BIGINT in SQL, or use Int64 in pandas)"
     return Notice("wrong-type", message, f"column {field.name}", 1)
 
 

@@ -120,7 +120,7 @@ function flameCard(section, title) {
 
   const legend = roles.map((role) =>
     element('span', {className: 'swatch', style: `border-color: ${ROLE_COLORS.get(role)}`}, role));
-  const origin = section.has_totals ? 'The source records totals, which have no start time. ' : '';
+  const origin = section.has_totals ? 'The source has totals, which have no start time. ' : '';
   return card('flame', 'Flame graph', [roles.includes('function') && foldLabel, search, reset],
     note(legend, `${origin}This is not a timeline: widths are sums, largest first. Click a box to zoom.`),
     box('flame', target), remarks);
