@@ -169,8 +169,8 @@ def test_parquet_is_read_only_where_the_cut_is(tmp_path, monkeypatch, options, a
     in_batches(trace(tmp_path / "t.json", events), 10).write(tmp_path / "t.parquet")
     read, iter_batches = set(), pq.ParquetFile.iter_batches
 
-    def spy(file, rows, groups, *rest, **named):
-        read.update(groups)
+    def spy(file, rows, groups=None, *rest, **named):
+        read.update([0] if groups is None else groups)  # the footer's check takes only the first row
         return iter_batches(file, rows, groups, *rest, **named)
 
     monkeypatch.setattr(pq.ParquetFile, "iter_batches", spy)

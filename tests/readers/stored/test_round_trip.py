@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pyarrow as pa
 import pytest
@@ -13,6 +14,7 @@ from spanfold.model.columns import COMPACT, SCHEMA, VOCABULARY, compact_batch
 from spanfold.model.header import Header, Notice, Source, Track
 from spanfold.model.spool import Spool
 from tests.readers.stored.tables import FROZEN, SUFFIXES, frozen_table, written
+from tests.support import cli
 from tests.traces import read_quietly
 
 TEXT = st.text(max_size=4)
@@ -131,3 +133,28 @@ def test_a_changed_byte_never_gives_a_traceback(suffix, tmp_path):
 def test_a_header_that_does_not_parse_is_named(text, tmp_path):
     path = written(tmp_path, frozen_table().replace_schema_metadata({b"spanfold": text}))
     assert "its spanfold header is damaged" in refusal(path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda data: data.replace(b"\x15\x04\x25\x02\x18\x02id", b"\x15\x04\x25\x00\x18\x02id"),
+        lambda data: re.sub(
+            rb"\x1c\x15\x04(\x19.{3,5}\x19\x18\x04step)", b"\x1c\x15\x14\\1", data, flags=re.S
+        ),
+    ],
+    ids=["a nullable column becomes required", "a chunk has another type"],
+)
+def test_a_damaged_parquet_footer_does_not_abort_the_process(change, tmp_path):
+    whole = (FROZEN / "profile.parquet").read_bytes()
+    assert change(whole) != whole
+    (tmp_path / "a.parquet").write_bytes(change(whole))
+    done = cli("convert", tmp_path / "a.parquet", "--steps", "0-9", "-o", tmp_path / "b.arrow")
+    assert (done.returncode, "damaged" in done.stderr) == (2, True)
+
+
+def test_a_column_name_that_is_not_text_is_damage(tmp_path):
+    (tmp_path / "a.arrow").write_bytes(
+        (FROZEN / "profile.arrow").read_bytes().replace(b"thread\0", b"thre\xf1d\0")
+    )
+    assert "damaged" in refusal(tmp_path / "a.arrow")

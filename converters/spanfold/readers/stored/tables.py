@@ -11,12 +11,13 @@ import pyarrow.parquet as pq
 
 from spanfold.errors import SpanfoldError
 from spanfold.model.columns import BATCH_ROWS, COMPACT, LABEL, SCHEMA, compact_batch
-from spanfold.model.header import METADATA_KEY, RECORDS_KEY, SEAL_KEY, Header, header_from_json
+from spanfold.model.header import METADATA_KEY, RECORDS_KEY, Header, header_from_json
 from spanfold.model.profile import Bounds, Profile
 from spanfold.readers import NotAProfileError
 from spanfold.readers.input import Input
 from spanfold.readers.stored import ARROW_FILE, types
 from spanfold.readers.stored.access import Stored, random_access, refusing_damage
+from spanfold.readers.stored.footer import Footer
 from spanfold.support.text import listed
 
 REQUIRED = ("kind", "name")
@@ -30,7 +31,8 @@ def read_parquet(source: Input) -> Stored:
     with refusing_damage(source, "Parquet"):
         plain = pq.ParquetFile(file)
         metadata, schema = plain.metadata, plain.schema_arrow
-        sealed = _is_sealed(metadata, schema)
+        footer = Footer(file, metadata)
+        sealed = footer.is_sealed(schema)
         texts = {field.name for field in schema if field.type == pa.string()}
     labels = [field.name for field in COMPACT if field.type == LABEL and field.name in texts]
 
@@ -38,35 +40,11 @@ def read_parquet(source: Input) -> Stored:
         parquet = pq.ParquetFile(
             file, metadata=metadata, read_dictionary=labels, page_checksum_verification=True
         )
-        for group in range(metadata.num_row_groups):
-            if _may_hold(metadata.row_group(group), within):
-                yield from parquet.iter_batches(BATCH_ROWS, [group], columns)
+        for group in footer.groups_within(within):
+            yield from parquet.iter_batches(BATCH_ROWS, [group], columns)
 
     stored = _stored(source, "Parquet", file, schema, batches, metadata.num_rows)
     return stored._replace(sealed=sealed)
-
-
-def _is_sealed(metadata: pq.FileMetaData, schema: pa.Schema) -> bool:
-    """A tool that does copy the whole footer gives itself away by its schema, its name or its encodings."""
-    groups = map(metadata.row_group, range(min(metadata.num_row_groups, 1)))
-    first = [group.column(number) for group in groups for number in range(group.num_columns)]
-    return (
-        (metadata.metadata or {}).get(SEAL_KEY) == b"%d" % metadata.num_rows
-        and SEAL_KEY not in (schema.metadata or {})
-        and metadata.created_by.startswith("parquet-cpp-arrow")
-        and any(chunk.path_in_schema == "id" and "DELTA_BINARY_PACKED" in chunk.encodings for chunk in first)
-    )
-
-
-def _may_hold(group: pq.RowGroupMetaData, within: Bounds) -> bool:
-    for chunk in map(group.column, range(group.num_columns if within else 0)):
-        if chunk.path_in_schema in within and (known := chunk.statistics) is not None:
-            low, high = within[chunk.path_in_schema]
-            if known.null_count == group.num_rows or (
-                known.has_min_max and (known.max < low or known.min > high)
-            ):
-                return False
-    return True
 
 
 def read_arrow(source: Input) -> Stored:
@@ -90,12 +68,12 @@ def read_arrow(source: Input) -> Stored:
     return _stored(source, "Arrow", file, schema, batches, None)
 
 
-def _in_path(path: str, stored: pa.Schema) -> dict[str, pa.Scalar]:
+def _in_path(path: str, stored: list[str]) -> dict[str, pa.Scalar]:
     """The columns that a partitioning tool has moved out of the file, into directories such as `rank=3`."""
     found = {}
     for directory in PurePath(path).parts[:-1]:
         name, equals, text = directory.partition("=")
-        if equals and name in SCHEMA.names and name not in stored.names and text not in _HIVE_NULLS:
+        if equals and name in SCHEMA.names and name not in stored and text not in _HIVE_NULLS:
             with contextlib.suppress(pa.ArrowInvalid):  # a directory such as `step=final` is only a name
                 found[name] = pa.scalar(unquote(text)).cast(SCHEMA.field(name).type)
     return found
@@ -106,7 +84,8 @@ def _stored(
 ) -> Stored:
     metadata = stored.metadata or {}
     header = header_from_json(metadata[METADATA_KEY], source.name) if METADATA_KEY in metadata else Header()
-    constants = _in_path(source.name, stored)
+    with refusing_damage(source, format):  # such as a name that is not UTF-8
+        constants = _in_path(source.name, stored.names)
     if absent := [name for name in REQUIRED if name not in (*stored.names, *constants)]:
         refusal = SpanfoldError if METADATA_KEY in metadata else NotAProfileError
         raise refusal(
