@@ -5,6 +5,7 @@ import random
 import re
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -158,3 +159,12 @@ def test_a_column_name_that_is_not_text_is_damage(tmp_path):
         (FROZEN / "profile.arrow").read_bytes().replace(b"thread\0", b"thre\xf1d\0")
     )
     assert "damaged" in refusal(tmp_path / "a.arrow")
+
+
+def test_a_page_that_pyarrow_would_pass_over_is_damage(tmp_path):
+    group = pq.read_metadata(FROZEN / "profile.parquet").row_group(0)
+    for chunk in map(group.column, range(group.num_columns)):
+        changed = bytearray((FROZEN / "profile.parquet").read_bytes())
+        changed[chunk.data_page_offset + 1] = 2  # the page's type: an index page
+        (tmp_path / "a.parquet").write_bytes(changed)
+        assert "damaged" in refusal(tmp_path / "a.parquet"), chunk.path_in_schema

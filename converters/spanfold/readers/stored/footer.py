@@ -12,6 +12,9 @@ class Footer:
         self._file, self._metadata = file, metadata
         self._columns = [column.path for column in metadata.schema]
         self._known: dict[str, list[pq.ColumnChunkMetaData]] = {}
+        sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+        if sum(sizes) != metadata.num_rows or min(sizes, default=0) < 0:
+            raise pa.ArrowInvalid("its row groups do not add up to its rows")
 
     def is_sealed(self, schema: pa.Schema) -> bool:
         """A tool that copies the whole footer gives itself away by its schema, its name or its encodings."""

@@ -41,7 +41,12 @@ def read_parquet(source: Input) -> Stored:
             file, metadata=metadata, read_dictionary=labels, page_checksum_verification=True
         )
         for group in footer.groups_within(within):
-            yield from parquet.iter_batches(BATCH_ROWS, [group], columns)
+            left = metadata.row_group(group).num_rows
+            for batch in parquet.iter_batches(BATCH_ROWS, [group], columns):
+                left -= batch.num_rows
+                yield batch
+            if left:  # pyarrow passes over a page whose header is damaged, and its rows with it
+                raise pa.ArrowInvalid(f"rows are missing from row group {group}")
 
     stored = _stored(source, "Parquet", file, schema, batches, metadata.num_rows)
     return stored._replace(sealed=sealed)
