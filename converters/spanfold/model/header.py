@@ -10,8 +10,6 @@ MAJOR, MINOR = 1, 0
 METADATA_KEY = b"spanfold"
 # How many rows a Parquet or Arrow file was written with. Other tools copy it with the header.
 RECORDS_KEY = b"spanfold.records"
-# The same number in a Parquet footer and not in its Arrow schema, where tools that rewrite a table drop it.
-SEAL_KEY = b"spanfold.seal"
 
 _INT64_FIELDS = frozenset({"count", "baseTimeNs", "offsetNs"})
 

@@ -5,14 +5,19 @@ import base64
 import pyarrow as pa
 
 from spanfold.model.columns import table_schema
-from spanfold.model.header import METADATA_KEY, RECORDS_KEY, SEAL_KEY, header_to_json
+from spanfold.model.header import METADATA_KEY, RECORDS_KEY, header_to_json
 from spanfold.model.profile import Profile, schema_of
+from spanfold.model.seal import SEAL_KEY, seal
 
 
 def parquet_footer(profile: Profile, rows: int) -> dict[bytes, bytes]:
     """The key-value metadata of a Parquet file that holds exactly `profile`."""
     schema = stored_schema(profile, rows)
-    return {**schema.metadata, SEAL_KEY: b"%d" % rows, b"ARROW:schema": base64.b64encode(schema.serialize())}
+    return {
+        **schema.metadata,
+        SEAL_KEY: seal(schema, rows),
+        b"ARROW:schema": base64.b64encode(schema.serialize()),
+    }
 
 
 def stored_schema(profile: Profile, rows: int) -> pa.Schema:

@@ -14,6 +14,8 @@ import spanfold
 from spanfold.model.columns import COMPACT, SCHEMA, VOCABULARY, compact_batch
 from spanfold.model.header import Header, Notice, Source, Track
 from spanfold.model.spool import Spool
+from spanfold.readers.input import Input
+from spanfold.readers.stored.tables import read_parquet
 from tests.readers.stored.tables import FROZEN, SUFFIXES, frozen_table, written
 from tests.support import cli
 from tests.traces import read_quietly
@@ -168,3 +170,13 @@ def test_a_page_that_pyarrow_would_pass_over_is_damage(tmp_path):
         changed[chunk.data_page_offset + 1] = 2  # the page's type: an index page
         (tmp_path / "a.parquet").write_bytes(changed)
         assert "damaged" in refusal(tmp_path / "a.parquet"), chunk.path_in_schema
+
+
+def test_a_changed_footer_breaks_the_seal_so_rows_are_checked(tmp_path):
+    path = tmp_path / "a.parquet"
+    read_quietly(FROZEN / "profile.arrow").write(path)
+    with path.open("rb") as stream:
+        assert read_parquet(Input("a", stream)).sealed
+    path.write_bytes(path.read_bytes().replace(b"\x09parent_id", b"\x09parent_di"))
+    with path.open("rb") as stream:
+        assert not read_parquet(Input("a", stream)).sealed

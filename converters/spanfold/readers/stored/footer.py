@@ -3,8 +3,8 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from spanfold.model.header import SEAL_KEY
 from spanfold.model.profile import Bounds
+from spanfold.model.seal import SEAL_KEY, seal
 
 
 class Footer:
@@ -19,7 +19,7 @@ class Footer:
     def is_sealed(self, schema: pa.Schema) -> bool:
         """A tool that copies the whole footer gives itself away by its schema, its name or its encodings."""
         return (
-            (self._metadata.metadata or {}).get(SEAL_KEY) == b"%d" % self._metadata.num_rows
+            (self._metadata.metadata or {}).get(SEAL_KEY) == seal(schema, self._metadata.num_rows)
             and SEAL_KEY not in (schema.metadata or {})
             and self._metadata.created_by.startswith("parquet-cpp-arrow")
             and any("DELTA_BINARY_PACKED" in chunk.encodings for chunk in self._chunks("id")[:1])

@@ -43,6 +43,8 @@ def read_parquet(source: Input) -> Stored:
         for group in footer.groups_within(within):
             left = metadata.row_group(group).num_rows
             for batch in parquet.iter_batches(BATCH_ROWS, [group], columns):
+                if lost := set(columns) - set(batch.schema.names):
+                    raise pa.ArrowInvalid(f"column {min(lost)!r} has no data")
                 left -= batch.num_rows
                 yield batch
             if left:  # pyarrow passes over a page whose header is damaged, and its rows with it
