@@ -219,7 +219,8 @@ def _read(texts: Iterator[bytes]) -> Generator[tuple[bytes, Run | None], None, N
             return [(text, Run(found, len(text) - 1))]
         if found and may_split and found.stop - found.start < len(text) // 2:
             return [each for part in _apart(text, found) for each in read(part, False)]
-        return [(text, processes.call(read_run, text))]
+        small = len(text) < PIECE_BYTES // 8  # not worth starting a worker for
+        return [(text, read_run(text) if small else processes.call(read_run, text))]
 
     with (
         contextlib.closing(processes),

@@ -94,8 +94,9 @@ class StencilDecoder:
         self._credit -= len(new) * _STENCIL_COST
         unusual = 0
         for shape in new:
-            known[shape] = make_stencil(shape.translate(_RESTORED))
-            self._size += len(shape)
+            if shape not in known:  # another thread may have just made it
+                known[shape] = make_stencil(shape.translate(_RESTORED))
+                self._size += len(shape)
             unusual += not known[shape]
             if unusual > _MOST_UNUSUAL:
                 raise _Declined
