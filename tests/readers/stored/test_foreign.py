@@ -44,9 +44,9 @@ def shuffled(table):
 )
 def test_the_least_table_in_any_allowed_type(text, number, suffix, tmp_path):
     columns = {
-        name: pa.array(values, text if name in ("kind", "name") else number) for name, values in SPANS.items()
+        name: pa.array(values).cast(text if isinstance(values[0], str) else number)
+        for name, values in (SPANS | {"args": ['{"a": 1}'] * 3, "note": list("xyz")}).items()
     }
-    columns |= {"args": pa.array(['{"a": 1}'] * 3, text), "note": pa.array(list("xyz"), text)}
     columns |= {"parent_id": pa.nulls(3), "role": pa.nulls(3, pa.int32()), "id": pa.nulls(3, pa.float64())}
     path = written(tmp_path, pa.table(columns), suffix)
     profile = spanfold.read(path, strict=True)
