@@ -41,6 +41,13 @@ def test_names_stay_text(tmp_path, capsys):
     assert json.loads(run(capsys, "summary", path, "--format", "json")[1])[0]["name"] == name
 
 
+def test_redirected_csv_is_utf8_in_any_locale(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    path = write(tmp_path / "t.json", [span("cpu_op", "注意力 é", 0, 5)])
+    (row,) = csv.DictReader(io.StringIO(cli("summary", path, "--format", "csv").stdout))
+    assert row["name"] == "注意力 é"
+
+
 def test_rows_past_the_limit_are_counted(tmp_path, capsys):
     path = write(tmp_path / "t.json", [span("cpu_op", f"op{n}", 10 * n, 5) for n in range(10)])
     assert "… 7 more (70.0%)" in run(capsys, "summary", path, "--by", "name", "--limit", 3)[1]

@@ -17,8 +17,9 @@ class _NoPandas:
 def prepare_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that nothing uses
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Redirected results are UTF-8 whatever the locale, which may lack a name's letters.
+    encoding = None if sys.stdout.isatty() else "utf-8"
+    sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]
     # Imports and readers make many objects and few cycles, and at exit nothing is worth collecting.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -155,6 +155,12 @@ def test_ai_hub_counts_the_estimate_when_layers_have_no_times(tmp_path):
     assert result.column("name", counted=True) == ["estimated_inference_time"]
 
 
+@pytest.mark.parametrize(("unit", "basis"), [("npu", "device"), (" GPU ", "device"), ("CPU", "wall")])
+def test_an_ai_hub_compute_unit_may_be_spelled_loosely(tmp_path, unit, basis):
+    layer = {"name": "conv", "compute_unit": unit, "execution_time": 40}
+    assert reading(tmp_path, {"execution_detail": [layer]}).column("basis", name="conv") == [basis]
+
+
 def test_a_failed_ai_hub_job_is_refused(tmp_path):
     with pytest.raises(SpanfoldError, match="holds no timings"):
         reading(tmp_path, {"execution_summary": {"estimated_inference_time": None}, "execution_detail": []})

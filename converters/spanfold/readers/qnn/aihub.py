@@ -78,6 +78,6 @@ def _layer(layer: _Layer) -> Node:
         calls=1,
         op=layer.type,
         category="node",
-        basis="device" if layer.compute_unit in ("NPU", "GPU") else "wall",
+        basis="device" if (layer.compute_unit or "").strip().upper() in ("NPU", "GPU") else "wall",
         args={"compute_unit": layer.compute_unit},
     )
