@@ -3,8 +3,8 @@
 import re
 
 from spanfold.model.profile import Profile
+from spanfold.readers.csv_table import Table, find_table
 from spanfold.readers.input import Input, Options
-from spanfold.readers.tables import Table, find_table
 
 _PLAIN = ("path", "value")
 _PREDICTED = ("fw_compute", "bw_compute")

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from spanfold.model.profile import Profile
 from spanfold.model.tree import Node, TreeBuilder, group
+from spanfold.readers.csv_table import Table, find_table
 from spanfold.readers.ggml.graphs import OPEN_ROWS, ends_graph, inherit_layers, shape_of
 from spanfold.readers.ggml.names import layer_of
 from spanfold.readers.input import Input
 from spanfold.readers.logs import blocks
 from spanfold.readers.numbers import MS, NUMBER, nanoseconds
-from spanfold.readers.tables import Table, find_table
 
 # What the header calls the op is the name of its tensor.
 _TENSOR, _KERNEL, _OUTPUT = "op name", "kernel name", "output size"

@@ -6,8 +6,8 @@ import re
 import struct
 from pathlib import Path
 
+from spanfold.readers.csv_table import find_table
 from spanfold.readers.input import Input
-from spanfold.readers.tables import find_table
 
 CSV_COLUMNS = (
     "msg timestamp",
