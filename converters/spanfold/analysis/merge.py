@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from spanfold.analysis.shelf import shelved
+from spanfold.analysis.spill import spilled
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import INT64_MAX, integers, is_any, labels
 from spanfold.model.columns import COMPACT, compact_batch
@@ -39,7 +39,7 @@ def merge(profiles: Iterable[Profile], *, offsets_ns: Offsets | None = None) -> 
     that repeats another is left out with a warning. From a generator, profiles are set aside on disk as
     they come, so any number of them fit in memory.
     """
-    members = list(profiles if isinstance(profiles, Sequence) else shelved(profiles))
+    members = list(profiles if isinstance(profiles, Sequence) else spilled(profiles))
     if not members or not all(isinstance(member, Profile) for member in members):
         raise SpanfoldError("merge takes a list of one or more profiles; get them from spanfold.read")
     parts = [_Part(at, each, each) for at, member in enumerate(members) for each in member.header.sources]

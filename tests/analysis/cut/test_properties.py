@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 import spanfold
-from spanfold.analysis.cut import cover
+from spanfold.analysis.cut import self_time
 from spanfold.model.profile import known_rows, scan
 from tests.analysis.cut.inputs import in_batches, random_events, random_totals, trace
 from tests.analysis.cut.oracle import naive_cut
@@ -47,7 +47,7 @@ def check(profile, rows, options):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_a_cut_agrees_with_the_naive_one(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(cover, "_PARENTS_AT_ONCE", 50)
+    monkeypatch.setattr(self_time, "_PARENTS_AT_ONCE", 50)
     random = Random(seed)
     ranks = [trace(tmp_path / f"{rank}.json", random_events(random), rank) for rank in range(2)]
     profile = in_batches(spanfold.merge([*ranks, random_totals(random)]), random.choice([13, 40, 1000]))

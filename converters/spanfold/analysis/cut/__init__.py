@@ -1,17 +1,17 @@
 """Part of a profile, with its parents, self times, launches and flows made consistent again.
 
-`selection` says which rows pass, and `reach` reads little else. `survey` makes one pass over them that
-feeds `lineage` (nearest kept ancestors), `cover` (self times) and `flows`. `records` then patches the kept
+`selection` says which rows pass, and `pushdown` reads little else. `plan` makes one pass over them that
+feeds `lineage` (nearest kept ancestors), `self_time` and `flows`. `records` then patches the kept
 rows on each scan.
 """
 
 from collections.abc import Iterable
 
 from spanfold.analysis.cut import outcome
-from spanfold.analysis.cut.reach import first_start, narrowed
+from spanfold.analysis.cut.plan import Plan
+from spanfold.analysis.cut.pushdown import first_start, narrowed
 from spanfold.analysis.cut.records import count_exceeded, relinked, without_args
 from spanfold.analysis.cut.selection import checked
-from spanfold.analysis.cut.survey import Survey
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile, derive
 
@@ -45,12 +45,12 @@ def cut(
     selection = selection.anchored(first)
     result = narrowed(profile, selection, first)
     if selection.splits_sources:
-        survey = Survey(result, selection)
-        if not survey.rows:
+        plan = Plan(result, selection)
+        if not plan.rows:
             raise outcome.nothing_kept(profile, selection)
-        outcome.warn_of_gaps(result.header, selection, survey)
-        header = outcome.with_exceeded(outcome.pruned(result.header, survey), count_exceeded(result, survey))
-        result = relinked(result, survey, header)
+        outcome.warn_of_gaps(result.header, selection, plan)
+        header = outcome.with_exceeded(outcome.pruned(result.header, plan), count_exceeded(result, plan))
+        result = relinked(result, plan, header)
     elif selection.ranks is not None and not result.header.sources:
         raise outcome.nothing_kept(profile, selection)
     outcome.warn_of_missing_ranks(profile.header, selection)

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.analysis.cut.lineage import Lineage
-from spanfold.analysis.cut.tables import Stored, Tables
+from spanfold.analysis.cut.scratch_arrays import ScratchArrays, Stored
 from spanfold.model.arrays import Ints, Mask, find, integers, is_any, run_starts
 
 COLUMNS = ("id", "parent_id", "origin_id", "flow_id", "category", "name", "phase")
@@ -14,8 +14,8 @@ _START, _STEP, _END = range(3)
 class Flows:
     """One source's points. They are judged last, since a point may come before the span that it is at."""
 
-    def __init__(self, tables: Tables) -> None:
-        self._tables = tables
+    def __init__(self, arrays: ScratchArrays) -> None:
+        self._arrays = arrays
         self._waiting: list[Stored] = []
         self._families: dict[tuple[str | None, str | None], int] = {}
         self._kept: Ints = np.empty(0, np.int64)
@@ -26,7 +26,7 @@ class Flows:
     def add(self, points: pa.RecordBatch) -> None:
         phase = np.select([is_any(points["phase"], "s"), is_any(points["phase"], "t")], [_START, _STEP], _END)
         numbers = [integers(points[name]) for name in ("id", "parent_id", "origin_id", "flow_id")]
-        self._waiting.append(self._tables.put(np.stack([*numbers, self._family(points), phase])))
+        self._waiting.append(self._arrays.put(np.stack([*numbers, self._family(points), phase])))
 
     def _family(self, points: pa.RecordBatch) -> Ints:
         """A number for each category and name, within which a flow's id is its own."""
@@ -40,9 +40,17 @@ class Flows:
         return family
 
     def finish(self, lineage: Lineage) -> None:
+        """Decide which points stay. With span B dropped:
+
+        flow  phase  at  from  kept
+        1     s      A         yes
+        1     f      C   A     yes
+        2     s      A         no, as its arrow has nowhere to end
+        2     f      B   A     no
+        """
         parts = []
         for stored in self._waiting:
-            ids, parent, origin, flow, family, phase = self._tables.get(stored)
+            ids, parent, origin, flow, family, phase = self._arrays.get(stored)
             there = lineage.kept(parent)
             joined = lineage.kept(origin[there]) & (phase[there] != _START)
             parts.append(

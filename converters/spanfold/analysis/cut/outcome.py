@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from spanfold.analysis.cut.reach import starts_of
+from spanfold.analysis.cut.plan import Plan
+from spanfold.analysis.cut.pushdown import starts_of
 from spanfold.analysis.cut.selection import COLUMNS, Selection, joined, matches, spelled, track_names
-from spanfold.analysis.cut.survey import Survey
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import INT64_MAX, NULL, integers, is_any
 from spanfold.model.header import Header, Notice, Source, Track, source_title
@@ -25,9 +25,9 @@ def recorded(header: Header, selection: Selection) -> Header:
     return replace(header, sources=tuple(replace(s, cuts=s.cuts + selection.words()) for s in header.sources))
 
 
-def pruned(header: Header, survey: Survey) -> Header:
+def pruned(header: Header, plan: Plan) -> Header:
     """Without the sources and tracks that have no record left."""
-    used = survey.tracks | {track.parent_id for track in header.tracks if track.id in survey.tracks}
+    used = plan.tracks | {track.parent_id for track in header.tracks if track.id in plan.tracks}
     owners: dict[str, dict[tuple[str, ...], bool]] = {source.id: {} for source in header.sources}
     for track in header.tracks:
         known, owner = owners.get(track.source_id, {}), _owner(track)
@@ -37,7 +37,7 @@ def pruned(header: Header, survey: Survey) -> Header:
             s, metadata_events=tuple(e for e in s.metadata_events if owners[s.id].get(_declared(e), True))
         )
         for s in header.sources
-        if s.id in survey.sources
+        if s.id in plan.sources
     ]
     return replace(header, sources=tuple(sources), tracks=tuple(t for t in header.tracks if t.id in used))
 
@@ -75,24 +75,18 @@ def with_exceeded(header: Header, counts: Mapping[str, int]) -> Header:
     return replace(header, sources=tuple(noted(s) if s.id in counts else s for s in header.sources))
 
 
-def warn_of_gaps(header: Header, selection: Selection, survey: Survey) -> None:
+def warn_of_gaps(header: Header, selection: Selection, plan: Plan) -> None:
     """Tell of each thing that was asked for and is not in the result, and of sources that are gone."""
-    names = {
-        name for track, each in track_names(header).items() if track.id in survey.tracks for name in each
-    }
-    steps = [each for each in selection.steps or () if not any(step in each for step in survey.steps)]
+    names = {name for track, each in track_names(header).items() if track.id in plan.tracks for name in each}
+    steps = [each for each in selection.steps or () if not any(step in each for step in plan.steps)]
     missing = [
         *(f"step {spelled([each])}" for each in steps),
         *(f"track {each!r}" for each in selection.tracks or () if not matches(each, *names)),
-        *(
-            f"category {each!r}"
-            for each in selection.categories or ()
-            if not matches(each, *survey.categories)
-        ),
+        *(f"category {each!r}" for each in selection.categories or () if not matches(each, *plan.categories)),
     ]
     if missing:
         warn(f"the cut keeps nothing of {listed(missing)}")
-    if gone := [each.name or source_title(each) for each in header.sources if each.id not in survey.sources]:
+    if gone := [each.name or source_title(each) for each in header.sources if each.id not in plan.sources]:
         why = (
             "; a window holds no totals, and counts from the first record of all" if selection.window else ""
         )

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.cut.cover import UNKNOWN
 from spanfold.analysis.cut.lineage import RELATIONS
-from spanfold.analysis.cut.reach import by_source
-from spanfold.analysis.cut.survey import MEASURES, Survey, relation_after, relation_codes
+from spanfold.analysis.cut.plan import MEASURES, Plan, relation_after, relation_codes
+from spanfold.analysis.cut.pushdown import by_source
+from spanfold.analysis.cut.self_time import UNKNOWN
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, integers, is_any, labels, nullable, valid
 from spanfold.model.columns import LABEL
 from spanfold.model.header import Header
@@ -25,38 +25,38 @@ _NEEDS = {
 }
 
 
-def relinked(profile: Profile, survey: Survey, header: Header) -> Profile:
+def relinked(profile: Profile, plan: Plan, header: Header) -> Profile:
     def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
         changed = [name for name in columns if name in _NEEDS]
         needed = ["kind", "source_id", "id", *columns, *(each for name in changed for each in _NEEDS[name])]
         bounds = {name: each for name, each in within.items() if name not in _NEEDS}
         for source, batch in by_source(scan(profile, list(dict.fromkeys(needed)), bounds)):
-            if (kept := _Kept(survey, source, batch)).batch.num_rows:
+            if (kept := _Kept(plan, source, batch)).batch.num_rows:
                 arrays = [kept.column(name) if name in changed else kept.batch[name] for name in columns]
                 yield pa.RecordBatch.from_arrays(arrays, schema=pa.schema(map(batch.schema.field, columns)))
 
     schema, inputs = schema_of(profile), inputs_of(profile)
-    return Profile(header, scanner, schema=schema, rows=survey.rows, inputs=inputs, stored=is_stored(profile))
+    return Profile(header, scanner, schema=schema, rows=plan.rows, inputs=inputs, stored=is_stored(profile))
 
 
-def count_exceeded(profile: Profile, survey: Survey) -> Counter[str]:
+def count_exceeded(profile: Profile, plan: Plan) -> Counter[str]:
     """By source, the records whose parts add up to more than they do only since the cut."""
     counts = Counter[str]()
     columns = ["kind", "source_id", "id", *MEASURES, *(length for length, _ in MEASURES.values())]
-    for source, batch in by_source(scan(profile, columns) if survey.rearranged else ()):
-        counts[source] += _Kept(survey, source, batch).newly_exceeded()
+    for source, batch in by_source(scan(profile, columns) if plan.rearranged else ()):
+        counts[source] += _Kept(plan, source, batch).newly_exceeded()
     return +counts
 
 
 class _Kept:
     """The kept rows of a batch of one source."""
 
-    def __init__(self, survey: Survey, source: str, batch: pa.RecordBatch) -> None:
-        self._survey, self._lineage = survey, survey.lineages[source]
+    def __init__(self, plan: Plan, source: str, batch: pa.RecordBatch) -> None:
+        self._plan, self._lineage = plan, plan.lineages[source]
         ids, is_flow = integers(batch["id"]), is_any(batch["kind"], "flow")
-        own = self._lineage.heirs(ids)
+        own = self._lineage.kept_ancestors(ids)
         keep = (own.id == ids) & (ids != NULL)
-        keep[is_flow] = survey.flows[source].kept(ids[is_flow])
+        keep[is_flow] = plan.flows[source].kept(ids[is_flow])
         self._rows = own.row[keep]
         self.batch = batch if keep.all() else _filtered(batch, keep)
 
@@ -68,26 +68,26 @@ class _Kept:
             return self._relation()
         ids = integers(batch[name])
         if name == "parent_id":
-            return nullable(self._lineage.heirs(ids).id)
+            return nullable(self._lineage.kept_ancestors(ids).id)
         return nullable(np.where(self._lineage.kept(ids), ids, NULL))
 
     def newly_exceeded(self) -> int:
         exceeded = np.zeros(self.batch.num_rows, np.bool_)
         for name, (length, _) in MEASURES.items():
-            covered = self._survey.covers[name].of(self._rows)
+            covered = self._plan.covers[name].of(self._rows)
             exceeded |= valid(self.batch[name]) & (covered > integers(self.batch[length], INT64_MAX))
         return int(exceeded.sum())
 
     def _relation(self) -> pa.Array:
         written = self.batch["relation"]
-        after = relation_after(self.batch, self._lineage.heirs(integers(self.batch["parent_id"])))
+        after = relation_after(self.batch, self._lineage.kept_ancestors(integers(self.batch["parent_id"])))
         codes = integers(written.indices, -1)
         codes = np.where(after != relation_codes(self.batch), len(written.dictionary) + after, codes)
         return labels(codes, [*written.dictionary.to_pylist(), *RELATIONS])
 
     def _self_time(self, name: str) -> Ints:
         batch = self.batch
-        length, covered = integers(batch[MEASURES[name][0]]), self._survey.covers[name].of(self._rows)
+        length, covered = integers(batch[MEASURES[name][0]]), self._plan.covers[name].of(self._rows)
         restates = valid(batch["phase"]) & is_any(batch["relation"], "overlap")
         known = (covered != UNKNOWN) & (covered <= length) & ~restates
         anew = np.where(known, length - covered, NULL)

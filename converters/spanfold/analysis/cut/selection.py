@@ -81,7 +81,7 @@ def checked(
     shortest = 0 if min_duration is None else _integer("minimum duration", min_duration)
     if shortest < 0:
         raise SpanfoldError(f"the minimum duration {exact_time(shortest)} is negative; give a positive time")
-    numbers = _ranges("steps", steps), _ranges("ranks", ranks)
+    numbers = ranges_of("steps", steps), ranges_of("ranks", ranks)
     names = _names("tracks", tracks), _names("categories", categories)
     return Selection(_window(window), *numbers, *names, drop_python, drop_args, shortest or None)
 
@@ -107,7 +107,7 @@ def _window(window: Any) -> tuple[int | None, int | None] | None:
     return None if start is None and end is None else (start, end)
 
 
-def _ranges(option: str, numbers: Any) -> list[range] | None:
+def ranges_of(option: str, numbers: Any) -> list[range] | None:
     if numbers is None:
         return None
     pieces: list[range] = []

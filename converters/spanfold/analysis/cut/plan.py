@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.analysis.cut import flows, selection
-from spanfold.analysis.cut.cover import UNKNOWN, Cover
-from spanfold.analysis.cut.lineage import RELATIONS, Heirs, Lineage
-from spanfold.analysis.cut.reach import by_source
-from spanfold.analysis.cut.tables import Tables
+from spanfold.analysis.cut.lineage import RELATIONS, KeptAncestors, Lineage
+from spanfold.analysis.cut.pushdown import by_source
+from spanfold.analysis.cut.scratch_arrays import ScratchArrays
+from spanfold.analysis.cut.self_time import UNKNOWN, Cover
 from spanfold.model.arrays import NULL, Ints, Mask, integers, is_any, valid
 from spanfold.model.profile import Profile, known_rows, scan
 from spanfold.support import progress
@@ -28,17 +28,17 @@ def relation_codes(batch: pa.RecordBatch) -> Ints:
     )
 
 
-def relation_after(batch: pa.RecordBatch, parents: Heirs) -> Ints:
+def relation_after(batch: pa.RecordBatch, parents: KeptAncestors) -> Ints:
     handed = np.where(is_any(batch["kind"], "span", "total"), parents.relation, _PART)
     after: Ints = np.maximum(relation_codes(batch), handed)
     return after
 
 
-class Survey:
+class Plan:
     def __init__(self, profile: Profile, chosen: selection.Selection) -> None:
-        tables = Tables()
-        self.lineages: dict[str, Lineage] = defaultdict(lambda: Lineage(tables))
-        self.flows: dict[str, flows.Flows] = defaultdict(lambda: flows.Flows(tables))
+        arrays = ScratchArrays()
+        self.lineages: dict[str, Lineage] = defaultdict(lambda: Lineage(arrays))
+        self.flows: dict[str, flows.Flows] = defaultdict(lambda: flows.Flows(arrays))
         self.covers = {column: Cover() for column in MEASURES}
         # What the kept records have.
         self.rows = 0

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from spanfold.analysis.cut.tables import Stored, Tables
+from spanfold.analysis.cut.scratch_arrays import ScratchArrays, Stored
 from spanfold.model.arrays import NULL, Ints, run_starts
 
 # The length that stands for a `parallel` child, and the cover of its parent.
@@ -16,7 +16,7 @@ class Cover:
     """Children wait in scratch space, grouped by parent, since siblings may come in any order."""
 
     def __init__(self) -> None:
-        self._tables = Tables()
+        self._arrays = ScratchArrays()
         self._waiting: dict[int, list[Stored]] = defaultdict(list)
         self._covered: dict[int, Stored] = {}
 
@@ -24,19 +24,19 @@ class Cover:
         """Children, by the row of their parent. A total's start is NULL."""
         children, group = np.stack([parent, start, length]), parent // _PARENTS_AT_ONCE
         for number in np.flatnonzero(np.bincount(group)).tolist():
-            self._waiting[number].append(self._tables.put(children[:, group == number]))
+            self._waiting[number].append(self._arrays.put(children[:, group == number]))
 
     def finish(self) -> None:
-        waiting, self._tables = self._tables, Tables()
+        waiting, self._arrays = self._arrays, ScratchArrays()
         for number, parts in self._waiting.items():
             parent, start, length = np.concatenate([waiting.get(part) for part in parts], axis=1)
-            self._covered[number] = self._tables.put(_covered(parent % _PARENTS_AT_ONCE, start, length)[None])
+            self._covered[number] = self._arrays.put(_covered(parent % _PARENTS_AT_ONCE, start, length)[None])
 
     def of(self, rows: Ints) -> Ints:
         covered = np.zeros(len(rows), np.int64)
         group, place = np.divmod(rows, _PARENTS_AT_ONCE)
         for number in self._covered.keys() & np.flatnonzero(np.bincount(group)).tolist():
-            known = self._tables.get(self._covered[number])[0]
+            known = self._arrays.get(self._covered[number])[0]
             mine = (group == number) & (place < len(known))
             covered[mine] = known[place[mine]]
         return covered

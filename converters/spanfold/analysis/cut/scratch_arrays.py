@@ -1,4 +1,4 @@
-"""Tables of integers that wait in scratch space."""
+"""Arrays of integers that wait in scratch space."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ class Stored(NamedTuple):
     rows: int
 
 
-class Tables:
+class ScratchArrays:
     """Holds two-dimensional arrays, indexed by column and then by row."""
 
     def __init__(self) -> None:

@@ -11,15 +11,15 @@ from spanfold.model.spool import Spool
 HELD = 4
 
 
-def shelved(profiles: Iterable[Profile]) -> Iterator[Profile]:
+def spilled(profiles: Iterable[Profile]) -> Iterator[Profile]:
     """The same profiles. A stored one stays as it is, since its file can skip what a scan does not want."""
-    shelf = _Shelf()
+    spill = _Spill()
     for number, profile in enumerate(profiles):
         movable = isinstance(profile, Profile) and not is_stored(profile) and schema_of(profile) == COMPACT
-        yield shelf.put(profile) if movable and number >= HELD else profile
+        yield spill.put(profile) if movable and number >= HELD else profile
 
 
-class _Shelf(Spool):
+class _Spill(Spool):
     def put(self, profile: Profile) -> Profile:
         part = copy.copy(self)  # shares the scratch file
         part.rows, part._extents = 0, []

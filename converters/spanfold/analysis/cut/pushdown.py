@@ -96,7 +96,13 @@ def _from_time(profile: Profile, first: int, low: int, high: int) -> Profile:
 
     A span that starts far before the window reaches it only if it is as long as that distance. So the time
     before the window is searched in stretches, each for the durations that could matter there. One that ends
-    at `low` is needed too, as it may be the parent of a point there.
+    at `low` is needed too, as it may be the parent of a point there. With `first` 0 and `low` 1024:
+
+        starts before  durations from
+        768            257
+        960            65
+        1008           17
+        1020           5               and everything that starts later
     """
     edges = [_LOWEST, *(low - (low - first) // share for share in (4, 16, 64, 256))]
     early: dict[str, list[pa.RecordBatch]] = defaultdict(list)
