@@ -34,9 +34,10 @@ def cut(
     """The records that pass every option given. Spans are never clipped, and records keep their ids.
 
     `window_ns` counts from the first record and excludes its end; a time of 10**18 or more is a Unix time.
-    A step includes the device work that it launched. `tracks` and `categories` take wildcards, in any
-    letter case. `drop_python` drops Python frames and keeps module calls. A record whose parent is dropped
-    moves to its nearest kept ancestor. A cut that keeps nothing is a `SpanfoldError`.
+    A step includes the device work that it launched, and `range(1, sys.maxsize)` is every step from 1 on.
+    `tracks` and `categories` take wildcards, in any letter case. `drop_python` drops Python frames and keeps
+    module calls. A record whose parent is dropped moves to its nearest kept ancestor. A cut that keeps
+    nothing is a `SpanfoldError`.
     """
     if not isinstance(profile, Profile):
         raise SpanfoldError("cut takes a profile; get one from spanfold.read")

@@ -34,7 +34,7 @@ class Lineage:
         self._ranges = np.empty((2, 0), np.int64)
 
     def add(self, ids: Ints, parents: Ints, rows: Ints, is_cpu: Mask, relation: Ints) -> KeptAncestors:
-        """Take records whose parents are among them or came before, and return what stands in for each parent.
+        """Take records whose parents are among them or came before, and return each one's kept ancestor.
 
         `rows` is -1 for a record that is dropped, which hands `relation` down to its children.
 

@@ -15,6 +15,8 @@ from spanfold.support.text import exact_time
 
 # No recording is 31 years long, so a time this large does not count from its first record.
 UNIX_TIME_NS = 10**18
+# Where a range with no end stops, as `1-` does. It is `sys.maxsize` on every platform that Arrow runs on.
+NO_END = int(INT64_MAX)
 COLUMNS = ("kind", "role", "category", "track_id", "step", "start_ns", "duration_ns")
 
 
@@ -108,6 +110,7 @@ def _window(window: Any) -> tuple[int | None, int | None] | None:
 
 
 def ranges_of(option: str, numbers: Any) -> list[range] | None:
+    """A number, a range or several of either, as sorted ranges that are apart."""
     if numbers is None:
         return None
     pieces: list[range] = []
@@ -115,7 +118,8 @@ def ranges_of(option: str, numbers: Any) -> list[range] | None:
         numbers if isinstance(numbers, Iterable) and not isinstance(numbers, range | str) else [numbers]
     ):
         if isinstance(item, range) and item.step == 1:
-            pieces.append(range(_integer(option, item.start), _integer(option, item.stop)))
+            stop = NO_END if item.stop == NO_END else _integer(option, item.stop)
+            pieces.append(range(_integer(option, item.start), stop))
         else:
             singles = (_integer(option, each) for each in (item if isinstance(item, range) else [item]))
             pieces += [range(number, number + 1) for number in singles]
@@ -144,7 +148,11 @@ def joined(pieces: Iterable[range]) -> list[range]:
 
 
 def spelled(ranges: Iterable[range]) -> str:
-    return ",".join(f"{each[0]}" if each[0] == each[-1] else f"{each[0]}-{each[-1]}" for each in ranges)
+    """As they are typed: `3,5-7,9-`."""
+    return ",".join(
+        f"{each[0]}" if each[0] == each[-1] else f"{each[0]}-{'' if each.stop == NO_END else each[-1]}"
+        for each in ranges
+    )
 
 
 def among(values: Ints, ranges: list[range]) -> Mask:
