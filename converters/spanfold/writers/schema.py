@@ -5,9 +5,9 @@ import base64
 import pyarrow as pa
 
 from spanfold.model.columns import table_schema
+from spanfold.model.footer_digest import DIGEST_KEY, footer_digest
 from spanfold.model.header import METADATA_KEY, RECORDS_KEY, header_to_json
 from spanfold.model.profile import Profile, schema_of
-from spanfold.model.seal import SEAL_KEY, seal
 
 
 def parquet_footer(profile: Profile, rows: int) -> dict[bytes, bytes]:
@@ -15,7 +15,7 @@ def parquet_footer(profile: Profile, rows: int) -> dict[bytes, bytes]:
     schema = stored_schema(profile, rows)
     return {
         **schema.metadata,
-        SEAL_KEY: seal(schema, rows),
+        DIGEST_KEY: footer_digest(schema, rows),
         b"ARROW:schema": base64.b64encode(schema.serialize()),
     }
 

@@ -13,7 +13,7 @@ import pytest
 
 import spanfold
 from spanfold.model import profile_pb2
-from spanfold.readers.stored import admit
+from spanfold.readers.stored import check_and_repair
 from tests.readers.stored.tables import FROZEN, frozen_table, written
 from tests.support import FIXTURES, shared
 from tests.traces import by_name, read_quietly
@@ -208,7 +208,7 @@ def test_only_parquet_as_spanfold_wrote_it_is_opened_without_a_scan(tmp_path, mo
     spanfold.read(FROZEN / "profile.arrow").write(ours := tmp_path / "ours.parquet")
     copied = pq.read_table(ours).replace_schema_metadata(pq.read_metadata(ours).metadata)
     checked = []
-    monkeypatch.setattr(admit, "problems", lambda profile: checked.append(profile) or [])
+    monkeypatch.setattr(check_and_repair, "problems", lambda profile: checked.append(profile) or [])
     for path, scans in [
         (ours, 0),
         (written(tmp_path, pq.read_table(ours)), 1),

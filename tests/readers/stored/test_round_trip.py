@@ -172,11 +172,11 @@ def test_a_page_that_pyarrow_would_pass_over_is_damage(tmp_path):
         assert "damaged" in refusal(tmp_path / "a.parquet"), chunk.path_in_schema
 
 
-def test_a_changed_footer_breaks_the_seal_so_rows_are_checked(tmp_path):
+def test_a_changed_footer_breaks_the_digest_so_rows_are_checked(tmp_path):
     path = tmp_path / "a.parquet"
     read_quietly(FROZEN / "profile.arrow").write(path)
     with path.open("rb") as stream:
-        assert read_parquet(Input("a", stream)).sealed
+        assert read_parquet(Input("a", stream)).as_written
     path.write_bytes(path.read_bytes().replace(b"\x09parent_id", b"\x09parent_di"))
     with path.open("rb") as stream:
-        assert not read_parquet(Input("a", stream)).sealed
+        assert not read_parquet(Input("a", stream)).as_written

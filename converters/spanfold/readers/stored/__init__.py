@@ -18,7 +18,7 @@ def recognise(source: Input) -> bool:
 
 
 def read(source: Input, options: Options) -> "Profile":
-    from spanfold.readers.stored.admit import admit
+    from spanfold.readers.stored.check_and_repair import check_and_repair
 
     if _PROTOBUF.match(source.head):
         from spanfold.readers.stored.protobuf import read_protobuf as read_file
@@ -28,4 +28,4 @@ def read(source: Input, options: Options) -> "Profile":
         from spanfold.readers.stored.tables import read_arrow as read_file
     else:
         raise source.error("it is not a Parquet, Arrow or .spanfold file; leave out --from")
-    return admit(source, read_file(source), options.exacting)
+    return check_and_repair(source, read_file(source), options.exacting)

@@ -23,7 +23,7 @@ class Stored(NamedTuple):
     # The number of rows that spanfold wrote, if it wrote the header.
     rows_written: int | None = None
     # Whether spanfold wrote this very file.
-    sealed: bool = False
+    as_written: bool = False
 
 
 def random_access(source: Input) -> pa.NativeFile:

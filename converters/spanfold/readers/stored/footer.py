@@ -3,8 +3,8 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from spanfold.model.footer_digest import DIGEST_KEY, footer_digest
 from spanfold.model.profile import Bounds
-from spanfold.model.seal import SEAL_KEY, seal
 
 
 class Footer:
@@ -16,11 +16,11 @@ class Footer:
         if sum(sizes) != metadata.num_rows or min(sizes, default=0) < 0:
             raise pa.ArrowInvalid("its row groups do not add up to its rows")
 
-    def is_sealed(self, schema: pa.Schema) -> bool:
+    def is_as_written(self, schema: pa.Schema) -> bool:
         """A tool that copies the whole footer gives itself away by its schema, its name or its encodings."""
         return (
-            (self._metadata.metadata or {}).get(SEAL_KEY) == seal(schema, self._metadata.num_rows)
-            and SEAL_KEY not in (schema.metadata or {})
+            (self._metadata.metadata or {}).get(DIGEST_KEY) == footer_digest(schema, self._metadata.num_rows)
+            and DIGEST_KEY not in (schema.metadata or {})
             and self._metadata.created_by.startswith("parquet-cpp-arrow")
             and any("DELTA_BINARY_PACKED" in chunk.encodings for chunk in self._chunks("id")[:1])
         )

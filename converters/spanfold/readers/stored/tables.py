@@ -32,7 +32,7 @@ def read_parquet(source: Input) -> Stored:
         plain = pq.ParquetFile(file)
         metadata, schema = plain.metadata, plain.schema_arrow
         footer = Footer(file, metadata)
-        sealed = footer.is_sealed(schema)
+        as_written = footer.is_as_written(schema)
         texts = {field.name for field in schema if field.type == pa.string()}
     labels = [field.name for field in COMPACT if field.type == LABEL and field.name in texts]
 
@@ -51,7 +51,7 @@ def read_parquet(source: Input) -> Stored:
                 raise pa.ArrowInvalid(f"rows are missing from row group {group}")
 
     stored = _stored(source, "Parquet", file, schema, batches, metadata.num_rows)
-    return stored._replace(sealed=sealed)
+    return stored._replace(as_written=as_written)
 
 
 def read_arrow(source: Input) -> Stored:

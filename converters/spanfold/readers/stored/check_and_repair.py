@@ -33,10 +33,10 @@ _FOLLOWS = {"column kind": "no-kind", "column start_ns": "no-start", "column sta
 _PLACING = ("track_id", "process", "thread")
 
 
-def admit(source: Input, stored: Stored, exacting: bool) -> Profile:
+def check_and_repair(source: Input, stored: Stored, exacting: bool) -> Profile:
     """The file's profile, completed and mended if it needs to be. Any other problem refuses it."""
     header = stored.profile.header
-    if stored.sealed and not exacting and not header_problems(header):
+    if stored.as_written and not exacting and not header_problems(header):
         return stored.profile
     rows, filled = _census(stored.profile)
     if not rows and stored.rows_written == 0 and not header_problems(header):

@@ -6,10 +6,10 @@ import xxhash
 from spanfold.model.header import METADATA_KEY
 
 # In the Parquet footer and not in its Arrow schema, so that tools that rewrite a table drop it.
-SEAL_KEY = b"spanfold.seal"
+DIGEST_KEY = b"spanfold.seal"
 
 
-def seal(schema: pa.Schema, rows: int) -> bytes:
+def footer_digest(schema: pa.Schema, rows: int) -> bytes:
     """A digest of what Parquet's page checksums leave out: the row count, the columns and the header."""
     columns = [f"{field.name} {field.type}".encode() for field in schema]
     header = (schema.metadata or {}).get(METADATA_KEY, b"")
