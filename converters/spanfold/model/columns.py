@@ -77,6 +77,8 @@ SCHEMA = pa.schema(
         ("phase", pa.string()),
         ("args", pa.string()),
         ("extra", pa.string()),
+        ("launch_op", pa.string()),
+        ("launch_shape", pa.string()),
     ]
 )
 

@@ -6,12 +6,12 @@ import msgspec
 
 from spanfold.errors import SpanfoldError
 
-MAJOR, MINOR = 1, 0
+MAJOR, MINOR = 1, 1
 METADATA_KEY = b"spanfold"
 # How many rows a Parquet or Arrow file was written with. Other tools copy it with the header.
 RECORDS_KEY = b"spanfold.records"
 
-_INT64_FIELDS = frozenset({"count", "baseTimeNs", "offsetNs"})
+_INT64_FIELDS = frozenset({"count", "baseTimeNs", "offsetNs", "metadataRepeats"})
 
 
 class _Message(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
@@ -48,6 +48,7 @@ class Source(_Message, frozen=True):
     metadata_events: tuple[str, ...] = ()
     warnings: tuple[Notice, ...] = ()
     cuts: tuple[str, ...] = ()
+    metadata_repeats: int = 0
 
 
 class Track(_Message, frozen=True):

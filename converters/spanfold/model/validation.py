@@ -2,7 +2,7 @@
 
 import collections
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -88,8 +88,9 @@ def _shown(value: object) -> str:
 def _words(batch: pa.RecordBatch, header: Header) -> Iterator[Rule]:
     for name in ("kind", "source_id", "id"):
         yield f"no-{name.removesuffix('_id')}", ~valid(batch[name]), f"{name} is null"
+    is_known = header.format_version.partition(".")[2] in map(str, range(MINOR + 1))
     for name, words in VOCABULARY.items():
-        if name != "role" or header.format_version.partition(".")[2] == str(MINOR):  # a minor adds roles
+        if name != "role" or is_known:  # a later minor adds roles
             unknown = valid(batch[name]) & ~is_any(batch[name], *words)
             yield f"unknown-{name}", unknown, f"{name} is {{{name}}}, not one of {', '.join(words)}"
     no_phase = is_any(batch["kind"], "flow") & ~is_any(batch["phase"], "s", "t", "f")
@@ -216,7 +217,8 @@ def _source_faults(source: Source) -> Iterator[tuple[str, str]]:
     for event in source.metadata_events:
         if not _decodes(event, _metadata_event):
             yield "metadata-not-json", f"{_shown(event)} is not a metadata event, with `ts` in plain digits"
-    wide: Iterable[Any] = (source.base_time_ns, source.offset_ns, *(each.count for each in source.warnings))
+    counts = (source.metadata_repeats, *(each.count for each in source.warnings))
+    wide = (source.base_time_ns, source.offset_ns, *counts)
     if not _fits(source.rank, 32) or not all(_fits(number, 64) for number in wide):
         yield "out-of-range", "a number is too large for its field"
     if source.clock_mhz is not None and not 0 < source.clock_mhz < np.inf:

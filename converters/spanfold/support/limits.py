@@ -9,6 +9,7 @@ DOCUMENT_BYTES = 256 * MIB
 LITERAL_BYTES = 16 * MIB
 EVENTS = 2**31 - 2
 METADATA_KEYS = 100_000
+TRACKS = 250_000
 
 # Compressed input may grow to EXPANSION times its size, once it is past EXPANSION_GRACE_BYTES.
 EXPANSION = 500

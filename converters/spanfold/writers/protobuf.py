@@ -31,7 +31,7 @@ def _serialized(batch: pa.RecordBatch) -> bytes:
     whole = profile_pb2.Profile()
     message = whole.batches.add(row_count=batch.num_rows, strings=[""])
     for field, column in zip(batch.schema, batch.columns, strict=True):
-        if field.name not in SCHEMA.names:
+        if field.name not in SCHEMA.names or field.name not in message.DESCRIPTOR.fields_by_name:
             _fill_column(getattr(message.added_columns.add(name=field.name), _form(field)), column, message)
         elif column.null_count < len(column):
             _fill_column(getattr(message, field.name), column, message)

@@ -173,7 +173,8 @@ def test_two_parts_of_one_file_are_both_merged(keeps_header, tmp_path):
 
 def test_concatenated_profiles_keep_their_own_tracks(tmp_path):
     read_quietly(FIXTURES / "kt/lora.json").write(tmp_path / "kt.parquet")
-    table = pa.concat_tables(map(pq.read_table, (FROZEN / "profile.parquet", tmp_path / "kt.parquet")))
+    parts = map(pq.read_table, (FROZEN / "profile.parquet", tmp_path / "kt.parquet"))
+    table = pa.concat_tables(parts, promote_options="default")
     with pytest.warns(spanfold.SpanfoldWarning) as caught:
         profile = spanfold.read(written(tmp_path, table))
     assert any("names no source in the header" in str(each.message) for each in caught)
@@ -201,7 +202,7 @@ def test_a_file_that_went_through_another_tool_keeps_its_rows(rewrite, tmp_path)
         [("source_id", "descending"), ("id", "ascending")]
     )
     moved = {"track_id": None, "thread": None}
-    assert [row | moved for row in table.to_pylist()] == [row | moved for row in ROWS]
+    assert [row | moved for row in table.select(list(ROWS[0])).to_pylist()] == [row | moved for row in ROWS]
 
 
 def test_only_parquet_as_spanfold_wrote_it_is_opened_without_a_scan(tmp_path, monkeypatch):

@@ -108,7 +108,11 @@ def _batch(message: profile_pb2.Batch, schema: pa.Schema) -> pa.RecordBatch:
     stored: dict[str, Any] = {
         c.name: getattr(c, c.WhichOneof("column") or "texts") for c in message.added_columns
     }
-    stored |= {name: getattr(message, name) for name in COMPACT.names if message.HasField(name)}
+    stored |= {
+        name: getattr(message, name)
+        for name in COMPACT.names
+        if name in message.DESCRIPTOR.fields_by_name and message.HasField(name)
+    }
     strings = pa.array(list(message.strings)[1:], pa.string())
     columns = {name: _column(name, stored[name], rows, strings) for name in schema.names if name in stored}
     return compact_batch(columns, rows, schema)
