@@ -1,24 +1,20 @@
 """Readers, one per producer, and the choice between them by content."""
 
 import contextlib
-import importlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, BinaryIO
 
 from spanfold.errors import SpanfoldError
+from spanfold.readers import formats
+from spanfold.readers.formats import FORMATS, Answer
 from spanfold.readers.input import Input, Options
 from spanfold.support.files import STANDARD_STREAM, identity, open_input
 
 if TYPE_CHECKING:  # worker processes import this package, and are spared Arrow
     from spanfold.model.profile import Profile
 
-# Each is a module here with `recognise(source) -> bool` and `read(source, options) -> Profile`, and with
-# `log_dialects()` if it also has lines in logs. They are asked in this order: QNN and OpenCL traces look
-# like Chrome's. What none recognises is scanned as a log.
-FORMATS = ("stored", "qnn", "ggml", "kt", "layerwise", "estimate", "chrome")
-_TRACE_KEYS = ('"traceEvents"', '"schemaVersion"', '"ph"')
+__all__ = ["FORMATS", "EmptyFileError", "NotAProfileError", "read_location", "read_stream"]
 
 
 class NotAProfileError(SpanfoldError):
@@ -29,20 +25,17 @@ class EmptyFileError(NotAProfileError):
     """Only its name can say whether it was meant to be a profile."""
 
 
-def _module(name: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{name}")
-
-
 def read_location(location: str, format: str | None = None, options: Options | None = None) -> "Profile":
     """The profile in a file, at a URL or (for `-`) on standard input."""
     from spanfold.model.profile import derive
 
     options = options or Options()
     if format is not None and format not in FORMATS:
-        _module("plugins").named(format, FORMATS)
+        from spanfold.readers import plugins
+
+        plugins.named(format, FORMATS)
     if location != STANDARD_STREAM and Path(location).is_dir():
-        profile: Profile = _module("qnn").read_directory(location, options)
-        return profile
+        return formats.read_directory(location, options)
     name = "standard input" if location == STANDARD_STREAM else location
     return derive(
         read_stream(name, open_input(location), format, options), inputs=filter(None, [identity(location)])
@@ -56,49 +49,50 @@ def read_stream(name: str, stream: BinaryIO, format: str | None, options: Option
             refusal = SpanfoldError if source.damage else EmptyFileError
             cause = source.damage or "the file is empty"
             raise refusal(f"{name}: {cause}; check that the profiler finished writing it")
-        return _read(source, format, options)
+        return _detected(source, options) if format is None else _read_as(format, source, options)
 
 
-def _read(source: Input, format: str | None, options: Options) -> "Profile":
-    if format is not None and format not in FORMATS:
+def _detected(source: Input, options: Options) -> "Profile":
+    """Read by the first format that says yes, then by a plug-in, then by one that says maybe, or as a log."""
+    doubted = None
+    for reader in formats.readers():
+        answer = reader.recognise(source)
+        if answer is Answer.YES:
+            return reader.read(source, options)
+        if answer is Answer.MAYBE:
+            doubted = doubted or reader
+    from spanfold.readers import plugins  # looking through the installed packages is slow
+
+    if entry := plugins.recognising(source):
+        return plugins.read(entry, source)
+    with _foreign_if(True, source):
+        if doubted:
+            return doubted.read(source, options)
+        if source.name.lower().endswith(".toml"):
+            raise source.error("TOML is no profile; give a model description to `spanfold estimate`")
+        return _scanned(source, options, formats.readers())
+
+
+def _read_as(format: str, source: Input, options: Options) -> "Profile":
+    if format not in FORMATS:
         from spanfold.readers import plugins
 
         return plugins.read(plugins.named(format, FORMATS), source)
-    names = FORMATS if format is None else (format,)
-    for name in names:
-        module = _module(name)
-        recognised = module.recognise(source)
-        if recognised or (format and not hasattr(module, "log_dialects")):
-            # The Chrome reader also tries large JSON objects that show no sign of being a trace.
-            guessed = name == "chrome" and not any(key in source.head_text for key in _TRACE_KEYS)
-            if guessed and not format and (added := _read_by_plugin(source)):
-                return added
-            with _foreign_if(guessed or not recognised, source):
-                profile: Profile = module.read(source, options)
-            return profile
-    if not format and (added := _read_by_plugin(source)):
-        return added
+    reader = formats.Reader(format)
+    answer = reader.recognise(source)
+    with _foreign_if(answer is not Answer.YES, source):
+        if answer is Answer.NO and reader.log_dialects():
+            return _scanned(source, options, [reader])
+        return reader.read(source, options)
+
+
+def _scanned(source: Input, options: Options, readers: Iterable[formats.Reader]) -> "Profile":
     from spanfold.readers.logs import read_log
     from spanfold.readers.outputs import PERFETTO
 
     if PERFETTO.match(source.head):
-        raise NotAProfileError(
-            f"{source.name}: a Perfetto trace cannot be read back; give what it was made from"
-        )
-    if source.name.lower().endswith(".toml") and not format:
-        raise NotAProfileError(
-            f"{source.name}: TOML is no profile; give a model description to `spanfold estimate`"
-        )
-    dialects = [kind for name in names for kind in getattr(_module(name), "log_dialects", list)()]
-    with _foreign_if(True, source):
-        return read_log(source, options, dialects)
-
-
-def _read_by_plugin(source: Input) -> "Profile | None":
-    from spanfold.readers import plugins  # looking through the installed packages is slow
-
-    entry = plugins.recognising(source)
-    return plugins.read(entry, source) if entry else None
+        raise source.error("a Perfetto trace cannot be read back; give what it was made from")
+    return read_log(source, options, [kind for reader in readers for kind in reader.log_dialects()])
 
 
 @contextlib.contextmanager

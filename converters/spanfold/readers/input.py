@@ -1,21 +1,25 @@
 """One input: its bytes, decompressed and hashed as they are read."""
 
 import codecs
+import contextlib
 import io
 import itertools
 import json
 import os
+import tempfile
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import BinaryIO
 
 import xxhash
 
 from spanfold.errors import SpanfoldError
+from spanfold.readers import compression
 from spanfold.support import limits, progress
-from spanfold.support.files import describe
+from spanfold.support.files import describe, writing
 
 CHUNK_BYTES = 1 << 20
 HEAD_BYTES = 1 << 18
@@ -29,6 +33,7 @@ class Options:
     strategy: int | None = None
     unit: str | None = None
     # Refuse a stored profile for any problem, even one that reading would mend.
+    no_repair: bool = False
     exacting: bool = False
 
 
@@ -46,6 +51,7 @@ class Input:
         self.stored_bytes = _size(stream)
         self.compressed = False
         self._kept_open = False
+        self._copies = contextlib.ExitStack()
         # Why the compressed stream ended early, once it has. A reader must report it or refuse.
         self.damage = ""
         self._hash = xxhash.xxh3_64()
@@ -73,6 +79,7 @@ class Input:
         return self.stream
 
     def close(self) -> None:
+        self._copies.close()
         if not self._kept_open:
             self.stream.close()
 
@@ -101,13 +108,30 @@ class Input:
                 raise self.error(
                     f"this format is read whole, up to {limit // limits.MIB} MiB; split the file"
                 )
-        if self.damage:
-            raise self.error(f"{self.damage}; copy the file again")
+        self._require_whole()
         return bytes(content)
 
     def text(self, limit: int = limits.DOCUMENT_BYTES) -> str:
         """All the text, with every line ending as a line feed."""
         return io.TextIOWrapper(io.BytesIO(self.whole(limit)), self.encoding, "replace").read()
+
+    def local_path(self) -> Path:
+        """The content as a local file, for a library that needs one. A copy lasts until `close`."""
+        name = getattr(self.stream, "name", None)
+        if isinstance(name, str) and self.stored_bytes and not self.compressed and Path(name).is_file():
+            for _ in self.chunks():  # for the hash
+                pass
+            return Path(name)
+        with writing(tempfile.gettempdir()):
+            copy = Path(self._copies.enter_context(tempfile.TemporaryDirectory(prefix="spanfold-")), "input")
+            with copy.open("wb") as file:
+                file.writelines(self.chunks())
+        self._require_whole()
+        return copy
+
+    def _require_whole(self) -> None:
+        if self.damage:
+            raise self.error(f"{self.damage}; copy the file again")
 
     def _stored(self) -> Iterator[bytes]:
         done = 0
@@ -121,51 +145,13 @@ class Input:
 
     def _decompressed(self) -> Iterator[bytes]:
         stored = self._stored()
-        data = next(stored, b"")
-        self.compressed = data.startswith((_GZIP, _ZSTD))
-        if not self.compressed:
-            yield from itertools.chain([data], stored)
-            return
-        # The libraries' file objects drop what they hold when a stream breaks; a killed job's trace needs it.
-        create, failure = _gzip() if data.startswith(_GZIP) else _zstd()
-        member, consumed, produced = create(), len(data), 0
-        while True:
-            try:
-                chunk = member.decompress(data, CHUNK_BYTES)
-            except failure:
-                self.damage = "the compressed data is damaged"
-                return
-            produced += len(chunk)
-            if produced > max(limits.EXPANSION_GRACE_BYTES, limits.EXPANSION * consumed):
-                raise self.error(
-                    f"expands to over {limits.EXPANSION} times its size; if it should, decompress it first"
-                )
-            if chunk:
-                yield chunk
-            data = member.unused_data.lstrip(b"\0") if member.eof else b""
-            if not data and (member.eof or (member.needs_input and not chunk)):
-                data = next(stored, b"")
-                consumed += len(data)
-                if not data:
-                    self.damage = "" if member.eof else "the compressed data is cut short"
-                    return
-            if member.eof:
-                member = create()
-
-
-_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
-
-
-def _gzip() -> tuple[Any, Any]:
-    from isal import igzip_lib
-
-    return lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP), igzip_lib.IsalError
-
-
-def _zstd() -> tuple[Any, type[Exception]]:
-    from spanfold.support.zstd import zstd
-
-    return zstd.ZstdDecompressor, zstd.ZstdError
+        first = next(stored, b"")
+        self.compressed = compression.is_compressed(first)
+        content = itertools.chain([first], stored)
+        if self.compressed:
+            self.damage = yield from compression.decompressed(content, CHUNK_BYTES, self.error)
+        else:
+            yield from content
 
 
 def _size(stream: BinaryIO) -> int | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 
 from spanfold.errors import SpanfoldError
+from spanfold.readers import formats
 from spanfold.support import s3
 from spanfold.support.files import STANDARD_STREAM, describe, identity, reading
 
@@ -80,15 +81,13 @@ def _stands_for_many(location: str) -> bool:
 
 
 def _entries(directory: Path) -> list[str]:
-    """What to read in a directory. Its QNN layer tables are one input, which it stands for itself."""
-    from spanfold.readers.qnn import layer_tables
-
+    """What to read in a directory. The files that a format claims are one input, named as the directory."""
     try:
         entries = [entry for entry in directory.iterdir() if not entry.name.startswith((".", "_"))]
     except OSError as error:
         raise SpanfoldError(f"{directory}: cannot read it: {describe(error)}; check the path") from error
-    tables = set(layer_tables(str(directory)))
-    return [str(entry) for entry in sorted(entries) if entry not in tables] + [str(directory)] * bool(tables)
+    claimed = set(formats.claimed(str(directory)))
+    return [str(each) for each in sorted(entries) if each not in claimed] + [str(directory)] * bool(claimed)
 
 
 def _found(location: str, written: set[str | None]) -> list[str]:

@@ -4,7 +4,7 @@ An entry point names an object with `recognise(head: bytes) -> bool` and `read(f
 """
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable
 from importlib.metadata import EntryPoint, entry_points
 from typing import TYPE_CHECKING
 
@@ -21,7 +21,7 @@ def _installed() -> dict[str, EntryPoint]:
     }
 
 
-def named(format: str, built_in: Sequence[str]) -> EntryPoint:
+def named(format: str, built_in: Iterable[str]) -> EntryPoint:
     installed = _installed()
     if format not in installed:
         names = ", ".join(dict.fromkeys([*built_in, *installed]))

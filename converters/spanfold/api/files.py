@@ -1,10 +1,8 @@
-"""`spanfold.read`: from whatever the user has to a profile."""
+"""One or many files, read and merged into one profile."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 from msgspec.structs import replace
@@ -13,57 +11,11 @@ from spanfold.errors import SpanfoldError, warn
 from spanfold.model.profile import Bounds, Profile, derive, inputs_of, is_stored, known_rows, scan, schema_of
 from spanfold.readers import NotAProfileError, read_location
 from spanfold.readers.input import Options
-from spanfold.readers.locate import expand, is_within, short_names
+from spanfold.readers.locate import is_within, short_names
 from spanfold.support.files import STANDARD_STREAM
 
 # Of more stored profiles than this, none is held open.
 _OPEN_FILES = 16
-
-
-def read(
-    source: object,
-    *,
-    format: str | None = None,
-    strict: bool = False,
-    cumulative: bool = False,
-    strategy: int | None = None,
-    unit: str | None = None,
-) -> Profile:
-    """Read a path, a URL, a finished `torch.profiler.profile`, or KTransformers stats (one or a list).
-
-    A directory, a glob or a list of paths is merged into one profile, as by `spanfold.merge`.
-    The format is recognised by content unless `format` names it. Whatever is repaired or skipped is raised
-    as a `SpanfoldWarning` and stored in the header; with `strict` it is a `SpanfoldError` instead.
-    `cumulative` is for KTransformers series, and `strategy` and `unit` are for an estimator's CSV.
-    """
-    options = Options(cumulative, strategy, unit)
-    if isinstance(source, Profile):
-        return source
-    if isinstance(source, str | os.PathLike):
-        source = [source]
-    if isinstance(source, Iterator):  # such as Path.glob()
-        source = list(source)
-    if isinstance(source, Sequence) and not source:
-        raise SpanfoldError("the list of inputs is empty; give one or more paths or KTransformers stats")
-    if isinstance(source, Sequence) and all(isinstance(each, str | os.PathLike) for each in source):
-        named = [os.fspath(each) for each in source]
-        return read_files(expand(named), named, format, strict, options)
-    if isinstance(source, Mapping | Sequence):
-        from spanfold.readers.kt import read_stats
-
-        return _reported("KTransformers stats", read_stats(source, options), strict)
-    from spanfold.capture.torch import read_profiler
-
-    return _reported("torch profiler", read_profiler(source), strict)
-
-
-def read_for_figures(location: str, **options: Any) -> Profile:
-    """`read`, repeating a stored profile's warnings: a trace that was cut short must not look faster."""
-    profile = read(location, **options)
-    notices = [notice for source in profile.header.sources for notice in source.warnings]
-    for notice in {each.code: each for each in reversed(notices)}.values() if is_stored(profile) else ():
-        warn(f"{location}: when it was converted: {notice}")
-    return profile
 
 
 def read_files(
@@ -80,7 +32,7 @@ def read_files(
     """
     required = set(named)
     if len(files) == 1 and files[0] in required and not offsets_ns:
-        return _reported(files[0], read_location(files[0], format, options), strict)
+        return reported(files[0], read_location(files[0], format, options), strict)
     from spanfold.analysis.merge import merge
 
     by_source, by_file = dict(offsets_ns or {}), Counter[str]()
@@ -92,7 +44,7 @@ def read_files(
         found = False
         for file, name in zip(files, short_names(files), strict=True):
             try:
-                profile = _reported(file, read_location(file, format, options), strict)
+                profile = reported(file, read_location(file, format, options), strict)
             except NotAProfileError as error:
                 if strict or file in required:
                     raise
@@ -109,7 +61,8 @@ def read_files(
     return merge(profiles(), offsets_ns=by_source)
 
 
-def _reported(name: str, profile: Profile, strict: bool) -> Profile:
+def reported(name: str, profile: Profile, strict: bool) -> Profile:
+    """The profile, once its warnings are given or, in strict mode, refused."""
     # A stored profile's warnings were given when it was made, and `info` lists them.
     for each in () if is_stored(profile) else profile.header.sources:
         for notice in each.warnings:

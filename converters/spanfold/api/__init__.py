@@ -1,0 +1,59 @@
+"""`spanfold.read`: from whatever the user has to a profile."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from spanfold.api.files import read_files, reported
+from spanfold.errors import SpanfoldError, warn
+from spanfold.model.profile import Profile, is_stored
+from spanfold.readers.input import Options
+from spanfold.readers.locate import expand
+
+__all__ = ["read", "read_files", "read_for_figures"]
+
+
+def read(
+    source: object,
+    *,
+    format: str | None = None,
+    strict: bool = False,
+    cumulative: bool = False,
+    strategy: int | None = None,
+    unit: str | None = None,
+) -> Profile:
+    """Read a path, a URL, a finished `torch.profiler.profile`, or KTransformers stats (one or a list).
+
+    A directory, a glob or a list of paths is merged into one profile, as by `spanfold.merge`.
+    The format is recognised by content unless `format` names it. Whatever is repaired or skipped is raised
+    as a `SpanfoldWarning` and stored in the header; with `strict` it is a `SpanfoldError` instead.
+    `cumulative` is for KTransformers series, and `strategy` and `unit` are for an estimator's CSV.
+    """
+    options = Options(cumulative, strategy, unit)
+    if isinstance(source, Profile):
+        return source
+    if isinstance(source, str | os.PathLike):
+        source = [source]
+    if isinstance(source, Iterator):  # such as Path.glob()
+        source = list(source)
+    if isinstance(source, Sequence) and not source:
+        raise SpanfoldError("the list of inputs is empty; give one or more paths or KTransformers stats")
+    if isinstance(source, Sequence) and all(isinstance(each, str | os.PathLike) for each in source):
+        named = [os.fspath(each) for each in source]
+        return read_files(expand(named), named, format, strict, options)
+    if isinstance(source, Mapping | Sequence):
+        from spanfold.readers.kt import read_stats
+
+        return reported("KTransformers stats", read_stats(source, options), strict)
+    from spanfold.capture.torch import read_profiler
+
+    return reported("torch profiler", read_profiler(source), strict)
+
+
+def read_for_figures(location: str, **options: Any) -> Profile:
+    """`read`, repeating a stored profile's warnings: a trace that was cut short must not look faster."""
+    profile = read(location, **options)
+    notices = [notice for source in profile.header.sources for notice in source.warnings]
+    for notice in {each.code: each for each in reversed(notices)}.values() if is_stored(profile) else ():
+        warn(f"{location}: when it was converted: {notice}")
+    return profile
