@@ -39,7 +39,7 @@ def validate(source: Profile | str | os.PathLike[str], *, format: str | None = N
 
 def _of_file(file: str, format: str | None) -> list[Notice]:
     try:
-        profile = read_location(file, format, Options(exacting=True))
+        profile = read_location(file, format, Options(no_repair=True))
         for source in () if is_stored(profile) else profile.header.sources:
             for notice in source.warnings:
                 warn(f"{file}: {notice}")

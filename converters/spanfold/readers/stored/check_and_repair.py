@@ -33,10 +33,10 @@ _FOLLOWS = {"column kind": "no-kind", "column start_ns": "no-start", "column sta
 _PLACING = ("track_id", "process", "thread")
 
 
-def check_and_repair(source: Input, stored: Stored, exacting: bool) -> Profile:
+def check_and_repair(source: Input, stored: Stored, no_repair: bool) -> Profile:
     """The file's profile, completed and mended if it needs to be. Any other problem refuses it."""
     header = stored.profile.header
-    if stored.as_written and not exacting and not header_problems(header):
+    if stored.as_written and not no_repair and not header_problems(header):
         return stored.profile
     rows, filled = _census(stored.profile)
     if not rows and stored.rows_written == 0 and not header_problems(header):
@@ -48,7 +48,7 @@ def check_and_repair(source: Input, stored: Stored, exacting: bool) -> Profile:
     if "id" not in filled and (links := [name for name in LINKS if filled.get(name)]):
         found = [each for each in found if each.code.partition("-")[2] not in LINKS.values()]
         found.append(Notice("no-id", "it names records, and the table has no ids", f"column {links[0]}", 1))
-    if fatal := [each for each in found if exacting or each.code not in (*_MENDED, *_HARMLESS)]:
+    if fatal := [each for each in found if no_repair or each.code not in (*_MENDED, *_HARMLESS)]:
         raise InvalidProfileError(source.name, fatal)
 
     notices = Notices()
