@@ -1,0 +1,185 @@
+"""Protobuf's wire format, decoded for a column of messages at a time."""
+
+from array import array
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from spanfold.model.arrays import Ints
+
+Bytes = npt.NDArray[np.uint8]
+
+VARINT, FIXED64, NESTED, FIXED32 = 0, 1, 2, 5
+
+# Fewer messages than this are walked one by one, as a round of array operations would cost more.
+_FEW = 64
+
+
+class WireError(Exception):
+    """The bytes at `position` are no field, or the field runs past the end of its message."""
+
+    def __init__(self, position: int) -> None:
+        self.position = position
+
+
+class Slices(NamedTuple):
+    """A column of messages or strings: `data[start[row] : end[row]]`."""
+
+    data: Bytes
+    start: Ints
+    end: Ints
+
+    @property
+    def rows(self) -> int:
+        return len(self.start)
+
+    def take(self, rows: Ints | slice) -> "Slices":
+        return Slices(self.data, self.start[rows], self.end[rows])
+
+    def binary(self) -> pa.LargeBinaryArray:
+        """A copy of the bytes."""
+        bounds = np.append(np.column_stack([self.start, self.end]), self.end[-1:] if self.rows else 0)
+        buffers = [None, pa.py_buffer(bounds.astype(np.int64, copy=False)), pa.py_buffer(self.data)]
+        with_gaps = pa.Array.from_buffers(pa.large_binary(), 2 * self.rows, buffers)
+        return with_gaps.take(np.arange(0, 2 * self.rows, 2))
+
+    def text(self) -> pa.LargeStringArray:
+        values = self.binary()
+        try:
+            return values.cast(pa.large_string())
+        except pa.ArrowInvalid:
+            return pa.array([each.decode(errors="replace") for each in values.to_pylist()], pa.large_string())
+
+
+class Messages:
+    """Every field of a column of messages. Each round decodes the next field of all that have one left.
+
+        row  bytes              round 1      round 2         number(1)  nested(2).text()
+        0    08 07 12 02 68 69  field 1: 7   field 2: "hi"   7          "hi"
+        1    (none)                                          0          ""
+        2    08 05              field 1: 5                   5          ""
+    """
+
+    def __init__(self, messages: Slices) -> None:
+        self.rows, self._data = messages.rows, messages.data
+        row = np.flatnonzero(messages.start < messages.end)
+        position, end = messages.start[row], messages.end[row]
+        rounds = []
+        while True:
+            if last := len(row) < _FEW:
+                found = [field_starts(self._data, *each) for each in zip(position, end, strict=True)]
+                counts = np.array([len(each) for each in found], np.int64)
+                row, end = np.repeat(row, counts), np.repeat(end, counts)
+                position = np.concatenate([*found, position[:0]])
+            tag, value, after = _fields_at(self._data, position)
+            if len(bad := np.flatnonzero((after > end) | (after <= position))):
+                raise WireError(int(position[bad[0]]))
+            rounds.append((row, tag, value, after))
+            if last:
+                break
+            more = np.flatnonzero(after < end)
+            row, position, end = row[more], after[more], end[more]
+        self._row, self._tag, self._value, self._after = map(np.concatenate, zip(*rounds, strict=True))
+
+    def _where(self, field: int, wire_type: int) -> Ints:
+        return np.flatnonzero(self._tag == field << 3 | wire_type)
+
+    def _column(self, found: Ints, values: Ints) -> Ints:
+        column = np.zeros(self.rows, np.int64)
+        column[self._row[found]] = values[found]  # of several, the last holds
+        return column
+
+    def has(self, field: int, wire_type: int = VARINT) -> npt.NDArray[np.bool_]:
+        present = np.zeros(self.rows, np.bool_)
+        present[self._row[self._where(field, wire_type)]] = True
+        return present
+
+    def number(self, field: int, wire_type: int = VARINT) -> Ints:
+        """The field's 64 bits for each message, or 0."""
+        return self._column(self._where(field, wire_type), self._value)
+
+    def nested(self, field: int) -> Slices:
+        """The field's bytes for each message, or none."""
+        found = self._where(field, NESTED)
+        end = self._column(found, self._after)
+        return Slices(self._data, end - self._column(found, self._value), end)
+
+    def repeated(self, field: int) -> tuple[Ints, Slices]:
+        """Every value of the field, message by message, and the row of each."""
+        found = self._where(field, NESTED)
+        found = found[np.argsort(self._row[found], kind="stable")]
+        end = self._after[found]
+        return self._row[found], Slices(self._data, end - self._value[found], end)
+
+
+def field_starts(data: Bytes, start: int, end: int) -> Ints:
+    """Where each field of one message starts. The last may be damaged, or run past the end."""
+    view, position, end, starts = data.data, int(start), int(end), array("q")
+    try:
+        while position < end:
+            starts.append(position)
+            tag, size = view[position], view[position + 1]
+            if tag & 0x87 == NESTED and size < 0x80:
+                position += size + 2
+            elif tag & 0x87 == NESTED and (high := view[position + 2]) < 0x80:
+                position += (high << 7) + size - 0x80 + 3
+            else:
+                position = _after_field(view, position, end)
+    except IndexError:
+        pass
+    return np.frombuffer(starts, np.int64)
+
+
+def _after_field(view: memoryview, position: int, end: int) -> int:
+    tag, position = _varint(view, position)
+    if tag < 8 or tag & 7 not in (VARINT, FIXED64, NESTED, FIXED32):
+        return end
+    if tag & 7 in (FIXED64, FIXED32):
+        return position + (8 if tag & 7 == FIXED64 else 4)
+    value, position = _varint(view, position)
+    return position + value if tag & 7 == NESTED else position
+
+
+def _varint(view: memoryview, position: int) -> tuple[int, int]:
+    value = 0
+    for index in range(10):
+        value |= (view[position + index] & 0x7F) << 7 * index
+        if view[position + index] < 0x80:
+            return value, position + index + 1
+    raise IndexError
+
+
+def _fields_at(data: Bytes, position: Ints) -> tuple[Ints, Ints, Ints]:
+    """The tag of the field at each position, its number or length, and its end: negative if it is damaged."""
+    tag, body = _varints(data, position)
+    wire_type = tag & 7
+    value, after = _varints(data, body)
+    nested = wire_type == NESTED
+    damaged = (tag < 8) | (body < 0) | (nested & ((value < 0) | (after < 0)))
+    after += value * nested
+    if len(rest := np.flatnonzero(~nested & (wire_type != VARINT))):
+        size = np.where(wire_type[rest] == FIXED64, 8, 4)
+        words = data.take(body[rest, None] + np.arange(8), mode="clip").view("<i8")[:, 0]
+        value[rest], after[rest] = np.where(size == 8, words, words & 0xFFFFFFFF), body[rest] + size
+        damaged[rest] |= (size == 4) & (wire_type[rest] != FIXED32)
+    after[damaged] = -1
+    return tag, value, after
+
+
+def _varints(data: Bytes, position: Ints) -> tuple[Ints, Ints]:
+    """The varint at each position, and its end: -1 if it has more than ten bytes."""
+    byte = data.take(position, mode="clip")
+    value, after = (byte & 0x7F).astype(np.int64), position + 1
+    longer = np.flatnonzero(byte > 0x7F)
+    for shift in range(7, 70, 7):
+        if not len(longer):
+            break
+        at = after[longer]
+        byte = data.take(at, mode="clip")
+        value[longer] |= (byte & 0x7F).astype(np.int64) << shift
+        after[longer] = at + 1
+        longer = longer[byte > 0x7F]
+    after[longer] = -1
+    return value, after
