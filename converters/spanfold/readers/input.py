@@ -34,7 +34,6 @@ class Options:
     unit: str | None = None
     # Refuse a stored profile for any problem, even one that reading would mend.
     no_repair: bool = False
-    exacting: bool = False
 
 
 def content_id(data: bytes) -> str:

@@ -40,10 +40,12 @@ class Slices(NamedTuple):
 
     def binary(self) -> pa.LargeBinaryArray:
         """A copy of the bytes."""
-        bounds = np.append(np.column_stack([self.start, self.end]), self.end[-1:] if self.rows else 0)
-        buffers = [None, pa.py_buffer(bounds.astype(np.int64, copy=False)), pa.py_buffer(self.data)]
-        with_gaps = pa.Array.from_buffers(pa.large_binary(), 2 * self.rows, buffers)
-        return with_gaps.take(np.arange(0, 2 * self.rows, 2))
+        bounds = np.empty(2 * self.rows + 2, np.int64)  # a gap, a value, a gap, a value ... and a gap
+        bounds[1:-1:2], bounds[2:-1:2] = self.start, self.end
+        bounds[0] = bounds[-1] = 0
+        buffers = [None, pa.py_buffer(bounds), pa.py_buffer(self.data)]
+        with_gaps = pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, buffers)
+        return with_gaps.take(np.arange(1, 2 * self.rows, 2))
 
     def text(self) -> pa.LargeStringArray:
         values = self.binary()
