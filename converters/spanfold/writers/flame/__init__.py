@@ -1,11 +1,11 @@
 """Gives totals and cycle-timed records the times and tracks that a trace viewer needs.
 
-`survey` finds out whether there is anything to do, `order` makes sure that trees come depth first, `layout`
-places each record on one of `lanes` by its `scales`, and `drawing` is the result.
+`needs_layout` finds out whether there is anything to do, `order` makes sure that trees come depth first,
+`layout` places each record on one of `lanes` by its `scales`, and `drawing` is the result.
 """
 
 from spanfold.model.profile import Profile
-from spanfold.writers.flame.survey import survey
+from spanfold.writers.flame.needs_layout import survey
 
 
 def draw(profile: Profile, clock_mhz: float | None = None) -> Profile:

@@ -13,7 +13,7 @@ from spanfold.model.header import Track
 from spanfold.model.profile import Bounds, Profile, scan
 from spanfold.support.scratch import Scratch
 from spanfold.writers.flame import details
-from spanfold.writers.flame.survey import own_rows
+from spanfold.writers.flame.needs_layout import own_rows
 
 # A start, a length, a track, and the number of the parent's name where the record is not drawn inside it.
 Placement = tuple[int, int, int, int]

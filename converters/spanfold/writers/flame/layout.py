@@ -14,9 +14,9 @@ from spanfold.model.profile import Profile, scan
 from spanfold.support.scratch import Scratch
 from spanfold.writers.flame.drawing import Drawing, Placement
 from spanfold.writers.flame.lanes import EXCESS, MOST_LANES, RESTATING, Family, Lane, Lanes
+from spanfold.writers.flame.needs_layout import own_rows
 from spanfold.writers.flame.order import values
 from spanfold.writers.flame.scales import NO_LENGTH, TIME, Scale, Scales
-from spanfold.writers.flame.survey import own_rows
 
 # Perfetto gets the durations of slices wrong from 512 levels down.
 _DEPTH = 400

@@ -11,7 +11,7 @@ from spanfold.errors import warn
 from spanfold.model.columns import BATCH_ROWS, compact_batch, plain
 from spanfold.model.profile import Bounds, Profile, derive, scan, schema_of
 from spanfold.support.text import counted
-from spanfold.writers.flame.survey import own_rows
+from spanfold.writers.flame.needs_layout import own_rows
 
 _KEYS = ("kind", "source_id", "id", "parent_id")
 
