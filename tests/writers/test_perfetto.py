@@ -11,7 +11,7 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import DebugAnnotation, T
 
 import spanfold
 from spanfold.model.profile import derive, scan
-from spanfold.writers.perfetto import wire
+from spanfold.writers import wire
 from tests.support import LOSSES, perfetto_sql
 from tests.traces import event, kernel, launch, profile_of, span
 

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from spanfold.errors import SpanfoldError
 from spanfold.model.arrays import Ints, integers, joined_bytes, offsets
-from spanfold.writers.perfetto import wire
+from spanfold.writers import wire
 from spanfold.writers.perfetto.fields import Annotation, Event
 
 _QUOTE, _OPEN, _CLOSE, _COLON, _COMMA = range(1, 6)

@@ -9,12 +9,13 @@ import pyarrow.compute as pc
 from isal import isal_zlib
 
 from spanfold.model.arrays import INT64_MAX, Ints, integers, is_any, joined_bytes, offsets
-from spanfold.writers.perfetto import counters, wire
+from spanfold.writers import wire
+from spanfold.writers.perfetto import counters
 from spanfold.writers.perfetto.annotations import annotate
 from spanfold.writers.perfetto.arrows import Arrows
 from spanfold.writers.perfetto.fields import TRACE_PACKET, Clock, Defaults, Event, Interned, Packet
 from spanfold.writers.perfetto.tracks import Tracks
-from spanfold.writers.perfetto.wire import nested, number
+from spanfold.writers.wire import nested, number
 
 # Perfetto asks for packets under 512 KB, and deflate may add a little to data that it cannot shrink.
 _CHUNK_BYTES = 480_000

@@ -10,7 +10,7 @@ import xxhash
 
 from spanfold.model.header import Header, Track, source_title
 from spanfold.writers.perfetto.fields import TRACE_PACKET, Descriptor, Packet
-from spanfold.writers.perfetto.wire import nested, number
+from spanfold.writers.wire import nested, number
 
 _ROOT = 1
 

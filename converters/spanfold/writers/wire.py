@@ -1,7 +1,4 @@
-"""Protobuf's wire format, for one message and for a column of messages at a time.
-
-Repeated fields are never packed, because Perfetto does not read them packed.
-"""
+"""Protobuf's wire format, for one message and for a column of messages at a time."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from spanfold.model.arrays import Ints, Mask
+from spanfold.model.arrays import Ints, Mask, joined_bytes
 
 Words = npt.NDArray[np.uint64]
 
@@ -108,6 +105,11 @@ def assemble(parts: Sequence[Part], rows: int) -> pa.BinaryArray:
         words[:, column], used[:, column] = part.words, _FILLED[part.sizes]
     data = np.compress(used.view(np.bool_).ravel(), words.view(np.uint8).ravel())
     return binary(data, np.append(0, np.cumsum(size_of(merged, rows))))
+
+
+def packed(values: Words) -> memoryview:
+    """Varints end to end."""
+    return joined_bytes(assemble(_varints(values), len(values)))
 
 
 def binary(data: Any, bounds: Ints) -> pa.BinaryArray:
