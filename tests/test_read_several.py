@@ -11,7 +11,7 @@ from spanfold.cli.main import main
 from spanfold.readers.stored import access
 from spanfold.support import scratch
 from tests.analysis.cut.inputs import launch, trace
-from tests.support import FIXTURES
+from tests.support import FIXTURES, shared
 
 
 @pytest.fixture(autouse=True)
@@ -139,13 +139,35 @@ def test_an_offset_for_one_of_two_merged_runs():
         assert [each.offset_ns for each in spanfold.read("out.arrow").header.sources] == [0, 7, 0, 7]
 
 
-def test_our_own_outputs_among_the_inputs_are_named():
+def test_our_own_outputs_among_the_inputs_are_left_out():
     assert main(["convert", "runs", "-o", "runs/all.json", "-o", "runs/all.pftrace"]) == 0
+    with pytest.warns(SpanfoldWarning, match="left out, as spanfold wrote it") as caught:
+        assert names(spanfold.read("runs")) == ["b.json", "a.json"]
+    assert len(caught) == 2
+
+
+def test_a_folder_of_our_own_outputs_is_read_once():
+    Path("out").mkdir()
+    Path("out/README").write_text("hello")
+    for name in "ab":
+        assert main(["convert", f"runs/{name}.json", f"-oout/{name}.json", f"-oout/{name}.pftrace"]) == 0
+    with pytest.warns(SpanfoldWarning):
+        assert names(spanfold.read("out")) == ["b.json", "a.json"]
+
+
+@pytest.mark.parametrize("glob", [False, True])
+def test_a_recording_that_jax_wrote_twice_counts_once(glob):
+    folder = shared("formats/wild/jax-run")
     with pytest.warns(SpanfoldWarning) as caught:
-        spanfold.read("runs")
-    first, second = (str(each.message) for each in caught)
-    assert "all.json; events that the other inputs also hold count twice" in first
-    assert "all.pftrace: a Perfetto trace cannot be read back" in second
+        table = spanfold.read(sorted(folder.iterdir()) if glob else folder).table
+    assert "perfetto_trace.json: left out" in str(caught[0].message)
+    assert [row["duration_ns"] for row in table.to_pylist() if row["kind"] == "span"] == [900_000] * 2
+
+
+def test_a_name_like_that_of_a_copy_is_not_enough():
+    Path("runs/a.json").rename("runs/a.trace.json")
+    trace(Path("runs/perfetto_trace.json"), launch(1, 7, 9), 3)
+    assert len(names(spanfold.read("runs", strict=True))) == 3
 
 
 def test_merged_chrome_output_keeps_the_names_of_devices():

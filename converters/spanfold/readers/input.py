@@ -19,7 +19,7 @@ import xxhash
 from spanfold.errors import SpanfoldError
 from spanfold.readers import compression
 from spanfold.support import limits, progress
-from spanfold.support.files import describe, writing
+from spanfold.support.files import describe, open_input, writing
 
 CHUNK_BYTES = 1 << 20
 HEAD_BYTES = 1 << 18
@@ -151,6 +151,13 @@ class Input:
             self.damage = yield from compression.decompressed(content, CHUNK_BYTES, self.error)
         else:
             yield from content
+
+
+def head_of(location: str) -> bytes:
+    """The start of a file's content. One that cannot be read has none: reading it will say why."""
+    with contextlib.suppress(SpanfoldError), open_input(location) as stream:
+        return Input(location, stream).head
+    return b""
 
 
 def _size(stream: BinaryIO) -> int | None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 
-from spanfold.errors import SpanfoldError
+from spanfold.errors import SpanfoldError, warn
 from spanfold.readers import formats
 from spanfold.support import s3
 from spanfold.support.files import STANDARD_STREAM, describe, identity, reading
@@ -19,7 +19,8 @@ def expand(locations: Iterable[str], outputs: Iterable[str] = ()) -> list[str]:
     """Each input once: in the order given, and in natural order within a directory or glob.
 
     A file that is named comes back as it was spelled. `outputs` are those of the command in hand: a
-    directory or glob does not yield what an earlier run left there.
+    directory or glob does not yield what an earlier run left there. Of the files that hold one recording,
+    one is kept.
     """
     written = {identity(path) for path in outputs if path != STANDARD_STREAM} - {None}
     inputs: dict[str, bool] = {}
@@ -29,16 +30,22 @@ def expand(locations: Iterable[str], outputs: Iterable[str] = ()) -> list[str]:
             continue
         for path in _found(location, written):
             inputs.setdefault(path, False)
-    found = [path for path, named in inputs.items() if not named]
-    if not found:
+    if len(inputs) < 2:
         return list(inputs)
-    from spanfold.readers.outputs import is_earlier_output, warn_of_own_traces
+    from spanfold.readers.copies import copies
+    from spanfold.readers.outputs import drawings, is_earlier_output
 
-    suspects = [path for path in found if written and identity(path) in written]
-    others = [path for path in inputs if path not in suspects]
-    kept = [path for path in inputs if not (others and path in suspects and is_earlier_output(path, others))]
-    warn_of_own_traces([path for path in others if not inputs[path]])
-    return kept
+    suspects = [path for path, named in inputs.items() if not named and written and identity(path) in written]
+    if others := [path for path in inputs if path not in suspects]:
+        for path in [path for path in suspects if is_earlier_output(path, others)]:
+            del inputs[path]
+    for path in drawings([path for path in others if not inputs[path]], others):
+        warn(f"{path}: left out, as spanfold wrote it and it may repeat the other inputs; name it to read it")
+        del inputs[path]
+    for path, fullest in dict(copies([path for path in others if path in inputs])).items():
+        warn(f"{path}: left out, as {fullest} holds the same recording")
+        del inputs[path]
+    return list(inputs)
 
 
 def short_names(inputs: Sequence[str]) -> list[str]:

@@ -1,20 +1,20 @@
-"""Tells an earlier run's output, which may be replaced, from an input that lies beside it."""
+"""Tells an earlier run's output, which may be replaced or left out, from the inputs beside it."""
 
 import contextlib
 import re
 from collections.abc import Sequence
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
-from spanfold.errors import SpanfoldError, warn
-from spanfold.readers import read_location, stored
-from spanfold.readers.input import Input
-from spanfold.support.files import open_input
+from spanfold.errors import SpanfoldError
+from spanfold.readers import formats, read_location, stored
+from spanfold.readers.input import Input, head_of
+from spanfold.support.files import STANDARD_STREAM, open_input
 from spanfold.support.s3 import is_url
-from spanfold.support.text import listed
 
 # A Perfetto trace that opens with compressed packets, and the end of the first line of our Chrome JSON.
 PERFETTO = re.compile(rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f]\x92\x03")
 _CHROME = re.compile(rb'\{[^\n]*"baseTimeNanoseconds": -?\d+, "traceEvents": \[\n')
+_DRAWN = re.compile(r"\.(?:json|pftrace|perfetto-trace)(?:\.gz|\.zst)?$", re.IGNORECASE)
 
 
 def is_earlier_output(location: str, others: Sequence[str]) -> bool:
@@ -30,18 +30,31 @@ def is_earlier_output(location: str, others: Sequence[str]) -> bool:
     return len(sources) > 1 or all(PurePath(each.name).name in names for each in sources)
 
 
-def warn_of_own_traces(found: Sequence[str]) -> None:
-    """Chrome output does not name its sources, so a merge cannot tell that it repeats the files beside it."""
-    traces = [path for path in found if ".json" in PurePath(path).suffixes and not is_url(path)]
-    own = list(filter(_is_own_trace, traces)) if len(traces) > 1 else []
-    if 0 < len(own) < len(traces):
-        warn(f"spanfold wrote {listed(own)}; events that the other inputs also hold count twice")
+def drawings(found: Sequence[str], inputs: Sequence[str]) -> list[str]:
+    """Those of `found` that spanfold drew, and that may repeat other `inputs`: they do not name theirs.
+
+    Where there are only drawings, those that differ by more than their suffix are all wanted.
+    """
+    own = [path for path in found if _DRAWN.search(path) and not is_url(path) and _is_drawing(head_of(path))]
+    if not own or any(map(_is_profile, sorted({*inputs} - {*own}))):
+        return own
+    first = {_DRAWN.sub("", path): path for path in reversed(own)}
+    return [path for path in own if first[_DRAWN.sub("", path)] != path]
 
 
-def _is_own_trace(location: str) -> bool:
-    with (
-        contextlib.suppress(SpanfoldError),
-        contextlib.closing(Input(location, open_input(location))) as source,
-    ):
-        return bool(_CHROME.match(source.head)) and not source.head.startswith(b'{"spanfold"')
-    return False
+def _is_drawing(head: bytes) -> bool:
+    """Chrome output that starts with a header does name its sources, so a merge can tell."""
+    return bool(PERFETTO.match(head) or (_CHROME.match(head) and not head.startswith(b'{"spanfold"')))
+
+
+def _is_profile(location: str) -> bool:
+    if location == STANDARD_STREAM or not (is_url(location) or Path(location).is_file()):
+        return True
+    try:
+        with contextlib.closing(Input(location, open_input(location))) as source:
+            if any(reader.recognise(source) is formats.Answer.YES for reader in formats.readers()):
+                return True
+        read_location(location)  # only a scan tells a log of timings from other text
+    except SpanfoldError:
+        return False
+    return True
