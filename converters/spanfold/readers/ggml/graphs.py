@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from spanfold.model.tree import Node
-from spanfold.readers.ggml.names import base_name, is_unnamed
+from spanfold.readers.ggml.names import ends_layer, is_unnamed
 
 # Far more than any graph has. An open tree is closed at this size, which bounds memory.
 OPEN_ROWS = 1 << 15
 
-LAYER_END, GRAPH_END = "l_out", "result_output"
+GRAPH_END = "result_output"
 
 
 @lru_cache(maxsize=1024)
@@ -33,7 +33,7 @@ def inherit_layers(nodes: Sequence[Node]) -> None:
             for unnamed in waiting:
                 unnamed.layer = node.layer
             waiting.clear()
-            layer = None if base_name(node.name) == LAYER_END else node.layer
+            layer = None if ends_layer(node.name) else node.layer
         elif node.layer is None:
             node.layer = layer
             if layer is None:

@@ -6,8 +6,8 @@ from typing import Any
 
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, GgmlDialect
-from spanfold.readers.ggml.graphs import LAYER_END, OPEN_ROWS, ends_graph, inherit_layers, shape_of
-from spanfold.readers.ggml.names import base_name, is_unnamed, layer_of
+from spanfold.readers.ggml.graphs import OPEN_ROWS, ends_graph, inherit_layers, shape_of
+from spanfold.readers.ggml.names import ends_layer, is_unnamed, layer_of
 from spanfold.readers.numbers import US, decimal
 
 _LINE = re.compile(
@@ -186,7 +186,7 @@ def _describe(node: Node, op: str, separator: str, text: str) -> None:
     node.shape, node.layer = shape_of(shapes[-1]), layer_of(node.name)
     if is_unnamed(node.name):
         # A layer's output is the next layer's input.
-        layers = (layer_of(name) for name in names if base_name(name) != LAYER_END)
+        layers = (layer_of(name) for name in names if not ends_layer(name))
         node.layer = next((layer for layer in layers if layer is not None), None)
     node.args = {
         "inputs": [name.strip() for name in names[:-1]],

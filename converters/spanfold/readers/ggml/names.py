@@ -31,3 +31,9 @@ def base_name(tensor_name: str) -> str:
 def is_unnamed(tensor_name: str) -> bool:
     """Whether ggml made the name up from a graph index, so that only the neighbours can tell the layer."""
     return re.fullmatch(r"(?:(?:node|leaf)_\d+)?", base_name(tensor_name)) is not None
+
+
+@lru_cache(maxsize=1 << 14)
+def ends_layer(tensor_name: str) -> bool:
+    """Whether the tensor is a layer's output: `l_out-3`, or in some models `l_last-3`."""
+    return base_name(tensor_name) in ("l_out", "l_last")
