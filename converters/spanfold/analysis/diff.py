@@ -5,10 +5,10 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import pyarrow as pa
 
+from spanfold.analysis.base import records as base_records
 from spanfold.analysis.summary import check, columns_for, devices, figures, tables
 from spanfold.analysis.summary.groups import Groups, Rules, load
 from spanfold.analysis.summary.names import no_layers
-from spanfold.analysis.summary.records import Records
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.profile import Profile
 
@@ -106,7 +106,7 @@ def _default(base: Profile, new: Profile) -> By:
 
 
 def _side(profile: Profile, by: str, rules: Rules, token: str | None) -> _Side:
-    records = Records(profile, (*devices.COLUMNS, *columns_for(by)))
+    records = base_records.load(profile, (*base_records.COMMON, *devices.COLUMNS, *columns_for(by)))
     found = tables.table(records, tables.key_for(records, by, rules, token), self_only=True)
     wanted = [
         name for name in (*Section._fields, "name", "shape", "self", "calls") if name in found.schema.names

@@ -34,10 +34,10 @@ def summary(
 ) -> None:
     """Show where the time went."""
     from spanfold.analysis import summary as analysis
+    from spanfold.analysis.base import records as base
     from spanfold.analysis.summary import devices
     from spanfold.analysis.summary.groups import load
     from spanfold.analysis.summary.names import no_layers
-    from spanfold.analysis.summary.records import Records
     from spanfold.api import read_for_figures
     from spanfold.cli import sections
 
@@ -54,7 +54,7 @@ def summary(
 
         show(profile, format, model_tree, limit)
         return
-    records = Records(profile, ("bytes", *analysis.columns_for(by), *devices.COLUMNS))
+    records = base.load(profile, (*base.COMMON, "bytes", *analysis.columns_for(by), *devices.COLUMNS))
     table = analysis.summarise(records, by, rules, layer_token)
     if by == "layer" and table["layer"].null_count == len(table):
         raise SpanfoldError(f"{source}: {no_layers(layer_token)}, or for a PyTorch trace use --by module")

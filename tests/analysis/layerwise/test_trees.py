@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spanfold
-from spanfold.analysis.layerwise import forest, module_summary
+from spanfold.analysis.base import forest
+from spanfold.analysis.layerwise import module_summary
 from spanfold.analysis.layerwise.names import operator_name
 from spanfold.analysis.layerwise.nodes import TIMES
 from spanfold.model.modules import OUTSIDE, PARAMETERS, PATH
@@ -172,6 +173,6 @@ def test_forests_agree_with_recursion(choices):
     def below(node):
         return [each for child in np.flatnonzero(parent == node) for each in (child, *below(child))]
 
-    assert np.argsort(forest.depth_first_places(parent)).tolist() == below(-1)
+    assert np.argsort(forest.extents(parent)[0]).tolist() == below(-1)
     nodes = np.arange(len(parent))
     assert forest.rolled_up(parent, nodes).tolist() == [node + sum(below(node)) for node in nodes]

@@ -1,7 +1,7 @@
 """Time by `nn.Module`, as vLLM's layerwise profile shows it.
 
-`records` loads the rows that matter, `owners` decides which module call each belongs to, `spans` and `totals`
-turn them into nodes, and `trees` merges and orders the nodes.
+`owners` loads the rows that matter and decides which module call each belongs to, `spans` and `totals` turn
+them into nodes, and `trees` merges and orders the nodes.
 """
 
 from spanfold.analysis.layerwise.trees import model_tree, module_summary

@@ -54,10 +54,10 @@ def decoded(args: str | None, shape: type[Any]) -> Any:
         return shape()
 
 
-def module_names(names: pa.DictionaryArray, args: pa.ChunkedArray) -> tuple[list[str], list[str | None]]:
+def module_names(names: list[str | None], args: pa.ChunkedArray) -> tuple[list[str], list[str | None]]:
     """The class with its own parameters, and the attribute path, of each module's span."""
     described = pc.if_else(pc.match_substring(args, '"Module '), args, None)
-    spans = list(zip(names.cast(pa.string()).to_pylist(), described.to_pylist(), strict=True))
+    spans = list(zip(names, described.to_pylist(), strict=True))
     known = {span: _module(*span) for span in set(spans)}
     return [known[span][0] for span in spans], [known[span][1] for span in spans]
 

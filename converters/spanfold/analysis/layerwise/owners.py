@@ -1,16 +1,50 @@
 """Decides which call of a module each host span works for, and whether as part of the backward pass."""
 
-import numpy as np
-import pyarrow.compute as pc
+from collections.abc import Iterator, Sequence
 
-from spanfold.analysis.layerwise.forest import at, nearest
-from spanfold.analysis.layerwise.records import Records
-from spanfold.model.arrays import Ints, Mask, integers, run_starts
+import numpy as np
+import pyarrow as pa
+
+from spanfold.analysis.base.forest import at, nearest
+from spanfold.analysis.base.loading import Rows
+from spanfold.analysis.base.records import Records, by_source
+from spanfold.model.arrays import Ints, Mask, is_any, run_starts, valid
 from spanfold.model.columns import DEVICE_WORK
+from spanfold.model.modules import LAYERWISE
 from spanfold.model.nesting import Nester
+from spanfold.model.profile import Profile
 
 # Autograd wraps each backward operator in this one, which also reduces and accumulates its gradients.
 _ENGINE = "autograd::engine::evaluate_function"
+_BACKWARD_FLOWS = ("fwdbwd", "forward_backward")
+_COLUMNS = (
+    "parent_id",
+    "launch_id",
+    "origin_id",
+    "name",
+    "step",
+    "layer",
+    "start_ns",
+    "duration_ns",
+    "calls",
+    "relation",
+)
+
+
+def sources(profile: Profile, more: Sequence[str] = ()) -> Iterator[Records]:
+    """The rows that attribution needs, a source at a time."""
+    needed = Rows(_needed, ("kind", "role", "category", "relation", "start_ns", "origin_id"))
+    return by_source(profile, (*_COLUMNS, *more), needed)
+
+
+def _needed(batch: pa.RecordBatch) -> Mask:
+    kind, role, category = batch["kind"], batch["role"], batch["category"]
+    spans = is_any(kind, "span") & valid(batch["start_ns"]) & ~is_any(batch["relation"], "overlap")
+    spans &= is_any(role, "module", "operator", "runtime", "annotation", *DEVICE_WORK)
+    flows = is_any(kind, "flow") & is_any(category, *_BACKWARD_FLOWS) & valid(batch["origin_id"])
+    totals = is_any(kind, "total") & is_any(category, LAYERWISE) & ~is_any(role, "step")
+    needed: Mask = spans | flows | totals
+    return needed
 
 
 class Owners:
@@ -21,11 +55,11 @@ class Owners:
     """
 
     def __init__(self, host: Records, flows: Records) -> None:
-        is_module = host.where("role", "module")
+        is_module = host.role.among("module")
         order = np.lexsort((~is_module, -host.numbers("duration_ns", 0), host.numbers("start_ns")))
         self.host = host = host.take(order)
         self.duration = host.numbers("duration_ns", 0)
-        self.is_module, self.is_operator = is_module[order], host.where("role", "operator")
+        self.is_module, self.is_operator = is_module[order], host.role.among("operator")
         self.parent = self._nest()
 
         is_backward, forward = self._backward_steps(flows)
@@ -49,9 +83,7 @@ class Owners:
 
     def _backward_steps(self, flows: Records) -> tuple[Mask, Ints]:
         """Which spans are steps of the backward pass, and the forward operator of each, or -1."""
-        names = self.host.batch["name"]
-        engine_names = np.flatnonzero(pc.starts_with(names.dictionary, _ENGINE).fill_null(False))
-        is_step = np.isin(integers(names.indices, -1), engine_names) & self.is_operator
+        is_step = self.host.labels("name").where(lambda name: name.startswith(_ENGINE)) & self.is_operator
 
         origin, target = (self.host.find(flows.numbers(column)) for column in ("origin_id", "parent_id"))
         linked = (origin >= 0) & (origin < target)
@@ -69,7 +101,7 @@ class Owners:
         modules = np.flatnonzero(self.is_module)
         # `Linear_2` is one instance, unless two classes share a name, as LoRA's and torch's do. The name of
         # the calling module tells those apart.
-        name = integers(self.host.batch["name"].indices, -1).astype(np.int64) + 1
+        name = self.host.labels("name").codes.astype(np.int64)
         caller = at(name, self.outer_scope[modules], 0)
         by_both = self._latest_forward(modules, name[modules] << 32 | caller)
         return np.where(by_both >= 0, by_both, self._latest_forward(modules, name[modules]))
@@ -94,5 +126,5 @@ class Owners:
 
 
 def owners_of(records: Records) -> Owners:
-    on_host = records.where("kind", "span") & ~records.where("role", *DEVICE_WORK)
-    return Owners(records.take(on_host), records.take(records.where("kind", "flow")))
+    on_host = records.span & ~records.role.among(*DEVICE_WORK)
+    return Owners(records.take(on_host), records.take(records.labels("kind").among("flow")))

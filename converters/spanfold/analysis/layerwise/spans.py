@@ -3,11 +3,11 @@
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.layerwise.forest import at, nearest, rolled_up
+from spanfold.analysis.base.forest import at, nearest, rolled_up
+from spanfold.analysis.base.records import Records
 from spanfold.analysis.layerwise.names import module_names, operator_name
 from spanfold.analysis.layerwise.nodes import TIMES, node_table
 from spanfold.analysis.layerwise.owners import owners_of
-from spanfold.analysis.layerwise.records import Records
 from spanfold.model.arrays import Ints, nullable
 from spanfold.model.columns import DEVICE_WORK
 from spanfold.model.modules import OUTSIDE
@@ -19,31 +19,28 @@ _BACKWARD = TIMES.index("backward_cpu_ns") - _CPU
 class SpanNodes:
     """Nodes are numbered with calls first, then device work, then one outside group for each step."""
 
-    def __init__(self, records: Records, traces: bool) -> None:
+    def __init__(self, records: Records) -> None:
         self._owners = owners_of(records)
-        self._work = records.take(records.where("kind", "span") & records.where("role", *DEVICE_WORK))
+        self._work = records.take(records.span & records.role.among(*DEVICE_WORK))
         self._launch = self._owners.host.find(self._work.numbers("launch_id"))
         self._calls = np.flatnonzero(self._owners.is_call)
-        self._source_id = records.batch["source_id"][0].as_py()
-        self._operators = self._traced_operators() if traces else None
-        described = self._calls if self._operators is None else np.append(self._calls, self._operators)
-        self.args_rows = self._owners.host.numbers("row")[described]
+        self._source_id = records.labels("source_id").take(np.array([0])).tolist()[0]
 
-    def table(self, args: pa.ChunkedArray) -> pa.Table:
-        """The nodes, with siblings in the order of their call or launch. `args` is that of `args_rows`."""
-        calls, work = self._owners.host.take(self._calls).batch, self._work.batch
+    def table(self, traced: bool) -> pa.Table:
+        """The nodes, with siblings in the order of their call or launch; if `traced`, with operators."""
+        calls, work = self._owners.host.take(self._calls), self._work
+        operators = self._traced_operators() if traced else self._calls[:0]
+        args = self._owners.host.args(np.append(self._calls, operators))
         parent, times, steps = self._attribute()
-        names, paths = module_names(calls["name"], args[: len(calls)])
-        traces = (
-            {} if self._operators is None else {"trace": self._traces(self._operators, args[len(calls) :])}
-        )
+        names, paths = module_names(calls.labels("name").tolist(), args[: len(calls)])
+        traces = {"trace": self._traces(operators, args[len(calls) :])} if traced else {}
 
         def part(first: int, rows: int, shown: tuple[str, ...], **columns: object) -> pa.Table:
             own = {name: times[first : first + rows, TIMES.index(name)] for name in shown}
             return node_table(rows, source_id=pa.repeat(self._source_id, rows), **own, **columns)
 
-        def copied(batch: pa.RecordBatch, *columns: str) -> dict[str, pa.Array]:
-            return {name: batch[name] for name in ("role", "calls", "layer", "step", *columns)}
+        def copied(records: Records, *columns: str) -> dict[str, pa.Array]:
+            return {name: records.arrow(name) for name in ("role", "calls", "layer", "step", *columns)}
 
         outside = {"name": [OUTSIDE] * len(steps), "role": ["group"] * len(steps), "step": nullable(steps)}
         nodes = pa.concat_tables(
@@ -96,7 +93,7 @@ class SpanNodes:
 
     def _traces(self, operators: Ints, args: pa.ChunkedArray) -> pa.Array:
         innermost, outer = self._enclosing_operators()
-        names = self._owners.host.batch["name"].take(operators).cast(pa.string()).to_pylist()
+        names = self._owners.host.labels("name").take(operators).tolist()
         traces: dict[int, str | None] = {-1: None}
         for row, above, name, text in zip(
             operators.tolist(), outer[operators].tolist(), names, args.to_pylist(), strict=True

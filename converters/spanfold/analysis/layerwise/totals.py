@@ -4,9 +4,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from spanfold.analysis.base.records import Records
 from spanfold.analysis.layerwise.names import decoded
 from spanfold.analysis.layerwise.nodes import node_table
-from spanfold.analysis.layerwise.records import Records
 from spanfold.readers.numbers import US, nanoseconds
 
 
@@ -15,20 +15,14 @@ class _Entry(msgspec.Struct):
     trace: str | None = None
 
 
-class TotalNodes:
-    def __init__(self, records: Records) -> None:
-        self._totals = records.take(records.where("kind", "total"))
-        self.args_rows = self._totals.numbers("row")
-
-    def table(self, args: pa.ChunkedArray) -> pa.Table:
-        totals = self._totals
-        entries = [decoded(text, _Entry) for text in args.to_pylist()]
-        parent = totals.find(totals.numbers("parent_id"))
-        return node_table(
-            len(totals),
-            parent=np.where(parent < np.arange(len(totals)), parent, -1),
-            cpu_ns=[nanoseconds(each.cpu_time_us, US) if each.cpu_time_us else None for each in entries],
-            device_ns=totals.batch["duration_ns"],
-            trace=[each.trace or None for each in entries],
-            **{name: totals.batch[name] for name in ("name", "role", "calls", "layer", "step", "source_id")},
-        )
+def total_nodes(records: Records) -> pa.Table:
+    totals = records.take(records.labels("kind").among("total"))
+    entries = [decoded(text, _Entry) for text in totals.args(np.arange(len(totals))).to_pylist()]
+    return node_table(
+        len(totals),
+        parent=totals.parent,
+        cpu_ns=[nanoseconds(each.cpu_time_us, US) if each.cpu_time_us else None for each in entries],
+        device_ns=totals.arrow("duration_ns"),
+        trace=[each.trace or None for each in entries],
+        **{name: totals.arrow(name) for name in ("name", "role", "calls", "layer", "step", "source_id")},
+    )

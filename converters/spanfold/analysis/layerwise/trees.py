@@ -6,13 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.analysis.layerwise import forest
+from spanfold.analysis.base import forest
+from spanfold.analysis.base.labels import classes
 from spanfold.analysis.layerwise.nodes import NODES, TIMES
-from spanfold.analysis.layerwise.records import args_at, by_source
+from spanfold.analysis.layerwise.owners import sources
 from spanfold.analysis.layerwise.spans import SpanNodes
-from spanfold.analysis.layerwise.totals import TotalNodes
+from spanfold.analysis.layerwise.totals import total_nodes
 from spanfold.errors import warn
 from spanfold.model.arrays import Ints, integers, nullable
+from spanfold.model.forest import depth_first
 from spanfold.model.profile import Profile
 
 _SUMMARY = ("id", "parent_id", "depth", "name", "path", "role", "calls", *TIMES, "share")
@@ -39,16 +41,12 @@ def module_summary(profile: Profile) -> pa.Table:
 
 def profile_nodes(profile: Profile, traces: bool) -> pa.Table:
     """The nodes of every source. `traces` says whether device work needs its operators."""
-    parts: list[SpanNodes | TotalNodes] = []
-    for records in by_source(profile):
-        parts += [SpanNodes(records, traces), TotalNodes(records)]
-    args = args_at(profile, np.concatenate([np.empty(0, np.int64), *(part.args_rows for part in parts)]))
-    tables, rows, used = [NODES.empty_table()], 0, 0
-    for part in parts:
-        table = part.table(args.slice(used, len(part.args_rows)))
-        parent = numbers(table, "parent")
-        tables.append(table.set_column(0, "parent", pa.array(np.where(parent < 0, -1, parent + rows))))
-        rows, used = rows + len(table), used + len(part.args_rows)
+    tables, rows = [NODES.empty_table()], 0
+    for records in sources(profile):
+        for table in (SpanNodes(records).table(traces), total_nodes(records)):
+            parent = numbers(table, "parent")
+            tables.append(table.set_column(0, "parent", pa.array(np.where(parent < 0, -1, parent + rows))))
+            rows += len(table)
     nodes = pa.concat_tables(tables)
     if not pc.any(pc.equal(nodes["role"], "module")).as_py():
         warn("the profile has no module calls; record it with torch.profiler.profile(with_stack=True)")
@@ -62,12 +60,11 @@ def numbers(table: pa.Table, column: str) -> Ints:
 
 def merged(nodes: pa.Table, *keys: str) -> pa.Table:
     """`nodes` with one node for all that agree in `keys` from the root down, in order of first appearance."""
-    label = np.zeros(len(nodes), np.int64)
-    for key in keys:
-        encoded = nodes[key].combine_chunks().dictionary_encode(null_encoding="encode")
-        label = np.unique(label * len(encoded.dictionary) + integers(encoded.indices), return_inverse=True)[1]
+    encoded = (nodes[key].combine_chunks().dictionary_encode(null_encoding="encode") for key in keys)
+    label, _ = classes(*(integers(each.indices) for each in encoded))
     parent = numbers(nodes, "parent")
-    kept, group = np.unique(forest.first_alike(parent, label), return_inverse=True)
+    alike = forest.paths(parent, label)
+    kept, group = np.unique(alike.example[alike.of_row], return_inverse=True)
     added = ["calls", *TIMES]
     groups = nodes.select(added).append_column("group", pa.array(group)).group_by("group")
     sums = groups.aggregate([(name, "sum") for name in added]).sort_by("group")
@@ -81,9 +78,8 @@ def listed(nodes: pa.Table) -> pa.Table:
     is_group = pc.equal(nodes["role"], "group").fill_null(False).to_numpy()
     moved = np.argsort(is_group, kind="stable")
     parent = forest.at(np.argsort(moved), numbers(nodes, "parent")[moved])
-    place = forest.depth_first_places(parent)
-    order = np.argsort(place)
-    nodes, parent = nodes.take(moved[order]), forest.at(place, parent[order])
+    order = depth_first(parent, np.arange(len(parent)))
+    nodes, parent = nodes.take(moved[order]), forest.at(np.argsort(order), parent[order])
 
     time = numbers(nodes, "device_ns") + numbers(nodes, "backward_device_ns")
     if not time.any():
@@ -92,7 +88,7 @@ def listed(nodes: pa.Table) -> pa.Table:
     added = {
         "id": pa.array(np.arange(len(nodes), dtype=np.int64)),
         "parent_id": nullable(parent, -1),
-        "depth": pa.array(forest.depths(parent)),
+        "depth": pa.array(forest.depths(parent), pa.int64()),
         "share": pa.array(time / whole) if whole else pa.nulls(len(nodes), pa.float64()),
     }
     return pa.table(added | {name: nodes[name] for name in nodes.column_names[1:]})

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.layerwise import forest
+from spanfold.analysis.base import forest
 from spanfold.analysis.layerwise.trees import listed, merged, numbers, profile_nodes
 from spanfold.errors import SpanfoldError
 from spanfold.model.arrays import is_any

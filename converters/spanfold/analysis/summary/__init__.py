@@ -5,9 +5,10 @@ from typing import Literal, get_args
 
 import pyarrow as pa
 
+from spanfold.analysis.base import records as base
+from spanfold.analysis.base.records import Records
 from spanfold.analysis.summary import devices, names, tables
 from spanfold.analysis.summary.groups import Groups, Rules, built_in, load
-from spanfold.analysis.summary.records import Records
 from spanfold.analysis.summary.tree import tree
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile
@@ -34,14 +35,14 @@ def summary(
 
         return module_summary(profile)
     rules = load(groups)
-    return summarise(Records(profile, ("bytes", *columns_for(by))), by, rules, layer_token)
+    return summarise(base.load(profile, (*base.COMMON, "bytes", *columns_for(by))), by, rules, layer_token)
 
 
 def device_summary(profile: Profile) -> pa.Table:
     """A row for each device of each source: `source_id`, `rank`, `device`, and exact nanoseconds in
     `window_ns`, `busy_ns`, `idle_ns`, `compute_ns`, `communication_ns` and `exposed_communication_ns`.
     """
-    return devices.devices(Records(profile, devices.COLUMNS))
+    return devices.devices(base.load(profile, devices.COLUMNS))
 
 
 def check(by: str | None, choices: tuple[str, ...], groups: Groups | None) -> None:

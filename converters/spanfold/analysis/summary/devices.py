@@ -3,14 +3,14 @@
 import numpy as np
 import pyarrow as pa
 
+from spanfold.analysis.base.labels import classes
+from spanfold.analysis.base.records import Records
 from spanfold.analysis.summary.groups import built_in, matches
-from spanfold.analysis.summary.labels import classes
-from spanfold.analysis.summary.records import Records
 from spanfold.model.arrays import NULL, Ints
 from spanfold.model.columns import DEVICE_WORK
 from spanfold.model.nesting import by_group
 
-COLUMNS = ("start_ns",)
+COLUMNS = ("start_ns", "duration_ns", "name", "parent_id", "relation", "basis")
 _TIMES = ("window_ns", "busy_ns", "idle_ns", "compute_ns", "communication_ns", "exposed_communication_ns")
 SCHEMA = pa.schema(
     [

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.summary.labels import Labels, classes
-from spanfold.analysis.summary.records import Floats, Measure, Records, floats
+from spanfold.analysis.base.labels import Labels, classes
+from spanfold.analysis.base.records import Floats, Measure, Records, floats
 from spanfold.model.arrays import NULL, Ints, Mask
 from spanfold.model.columns import DEVICE_WORK
 

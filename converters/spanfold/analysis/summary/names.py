@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from spanfold.analysis.summary.forest import paths
-from spanfold.analysis.summary.labels import Labels
-from spanfold.analysis.summary.records import Records
+from spanfold.analysis.base.forest import paths
+from spanfold.analysis.base.labels import Labels
+from spanfold.analysis.base.records import Records
 from spanfold.model.arrays import NULL, Ints, Mask
 from spanfold.model.columns import DEVICE_WORK
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from spanfold.analysis.base.forest import outermost
+from spanfold.analysis.base.labels import Labels, classes
+from spanfold.analysis.base.records import Measure, Records
 from spanfold.analysis.summary import figures, names
-from spanfold.analysis.summary.forest import outermost
 from spanfold.analysis.summary.groups import Rules, group_names
-from spanfold.analysis.summary.labels import Labels, classes
-from spanfold.analysis.summary.records import Measure, Records
 from spanfold.model.arrays import Ints, Mask
 
 NO_LAYER = "(no layer)"

@@ -3,12 +3,13 @@
 import numpy as np
 import pyarrow as pa
 
+from spanfold.analysis.base.forest import depths, paths
+from spanfold.analysis.base.labels import Labels, classes
+from spanfold.analysis.base.records import Floats, Measure, Records
 from spanfold.analysis.summary import figures
-from spanfold.analysis.summary.forest import depth_first, paths
-from spanfold.analysis.summary.labels import Labels, classes
 from spanfold.analysis.summary.names import merged_layers
-from spanfold.analysis.summary.records import Floats, Measure, Records
 from spanfold.model.arrays import Ints
+from spanfold.model.forest import depth_first
 
 SCHEMA = pa.schema(
     [
@@ -39,13 +40,10 @@ def _tree(records: Records, measure: Measure, name: Labels, key: Ints, first_id:
     basis = records.labels("basis").codes[example]
     # A child on another basis is a root of that basis's section.
     parent = np.where(basis[merged.parent] == basis, merged.parent, -1)
-    measured = np.flatnonzero(~np.isnan(total))
-    walk = depth_first(
-        parent, measured[np.lexsort((-total[measured], records.aside.present[example][measured]))]
-    )
-    order, depths = np.array(list(walk), np.int64).reshape(-1, 2).T
-    ids, depth = np.full((2, len(total) + 1), np.nan)
-    ids[order], depth[order] = first_id + np.arange(len(order)), depths
+    order = depth_first(parent, np.lexsort((-total, records.aside.present[example])))
+    order = order[~np.isnan(total[order])]
+    ids = np.full(len(total) + 1, np.nan)
+    ids[order] = first_id + np.arange(len(order))
 
     columns = figures.section_columns(records, measure, example)
     lane = columns["lane"].codes
@@ -54,7 +52,7 @@ def _tree(records: Records, measure: Measure, name: Labels, key: Ints, first_id:
     columns |= {
         "id": ids,
         "parent_id": ids[parent],
-        "depth": depth,
+        "depth": depths(parent),
         "name": name.take(example),
         "role": records.role.take(example),
         "relation": columns["relation"].replace(branches, "parallel"),

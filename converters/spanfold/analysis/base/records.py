@@ -1,0 +1,278 @@
+"""A profile's records as NumPy columns, with links as row numbers and each row's standing."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from spanfold.analysis.base.forest import nearest, skipping
+from spanfold.analysis.base.labels import Labels, classes
+from spanfold.analysis.base.loading import Columns, Rows, batches, rows_with
+from spanfold.model.arrays import NULL, Ints, Mask, find, integers, is_any, nullable
+from spanfold.model.nesting import by_group
+from spanfold.model.profile import Bounds, Profile
+
+Floats = npt.NDArray[np.float64]
+
+TIMED = rows_with(["span", "total"])
+# What `parent`, `aside`, `lane` and `measures` read.
+COMMON = (
+    *("parent_id", "relation", "name", "basis", "calls", "duration_ns", "self_ns", "cycles", "self_cycles"),
+    *("cost", "cost_unit", "tokens", "layer", "op"),
+)
+_ALWAYS = ("kind", "role", "source_id", "id", "rank", "track_id")
+
+
+def floats(values: Ints) -> Floats:
+    """With NaN for null. Exact up to 2^53, which is 104 days of nanoseconds."""
+    return np.where(values == NULL, np.nan, values)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Every row's total and self in one unit, or NaN, and its closest ancestor that has a total."""
+
+    unit: str
+    total: Floats
+    own: Floats
+    parent: Ints
+
+
+def positions(ids: Ints, wanted: Ints) -> Ints:
+    """Where each of `wanted` is in `ids`, or -1."""
+    end = int(ids.max(initial=0)) + 1
+    if ids.min(initial=0) >= 0 and end <= 8 * len(ids):
+        where = np.full(end + 1, -1, np.int32)
+        where[ids] = np.arange(len(ids), dtype=np.int32)
+        return where.take(np.clip(wanted, -1, end))
+    order = np.argsort(ids)
+    return np.append(order, -1)[find(ids[order], wanted)].astype(np.int32)
+
+
+def load(profile: Profile, columns: Sequence[str] = COMMON, rows: Rows = TIMED) -> "Records":
+    """The `rows` of every source. A column that is not in `columns` costs a scan on first use."""
+    fetch = partial(_gather, profile, rows, None)
+    return Records(profile, fetch((*_ALWAYS, *columns)), fetch)
+
+
+def by_source(profile: Profile, columns: Sequence[str] = COMMON, rows: Rows = TIMED) -> Iterator["Records"]:
+    """As `load`, for each source that has such rows, holding one at a time."""
+    return _in_parts(profile, columns, rows, {each.id: each.id for each in profile.header.sources})
+
+
+def by_rank(profile: Profile, columns: Sequence[str] = COMMON, rows: Rows = TIMED) -> Iterator["Records"]:
+    """As `by_source`, with the sources of one rank together."""
+    return _in_parts(profile, columns, rows, {each.id: each.rank for each in profile.header.sources})
+
+
+def _gather(profile: Profile, rows: Rows, within: Bounds | None, names: Sequence[str]) -> dict[str, Any]:
+    columns = Columns(profile, names)
+    for batch in batches(profile, (*rows.reads, *names), within):
+        columns.add(batch, np.flatnonzero(rows.test(batch)))
+    return columns.finish()
+
+
+def _in_parts(
+    profile: Profile, columns: Sequence[str], rows: Rows, part_of: Mapping[str, object]
+) -> Iterator["Records"]:
+    """One scan, in which a part is handed over after the last batch that has any of it."""
+    sources: dict[object, list[str]] = {}
+    for source, part in part_of.items():
+        sources.setdefault(part, []).append(source)
+    if len(sources) < 2:
+        yield from filter(len, [load(profile, columns, rows)])
+        return
+
+    def parts_in(batch: pa.RecordBatch) -> list[object]:
+        return list(dict.fromkeys(map(part_of.get, batch["source_id"].unique().to_pylist())))
+
+    def finish(part: object) -> "Records":
+        found = gathering.pop(part).finish()
+        ours = Rows(
+            lambda batch: rows.test(batch) & is_any(batch["source_id"], *sources[part]),
+            (*rows.reads, "source_id"),
+        )
+        within = _bounds({name: found[name] for name in ("rank", "track_id")})
+        return Records(profile, found, partial(_gather, profile, ours, within))
+
+    ends: dict[object, int] = {}
+    seen = 0
+    for batch in batches(profile, ["source_id"]):
+        seen += batch.num_rows
+        ends |= dict.fromkeys(parts_in(batch), seen)
+    gathering: dict[object, Columns] = {}
+    names, seen = (*_ALWAYS, *columns), 0
+    for batch in batches(profile, (*rows.reads, *names)):
+        wanted, seen = rows.test(batch), seen + batch.num_rows
+        for part in parts_in(batch):
+            if len(chosen := np.flatnonzero(wanted & is_any(batch["source_id"], *sources[part]))):
+                gathering.setdefault(part, Columns(profile, names)).add(batch, chosen)
+        yield from map(finish, [part for part in gathering if ends[part] <= seen])
+
+
+def _bounds(columns: Mapping[str, Ints]) -> Bounds:
+    """The range of each column that has no null."""
+    found = {name: (int(values.min()), int(values.max())) for name, values in columns.items()}
+    return {name: each for name, each in found.items() if each[0] != NULL}
+
+
+class Records:
+    """Rows of a profile, in its order. Get them from `load`, `by_source` or `by_rank`."""
+
+    def __init__(
+        self, profile: Profile, columns: dict[str, Any], fetch: Callable[[Sequence[str]], dict[str, Any]]
+    ) -> None:
+        self.header = profile.header
+        self._profile, self._columns, self._fetch = profile, columns, fetch
+        self.role = self.labels("role")
+        self.span = self.labels("kind").among("span")
+        self.count = len(self.span)
+
+    def __len__(self) -> int:
+        return self.count
+
+    def need(self, *names: str) -> None:
+        """Load in one scan those of the columns that are not yet here."""
+        if missing := [name for name in names if name not in self._columns]:
+            self._columns |= self._fetch(missing)
+
+    def _column(self, name: str) -> Any:
+        self.need(name)
+        return self._columns[name]
+
+    def labels(self, column: str) -> Labels:
+        values: Labels = self._column(column)
+        return values
+
+    def numbers(self, column: str, null: int = NULL) -> Ints:
+        """An integer column, which may be read-only."""
+        values: Ints = self._column(column)
+        return values if null == NULL else np.where(values == NULL, null, values)
+
+    def arrow(self, column: str) -> pa.Array:
+        values = self._column(column)
+        return values.arrow() if isinstance(values, Labels) else nullable(values.astype(np.int64))
+
+    def take(self, rows: Ints | Mask) -> "Records":
+        """Some of the rows, in the order given. A link to any other row becomes -1."""
+        chosen = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
+
+        def fetch(names: Sequence[str]) -> dict[str, Any]:
+            self.need(*names)
+            return {name: self._columns[name].take(chosen) for name in names}
+
+        return Records(self._profile, fetch(("kind", "role")), fetch)
+
+    def args(self, rows: Ints) -> pa.ChunkedArray:
+        """The `args` of distinct or repeated rows. They are most of a profile, so each call is a scan."""
+        chosen = self.take(rows)
+        found, places = [], np.full(len(rows), -1)
+        if len(rows):
+            ids, source = chosen.numbers("id"), chosen.labels("source_id")
+            within = _bounds({name: chosen.numbers(name) for name in ("id", "rank", "track_id")})
+            members = {source.texts[source.codes[each[0]]]: each for each in _split(source.codes)}
+            wanted = {name: np.unique(ids[each], return_inverse=True) for name, each in members.items()}
+            seen = {name: np.full(len(distinct), -1) for name, (distinct, _) in wanted.items()}
+            count = 0
+            for batch in batches(self._profile, ["source_id", "id", "args"], within):
+                for name in wanted.keys() & set(batch["source_id"].unique().to_pylist()):
+                    place = find(wanted[name][0], integers(batch["id"]))
+                    hits = np.flatnonzero((place >= 0) & is_any(batch["source_id"], name))
+                    seen[name][place[hits]] = count + np.arange(len(hits))
+                    found.append(batch["args"].take(hits).cast(pa.large_string()))
+                    count += len(hits)
+            for name, each in members.items():
+                places[each] = seen[name][wanted[name][1]]
+        return pa.chunked_array(found, pa.large_string()).take(nullable(places, -1))
+
+    def find(self, ids: Ints) -> Ints:
+        """The row that has each of `ids`, or -1. For records of one source."""
+        return positions(self.numbers("id"), ids)
+
+    def rows_named(self, column: str) -> Ints:
+        """For each row, the row of its own source whose id is in `column`, or -1."""
+        ids, wanted, source = self.numbers("id"), self.numbers(column), self.labels("source_id").codes
+        if source.strides == (0,):
+            return positions(ids, wanted)
+        found = np.full(self.count, -1, np.int32)
+        for rows in _split(source):
+            found[rows] = np.append(rows, -1)[positions(ids[rows], wanted[rows])]
+        return found
+
+    @cached_property
+    def parent(self) -> Ints:
+        """The row of each parent, or -1. A range that is drawn over a track holds nothing."""
+        parent = self.rows_named("parent_id")
+        parent[parent >= np.arange(self.count)] = -1
+        return skipping(parent, ~(self.span & self.labels("relation").among("overlap")))
+
+    @cached_property
+    def launch(self) -> Ints:
+        """The row of the call that launched each, or -1."""
+        return self.rows_named("launch_id")
+
+    def owner(self, wanted: Mask) -> Ints:
+        """The closest wanted row among a row, its ancestors, its launch and the launch's ancestors."""
+        found = nearest(self.parent, wanted)
+        return np.where((found < 0) & (self.launch >= 0), found[self.launch], found)
+
+    @cached_property
+    def producer(self) -> Labels:
+        return self.labels("source_id").map({each.id: each.producer for each in self.header.sources}.get)
+
+    @cached_property
+    def aside(self) -> Labels:
+        """`alternative` or `overlap` for a row whose time is, or is part of, time counted elsewhere."""
+        relation, cpu = self.labels("relation"), self.labels("basis").among("cpu")
+        # CPU time restates its wall-time parent, but is the only count on its own basis.
+        first_cpu = cpu & (self.parent >= 0) & ~cpu[self.parent]
+        return relation.take(nearest(self.parent, relation.among("alternative", "overlap") & ~first_cpu))
+
+    @cached_property
+    def lane(self) -> Labels:
+        """The name of the parallel branch that a row is in, such as `tp.0`."""
+        parallel = self.labels("relation").among("parallel")
+        if not parallel.any():
+            return Labels(np.zeros(self.count, np.int32), [None])
+        category, track = self.labels("category"), np.maximum(self.numbers("track_id"), -1)
+        names = {each.id: each.name for each in self.header.tracks}
+        numbers, example = classes(track + 1)
+        lane = Labels.of(numbers, map(names.get, track[example].tolist()))
+        nested = self.parent >= 0
+        lane = lane.replace(~lane.present | (nested & (track == track[self.parent])), self.labels("name"))
+        lane = lane.replace(nested & (category.codes != category.codes[self.parent]), category)
+        # Background work on a branch's own track belongs to that branch.
+        apart = ~nested | (track != track[self.parent])
+        background = apart & ~self.span & self.labels("relation").among("overlap")
+        background &= np.isin(track, track[parallel & nested & apart])
+        return lane.take(nearest(self.parent, parallel | background))
+
+    def measures(self) -> Iterator[Measure]:
+        for unit, total, own in (("ns", "duration_ns", "self_ns"), ("cycles", "cycles", "self_cycles")):
+            if (self.numbers(total) != NULL).any():
+                yield self._measure(unit, floats(self.numbers(total)), floats(self.numbers(own)))
+        units, cost = self.labels("cost_unit"), self._column("cost")
+        for code in dict.fromkeys(units.codes[np.isfinite(cost)].tolist()):
+            values = np.where((units.codes == code) & np.isfinite(cost), cost, np.nan)
+            yield self._measure(units.texts[code] or "cost", values, np.full(self.count, np.nan))
+
+    def _measure(self, unit: str, total: Floats, own: Floats) -> Measure:
+        known = ~np.isnan(total)
+        parent = self.parent if known.all() else np.where(known, skipping(self.parent, known), -1)
+        # No self is stored for a cost, nor above parallel branches, which are counted in their own lanes.
+        missing = known & np.isnan(own)
+        parts = np.flatnonzero((parent >= 0) & missing[parent] & self.labels("relation").among("part", None))
+        rows = np.flatnonzero(missing)
+        rest = total[rows] - np.bincount(parent[parts], total[parts], self.count)[rows]
+        rest[np.abs(rest) <= np.abs(total[rows]) * 1e-12] = 0  # rounding, in sums of costs
+        own[rows] = np.where(rest < 0, np.nan, rest)
+        return Measure(unit, total, own, parent)
+
+
+def _split(codes: Ints) -> list[Ints]:
+    """The rows that have each code."""
+    return list(filter(len, np.split(by_group(codes), np.cumsum(np.bincount(codes))[:-1])))
