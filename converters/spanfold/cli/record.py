@@ -35,7 +35,7 @@ def record() -> None:
     help="libllama or its folder. By default, llama-cpp-python's, or that of llama.cpp on PATH.",
 )
 def ggml(model: str, prompt: str, outputs: Sequence[str], rule: Sequence[str], **settings: Any) -> None:
-    """Run a GGUF model with llama.cpp, and record a timeline of its decodes, layers and nodes."""
+    """Run a GGUF model with llama.cpp, and record a timeline of its steps, layers and nodes."""
     from spanfold import writers
     from spanfold.capture.ggml import runner
     from spanfold.capture.ggml.rules import parse_rules

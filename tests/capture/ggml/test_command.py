@@ -13,10 +13,14 @@ def test_record_writes_a_timeline_that_perfetto_nests(library_path, model_path, 
         trace,
         "select step.name as step, layer.name as layer, count(*) as nodes from slice node"
         " join slice layer on node.parent_id = layer.id join slice step on layer.parent_id = step.id"
-        " where node.name like 'ffn_up%' group by 1, 2 order by 2",
+        " where node.name like 'ffn_up%' group by 1, 2 order by 1, 2",
         LOSSES,
     )
-    assert nested == [{"step": "decode", "layer": f"layer.{number}", "nodes": 3} for number in (0, 1)]
+    assert nested == [
+        {"step": step, "layer": f"layer.{number}", "nodes": nodes}
+        for step, nodes in (("decode", 2), ("prefill", 1))
+        for number in (0, 1)
+    ]
     assert losses == []
 
 

@@ -77,7 +77,7 @@ def test_a_failure_in_the_profiler_does_not_stop_the_graph(library, model, plain
         raise MemoryError
 
     observer = Observer(library, per_layer=True)
-    observer._index = fail
+    observer.operations.number = fail
     assert np.array_equal(logits(model, observer), plain)
     assert observer.failures == 4 * 3
 
@@ -94,5 +94,5 @@ def test_ctrl_c_arrives_after_the_graph_is_complete(library, model):
         logits(model, observer)
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
     [call] = observer.calls
-    assert observer.tensors[call.nodes[-3]].name == "result_output"
+    assert observer.operations[call.nodes[-3]].result.name == "result_output"
     assert observer.failures == 0

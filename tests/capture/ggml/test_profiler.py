@@ -1,6 +1,7 @@
 """NodeProfiler on the real llama-cpp-python."""
 
 import gc
+import json
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from spanfold.capture.ggml import NodeProfiler
 from spanfold.capture.ggml.runner import record
 from spanfold.errors import SpanfoldError
+from tests.capture.ggml.process_api import process_api
 
 llama_cpp = pytest.importorskip("llama_cpp")
 
@@ -25,7 +27,7 @@ def logits(model):
 
 
 def decodes(profiler):
-    return [row for row in profiler.profile().table.to_pylist() if row["name"] == "decode"]
+    return [row for row in profiler.profile().table.to_pylist() if row["role"] == "step"]
 
 
 @pytest.mark.parametrize("per_layer", [False, True])
@@ -34,7 +36,9 @@ def test_logits_are_the_same_with_and_without(load, per_layer):
     with NodeProfiler(per_layer=per_layer) as profiler:
         assert np.array_equal(logits(load()), plain)
     assert plain.std() > 0.1
-    assert [row["tokens"] for row in decodes(profiler)] == [4, 1]
+    assert [(row["name"], row["tokens"]) for row in decodes(profiler)] == [("prefill", 4), ("decode", 1)]
+    metadata = json.loads(profiler.profile().header.sources[0].metadata)
+    assert (metadata["model"], metadata["threads"]) == ("random.gguf", 1)
     table = profiler.profile().table
     assert [name for name in table["name"].to_pylist() if "layer" in name] == ["layer.0", "layer.1"] * 2
     assert ("MUL_MAT" in table["op"].to_pylist()) != per_layer
@@ -93,6 +97,35 @@ def test_a_model_loaded_before_the_block_is_reported(load):
         logits(load())
     [notice] = profiler.profile().header.sources[0].warnings
     assert (notice.code, notice.count) == ("unobserved-context", 2)
+
+
+def test_llama_process_is_hooked(load, monkeypatch):
+    def decode(context, tokens):
+        array = (llama_cpp.llama_token * len(tokens))(*tokens)
+        return plain_decode(context, llama_cpp.llama_batch_get_one(array, len(tokens)))
+
+    def fill(batch, first, count):
+        for position in range(first, first + count):
+            index = llama_cpp.llama_batch_ext_add_token(batch, 0, 40)
+            llama_cpp.llama_batch_ext_set_pos(batch, index, [position])
+        llama_cpp.llama_batch_ext_set_output_logits(batch, index, True)
+
+    plain_decode = llama_cpp.llama_decode
+    for name, function in process_api(decode, []).items():
+        monkeypatch.setattr(llama_cpp, name, function, raising=False)
+    early = llama_cpp.llama_batch_ext_init(None)
+    fill(early, 4, 2)
+    with NodeProfiler() as profiler:
+        model = load()
+        batch = llama_cpp.llama_batch_ext_init(model.ctx)
+        for first, count in ((0, 3), (3, 1)):
+            llama_cpp.llama_batch_ext_clear(batch)
+            fill(batch, first, count)
+            assert llama_cpp.llama_process(model.ctx, 1, batch) == 0
+        assert llama_cpp.llama_process(model.ctx, 1, early) == 0
+    found = [(row["name"], row["tokens"]) for row in decodes(profiler)]
+    assert found == [("prefill", 3), ("decode", 1), ("process", None)]
+    assert [notice.code for notice in profiler.profile().header.sources[0].warnings] == ["unobserved-batch"]
 
 
 def test_the_command_finds_the_bindings_library(model_path):

@@ -1,11 +1,17 @@
+import ctypes
 import itertools
+import json
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
+from spanfold.capture.ggml import runner
+from spanfold.capture.ggml.library import Library, Opaque
 from spanfold.capture.ggml.runner import record
 from spanfold.errors import SpanfoldError
+from tests.capture.ggml.process_api import process_api
 
 
 @pytest.fixture
@@ -26,15 +32,22 @@ def test_decodes_hold_layers_and_layers_hold_nodes(run):
     decodes = children(rows, None)
     # The prompt is a start token and five bytes.
     assert [(row["name"], row["step"], row["tokens"]) for row in decodes] == [
-        ("decode", 0, 6),
+        ("prefill", 0, 6),
         ("decode", 1, 1),
         ("decode", 2, 1),
     ]
     layers = [row for row in children(rows, decodes[0]) if row["role"] == "layer"]
     assert [(row["name"], row["layer"]) for row in layers] == [("layer.0", 0), ("layer.1", 1)]
     [up] = [row for row in children(rows, layers[0]) if row["name"] == "ffn_up-0"]
-    assert (up["op"], up["shape"], up["bytes"], up["layer"]) == ("MUL_MAT", "256x6x1x1", 256 * 6 * 4, 0)
-    assert (up["category"], up["args"]) == ("up", '{"type":"f32"}')
+    assert (up["op"], up["shape"], up["layer"], up["category"]) == ("MUL_MAT", "256x6x1x1", 0, "up")
+    assert up["bytes"] == (128 * 256 + 128 * 6 + 256 * 6) * 4
+    assert json.loads(up["args"]) == {
+        "type": "f32",
+        "inputs": ["blk.0.ffn_up.weight", "ffn_norm-0"],
+        "input_types": ["f32", "f32"],
+        "input_shapes": ["128x256x1x1", "128x6x1x1"],
+    }
+    assert all(row["category"] for row in rows if row["role"] == "operator")
     last = children(rows, decodes[0])[-1]
     assert (last["name"], last["shape"], last["layer"]) == ("result_output", "259x1x1x1", None)
     assert last["category"] == "result"
@@ -53,10 +66,63 @@ def test_spans_lie_in_order_inside_their_parents_on_the_unix_clock(run, per_laye
     assert {(row["kind"], row["basis"]) for row in rows} == {("span", "wall")}
 
 
+def nodes(profile, step, op):
+    rows = profile.table.to_pylist()
+    return [row | json.loads(row["args"]) for row in rows if (row["step"], row["op"]) == (step, op)]
+
+
+def test_indexing_touches_only_the_rows_picked(run):
+    profile = run()
+    # Six rows of 128 floats and their indices, to a cache of halves; and from the table of embeddings.
+    assert nodes(profile, 0, "SET_ROWS")[0]["bytes"] == 6 * 128 * 4 + 6 * 8 + 6 * 128 * 2
+    assert nodes(profile, 0, "GET_ROWS")[0]["bytes"] == 6 * 128 * 4 + 6 * 4 + 6 * 128 * 4
+
+
+def test_quantised_experts_count_the_blocks_of_those_used(run, library_path, tmp_path):
+    from tools.random_gguf import write_model
+
+    if not (quantise := Path(library_path).parents[1] / "bin" / "llama-quantize").exists():
+        pytest.skip("needs llama-quantize beside the library")
+    plain, small = tmp_path / "f32.gguf", tmp_path / "q4.gguf"
+    write_model(plain, 2, 256, experts=4)
+    subprocess.run([quantise, "--pure", plain, small, "Q4_K", "1"], check=True, capture_output=True)
+    profile = run("Many-different-tokens", model=str(small))
+    expert = 512 * 144  # a block of 256 weights takes 144 bytes
+    one, many = (nodes(profile, step, "MUL_MAT_ID")[0] for step in (1, 0))
+    assert (one["input_types"], one["experts"], one["category"]) == (["q4_K", "f32", "i32"], 2, "moe")
+    assert one["bytes"] == 2 * expert + (256 + 2 + 2 * 512) * 4
+    assert (many["experts"], many["bytes"]) == (4, 4 * expert + 22 * (256 + 2 + 2 * 512) * 4)
+
+
+def test_llama_process_is_used_where_the_build_has_it_after_a_warm_up(run, library_path, monkeypatch):
+    pointer, real, positions = ctypes.c_void_p, Library(library_path), []
+    get_one = real.function("llama_batch_get_one", Opaque, pointer, ctypes.c_int32)
+    plain_decode = real.function("llama_decode", ctypes.c_int32, pointer, Opaque)
+
+    def decode(context, tokens):
+        array = (ctypes.c_int32 * len(tokens))(*tokens)
+        return plain_decode(context, get_one(array, len(tokens)))
+
+    api = process_api(decode, positions)
+
+    class Newer(Library):
+        def has(self, name):
+            return name in api
+
+        def function(self, name, *types, **options):
+            assert name not in ("llama_decode", "llama_batch_get_one")
+            return api.get(name) or super().function(name, *types, **options)
+
+    monkeypatch.setattr(runner, "Library", Newer)
+    assert run().table["tokens"].drop_null().to_pylist() == [6, 1, 1]
+    prompt = [0, 1, 2, 3, 4, 5]
+    assert positions == [prompt, [0], prompt, [6], [7]]
+
+
 def test_per_layer_mode_keeps_the_input_and_head_apart(run):
     rows = run(per_layer=True, tokens=0).table.to_pylist()
     names = [row["name"].removeprefix("inp_") for row in rows]
-    assert names == ["decode", "embd", "layer.0", "layer.1", "result_output"]
+    assert names == ["prefill", "embd", "layer.0", "layer.1", "result_output"]
     assert {row["op"] for row in rows} == {None}
 
 

@@ -17,7 +17,7 @@ from spanfold.analysis.summary.records import Records
 from spanfold.errors import SpanfoldError
 from spanfold.model.arrays import Ints, Mask
 from spanfold.readers.input import Input
-from spanfold.readers.tables import find_table
+from spanfold.readers.csv_table import find_table
 from spanfold.support.files import open_input
 
 Groups = str | os.PathLike[str] | Mapping[str, Sequence[str]]

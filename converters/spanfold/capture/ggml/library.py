@@ -7,7 +7,7 @@ import shutil
 import struct
 import sys
 from collections.abc import Iterator
-from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from ctypes import c_bool, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,10 @@ _FILE_NAMES = ("libllama.so", "libllama.so.0", "libllama.dylib", "llama.dll", "l
 _PROGRAMS = ("llama-cli", "llama-server", "llama-bench", "llama-completion")
 _F16 = 1
 
-# The start of `ggml_tensor`: its type, a buffer pointer, and its four sizes.
-TENSOR_HEAD = struct.Struct("=i12x4q")
+# The start of `ggml_tensor`: its type, a buffer pointer, its four sizes and its four strides.
+_TENSOR_HEAD = struct.Struct("=i12x4q4q")
+_MOST_OPERANDS = 10
+_NAME_BYTES = 64
 
 # In default context parameters: a null `cb_eval` and its user data, then `type_k` and `type_v`.
 _CALLBACK_FIELDS = struct.pack("=16x2i", _F16, _F16)
@@ -48,7 +50,10 @@ class Library:
         except OSError as error:
             cause = str(error).removeprefix(f"{path}: ")
             raise SpanfoldError(f"{path}: cannot load it ({cause}); name llama.cpp's libllama") from error
-        self._check_tensor_layout()
+        self.tensor_layout = self._tensor_layout()
+
+    def has(self, name: str) -> bool:
+        return any(hasattr(handle, name) for handle in self._handles)
 
     def function(self, name: str, result: Any, *arguments: Any, quick: bool = False) -> Any:
         """A C function. A `quick` one keeps the interpreter lock, which costs more to release than to run."""
@@ -68,15 +73,22 @@ class Library:
             raise self._unknown("context parameters")
         return places[0] // 8
 
-    def _check_tensor_layout(self) -> None:
+    def _tensor_layout(self) -> struct.Struct:
+        """Unpacks a `ggml_tensor` to its type, 4 sizes, 4 strides, the addresses of 10 operands, and name."""
         create = self.function("ggml_new_tensor_4d", c_void_p, c_void_p, c_int, *[c_int64] * 4)
-        self.function("ggml_get_name", c_char_p, c_void_p)
+        add = self.function("ggml_add", c_void_p, c_void_p, c_void_p, c_void_p)
+        name = self.function("ggml_get_name", c_void_p, c_void_p)
         context = self.function("ggml_init", c_void_p, _InitParams)(_InitParams(1 << 14, None, True))
         probe = (_F16, 3, 5, 7, 11)
-        found = TENSOR_HEAD.unpack(ctypes.string_at(create(context, *probe), TENSOR_HEAD.size))
+        operands = create(context, *probe), create(context, *probe)
+        node = add(context, *operands)
+        data = ctypes.string_at(node, name(node) - node)
         self.function("ggml_free", None, c_void_p)(context)
-        if found != probe:
+        at = data.find(struct.pack(f"=2Q{8 * (_MOST_OPERANDS - 2)}x", *operands))
+        if at < _TENSOR_HEAD.size or _TENSOR_HEAD.unpack_from(data) != (*probe, 2, 6, 30, 210):
             raise self._unknown("tensors")
+        before, after = at - _TENSOR_HEAD.size, len(data) - at - 8 * _MOST_OPERANDS
+        return struct.Struct(f"{_TENSOR_HEAD.format}{before}x{_MOST_OPERANDS}Q{after}x{_NAME_BYTES}s")
 
     def _unknown(self, what: str) -> SpanfoldError:
         return SpanfoldError(

@@ -8,34 +8,26 @@ import threading
 import time
 from array import array
 from collections.abc import Callable, Iterator
-from ctypes import c_bool, c_char_p, c_int, c_size_t, c_void_p
+from ctypes import c_bool, c_char_p, c_void_p
 from typing import Any, NamedTuple
 
-from spanfold.capture.ggml.library import TENSOR_HEAD, Library
+from spanfold.capture.ggml.library import Library
+from spanfold.capture.ggml.tensors import Operations
 
 # The scheduler calls with `ask` true before each node. If the answer is true it computes everything up to
 # that node, waits for the device, and calls with `ask` false. False from that call abandons the graph,
 # although llama_decode still reports success.
 Callback = ctypes.CFUNCTYPE(c_bool, c_void_p, c_bool, c_void_p)
 
-_BOUNDARY = re.compile(rb"l_out-\d+|inp_embd|embd|result_output|result_embd_pooled")
-_NO_WORK = frozenset({"NONE", "VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE"})
+_BOUNDARY = re.compile(rb"l_(?:out|last)-\d+|inp_embd|embd|result_output|result_embd_pooled")
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, name)]
 
 
-class Tensor(NamedTuple):
-    name: str
-    op: str
-    type: str
-    shape: tuple[int, ...]
-    bytes: int | None
-
-
 class Call(NamedTuple):
-    """One llama_decode or llama_encode. `nodes` holds (index into the tensors, start, end) end to end."""
+    """One batch given to llama.cpp. `nodes` holds (index into the operations, start, end) end to end."""
 
     name: str
-    tokens: int
+    tokens: int | None
     status: int
     start_ns: int
     end_ns: int
@@ -46,16 +38,12 @@ class Observer:
     """Times the nodes of one context during `run`, and passes every call on to the `chained` callback."""
 
     def __init__(self, library: Library, per_layer: bool, chained: int | None = None) -> None:
-        self.tensors: list[Tensor] = []
+        self.operations = Operations(library)
         self.calls: list[Call] = []
         self.failures = 0
         self._per_layer = per_layer
         self._chained = Callback(chained) if chained else None
         self._name = library.function("ggml_get_name", c_char_p, c_void_p, quick=True)
-        self._op = library.function("ggml_op_desc", c_char_p, c_void_p, quick=True)
-        self._bytes = library.function("ggml_nbytes", c_size_t, c_void_p, quick=True)
-        self._type = library.function("ggml_type_name", c_char_p, c_int, quick=True)
-        self._known: dict[tuple[Any, ...], int] = {}
         self._nodes: array[int] | None = None
         self._start = 0
         self._ours = self._theirs = False
@@ -65,7 +53,7 @@ class Observer:
     def address(self) -> int:
         return ctypes.cast(self.callback, c_void_p).value or 0
 
-    def run(self, name: str, tokens: int, call: Callable[[], int]) -> int:
+    def run(self, name: str, tokens: int | None, call: Callable[[], int]) -> int:
         """Make a call that computes graphs, and return its status."""
         with _signals_deferred():
             nodes = self._nodes = array("q")
@@ -91,22 +79,12 @@ class Observer:
                 return self._ours or self._theirs
             if self._ours and self._nodes is not None:
                 start, end, self._start = self._start, time.perf_counter_ns(), 0
-                self._nodes.extend((self._index(tensor), start, end))
+                self._nodes.extend((self.operations.number(tensor), start, end))
         except BaseException:
             self.failures += 1
         if not ask and self._theirs and self._chained is not None:
             return bool(self._chained(tensor, False, user_data))
         return True
-
-    def _index(self, tensor: int) -> int:
-        head = TENSOR_HEAD.unpack(ctypes.string_at(tensor, TENSOR_HEAD.size))
-        key = (self._name(tensor), self._op(tensor), head)
-        if (index := self._known.get(key)) is None:
-            name, op, kind = (text.decode(errors="replace") for text in (*key[:2], self._type(head[0])))
-            size = None if op in _NO_WORK else self._bytes(tensor)
-            self.tensors.append(Tensor(name, op, kind, head[1:], size))
-            index = self._known[key] = len(self.tensors) - 1
-        return index
 
 
 @contextlib.contextmanager

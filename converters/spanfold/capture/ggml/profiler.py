@@ -3,19 +3,24 @@
 import contextlib
 import ctypes
 import functools
+import os
 import weakref
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Self
 
+from spanfold.capture.ggml.batches import ENCODE, phase
 from spanfold.capture.ggml.library import Library, bindings, bindings_library
 from spanfold.capture.ggml.observer import Observer
 from spanfold.capture.ggml.rules import checked
 from spanfold.capture.ggml.timeline import Recording
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile
+from spanfold.support.text import printable
 
 # llama.cpp calls a context's callback until the context is freed, which may be after the profiler is gone.
 _IN_USE: list[Observer] = []
+_ADDERS = ("llama_batch_ext_add", "llama_batch_ext_add_token", "llama_batch_ext_add_embd")
 
 
 class NodeProfiler:
@@ -29,7 +34,9 @@ class NodeProfiler:
     def __init__(self, *, per_layer: bool = False, rules: Mapping[str, str | None] | None = None) -> None:
         self._recording = Recording(per_layer, checked({} if rules is None else rules))
         self._observers: dict[int, Observer] = {}
-        self._metadata: dict[str, str] = {}
+        self._metadata: dict[str, Any] = {}
+        self._model_files: dict[int, str] = {}
+        self._added: dict[int, list[int]] = {}
         self._blocks: list[contextlib.ExitStack] = []
         weakref.finalize(self, self._recording.forget)
 
@@ -55,12 +62,18 @@ class NodeProfiler:
     def _hook(self, undo: contextlib.ExitStack) -> None:
         package = bindings()
         library = Library(bindings_library())
-        self._metadata = {"library": library.path, "llama_cpp_python": package.__version__}
+        self._added.clear()
+        self._metadata |= {"library": library.path, "llama_cpp_python": package.__version__}
         hooks: dict[str, Callable[..., Any]] = {
             "llama_init_from_model": functools.partial(self._create, library),
             "llama_new_context_with_model": functools.partial(self._create, library),
-            "llama_decode": functools.partial(self._run, "decode"),
-            "llama_encode": functools.partial(self._run, "encode"),
+            "llama_model_load_from_file": self._load,
+            "llama_load_model_from_file": self._load,
+            "llama_decode": self._decode,
+            "llama_encode": self._encode,
+            "llama_process": self._process,
+            "llama_batch_ext_clear": self._clear,
+            **dict.fromkeys(_ADDERS, self._add),
         }
         # `Llama` looks these up in the inner module, and users of the low-level API in the package.
         for module in (package.llama_cpp, package):
@@ -68,6 +81,11 @@ class NodeProfiler:
                 if original := getattr(module, name, None):
                     setattr(module, name, functools.partial(hook, original))
                     undo.callback(setattr, module, name, original)
+
+    def _load(self, original: Callable[..., Any], path: Any, parameters: Any) -> Any:
+        model = original(path, parameters)
+        self._model_files[_value(model)] = Path(os.fsdecode(_value(path))).name
+        return model
 
     def _create(self, library: Library, original: Callable[..., Any], model: Any, given: Any) -> Any:
         chained = ctypes.cast(given.cb_eval, ctypes.c_void_p).value
@@ -78,11 +96,46 @@ class NodeProfiler:
             _IN_USE.append(observer)
             self._observers[context] = observer
             self._recording.observers.append(observer)
+            self._metadata.setdefault("threads", given.n_threads)
+            if name := self._model_files.get(_value(model)):
+                self._metadata.setdefault("model", printable(name))
         return context
 
-    def _run(self, name: str, original: Callable[..., int], context: Any, batch: Any) -> int:
-        observer = self._observers.get(getattr(context, "value", context))
+    def _decode(self, original: Callable[..., int], context: Any, batch: Any) -> int:
+        tokens = range(batch.n_tokens)
+        sequences = [batch.seq_id[token][0] for token in tokens] if batch.seq_id else [0] * len(tokens)
+        return self._run(phase(sequences), len(tokens), original, context, batch)
+
+    def _encode(self, original: Callable[..., int], context: Any, batch: Any) -> int:
+        return self._run("encode", batch.n_tokens, original, context, batch)
+
+    def _process(self, original: Callable[..., int], context: Any, kind: Any, batch: Any) -> int:
+        added = self._added.get(_value(batch))
+        name = "encode" if _value(kind) == ENCODE else "process" if added is None else phase(added)
+        return self._run(name, None if added is None else len(added), original, context, kind, batch)
+
+    # The batch of llama_process is opaque and has no getters, so we watch it being filled.
+    def _clear(self, original: Callable[..., None], batch: Any) -> None:
+        self._added[_value(batch)] = []
+        original(batch)
+
+    def _add(self, original: Callable[..., int], batch: Any, sequence: Any, *content: Any) -> int:
+        index = original(batch, sequence, *content)
+        added = self._added.setdefault(_value(batch), []) if index == 0 else self._added.get(_value(batch))
+        if index >= 0 and added is not None:
+            added[index:] = [_value(sequence)]
+        return index
+
+    def _run(
+        self, name: str, tokens: int | None, original: Callable[..., int], context: Any, *rest: Any
+    ) -> int:
+        observer = self._observers.get(_value(context))
         if observer is None:
             self._recording.unobserved_calls += 1
-            return original(context, batch)
-        return observer.run(name, batch.n_tokens, lambda: original(context, batch))
+            return original(context, *rest)
+        return observer.run(name, tokens, lambda: original(context, *rest))
+
+
+def _value(argument: Any) -> Any:
+    """A pointer or number, which ctypes takes both bare and wrapped."""
+    return getattr(argument, "value", argument)

@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from ctypes import POINTER, c_bool, c_char_p, c_float, c_int, c_int32, c_size_t, c_uint32, c_void_p
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from spanfold.capture.ggml.batches import DECODE
 from spanfold.capture.ggml.library import Library, Opaque, find_library
 from spanfold.capture.ggml.observer import Observer
 from spanfold.capture.ggml.rules import Rules
@@ -41,12 +42,27 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "llama_set_n_threads": (None, c_void_p, c_int32, c_int32),
     "llama_n_batch": (c_uint32, c_void_p),
     "llama_pooling_type": (c_int, c_void_p),
+    "llama_get_memory": (c_void_p, c_void_p),
+    "llama_memory_clear": (None, c_void_p, c_bool),
+    "llama_memory_seq_pos_max": (c_int32, c_void_p, c_int32),
+    "llama_get_logits_ith": (POINTER(c_float), c_void_p, c_int32),
+}
+_PROCESS: dict[str, tuple[Any, ...]] = {
+    "llama_batch_ext_init": (c_void_p, c_void_p),
+    "llama_batch_ext_free": (None, c_void_p),
+    "llama_batch_ext_add_token": (c_int32, c_void_p, c_int32, c_int32),
+    "llama_batch_ext_set_pos": (c_bool, c_void_p, c_int32, POINTER(c_int32)),
+    "llama_batch_ext_set_output_logits": (c_bool, c_void_p, c_int32, c_bool),
+    "llama_process": (c_int32, c_void_p, c_int, c_void_p),
+}
+# For builds from before llama_process.
+_DECODE: dict[str, tuple[Any, ...]] = {
     "llama_batch_get_one": (Opaque, c_void_p, c_int32),
     "llama_decode": (c_int32, c_void_p, Opaque),
-    "llama_get_logits_ith": (POINTER(c_float), c_void_p, c_int32),
 }
 _LOG_ERROR = 4
 _SMALLEST_CONTEXT = 256
+_WARM_UP_TOKENS = 512  # llama.cpp computes a longer prompt in graphs of this size
 _errors: list[str] = []
 
 
@@ -62,7 +78,8 @@ class Model:
     def __init__(self, library: Library, path: str) -> None:
         self.path = path
         self._library = library
-        self._c = {name: library.function(name, *types) for name, types in _SIGNATURES.items()}
+        signatures = _SIGNATURES | (_PROCESS if all(map(library.has, _PROCESS)) else _DECODE)
+        self._c = {name: library.function(name, *types) for name, types in signatures.items()}
         self._c["llama_log_set"](_log, None)
         if not self._c["ggml_backend_dev_count"]():  # release builds keep each backend in a plug-in
             folder = Path(library.path).parent
@@ -105,18 +122,44 @@ class Model:
         finally:
             self._c["llama_free"](context)
 
-    def decode(self, context: int, tokens: Sequence[int], observer: Observer | None) -> NDArray[np.float32]:
-        """The logits after `tokens`, valid until the next call."""
+    def forget(self, context: int) -> None:
+        """Empty the context's cache, and keep its buffers."""
+        self._c["llama_memory_clear"](self._c["llama_get_memory"](context), True)
+
+    def decode(
+        self, context: int, tokens: Sequence[int], observer: Observer | None, name: str = "decode"
+    ) -> NDArray[np.float32]:
+        """The logits after `tokens`, valid until the next call. `name` is that of the steps observed."""
         most = self._c["llama_n_batch"](context)
         for first in range(0, len(tokens), most):
-            part = np.array(tokens[first : first + most], np.int32)
-            batch = self._c["llama_batch_get_one"](part.ctypes.data, len(part))
-            call = functools.partial(self._c["llama_decode"], context, batch)
-            if status := observer.run("decode", len(part), call) if observer else call():
-                raise self._failed(f"returned {status} from llama_decode", "try a shorter prompt")
+            part = tokens[first : first + most]
+            with self._batch(context, part) as call:
+                if status := observer.run(name, len(part), call) if observer else call():
+                    raise self._failed(f"returned {status} for a batch", "try a shorter prompt")
         if not (logits := self._c["llama_get_logits_ith"](context, -1)):
             raise self._not_generative()
         return np.ctypeslib.as_array(logits, (self._c["llama_vocab_n_tokens"](self._vocabulary),))
+
+    @contextlib.contextmanager
+    def _batch(self, context: int, tokens: Sequence[int]) -> Iterator[Callable[[], int]]:
+        """The call that computes the next tokens of sequence 0, with logits for the last."""
+        c = self._c
+        if "llama_process" not in c:
+            array = (c_int32 * len(tokens))(*tokens)
+            yield functools.partial(c["llama_decode"], context, c["llama_batch_get_one"](array, len(array)))
+            return
+        first = c["llama_memory_seq_pos_max"](c["llama_get_memory"](context), 0) + 1
+        batch = c["llama_batch_ext_init"](context)
+        try:
+            for position, token in enumerate(tokens, first):
+                index = c["llama_batch_ext_add_token"](batch, 0, token)
+                # There is room for the four positions of M-RoPE; a text token uses the first.
+                if index < 0 or not c["llama_batch_ext_set_pos"](batch, index, (c_int32 * 4)(position)):
+                    raise self._failed("refused a token", "try another prompt")
+            c["llama_batch_ext_set_output_logits"](batch, len(tokens) - 1, True)
+            yield functools.partial(c["llama_process"], context, DECODE, batch)
+        finally:
+            c["llama_batch_ext_free"](batch)
 
     def _failed(self, what: str, advice: str) -> SpanfoldError:
         cause = f" ({_errors.pop()})" if _errors else ""
@@ -156,10 +199,15 @@ def record(
                 f"{path}: {len(given):,} prompt tokens and {tokens:,} more exceed the model's context of "
                 f"{model.context_length:,}; use a shorter prompt or fewer --tokens"
             )
-        with model.context(1, threads) as context:  # pages the weights in, which is not the model's work
-            model.decode(context, given[:1], None)
         with model.context(len(given) + tokens, threads, observer.address) as context:
-            logits = model.decode(context, given, observer)
+            # The first batch of each size pages in weights and buffers, and starts the BLAS library or loads
+            # GPU kernels. That is not the model's work, and would all be charged to layer 0.
+            for batch in (given[:_WARM_UP_TOKENS], given[:1]):
+                model.decode(context, batch, None)
+                model.forget(context)
+            logits = model.decode(context, given, observer, "prefill")
             for _ in range(tokens):
                 logits = model.decode(context, [int(logits.argmax())], observer)
-    return recording.profile({"library": loaded.path, "model": Path(path).name, "threads": threads})
+    return recording.profile(
+        {"library": loaded.path, "model": printable(Path(path).name), "threads": threads}
+    )
