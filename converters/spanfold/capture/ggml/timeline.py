@@ -12,7 +12,7 @@ from spanfold.capture.ggml.tensors import Operation, Tensor
 from spanfold.model.header import Notices
 from spanfold.model.profile import Profile
 from spanfold.model.tree import Node, TreeBuilder
-from spanfold.readers.ggml.names import layer_of
+from spanfold.readers.ggml.names import ends_layer, layer_of
 
 
 class Recording:
@@ -118,7 +118,7 @@ def layers_of(names: Sequence[str]) -> list[int | None]:
     layers = [layer_of(name) for name in names]
     named = [(at, layer) for at, layer in enumerate(layers) if layer is not None]
     for (left, before), (right, after) in itertools.pairwise(named):
-        ended = names[left].startswith(("l_out-", "l_last-"))
+        ended = ends_layer(names[left])
         # Where the numbers start again, the nodes between are one graph's head and the next one's input.
         if after > before or (after == before and not ended):
             layers[left + 1 : right] = [after if ended else before] * (right - left - 1)
