@@ -1,7 +1,7 @@
 """Moving columns between Arrow and NumPy without going through floats or Python objects."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import numpy.typing as npt
@@ -13,6 +13,12 @@ Mask = npt.NDArray[np.bool_]
 # Stands for null in a NumPy column of 64-bit integers.
 NULL = np.iinfo(np.int64).min
 INT64_MAX = np.iinfo(np.int64).max
+
+
+class Rows(Protocol):
+    """Compact columns by name: a record batch, or a dict of arrays."""
+
+    def __getitem__(self, name: str, /) -> pa.Array: ...
 
 
 def valid(array: pa.Array) -> Mask:
@@ -79,6 +85,22 @@ def run_starts(*keys: Ints) -> Mask:
     for key in keys:
         starts[1:] |= key[1:] != key[:-1]
     return starts
+
+
+def combined(first: Ints, *keys: Ints) -> Ints:
+    """A small number for each distinct combination of `keys`, handed out in order of first appearance."""
+
+    def numbered(key: Ints) -> Ints:
+        plain = pa.Array.from_buffers(
+            pa.int64(), len(key), [None, pa.py_buffer(np.ascontiguousarray(key, np.int64))]
+        )
+        return integers(plain.dictionary_encode().indices).astype(np.int64)
+
+    together = numbered(first)
+    for key in keys:
+        if (key != key[:1]).any():
+            together = numbered(together << 32 | numbered(key))
+    return together
 
 
 def offsets(texts: pa.Array) -> Ints:

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import INT64_MAX
-from spanfold.model.columns import DEVICE_WORK, SCHEMA, VOCABULARY, compact_batch, constant
+from spanfold.model.columns import SCHEMA, VOCABULARY, compact_batch, constant
 from spanfold.model.complete import complete
+from spanfold.model.devices import default_basis
 from spanfold.model.header import Header, Notices, Source
 from spanfold.model.profile import Profile
 from spanfold.model.validation import problems
@@ -106,8 +107,7 @@ class Builder:
                 raise SpanfoldError(f"{what}: no record has the id {record[key]}; use one that was returned")
         defaults = {"kind": kind, "process": self._source.producer, "thread": "main"}
         if kind in ("span", "total"):
-            on_device = record.get("role") in (*DEVICE_WORK, "sync")
-            defaults |= {"relation": "part", "basis": "device" if on_device else "wall"}
+            defaults |= {"relation": "part", "basis": default_basis(record.get("role"))}
         if "parent_id" in record:
             parent = self._records[record["parent_id"]]
             defaults |= {key: parent[key] for key in ("process", "thread")}

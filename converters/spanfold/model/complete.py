@@ -8,11 +8,13 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, integers, is_any, labels, nullable, valid
-from spanfold.model.columns import BATCH_ROWS, DEVICE_WORK, LABEL, compact_batch
+from spanfold.model.columns import BATCH_ROWS, LABEL, compact_batch
+from spanfold.model.devices import DEVICE_ROLES, on_device
 from spanfold.model.forest import Keys, depth_first, on_cycles, parents_first
 from spanfold.model.header import Header, Notices, Source
-from spanfold.model.nesting import Nester, cover, nesting_order, within
+from spanfold.model.nesting import Nester, nesting_order
 from spanfold.model.profile import Profile, scan, schema_of
+from spanfold.model.self_time import self_times
 from spanfold.model.spool import Spool
 from spanfold.model.tracks import all_sources, place_rows
 from spanfold.model.validation import LINKS, MEASURES
@@ -104,10 +106,9 @@ def _source_numbers(header: Header, columns: Mapping[str, pa.Array]) -> Ints:
 
 def _defaults(columns: Columns, missing: Collection[str]) -> Columns:
     spans, measured = is_any(columns["kind"], "span"), is_any(columns["kind"], "span", "total")
-    on_device = is_any(columns["role"], *DEVICE_WORK, "sync")
     defaults = {
         "relation": labels(np.where(measured, 0, -1), ["part"]),
-        "basis": labels(np.where(measured, on_device, -1), ["wall", "device"]),
+        "basis": labels(np.where(measured, is_any(columns["role"], *DEVICE_ROLES), -1), ["wall", "device"]),
         "calls": nullable(np.where(spans, 1, NULL)),
     }
     return {name: column for name, column in defaults.items() if name in missing}
@@ -117,10 +118,7 @@ def _enclosing(columns: Columns, by_id: Ints) -> Ints:
     """For each span, instant and flow point, the enclosing span of its track that starts last, or -1."""
     spans = is_any(columns["kind"], "span")
     pending = is_any(columns["kind"], "span", "instant", "flow") & valid(columns["track_id"])
-    on_device = is_any(columns["role"], *DEVICE_WORK, "sync") | (
-        is_any(columns["basis"], "device") & is_any(columns["role"], "runtime")
-    )
-    holds = spans & ~on_device & ~is_any(columns["phase"], "b")
+    holds = spans & ~on_device(columns) & ~is_any(columns["phase"], "b")
     track, parent = integers(columns["track_id"], 0).astype(np.int64), np.full(len(spans), -1)
     for start_name, length_name, _ in MEASURES:
         rows = by_id[(pending & valid(columns[start_name]))[by_id]]
@@ -143,31 +141,14 @@ def _lengths(lengths: pa.Array, spans: Mask) -> Ints:
 def _self_times(
     columns: Columns, parent: Ints, start_name: str, length_name: str, notices: Notices
 ) -> pa.Array:
-    start, length = integers(columns[start_name]), integers(columns[length_name])
-    measured = is_any(columns["kind"], "span", "total") & (length != NULL)
-    is_cpu, relation = is_any(columns["basis"], "cpu"), columns["relation"]
-    children = measured & (parent >= 0) & (is_cpu == is_cpu[parent])
-    parts = np.flatnonzero(children & (is_any(relation, "part") | ~valid(relation)))
-    share = length.copy()
-    if len(timed := parts[start[parts] != NULL]):
-        timed = timed[np.lexsort((start[timed], parent[timed]))]
-        above = parent[timed]
-        begin, end = within(start[timed], length[timed], start[above], length[above])
-        share[timed] = cover(above, begin, end, np.full(len(start), NULL))
-    covered = np.zeros(len(parent), np.uint64)
-    np.add.at(covered, parent[parts], share[parts].astype(np.uint64))
-    wrapped = np.bincount(parent[parts], share[parts], len(parent)) > 1.5 * 2.0**63
-
-    known = measured & ~(is_any(columns["kind"], "span") & is_any(relation, "overlap"))
-    known[parent[children & is_any(relation, "parallel")]] = False
-    exceeded = known & (wrapped | (covered > length.astype(np.uint64)))
-    if exceeded.any():
-        name = columns["name"][int(exceeded.argmax())].as_py()
+    own, excess = self_times(columns, parent, start_name, length_name)
+    if len(exceeded := np.flatnonzero(excess)):
+        name = columns["name"][exceeded[0]].as_py()
         message = (
             f"the parts of {name!r} add up to more than its {length_name}; its self time is left unknown"
         )
-        notices.add("parts-exceed-parent", message, count=int(exceeded.sum()))
-    return nullable(np.where(known & ~exceeded, length - covered.astype(np.int64), NULL))
+        notices.add("parts-exceed-parent", message, count=len(exceeded))
+    return nullable(own)
 
 
 def _above(columns: Columns, parent: Ints) -> Ints:

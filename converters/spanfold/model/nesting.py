@@ -6,6 +6,7 @@ Rows come in nesting order: by start, and the longest first among equal starts.
 import numpy as np
 
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, run_starts
+from spanfold.model.self_time import newly_covered
 
 
 def nesting_order(start: Ints, length: Ints) -> Ints:
@@ -65,7 +66,7 @@ class Nester:
         children = np.flatnonzero(counts & (parent >= 0))
         children = children[np.argsort(parent[children], kind="stable")]
         covered = np.zeros(len(start), np.int64)
-        covered[children] = cover(parent[children], start[children], end[carried:][children], reach)
+        covered[children] = newly_covered(parent[children], start[children], end[carried:][children], reach)
 
         still_open = np.flatnonzero(encloses & (end >= now))
         self._open = np.stack([column[still_open] for column in (row, group, end, reach)])
@@ -84,26 +85,3 @@ def _parents(group: Ints, end: Ints, encloses: Mask) -> Ints:
     parent[spans] = numbers[above]
     parent[leaves] = numbers[_climb(before, above, np.append(end[spans], INT64_MAX), end[leaves])]
     return parent
-
-
-def cover(parent: Ints, start: Ints, end: Ints, reach: Ints) -> Ints:
-    """The part of each child that no earlier sibling covers. Siblings are adjacent; `reach` is updated."""
-    first = run_starts(parent)
-    furthest = np.maximum(end, reach[parent])
-    shift = 1
-    while np.any(~first[1:] & (furthest[:-1] > furthest[1:])):  # a running maximum within each family
-        same = parent[shift:] == parent[:-shift]
-        furthest[shift:] = np.where(same, np.maximum(furthest[shift:], furthest[:-shift]), furthest[shift:])
-        shift *= 2
-    before = np.where(first, reach[parent], np.roll(furthest, 1))
-    last = np.roll(first, -1)
-    reach[parent[last]] = furthest[last]
-    covered: Ints = furthest - np.maximum(start, before)
-    return covered
-
-
-def within(start: Ints, length: Ints, parent_start: Ints, parent_length: Ints) -> tuple[Ints, Ints]:
-    """The start and end of the part of each span that lies inside its parent, if that is a span too."""
-    timed = (parent_start != NULL) & (parent_length != NULL)
-    high = np.where(timed, parent_start + parent_length, INT64_MAX)
-    return np.clip(start, parent_start, high), np.clip(start + length, parent_start, high)
