@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="watches process
 
 OUTPUTS = ("a.parquet", "b.json", "c.pftrace", "d.spanfold")
 # So that workers start early, and have hundreds of pieces left when they are seen.
-SMALL_PIECES = "from spanfold.readers.chrome import pieces; pieces.PIECE_BYTES = 1 << 16"
+SMALL_PIECES = "from spanfold.readers.chrome.json import pieces; pieces.PIECE_BYTES = 1 << 16"
 
 
 @pytest.fixture(scope="module")

@@ -6,13 +6,23 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
+from spanfold.errors import SpanfoldError
 from spanfold.model.arrays import NULL, Ints, integers, labels, nullable, run_starts
 from spanfold.model.header import Header, Source, Track, track_columns
+from spanfold.support import limits
 
 # What rows say of their track: source_id, track_id, process and thread.
 _Place = tuple[str, int | None, str | None, str | None]
 _COLUMNS = ("source_id", "track_id", "process", "thread")
 NO_PROCESS, NO_THREAD = "(no process)", "(no thread)"
+
+
+def check_size(name: str, tracks: int, events: int) -> None:
+    """Refuse the input called `name` if it is past the limits of one timeline."""
+    if tracks > limits.TRACKS:
+        raise SpanfoldError(f"{name}: it has over {limits.TRACKS:,} threads and streams; split the trace")
+    if events > limits.EVENTS:
+        raise SpanfoldError(f"{name}: it has over {limits.EVENTS:,} events; split the trace")
 
 
 def all_sources(header: Header, columns: Mapping[str, pa.Array], like: Source) -> tuple[Source, ...]:

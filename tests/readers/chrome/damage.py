@@ -6,7 +6,7 @@ from typing import NamedTuple
 from unittest import mock
 
 from spanfold.readers import input, read_stream
-from spanfold.readers.chrome import pieces
+from spanfold.readers.chrome.json import pieces
 
 BASE = 1_700_000_000_000_000_000
 

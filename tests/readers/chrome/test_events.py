@@ -6,9 +6,10 @@ import json
 import pytest
 
 import spanfold
-from spanfold.readers.chrome import pieces, records, timeline
+from spanfold.readers.chrome.json import pieces
 from spanfold.support import scratch
 from spanfold.support.zstd import zstd
+from spanfold.timeline import links, ordered
 from tests.support import FIXTURES, shared
 from tests.traces import by_name, event, kernel, launch, profile_of, read_quietly, span, warning_counts
 
@@ -293,10 +294,10 @@ def test_workers_scratch_files_and_small_batches_change_nothing(monkeypatch):
     assert whole.table.num_rows > 18_000
     monkeypatch.setenv("SPANFOLD_JOBS", "3")
     monkeypatch.setattr(pieces, "PIECE_BYTES", 50_000)
-    monkeypatch.setattr(pieces.StencilDecoder, "decode", lambda *_: None)
+    monkeypatch.setattr(pieces.TemplateDecoder, "decode", lambda *_: None)
     monkeypatch.setattr(scratch, "MEMORY_BYTES", 1000)
-    monkeypatch.setattr(timeline, "BATCH_ROWS", 777)
-    monkeypatch.setattr(records, "BATCH_ROWS", 1001)
+    monkeypatch.setattr(ordered, "BATCH_ROWS", 777)
+    monkeypatch.setattr(links, "BATCH_ROWS", 1001)
     assert read_quietly(path) == whole
 
 

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from spanfold import SpanfoldError
 from spanfold.model.header import Notices
 from spanfold.readers import read_stream
-from spanfold.readers.chrome import pieces, salvage
+from spanfold.readers.chrome.dialects import ARG_COLUMNS
+from spanfold.readers.chrome.json import pieces, salvage
+from spanfold.readers.chrome.json.text import TraceText
 from spanfold.readers.input import Input, Options
 from spanfold.support.zstd import zstd
 from tests.readers.chrome.damage import BASE, LAYOUTS, byte, read, span, trace
@@ -49,7 +51,7 @@ def outcome(data, *sizes):
 def light_read(data):
     """The names and the notices, without making records."""
     notices = Notices()
-    text = pieces.TraceText(Input("t.json", io.BytesIO(data)), notices)
+    text = TraceText(Input("t.json", io.BytesIO(data)), notices, ARG_COLUMNS)
     names = [piece.names[code] for piece in text.pieces() for code in piece.name_codes]
     return names, {notice.code: notice.place for notice in notices.all()}
 
@@ -84,7 +86,7 @@ def test_the_result_does_not_depend_on_the_workers(monkeypatch):
 
 def test_a_worker_repairs_its_whole_piece():
     text = b"[%b]" % b",".join([json.dumps(span(0)).encode().replace(b"op0", rb'a\c "d"')] * 3)
-    run = salvage.read_run(text)
+    run = salvage.read_run(ARG_COLUMNS, text)
     assert (run.used, len(run.piece.start), run.faults.counts["bad-backslash"]) == (len(text) - 1, 3, 3)
 
 

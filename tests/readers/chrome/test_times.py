@@ -3,7 +3,7 @@ from fractions import Fraction
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spanfold.readers.chrome.times import NULL, parse_times
+from spanfold.readers.chrome.json.times import NULL, parse_times
 
 PLAIN = st.from_regex(r"-?(0|[1-9][0-9]{0,21})(\.[0-9]{1,5})?", fullmatch=True)
 ANY = PLAIN | st.floats(allow_nan=False, allow_infinity=False).map(repr) | PLAIN.map('"{}"'.format)

@@ -1,8 +1,7 @@
-"""PyTorch Kineto and other Chrome trace JSON.
+"""Chrome trace JSON, as PyTorch's Kineto and other profilers write it.
 
-`pieces` cuts the text, and `stencilled` turns each piece into columns. What it declines goes to `decode`, or
-to `salvage` if damaged; those may run in worker processes, so they and this module import no Arrow. `events`
-collects the columns, `timeline` orders and links them, and `records` makes batches.
+`json` turns text into columns, and `trace` hands them to the timeline engine as Chrome's phases mean them.
+One of the `dialects` then says what its producer means. Worker processes import this, so it imports no Arrow.
 """
 
 import re
@@ -10,23 +9,30 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from spanfold.model.profile import Profile
+    from spanfold.readers.formats import Answer
     from spanfold.readers.input import Input, Options
 
 _OBJECT = re.compile(r'\s*\{\s*"')
 _KEYS = re.compile(r'"(?:traceEvents|schemaVersion|start_ts)"\s*:')
 _ARRAY = re.compile(r'\s*\[\s*(?:\]\s*$|\{.*"ph"\s*:)', re.DOTALL)
 _JSON_LINES = re.compile(r"\}\s*\n\{")
+_TRACE_KEYS = ('"traceEvents"', '"schemaVersion"', '"ph"')
 
 
-def recognise(source: "Input") -> bool:
+def recognise(source: "Input") -> "Answer":
+    from spanfold.readers.formats import Answer
+
     head = source.head_text
-    if not _OBJECT.match(head):
-        return bool(_ARRAY.match(head))
-    # The events may come after more metadata than the head holds.
-    return bool(_KEYS.search(head)) or (source.longer_than_head and not _JSON_LINES.search(head))
+    if _OBJECT.match(head):  # the events may come after more metadata than the head holds
+        possible = bool(_KEYS.search(head)) or (source.longer_than_head and not _JSON_LINES.search(head))
+    else:
+        possible = bool(_ARRAY.match(head))
+    if not possible:
+        return Answer.NO
+    return Answer.YES if any(key in head for key in _TRACE_KEYS) else Answer.MAYBE
 
 
 def read(source: "Input", options: "Options") -> "Profile":
-    from spanfold.readers.chrome.records import read_trace
+    from spanfold.readers.chrome.reader import read_trace
 
     return read_trace(source)

@@ -6,12 +6,11 @@ import msgspec
 
 from spanfold.model.arrays import INT64_MAX, NULL
 from spanfold.model.header import Source
-from spanfold.readers.chrome.events import Events
-from spanfold.readers.chrome.pieces import TraceText
+from spanfold.readers.chrome.json.text import TraceText
+from spanfold.readers.chrome.trace import Trace
 from spanfold.readers.input import Input
 from spanfold.support.text import microseconds
 
-_KINETO_KEYS = {"schemaVersion", "deviceProperties", "distributedInfo"}
 _YEAR_2001_NS = 10**18
 
 
@@ -19,7 +18,7 @@ class _Distributed(msgspec.Struct):
     rank: int
 
 
-def describe_source(source: Input, text: TraceText, events: Events) -> Source:
+def describe_source(source: Input, text: TraceText, trace: Trace, producer: str) -> Source:
     metadata = dict(text.metadata)
     base = None
     if written := metadata.pop("baseTimeNanoseconds", None):
@@ -27,18 +26,19 @@ def describe_source(source: Input, text: TraceText, events: Events) -> Source:
         if base is None or abs(base) >= INT64_MAX:
             raise source.error("baseTimeNanoseconds is not a whole number that fits in 64 bits; correct it")
     distributed = _decoded(metadata.get("distributedInfo", b"null"), _Distributed)
-    kineto = metadata.keys() & _KINETO_KEYS or any(each.role == "operator" for each in events.classes)
-    starts = events.start.view()
+    starts = trace.events.start
     sampled = int(starts[:: len(starts) // 64 + 1].max(initial=0))
     return Source(
         id=source.source_id,
-        producer="kineto" if kineto else "chrome",
+        producer=producer,
         dialect="array" if text.bare else "object",
         clock="unix" if (base or 0) + sampled >= _YEAR_2001_NS else "",
         rank=distributed.rank if distributed and 0 <= distributed.rank < 2**31 else None,
         base_time_ns=base,
         metadata=msgspec.json.format(msgspec.json.encode(metadata), indent=-1).decode() if metadata else "",
-        metadata_events=tuple(_timed(event, int(starts[row])) for row, event in events.metadata.items()),
+        metadata_events=tuple(
+            _timed(event, int(starts[row])) for row, event in trace.metadata_events.items()
+        ),
     )
 
 

@@ -1,18 +1,25 @@
 """Names and orders a trace's processes and threads, from its metadata events and from what ran on them."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
-from spanfold.model.header import Track
-from spanfold.readers.chrome.decode import SPAN_PHASES, EventClass
+from spanfold.model.arrays import Ints
+from spanfold.model.tracks import check_size
+from spanfold.timeline import TimelineBuilder
 
-_DEVICE_LABEL = re.compile(r"(?!CPU)(?:[A-Z]PU|MTIA|MLU|MUSA) \d+")
-_HOST_ROLES = {"operator", "step"}
-_DEVICE_ROLES = {"kernel", "copy"}
+Id = int | str | None
+
+
+class Lane(NamedTuple):
+    """A thread, or its async events. An id is the same whether it is written as a number or as text."""
+
+    pid: str
+    tid: str
+    is_async: bool
 
 
 class _Declaration(msgspec.Struct):
@@ -23,90 +30,93 @@ class _Declaration(msgspec.Struct):
 
 
 class Tracks:
-    """The tracks that have events. An id is the same whether it is written as a number or as text."""
+    def __init__(self, name: str) -> None:
+        self.lanes: list[Lane] = []
+        # By pid and by (pid, tid): the names that the trace declares. A dialect may change them.
+        self.process_names: dict[str, str] = {}
+        self.thread_names: dict[tuple[str, str], str] = {}
+        self.labels: dict[str, dict[str, None]] = defaultdict(dict)
+        self._name = name
+        self._numbers: dict[Lane, int] = {}
+        self._written: list[tuple[Id, Id]] = []
+        self._sort_indexes: dict[str | tuple[str, str], Any] = {}
 
-    def __init__(self, classes: Sequence[EventClass], metadata: Iterable[bytes], source_id: str) -> None:
-        self._declared: dict[tuple[str, ...], Any] = {}
-        self._labels: dict[str, dict[str, None]] = defaultdict(dict)
-        for text in metadata:
-            self._declare(text)
-        self._roles: dict[tuple[str, ...], set[str | None]] = defaultdict(set)
-        threads: dict[str, dict[tuple[str, bool], EventClass]] = defaultdict(dict)
-        for each in classes:
-            if each.phase != "M":
-                pid, tid, is_async = _key(each)
-                threads[pid].setdefault((tid, is_async), each)
-                if each.phase in SPAN_PHASES:
-                    self._roles[pid,].add(each.role)
-                    self._roles[pid, tid].add(each.role)
+    def lane(self, pid: Id, tid: Id, is_async: bool = False) -> int:
+        lane = Lane(str(pid), str(tid), is_async)
+        if (number := self._numbers.setdefault(lane, len(self.lanes))) == len(self.lanes):
+            check_size(self._name, number, 0)
+            self.lanes.append(lane)
+            self._written.append((pid, tid))
+        return number
 
-        self.all: list[Track] = []
-        self._ids: dict[tuple[str, str, bool], int] = {}
-        for pid in sorted(threads, key=lambda pid: self._rank("process_sort_index", pid)):
-            written = next(iter(threads[pid].values())).pid
-            labels = ", ".join(self._labels[pid])
-            process = Track(
-                len(self.all), None, source_id, self._process_name(written), _json(written), "", labels
-            )
-            self.all.append(process)
-            for key in sorted(threads[pid], key=lambda k: (self._rank("thread_sort_index", pid, k[0]), k[1])):
-                each = threads[pid][key]
-                name = self._thread_name(each) + " (async)" * key[1]
-                self._ids[pid, *key] = len(self.all)
-                self.all.append(
-                    Track(len(self.all), process.id, source_id, name, process.pid, _json(each.tid))
-                )
+    def process_numbers(self) -> Ints:
+        """For each lane, a number that those of its process share."""
+        numbers: dict[str, int] = {}
+        return np.array([numbers.setdefault(lane.pid, len(numbers)) for lane in self.lanes], np.int64)
 
-    def id_of(self, each: EventClass) -> int:
-        return self._ids.get(_key(each), 0)
+    def names(self) -> Iterator[tuple[str, str]]:
+        """The declared names of each lane's process and thread."""
+        for pid, tid, _ in self.lanes:
+            yield self.process_names.get(pid, ""), self.thread_names.get((pid, tid), "")
 
-    def is_device(self, pid: int | str | None) -> bool:
-        """Whether a process stands for a device. In a container, host and device can share a pid."""
-        labels, roles = self._labels[str(pid)], self._roles[str(pid),]
-        if "CPU" in labels or roles & _HOST_ROLES:
-            return False
-        only_work = bool(roles & _DEVICE_ROLES) and roles <= _DEVICE_ROLES | {"annotation", "sync"}
-        return only_work or any(map(_DEVICE_LABEL.fullmatch, labels))
-
-    def _declare(self, text: bytes) -> None:
+    def declare(self, text: bytes) -> None:
         try:
             event = msgspec.json.decode(text, type=_Declaration)
         except msgspec.ValidationError:
             return  # a number beyond a float's range names nothing; the event itself stays in the header
-        if not isinstance(event.args, dict) or not isinstance(event.name, str):
+        if not isinstance(event.args, dict):
             return
-        if event.name == "process_labels":
-            self._labels[str(event.pid)][str(event.args.get("labels", ""))] = None
-        owner = (str(event.pid), str(event.tid)) if event.name.startswith("thread") else (str(event.pid),)
-        self._declared[event.name, *owner] = event.args.get("name", event.args.get("sort_index"))
+        pid, tid, name = str(event.pid), str(event.tid), str(event.args.get("name") or "").strip()
+        match event.name:
+            case "process_name":
+                self.process_names[pid] = name
+            case "thread_name":
+                self.thread_names[pid, tid] = name
+            case "process_labels":
+                self.labels[pid][str(event.args.get("labels", ""))] = None
+            case "process_sort_index":
+                self._sort_indexes[pid] = event.args.get("sort_index")
+            case "thread_sort_index":
+                self._sort_indexes[pid, tid] = event.args.get("sort_index")
 
-    def _rank(self, declaration: str, *owner: str) -> tuple[bool, float, int, str]:
-        index = self._declared.get((declaration, *owner))
-        known = isinstance(index, int | float)
-        return not known, index if known else 0, len(owner[-1]) or 1 << 30, owner[-1]  # type: ignore[return-value]
+    def register(self, timeline: TimelineBuilder) -> None:
+        """Make each lane a track, and give the types their tracks in place of their lanes."""
+        events, tracks = timeline.events, {}
+        streams = {self.lanes[each.track][:2] for each in events.types if each.role in ("kernel", "copy")}
+        spelled = {
+            lane.pid: pid for lane, (pid, _) in zip(self.lanes[::-1], self._written[::-1], strict=True)
+        }
+        for lane in sorted(self.lanes, key=self._rank):
+            pid, tid = spelled[lane.pid], self._written[self._numbers[lane]][1]
+            thread = self.thread_names.get(lane[:2]) or named(
+                "stream" if lane[:2] in streams else "thread", tid
+            )
+            tracks[self._numbers[lane]] = timeline.track(
+                self.process_names.get(lane.pid) or named("process", pid),
+                thread + " (async)" * lane.is_async,
+                pid=_json(pid),
+                tid=_json(tid),
+                labels=", ".join(self.labels[lane.pid]),
+            )
+        events.retype_all(lambda each: each._replace(track=tracks.get(each.track, 0)))
 
-    def _process_name(self, pid: int | str | None) -> str:
-        declared = str(self._declared.get(("process_name", str(pid))) or "").strip()
-        if self.is_device(pid):  # Kineto names a device after the host's program
-            unlabelled = declared if _DEVICE_LABEL.search(declared) else _named("GPU", pid)
-            return next(filter(_DEVICE_LABEL.fullmatch, self._labels[str(pid)]), unlabelled)
-        return declared or _named("process", pid)
-
-    def _thread_name(self, each: EventClass) -> str:
-        owner = (str(each.pid), str(each.tid))
-        declared = str(self._declared.get(("thread_name", *owner)) or "").strip()
-        return declared or _named("stream" if self._roles[owner] & _DEVICE_ROLES else "thread", each.tid)
-
-
-def _key(each: EventClass) -> tuple[str, str, bool]:
-    return str(each.pid), str(each.tid), each.phase in ("b", "e")
+    def _rank(self, lane: Lane) -> list[object]:
+        """Those with a sort index come first, and the rest by their ids."""
+        rank: list[object] = []
+        for index, own in (
+            (self._sort_indexes.get(lane.pid), lane.pid),
+            (self._sort_indexes.get(lane[:2]), lane.tid),
+        ):
+            known = isinstance(index, int | float)
+            rank += not known, index if known else 0, len(own) or 1 << 30, own
+        return [*rank, lane.is_async]
 
 
-def _named(noun: str, number: int | str | None) -> str:
+def named(noun: str, number: Id) -> str:
     if number is None or number == "":
         return f"(no {noun})"
-    return f"{noun} {number}" if isinstance(number, int) or number.isdecimal() else number
+    return f"{noun} {number}" if isinstance(number, int) or number.removeprefix("-").isdecimal() else number
 
 
-def _json(value: int | str | None) -> str:
+def _json(value: Id) -> str:
     return "" if value is None else msgspec.json.encode(value).decode()

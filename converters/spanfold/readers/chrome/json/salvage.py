@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from spanfold.readers.chrome.decode import Piece, decode_piece
-from spanfold.readers.chrome.faults import Fault, Tally
-from spanfold.readers.chrome.repair import Broken, Repaired, Repairer, gap_end
-from spanfold.readers.chrome.syntax import (
+from spanfold.readers.chrome.json.decode import ArgColumns, Piece, decode_piece
+from spanfold.readers.chrome.json.faults import Fault, Tally
+from spanfold.readers.chrome.json.repair import Broken, Repaired, Repairer, gap_end
+from spanfold.readers.chrome.json.syntax import (
     EVENT_START,
     SCALAR,
     STANDARD_KEY,
@@ -48,15 +48,15 @@ class Run:
     faults: Tally = field(default_factory=Tally)
 
 
-def read_run(text: bytes) -> Run | None:
+def read_run(wanted: ArgColumns, text: bytes) -> Run | None:
     """The events of a guessed piece, in brackets, which a comma and an event follow. Workers call this."""
     if not text.startswith(b"["):
         return None
-    piece = decode_piece(text)
+    piece = decode_piece(text, wanted)
     if piece and not (_may_be_deep(piece) and nested_over(text, limits.JSON_DEPTH + 1)):
         return Run(piece, len(text) - 1)
     try:
-        return salvage(text[1:-1] + NEXT_EVENT, False)
+        return salvage(wanted, text[1:-1] + NEXT_EVENT, False)
     except Refused:  # it counts only if the piece does start between events, which the caller knows
         return None
 
@@ -77,7 +77,7 @@ def _may_be_deep(piece: Piece) -> bool:
     return bool(np.diff(np.searchsorted(opening, piece.args_bounds)).max() >= limits.JSON_DEPTH)
 
 
-def salvage(text: bytes, final: bool) -> Run:
+def salvage(wanted: ArgColumns, text: bytes, final: bool) -> Run:
     """The whole events at the start of `text`, which starts between two and is `final` if the file ends."""
     repairer = Repairer(text, final, _EVENT, _AFTER_EVENT, events=True)
     run, events = Run(None, 0), bytearray(b"[")
@@ -107,7 +107,7 @@ def salvage(text: bytes, final: bool) -> Run:
             run.faults.add(faults)
             faults.clear()
     if len(events) > 1:
-        run.piece = decode_piece(bytes(events[:-1]) + b"]")
+        run.piece = decode_piece(bytes(events[:-1]) + b"]", wanted)
         if run.piece is None:
             raise Refused("the events after this place cannot be decoded; export the trace again", 0)
     return run

@@ -1,6 +1,7 @@
 """The fastest path gives what the general one gives, or declines."""
 
 import gzip
+import itertools
 import json
 import re
 
@@ -9,10 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spanfold.readers.chrome import pieces
-from spanfold.readers.chrome.decode import Piece, decode_piece
-from spanfold.readers.chrome.digits import parse_digits
-from spanfold.readers.chrome.stencilled import StencilDecoder
+from spanfold.readers.chrome.dialects import ARG_COLUMNS
+from spanfold.readers.chrome.json import pieces
+from spanfold.readers.chrome.json.decode import Piece, decode_piece
+from spanfold.readers.chrome.json.digits import parse_digits
+from spanfold.readers.chrome.json.template_decoder import TemplateDecoder
 from tests.support import shared
 from tests.traces import REAL_TRACES, event, kernel, span
 
@@ -35,9 +37,10 @@ EVENTS = [
 
 def as_rows(piece):
     bounds = piece.args_bounds.tolist()
-    args = [piece.args[begin:end] or b"null" for begin, end in zip(bounds[::2], bounds[1::2], strict=True)]
+    args = [piece.args[begin:end] or b"null" for begin, end in itertools.pairwise(bounds)]
     labels = [
-        (piece.classes[c], piece.names[n]) for c, n in zip(piece.class_codes, piece.name_codes, strict=True)
+        (piece.signatures[c], piece.names[n])
+        for c, n in zip(piece.signature_codes, piece.name_codes, strict=True)
     ]
     sparse = {(name, *pair) for name, pairs in piece.numbers.items() for pair in zip(*pairs, strict=True)}
     for name, (rows, codes, texts) in piece.texts.items():
@@ -50,7 +53,7 @@ def as_rows(piece):
 def test_plain_events_are_taken_in_any_layout(layout):
     plain = [each for each in EVENTS if "nested" not in (each.get("args") or {})] + [kernel("k", 1, 2, 30)]
     text = json.dumps(plain * 8, **layout).encode()
-    assert as_rows(StencilDecoder().decode(text)) == as_rows(decode_piece(text))
+    assert as_rows(TemplateDecoder(ARG_COLUMNS).decode(text)) == as_rows(decode_piece(text, ARG_COLUMNS))
 
 
 @settings(max_examples=600)
@@ -62,8 +65,8 @@ def test_any_change_is_read_alike_or_declined(data):
     place = data.draw(st.sampled_from(digits) | st.integers(0, len(text) - 1))
     new = [b"", b"9" * 12, *(bytes([byte]) for byte in b'07 ,]}{"-.e\\\xff\x02\x0c')]
     text[place : place + data.draw(st.integers(0, 1))] = data.draw(st.sampled_from(new))
-    if isinstance(piece := StencilDecoder().decode(bytes(text)), Piece):
-        assert as_rows(piece) == as_rows(decode_piece(bytes(text)))
+    if isinstance(piece := TemplateDecoder(ARG_COLUMNS).decode(bytes(text)), Piece):
+        assert as_rows(piece) == as_rows(decode_piece(bytes(text), ARG_COLUMNS))
 
 
 @pytest.mark.parametrize(
@@ -73,7 +76,7 @@ def test_real_events_are_taken(name):
     text = gzip.decompress(shared(name).read_bytes())
     cuts = [match.start(1) for match in re.finditer(rb'\}\s*(,)\s*\{\s*"ph"', text)]
     run = b"[%b]" % text[cuts[len(cuts) // 4] + 1 : cuts[len(cuts) // 4 + 6000]]
-    assert as_rows(StencilDecoder().decode(run)) == as_rows(decode_piece(run))
+    assert as_rows(TemplateDecoder(ARG_COLUMNS).decode(run)) == as_rows(decode_piece(run, ARG_COLUMNS))
 
 
 @given(st.lists(st.text("0123456789", max_size=18), min_size=1))
@@ -89,6 +92,6 @@ def test_digits_are_parsed_at_every_length(numbers):
 def test_only_the_stretch_around_an_unusual_event_is_decoded_slowly(at):
     events = [span("op", 10 + n, 1) for n in range(40)]
     events.insert(at, span("odd", 1, 1, tts=5))
-    parts = list(pieces._read(iter([json.dumps(events).encode()])))
+    parts = list(pieces.read_pieces(iter([json.dumps(events).encode()]), ARG_COLUMNS))
     assert [each for text, _ in parts for each in json.loads(text)] == events
     assert [run.piece.names for _, run in parts if "odd" in run.piece.names] == [["odd"]]

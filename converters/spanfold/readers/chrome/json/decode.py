@@ -1,11 +1,12 @@
-"""Decodes any sound run of events into columns. On a Kineto trace it calls no Python function per event."""
+"""Decodes any sound run of events into columns. For plain events it calls no Python function each."""
 
 import gc
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import compress, count
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,8 +15,7 @@ import numpy.typing as npt
 import xxhash
 from msgspec import Raw
 
-from spanfold.readers.chrome.roles import STEP, role_of
-from spanfold.readers.chrome.times import ABSENT, parse_times
+from spanfold.readers.chrome.json.times import ABSENT, parse_times
 
 Ints = npt.NDArray[np.signedinteger[Any]]
 
@@ -26,7 +26,7 @@ NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _NULL = Raw(b"null")
 # Put between the values of a JSON array, so that they can be found again after it is minified.
 _MARK = Raw(b'"\x7f"')
-_GAP = len(b',"\x7f",')
+_GAP = b',"\x7f",'
 
 
 class _Span(msgspec.Struct, gc=False, forbid_unknown_fields=True):
@@ -48,25 +48,22 @@ class _Event(_Span, gc=False, forbid_unknown_fields=True):
     bp: str | None = None
 
 
-class _Known(msgspec.Struct, gc=False):
-    """The args that also have a column."""
+class ArgColumns(NamedTuple):
+    """The args of spans to copy to a column, as (key, column). Of two for one column, the first counts."""
 
-    correlation: Any = None
-    bytes: Any = None
-    dims: Raw = msgspec.field(default=_NULL, name="Input Dims")
-    old_dims: Raw = msgspec.field(default=_NULL, name="Input dims")
+    numbers: tuple[tuple[str, str], ...]
+    texts: tuple[tuple[str, str], ...]
 
 
 _SPANS, _EVENTS = msgspec.json.Decoder(list[_Span]), msgspec.json.Decoder(list[_Event])
-_KNOWN = msgspec.json.Decoder(list[_Known])
 _MEMBERS = msgspec.json.Decoder(dict[str, Raw])
 _FIELDS = {f.name: msgspec.json.Decoder(f.type) for f in msgspec.structs.fields(_Event)}
 KEYS = _FIELDS.keys()
 _IDS = ("pid", "tid", "id")
 
 
-class EventClass(NamedTuple):
-    """What many events share. A flow's name is here because it is part of the flow's identity."""
+class Signature(NamedTuple):
+    """What many events share."""
 
     phase: str | None
     category: str | None
@@ -74,21 +71,19 @@ class EventClass(NamedTuple):
     tid: int | str | None
     scope: str | None
     binding: str | None
-    role: str | None
-    flow_name: str | None
 
 
 @dataclass
 class Piece:
     """Events in file order. The optional columns are (rows, values) or by row."""
 
-    classes: list[EventClass]
+    signatures: list[Signature]
     names: list[str | None]
-    class_codes: npt.NDArray[np.int32]
+    signature_codes: npt.NDArray[np.int32]
     name_codes: npt.NDArray[np.int32]
     start: Ints
     duration: Ints
-    # Row i's args are `args[args_bounds[2 * i] : args_bounds[2 * i + 1]]`: empty or `null` if it has none.
+    # Row i's args are `args[args_bounds[i] : args_bounds[i + 1]]`: empty or `null` if it has none.
     args: bytes | memoryview
     args_bounds: Ints
     odd_starts: dict[int, bytes]
@@ -99,14 +94,14 @@ class Piece:
     metadata: list[tuple[int, bytes]] = field(default_factory=list)
 
 
-def decode_piece(text: bytes) -> Piece | None:
+def decode_piece(text: bytes, wanted: ArgColumns) -> Piece | None:
     """The events of a JSON array, or None if `text` is not one."""
     collecting = gc.isenabled()
     gc.disable()
     try:
         if not text.isascii():
             text.decode()  # msgspec does not check the text that it keeps raw
-        return _columns(*_events(text))
+        return _columns(*_events(text), wanted)
     except NOT_JSON:
         return None
     finally:
@@ -143,13 +138,12 @@ def _whole(number: Raw) -> bytes:
 
 
 class Labels(NamedTuple):
-    """The first four fields of a piece, and the rows that are named for a profiler step with its number."""
+    """The first four fields of a piece."""
 
-    classes: list[EventClass]
+    signatures: list[Signature]
     names: list[str | None]
-    class_codes: npt.NDArray[np.int32]
+    signature_codes: npt.NDArray[np.int32]
     name_codes: npt.NDArray[np.int32]
-    steps: tuple[Ints, Ints]
 
 
 def identify(examples: bytes, example: Ints) -> Labels:
@@ -157,44 +151,34 @@ def identify(examples: bytes, example: Ints) -> Labels:
     return _labels(_EVENTS.decode(examples), example)
 
 
-def has_known_args(phase: str | None, role: str | None) -> bool:
-    return phase in SPAN_PHASES and role not in ("function", "module")
-
-
 def _labels(events: Sequence[Any], rows: Ints | slice) -> Labels:
-    seen: dict[Any, int] = _numbering()
+    seen, shared = _numbering(), _numbering()
     if events and type(events[0]) is _Event:
         numbered = [seen[e.name, e.ph, e.cat, e.pid, e.tid, e.s, e.bp] for e in events]
     else:
-        numbered = [seen[e.name, e.ph, e.cat, e.pid, e.tid] for e in events]
-    codes = np.fromiter(numbered, np.intp, len(events))[rows]
-    classes: dict[EventClass, int] = _numbering()
-    class_codes = np.array([classes[_classify(*key)] for key in seen], np.int32)[codes]
-    names = [key[0] for key in seen]
-    named = [STEP.fullmatch(name) if name and name[0] == "P" else None for name in names]
-    steps = np.array([int(step[1]) if step else -1 for step in named], np.int64)[codes]
-    stepped = np.flatnonzero(steps >= 0)
-    return Labels(list(classes), names, class_codes, codes.astype(np.int32), (stepped, steps[stepped]))
+        numbered = [seen[e.name, e.ph, e.cat, e.pid, e.tid, None, None] for e in events]
+    codes = np.fromiter(numbered, np.int32, len(events))[rows]
+    signature_codes = np.array([shared[key[1:]] for key in seen], np.int32).take(codes)
+    return Labels(list(map(Signature._make, shared)), [key[0] for key in seen], signature_codes, codes)
 
 
-def _columns(events: Sequence[Any], extras: dict[int, dict[str, Any]], not_events: int) -> Piece:
+def _columns(
+    events: Sequence[Any], extras: dict[int, dict[str, Any]], not_events: int, wanted: ArgColumns
+) -> Piece:
     labels = _labels(events, slice(None))
     start, odd_starts = _times([e.ts for e in events])
     duration, odd_durations = _times([e.dur for e in events])
     args = [e.args for e in events]
-    piece = Piece(*labels[:4], start, duration, *_minified(args), odd_starts, odd_durations, not_events)
-    piece.numbers["step"] = labels.steps
+    piece = Piece(*labels, start, duration, *_minified(args), odd_starts, odd_durations, not_events)
 
-    def rows_where(wanted: Callable[[EventClass], bool]) -> list[int]:
-        chosen = np.array([wanted(each) for each in labels.classes], np.bool_)
-        return list(np.flatnonzero(chosen[labels.class_codes]).tolist())
+    def rows_of(*phases: str) -> list[int]:
+        chosen = np.array([each.phase in phases for each in labels.signatures], np.bool_)
+        return list(np.flatnonzero(chosen[labels.signature_codes]).tolist())
 
-    _known_args(piece, args, rows_where(lambda each: has_known_args(each.phase, each.role)))
+    _copy_args(piece, args, rows_of(*SPAN_PHASES), wanted)
     if events and type(events[0]) is _Event:
-        _identifiers(
-            piece, [e.id for e in events], rows_where(lambda each: each.phase in FLOW_PHASES), extras
-        )
-    for row in rows_where(lambda each: each.phase == "M"):
+        _identifiers(piece, [e.id for e in events], rows_of(*FLOW_PHASES), extras)
+    for row in rows_of("M"):
         present = {
             k: v for k, v in msgspec.structs.asdict(events[row]).items() if v not in (None, ABSENT, _NULL)
         }
@@ -208,11 +192,6 @@ def _numbering() -> dict[Any, int]:
     return defaultdict(count().__next__)
 
 
-@lru_cache(maxsize=1 << 14)
-def _classify(name: Any, ph: Any, cat: Any, pid: Any, tid: Any, s: Any = None, bp: Any = None) -> EventClass:
-    return EventClass(ph, cat, pid, tid, s, bp, role_of(cat, name), name if ph in FLOW_PHASES else None)
-
-
 def _times(raws: list[Raw]) -> tuple[Ints, dict[int, bytes]]:
     return parse_times(msgspec.json.encode(raws)[1:-1], len(raws)) if raws else (np.empty(0, np.int64), {})
 
@@ -222,36 +201,45 @@ def _compact(value: Any) -> bytes:
 
 
 def _minified(values: list[Raw]) -> tuple[bytes, Ints]:
-    """JSON values without their white space, in one buffer, and where each starts and ends."""
+    """JSON values without their white space, end to end, and where each starts and the last ends."""
     marked = [_MARK] * (2 * len(values))
     marked[::2] = values
-    text = _compact(marked)
-    ends = np.flatnonzero(np.frombuffer(text, np.uint8) == 0x7F) - 2
-    if len(ends) != len(values):  # a value holds the mark itself
-        ends = np.cumsum([len(_compact(value)) + _GAP for value in values]) - _GAP + 1
-    return text, np.stack([np.append(1, ends + _GAP)[:-1], ends], axis=1).ravel()
+    text = _compact(marked)[1:-1] + b","
+    marks = np.flatnonzero(np.frombuffer(text, np.uint8) == 0x7F)
+    if len(marks) == len(values):
+        return text.replace(_GAP, b""), np.append(0, marks - 2 - len(_GAP) * np.arange(len(values)))
+    texts = list(map(_compact, values))  # a value holds the mark itself
+    return b"".join(texts), np.cumsum([0, *map(len, texts)])
 
 
-def _known_args(piece: Piece, args: list[Raw], rows: list[int]) -> None:
-    first = np.frombuffer(piece.args, np.uint8)[piece.args_bounds[::2][rows]]
+@lru_cache
+def _args_decoder(wanted: ArgColumns) -> msgspec.json.Decoder[Any]:
+    keys = [key for key, _ in (*wanted.numbers, *wanted.texts)]
+    fields = [(f"f{n}", Raw, msgspec.field(default=_NULL, name=key)) for n, key in enumerate(keys)]
+    return msgspec.json.Decoder(list[msgspec.defstruct("Args", fields, gc=False)])  # type: ignore[misc]
+
+
+def _copy_args(piece: Piece, args: list[Raw], rows: list[int], wanted: ArgColumns) -> None:
+    first = np.frombuffer(piece.args, np.uint8)[piece.args_bounds[rows]]
     rows = list(compress(rows, first == ord("{")))
-    try:
-        known: list[Any] = _KNOWN.decode(msgspec.json.encode([args[row] for row in rows]))
-    except msgspec.ValidationError:  # a number too large for a float is JSON, but no correlation or size
-        known = [_known_or_nothing(args[row]) for row in rows]
-    piece.numbers["correlation_id"] = _numbers(rows, [k.correlation for k in known])
-    piece.numbers["bytes"] = _numbers(rows, [k.bytes for k in known])
-    shapes = [k.old_dims if k.dims is _NULL else k.dims for k in known]
-    shaped = [shape is not _NULL for shape in shapes]
-    where, codes, texts = _texts(list(compress(rows, shaped)), map(bytes, compress(shapes, shaped)))
-    piece.texts["shape"] = where, codes, [msgspec.json.format(text, indent=-1) for text in texts]
+    known = _args_decoder(wanted).decode(msgspec.json.encode([args[row] for row in rows]))
+    found: dict[str, dict[int, Raw]] = defaultdict(dict)
+    for number, (_, column) in reversed(list(enumerate((*wanted.numbers, *wanted.texts)))):
+        values = zip(rows, map(attrgetter(f"f{number}"), known), strict=True)
+        found[column] |= {row: value for row, value in values if value is not _NULL}
+    for _, column in wanted.numbers:
+        piece.numbers[column] = _numbers(list(found[column]), _values(list(found[column].values())))
+    for column in {column for _, column in wanted.texts}:
+        where, codes, texts = _texts(list(found[column]), map(bytes, found[column].values()))
+        piece.texts[column] = where, codes, [msgspec.json.format(text, indent=-1) for text in texts]
 
 
-def _known_or_nothing(args: Raw) -> _Known:
+def _values(raws: list[Raw]) -> list[Any]:
     try:
-        return msgspec.json.decode(args, type=_Known)
-    except msgspec.ValidationError:
-        return _Known()
+        values: list[Any] = msgspec.json.decode(msgspec.json.encode(raws))
+        return values
+    except msgspec.ValidationError:  # a number too large for a float is JSON, but no id or size
+        return [None] if len(raws) == 1 else [value for raw in raws for value in _values([raw])]
 
 
 def _identifiers(piece: Piece, ids: list[Any], flows: list[int], extras: dict[int, dict[str, Any]]) -> None:

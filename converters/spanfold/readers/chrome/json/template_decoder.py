@@ -1,7 +1,7 @@
 """Decodes a run of events without making a Python object for each: the fastest path.
 
 A profiler prints its events from templates, so with every digit changed to 9, a million events are only a
-few thousand different texts. Each of those is parsed once, into a stencil, and the values of all its events
+few thousand different texts. Each of those is parsed once, into a template, and the values of all its events
 are then cut out by position. Which digits a text has never changes its structure as JSON, apart from
 leading zeros and `\\u` escapes, which are checked. A run with anything unusual is declined, and `decode`
 reads it; the two give the same columns.
@@ -15,9 +15,9 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, booleans, integers, joined_bytes, nullable
-from spanfold.readers.chrome.decode import NOT_JSON, Piece, identify
-from spanfold.readers.chrome.digits import parse_digits
-from spanfold.readers.chrome.stencil import FIELDS, NOT_ZERO, Stencil, make_stencil
+from spanfold.readers.chrome.json.decode import NOT_JSON, ArgColumns, Piece, identify
+from spanfold.readers.chrome.json.digits import parse_digits
+from spanfold.readers.chrome.json.template import NOT_ZERO, Template, fields, make_template
 
 Bytes = npt.NDArray[np.uint8]
 
@@ -28,8 +28,8 @@ _NINES = np.full(1 << 13, 9, np.uint8)  # NumPy vectorises `maximum` of arrays, 
 _SCALE = np.array([1000, 100, 10, 1])
 _LEAST = np.array([0, 0, *(10**length for length in range(1, 18))])  # by the number of digits
 _REMEMBERED_BYTES = 1 << 24
-# Making a stencil takes as long as decoding this many events.
-_STENCIL_COST = 5
+# Making a template takes as long as decoding this many events.
+_TEMPLATE_COST = 5
 _MOST_UNUSUAL = 32
 
 
@@ -38,13 +38,14 @@ class _Declined(Exception):
         self.unusual = unusual
 
 
-class StencilDecoder:
-    """Remembers the stencils of one trace. Threads may share it, and it seldom holds the GIL."""
+class TemplateDecoder:
+    """Remembers the templates of one trace. Threads may share it, and it seldom holds the GIL."""
 
-    def __init__(self) -> None:
-        self._stencils: dict[bytes, Stencil | None] = {}
+    def __init__(self, wanted: ArgColumns) -> None:
+        self._wanted = wanted
+        self._templates: dict[bytes, Template | None] = {}
         self._size = 0
-        # Stencils never take much longer to make than the events so far would have taken to decode.
+        # Templates never take much longer to make than the events so far would have taken to decode.
         self._credit = 0
 
     def decode(self, text: bytes) -> Piece | slice | None:
@@ -63,12 +64,12 @@ class StencilDecoder:
         data = np.frombuffer(text, np.uint8)
         bounds = _event_bounds(text, data)
         encoded = _slices(_digits_alike(data), bounds).dictionary_encode()
-        found = self._stencils_of(encoded.dictionary.to_pylist(), len(encoded))
-        codes, stencils = integers(encoded.indices).astype(np.intp), list(filter(None, found))
-        if len(stencils) < len(found):
-            odd = np.flatnonzero(np.array([not stencil for stencil in found])[codes])
+        found = self._templates_of(encoded.dictionary.to_pylist(), len(encoded))
+        codes, templates = integers(encoded.indices).astype(np.intp), list(filter(None, found))
+        if len(templates) < len(found):
+            odd = np.flatnonzero(np.array([not template for template in found])[codes])
             raise _Declined(slice(int(bounds[max(odd[0] - 1, 0)]), int(bounds[odd[-1]])))
-        events = _Events(data, bounds[:-1], codes, stencils)
+        events = _Events(data, bounds[:-1], codes, templates, fields(self._wanted))
 
         examples, example = events.examples()
         samples = [
@@ -76,26 +77,26 @@ class StencilDecoder:
             for begin, end in zip(bounds[examples].tolist(), bounds[examples + 1].tolist(), strict=True)
         ]
         labels = identify(b"[%b]" % b"".join(samples).rstrip(b" \t\r\n,]"), example)
-        piece = Piece(*labels[:4], events.times("ts"), events.times("dur"), *events.args(), {}, {}, 0)
-        piece.numbers = {name: events.numbers(name) for name in ("flow_id", "correlation_id", "bytes")}
-        piece.numbers["step"] = labels.steps
-        piece.texts["shape"] = events.shapes()
+        piece = Piece(*labels, events.times("ts"), events.times("dur"), *events.args(), {}, {}, 0)
+        numbers, texts = ({column for _, column in keys} for keys in self._wanted)
+        piece.numbers = {column: events.numbers(column) for column in ("flow_id", *numbers)}
+        piece.texts = {column: events.texts(column) for column in texts}
         return piece
 
-    def _stencils_of(self, shapes: list[bytes], events: int) -> list[Stencil | None]:
-        known = self._stencils
+    def _templates_of(self, shapes: list[bytes], events: int) -> list[Template | None]:
+        known = self._templates
         if self._size > _REMEMBERED_BYTES:
-            known = self._stencils = {}
+            known = self._templates = {}
             self._size = 0
         new = [shape for shape in shapes if shape not in known]
         self._credit += events
-        if len(new) * _STENCIL_COST > self._credit:
+        if len(new) * _TEMPLATE_COST > self._credit:
             raise _Declined
-        self._credit -= len(new) * _STENCIL_COST
+        self._credit -= len(new) * _TEMPLATE_COST
         unusual = 0
         for shape in new:
             if shape not in known:  # another thread may have just made it
-                known[shape] = make_stencil(shape.translate(_RESTORED))
+                known[shape] = make_template(shape.translate(_RESTORED), self._wanted)
                 self._size += len(shape)
             unusual += not known[shape]
             if unusual > _MOST_UNUSUAL:
@@ -111,7 +112,7 @@ def _digits_alike(data: Bytes) -> Bytes:
 
 
 def _event_bounds(text: bytes, data: Bytes) -> Ints:
-    """A guess at where the events start, from the text between the first two. Stencils prove it."""
+    """A guess at where the events start, from the text between the first two. Templates prove it."""
     opening, between = _OPENING.match(text), _BETWEEN.search(text)
     if not opening or not between:
         raise _Declined
@@ -128,14 +129,16 @@ def _slices(data: Bytes, bounds: Ints) -> pa.BinaryArray:
 
 
 class _Events:
-    """A run's text, where each event starts, and which stencil it has."""
+    """A run's text, where each event starts, and which template it has."""
 
-    def __init__(self, data: Bytes, starts: Ints, codes: Ints, stencils: list[Stencil]) -> None:
-        self._data, self._starts, self._codes, self._stencils = data, starts, codes, stencils
-        table = np.frombuffer(b"".join([stencil.places for stencil in stencils]), np.int32)
-        table = np.ascontiguousarray(table.reshape(len(stencils), -1).T)
-        self._begin = dict(zip(FIELDS, table[0:-1:2], strict=True))
-        self._end = dict(zip(FIELDS, table[1::2], strict=True))
+    def __init__(
+        self, data: Bytes, starts: Ints, codes: Ints, templates: list[Template], names: tuple[str, ...]
+    ) -> None:
+        self._data, self._starts, self._codes, self._templates = data, starts, codes, templates
+        table = np.frombuffer(b"".join([template.places for template in templates]), np.int32)
+        table = np.ascontiguousarray(table.reshape(len(templates), -1).T)
+        self._begin = dict(zip(names, table[0:-1:2], strict=True))
+        self._end = dict(zip(names, table[1::2], strict=True))
         self._args_size = table[-1]
 
     def _having(self, field: str) -> Ints | slice:
@@ -182,23 +185,23 @@ class _Events:
         times[rows] = whole * 1000 + self._digits(rows, fraction) * scale
         return times
 
-    def shapes(self) -> tuple[Ints, Ints, list[bytes]]:
-        rows = self._having("shape")
-        encoded = self._cut(rows, "shape").dictionary_encode()
+    def texts(self, field: str) -> tuple[Ints, Ints, list[bytes]]:
+        rows = self._having(field)
+        encoded = self._cut(rows, field).dictionary_encode()
         texts = [msgspec.json.format(text, indent=-1) for text in encoded.dictionary.to_pylist()]
         return self._numbered(rows), integers(encoded.indices).astype(np.int64), texts
 
     def args(self) -> tuple[memoryview, Ints]:
         written = joined_bytes(self._cut(self._having("args"), "args"))
-        all_fates = pa.array([stencil.args_fates for stencil in self._stencils], pa.binary())
-        fates = np.frombuffer(joined_bytes(all_fates.take(nullable(self._codes))), np.uint8)
-        if np.any((fates == ord(NOT_ZERO)) & (np.frombuffer(written, np.uint8) == ord("0"))):
+        all_actions = pa.array([template.args_actions for template in self._templates], pa.binary())
+        byte_actions = np.frombuffer(joined_bytes(all_actions.take(nullable(self._codes))), np.uint8)
+        if np.any((byte_actions == ord(NOT_ZERO)) & (np.frombuffer(written, np.uint8) == ord("0"))):
             raise _Declined
         ends = np.cumsum(self._args_size.take(self._codes), dtype=np.int64)
         if ends[-1] < len(written):
             each = pa.Array.from_buffers(pa.uint8(), len(written), [None, pa.py_buffer(written)])
-            written = memoryview(each.filter(booleans(fates)).buffers()[1])[: ends[-1]]
-        return written, np.append(0, ends.repeat(2)[:-1])
+            written = memoryview(each.filter(booleans(byte_actions)).buffers()[1])[: ends[-1]]
+        return written, np.append(0, ends)
 
     def examples(self) -> tuple[Ints, Ints]:
         """One event for each name, category, process and thread, in order; and each event's example."""

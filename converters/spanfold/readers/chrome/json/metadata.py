@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from spanfold.readers.chrome.faults import Fault, Tally, mend_string
-from spanfold.readers.chrome.repair import Broken, Repairer, gap_end
-from spanfold.readers.chrome.syntax import SPACE, STANDARD_KEY, STRING, Refused, Unfinished
+from spanfold.readers.chrome.json.faults import Fault, Tally, mend_string
+from spanfold.readers.chrome.json.repair import Broken, Repairer, gap_end
+from spanfold.readers.chrome.json.syntax import SPACE, STANDARD_KEY, STRING, Refused, Unfinished
 from spanfold.support import limits
 
 _KEY = re.compile(rb"(%b)%b:%b" % (STRING, SPACE, SPACE))

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from spanfold.readers.chrome.faults import Fault, mend_string
-from spanfold.readers.chrome.syntax import (
+from spanfold.readers.chrome.json.faults import Fault, mend_string
+from spanfold.readers.chrome.json.syntax import (
     GAP,
     SCALAR,
     SPACE,

@@ -8,19 +8,15 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from spanfold.readers.chrome.decode import FLOW_PHASES, KEYS, NOT_JSON, has_known_args
-from spanfold.readers.chrome.roles import role_of
-from spanfold.readers.chrome.syntax import nested_over
+from spanfold.readers.chrome.json.decode import FLOW_PHASES, KEYS, NOT_JSON, SPAN_PHASES, ArgColumns
+from spanfold.readers.chrome.json.syntax import nested_over
 from spanfold.support import limits
 
 # What becomes of each byte of the args: white space goes, and a number's first digit must not be 0.
 DROP, KEEP, NOT_ZERO = b"\0", b"\1", b"\2"
 
-# Each is the start and end of a run of bytes. A field that an event lacks is empty.
-FIELDS = (
-    *("ts", "ts fraction", "dur", "dur fraction", "flow_id", "correlation_id", "bytes", "shape", "args"),
-    *("label 0", "label 1", "label 2"),
-)
+_FIELDS = ("ts", "ts fraction", "dur", "dur fraction", "flow_id", "args", "label 0", "label 1", "label 2")
+_NO_COLUMNS = ArgColumns((), ())
 
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _KEY = re.compile(rb'[ \t\r\n]*[{,][ \t\r\n]*"([^"\\]*)"[ \t\r\n]*:[ \t\r\n]*')
@@ -29,22 +25,28 @@ _TIME = re.compile(rb"(9{1,16})(?:\.(9{1,3}))?")
 _INTEGER = re.compile(rb"9{1,18}")
 _STRING = re.compile(rb'("(?:[^"\\]++|\\.)*+")')
 _FIRST_DIGIT = re.compile(rb"(?<![9.eE+])(?<![eE]-)9(?=9)")
-_FATES = bytes(0 if byte in b" \t\r\n" else 2 if byte == 2 else 1 for byte in range(256))
+_BYTE_ACTIONS = bytes(0 if byte in b" \t\r\n" else 2 if byte == 2 else 1 for byte in range(256))
 
 
-class Stencil(NamedTuple):
-    """`places` has two int32 for each of FIELDS, then the size of the args without white space."""
+class Template(NamedTuple):
+    """`places` has two int32 for each of `fields`, then the size of the args without white space."""
 
     places: bytes
-    args_fates: bytes
+    args_actions: bytes
 
 
 class _Unusual(Exception):
-    """The event is not of the plain sort that stencils serve."""
+    """The event is not of the plain sort that templates serve."""
 
 
-def make_stencil(text: bytes) -> Stencil | None:
-    """The stencil of one event and the comma after it, with every digit a 9. None if it is not plain."""
+@lru_cache
+def fields(wanted: ArgColumns) -> tuple[str, ...]:
+    """Each is the start and end of a run of bytes. A field that an event lacks is empty."""
+    return *_FIELDS, *dict.fromkeys(column for _, column in (*wanted.numbers, *wanted.texts))
+
+
+def make_template(text: bytes, wanted: ArgColumns) -> Template | None:
+    """The template of one event and the comma after it, with every digit a 9. None if it is not plain."""
     event = _EVENT.fullmatch(text)
     if (
         not event
@@ -54,17 +56,14 @@ def make_stencil(text: bytes) -> Stencil | None:
         return None
     try:
         text.decode()
-        return _stencil(event[1])
+        return _template(event[1], wanted)
     except (_Unusual, *NOT_JSON):
         return None
 
 
-def _stencil(event: bytes) -> Stencil:
+def _template(event: bytes, wanted: ArgColumns) -> Template:
     members = dict(_members(event))
-    phase, category, name = (
-        msgspec.json.decode(event[slice(*members[key])], type=str | None) if key in members else None
-        for key in ("ph", "cat", "name")
-    )
+    phase = msgspec.json.decode(event[slice(*members["ph"])], type=str | None) if "ph" in members else None
     is_flow = phase in FLOW_PHASES
     if not members.keys() <= KEYS or phase == "M" or ("id" in members and not is_flow):
         raise _Unusual
@@ -74,13 +73,13 @@ def _stencil(event: bytes) -> Stencil:
         places[key], places[f"{key} fraction"] = time.span(1), time.span(2) if time[2] else (time.end(),) * 2
     if "id" in members:
         places["flow_id"] = _matched(_INTEGER, event, members["id"]).span()
-    fates, size = b"", 0
+    byte_actions, size = b"", 0
     if "args" in members:
         begin, end = places["args"] = members["args"]
-        fates, size, known = _args(event[begin:end], has_known_args(phase, role_of(category, name)))
+        byte_actions, size, known = _args(event[begin:end], wanted if phase in SPAN_PHASES else _NO_COLUMNS)
         places |= {key: (begin + first, begin + last) for key, (first, last) in known.items()}
 
-    # The runs of other members that have digits, and so tell events with this stencil apart.
+    # The runs of other members that have digits, and so tell events with this template apart.
     labels: list[tuple[int, int]] = []
     joined = False
     for key, (begin, end) in members.items():
@@ -92,24 +91,22 @@ def _stencil(event: bytes) -> Stencil:
     if len(labels) > 3:
         raise _Unusual
     places |= {f"label {index}": label for index, label in enumerate(labels)}
-    numbers = [number for field in FIELDS for number in places.get(field, (0, 0))]
-    return Stencil(np.array([*numbers, size], np.int32).tobytes(), fates)
+    numbers = [number for field in fields(wanted) for number in places.get(field, (0, 0))]
+    return Template(np.array([*numbers, size], np.int32).tobytes(), byte_actions)
 
 
 @lru_cache(maxsize=1 << 10)
-def _args(args: bytes, with_known: bool) -> tuple[bytes, int, dict[str, tuple[int, int]]]:
+def _args(args: bytes, wanted: ArgColumns) -> tuple[bytes, int, dict[str, tuple[int, int]]]:
     parts = _STRING.split(args)
     parts[1::2] = [KEEP * len(string) for string in parts[1::2]]
-    fates = _FIRST_DIGIT.sub(NOT_ZERO, b"".join(parts)).translate(_FATES)
-    members = dict(_members(args)) if with_known and args.startswith(b"{") else {}
-    known = {
-        column: _matched(_INTEGER, args, members[key]).span()
-        for key, column in (("correlation", "correlation_id"), ("bytes", "bytes"))
-        if key in members and args[members[key][0]] in b"-9"
-    }
-    if dims := members.get("Input Dims", members.get("Input dims")):
-        known["shape"] = dims
-    return fates, len(fates) - fates.count(DROP), known
+    byte_actions = _FIRST_DIGIT.sub(NOT_ZERO, b"".join(parts)).translate(_BYTE_ACTIONS)
+    keyed = args.startswith(b"{") and any(key.encode() in args for key, _ in (*wanted.numbers, *wanted.texts))
+    members = dict(_members(args)) if keyed or (b"\\" in args and args.startswith(b"{")) else {}
+    known = {column: members[key] for key, column in reversed(wanted.texts) if key in members}
+    for key, column in reversed(wanted.numbers):
+        if key in members and args[members[key][0]] in b"-9":
+            known[column] = _matched(_INTEGER, args, members[key]).span()
+    return byte_actions, len(byte_actions) - byte_actions.count(DROP), known
 
 
 def _members(text: bytes) -> Iterator[tuple[str, tuple[int, int]]]:

@@ -1,11 +1,10 @@
-"""Cuts a trace's text into runs of whole events, and keeps what stands around them.
+"""Follows a trace's text from start to end: its runs of whole events, and what stands around them.
 
 A cut is a guess. A piece that starts between two events and is read to its end also ends between two, so
 reading proves each guess. What a piece leaves over is read again with the text that follows it.
 """
 
 import contextlib
-import itertools
 import re
 from collections.abc import Generator, Iterator
 
@@ -13,23 +12,16 @@ import msgspec
 
 from spanfold.errors import SpanfoldError
 from spanfold.model.header import Notices
-from spanfold.readers.chrome.decode import Piece
-from spanfold.readers.chrome.faults import MESSAGES, Tally
-from spanfold.readers.chrome.metadata import read_members
-from spanfold.readers.chrome.salvage import MOST_BYTES, NEXT_EVENT, Run, read_run, salvage
-from spanfold.readers.chrome.stencilled import StencilDecoder
-from spanfold.readers.chrome.syntax import EVENT_START, Refused, too_large
+from spanfold.readers.chrome.json.decode import ArgColumns, Piece
+from spanfold.readers.chrome.json.faults import MESSAGES, Tally
+from spanfold.readers.chrome.json.metadata import read_members
+from spanfold.readers.chrome.json.pieces import cut_pieces, read_pieces
+from spanfold.readers.chrome.json.salvage import MOST_BYTES, NEXT_EVENT, Run, salvage
+from spanfold.readers.chrome.json.syntax import Refused, too_large
 from spanfold.readers.input import Input
-from spanfold.support import limits, workers
+from spanfold.support import limits
 
-PIECE_BYTES = 6 << 20
-# Of the pieces that stencils decline, this many are decoded sooner than worker processes start.
-PIECES_WORTH_WORKERS = 6
-
-# The end of the file is read one event at a time, so a last cut is sought this near to it.
-_LAST_BYTES = 1 << 13
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(\S)")
-_BETWEEN_EVENTS = re.compile(rb"\}[ \t\r\n]*+(,)[ \t\r\n]*+%b" % EVENT_START)
 _AROUND = "the text around the events"
 _SECOND_TRACE = "there is more text after the trace; give one trace a file"
 _YEAR_2001_NS = 10**18
@@ -38,18 +30,18 @@ _YEAR_2001_NS = 10**18
 class TraceText:
     """The text of one trace. Iterate over `pieces`, then read `metadata`."""
 
-    def __init__(self, source: Input, notices: Notices) -> None:
+    def __init__(self, source: Input, notices: Notices, wanted: ArgColumns) -> None:
         self.metadata: dict[str, msgspec.Raw] = {}
         self.bare = False
         self._source = source
         self._notices = notices
+        self._wanted = wanted
         self._utf8 = source.encoding.startswith("utf-8")
         self._chunks = source.chunks() if self._utf8 else map(str.encode, source.text_chunks())
         # Where in the file the text that is not yet read starts, and what has come of that text.
         self._offset = 0
         self._rest = bytearray()
         self._closed = False
-        self._count = 0
         self._unix_times = False
 
     def pieces(self) -> Generator[Piece, None, None]:
@@ -57,9 +49,6 @@ class TraceText:
             with contextlib.closing(self._runs(self._head())) as runs:
                 for run in runs:
                     if run.piece:
-                        self._count += len(run.piece.start)
-                        if self._count > limits.EVENTS:
-                            raise self._source.error(f"it has over {limits.EVENTS:,} events; split the trace")
                         self._unix_times |= bool(run.piece.start.max(initial=0) >= _YEAR_2001_NS)
                         yield run.piece
                     self._report(run.faults)
@@ -115,7 +104,7 @@ class TraceText:
     def _runs(self, first: bytes) -> Generator[Run, None, None]:
         """The runs in order. The caller moves `_offset` and sets `_closed` after each."""
         rest, tried = self._rest, 0
-        with contextlib.closing(_read(_cut(first, self._chunks))) as results:
+        with contextlib.closing(read_pieces(cut_pieces(first, self._chunks), self._wanted)) as results:
             for text, run in results:
                 guessed = text.startswith(b"[")
                 if rest or self._closed:
@@ -138,7 +127,7 @@ class TraceText:
 
     def _salvage(self, following: bytes, final: bool) -> Iterator[Run]:
         while not self._closed:
-            run = salvage(b"".join([self._rest, following]), final)
+            run = salvage(self._wanted, b"".join([self._rest, following]), final)
             del self._rest[: run.used]
             yield run
             if run.used < MOST_BYTES:
@@ -179,61 +168,3 @@ class TraceText:
 
     def _place(self, offset: int) -> str:
         return f"byte {self._offset + offset:,}" + ("" if self._utf8 else " of the text as UTF-8")
-
-
-def _cut(first: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """All the text, in pieces with one byte added at each end.
-
-    Those bytes are brackets where the piece ends at a guessed cut, which takes out one comma. They are
-    spaces at the end of the file, and where no cut was found for long.
-    """
-    held: list[bytes] = []  # not views: `join` lets other threads run only while it copies plain bytes
-    size = 0
-    for chunk in itertools.chain([first], chunks):
-        start = 0
-        while start + PIECE_BYTES - size < len(chunk):
-            # Far enough back from the chunk's end to find a cut, and near enough that pieces stay large.
-            cut = _BETWEEN_EVENTS.search(chunk, start + max(0, PIECE_BYTES * 15 // 16 - size))
-            if not cut or cut.start(1) - start > MOST_BYTES:
-                break
-            yield b"".join([b"[", *held, chunk[start : cut.start(1)], b"]"])
-            held, size, start = [], 0, cut.end(1)
-        held.append(chunk[start:])
-        size += len(chunk) - start
-        if size > 3 * PIECE_BYTES:
-            yield b"".join([b" ", *held, b" "])
-            held, size = [], 0
-    last = b"".join(held)
-    if cut := _BETWEEN_EVENTS.search(last, max(0, size - _LAST_BYTES)):
-        yield b"[%b]" % last[: cut.start(1)]
-        last = last[cut.end(1) :]
-    yield b" %b " % last
-
-
-def _read(texts: Iterator[bytes]) -> Generator[tuple[bytes, Run | None], None, None]:
-    stencils, processes = StencilDecoder(), workers.Processes(workers.jobs(), PIECES_WORTH_WORKERS)
-
-    def read(text: bytes, may_split: bool = True) -> list[tuple[bytes, Run | None]]:
-        found = stencils.decode(text)
-        if isinstance(found, Piece):
-            return [(text, Run(found, len(text) - 1))]
-        if found and may_split and found.stop - found.start < len(text) // 2:
-            return [each for part in _apart(text, found) for each in read(part, False)]
-        small = len(text) < PIECE_BYTES // 8  # not worth starting a worker for
-        return [(text, read_run(text) if small else processes.call(read_run, text))]
-
-    with (
-        contextlib.closing(processes),
-        contextlib.closing(workers.in_threads(read, texts, workers.jobs() + 1)) as results,
-    ):
-        yield from itertools.chain.from_iterable(results)
-
-
-def _apart(text: bytes, unusual: slice) -> Iterator[bytes]:
-    """A guessed piece, cut again at the first guess after each end of `unusual`."""
-    start = 1
-    for at in (unusual.start, unusual.stop):
-        if cut := _BETWEEN_EVENTS.search(text, max(at, start)):
-            yield b"".join([b"[", text[start : cut.start(1)], b"]"])
-            start = cut.end(1)
-    yield b"[" + text[start:]

@@ -1,0 +1,36 @@
+"""What each producer of Chrome JSON means by its events: roles, links, steps, and lanes that redraw others.
+
+Every duration is counted once: a lane that redraws or sums other work is not a `part`.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from spanfold.readers.chrome.dialects import kineto
+from spanfold.readers.chrome.json.decode import ArgColumns
+from spanfold.readers.chrome.trace import Trace
+
+
+class Dialect(NamedTuple):
+    producer: str
+    recognise: Callable[[Trace], bool]
+    interpret: Callable[[Trace], None]
+    # Whether a `ts` of 0 can mean that the device gave no time.
+    zero_is_no_time: bool = False
+
+
+# The first to recognise a trace reads it. Many tools borrow Kineto's categories, so the last goes by those.
+DIALECTS = (
+    Dialect("kineto", kineto.recognise, kineto.interpret, zero_is_no_time=True),
+    Dialect("chrome", lambda _: True, kineto.interpret),
+)
+
+# The args of spans that the decoders copy to a column as they read, which is before the dialect is known.
+ARG_COLUMNS = ArgColumns(
+    numbers=(("correlation", "correlation_id"), ("bytes", "bytes")),
+    texts=(("Input Dims", "shape"), ("Input dims", "shape")),
+)
+
+
+def choose(trace: Trace) -> Dialect:
+    return next(dialect for dialect in DIALECTS if dialect.recognise(trace))

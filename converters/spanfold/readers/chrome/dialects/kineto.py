@@ -1,0 +1,110 @@
+"""PyTorch's profiler: Kineto's categories, old and new, in spanfold's words.
+
+`assign_roles` and `place_on_devices` need no JSON, so live capture uses them too.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Container
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spanfold.model.columns import Role
+from spanfold.readers.chrome.json.decode import SPAN_PHASES
+from spanfold.readers.chrome.trace import Trace
+from spanfold.readers.chrome.tracks import named
+from spanfold.timeline import Events, EventType
+
+_KEYS = {"schemaVersion", "deviceProperties", "distributedInfo"}
+_DEVICE_ANNOTATIONS = ("gpu_user_annotation", "user")
+_ROLES: dict[str, Role] = {
+    "cpu_op": "operator",
+    "operator": "operator",
+    "user_annotation": "annotation",
+    **dict.fromkeys(_DEVICE_ANNOTATIONS, "annotation"),
+    "python_function": "function",
+    "runtime": "runtime",
+    "kernel": "kernel",
+    **dict.fromkeys(("gpu_memcpy", "gpu_memset", "memcpy", "memset"), "copy"),
+    "cuda_sync": "sync",
+    "overhead": "overhead",
+    "trace": "recording",
+}
+_STEP = r"^ProfilerStep#(?P<number>\d{1,18})$"
+_DEVICE_LABEL = re.compile(r"(?!CPU)(?:[A-Z]PU|MTIA|MLU|MUSA) \d+")
+
+
+def recognise(trace: Trace) -> bool:
+    return bool(trace.metadata.keys() & _KEYS) or "operator" in map(role_of, trace.categories())
+
+
+def interpret(trace: Trace) -> None:
+    assign_roles(trace.events)
+    tracks, devices = trace.tracks, device_processes(trace)
+    place_on_devices(
+        trace.events, {number for number, lane in enumerate(tracks.lanes) if lane.pid in devices}
+    )
+    for pid in devices:  # Kineto names a device after the host's program
+        declared = tracks.process_names.get(pid, "")
+        unlabelled = declared if _DEVICE_LABEL.search(declared) else named("GPU", pid)
+        tracks.process_names[pid] = next(filter(_DEVICE_LABEL.fullmatch, tracks.labels[pid]), unlabelled)
+
+
+def role_of(category: str | None) -> Role | None:
+    category = (category or "").lower()
+    return "runtime" if category.endswith(("_runtime", "_driver")) else _ROLES.get(category)
+
+
+def assign_roles(events: Events) -> None:
+    """Roles by category and by name, and the numbers of steps."""
+    events.retype_all(lambda each: each._replace(role=role_of(each.category)))
+    events.retype(
+        events.rows(lambda each: each.role == "function", events.named("^nn\\.Module: ")), role="module"
+    )
+    events.retype(events.rows(lambda each: not _is_frame(each), events.named(r"^\[memory\]$")), role="memory")
+    steps = events.named(_STEP)
+    numbers = pc.extract_regex(events.names(steps).cast(pa.string()), _STEP)
+    events.put("step", steps, pc.struct_field(numbers, "number"))
+    events.retype(events.rows(lambda each: not (_is_frame(each) or _redraws(each)), steps), role="step")
+
+
+def place_on_devices(events: Events, device_tracks: Container[int]) -> None:
+    """Any other span on a device is its work. Annotations and runtime calls there only redraw that work."""
+
+    def placed(each: EventType) -> EventType:
+        on_device = each.track in device_tracks
+        if each.kind == "span" and on_device and each.role is None:
+            return each._replace(role="device")
+        if (_redraws(each) and (on_device or each.category != "User")) or (
+            on_device and each.role == "runtime"
+        ):
+            return each._replace(basis="device", relation="overlap")
+        return each
+
+    events.retype_all(placed)
+
+
+def device_processes(trace: Trace) -> set[str]:
+    """The pids that stand for devices. In a container, host and device can share one."""
+    roles: dict[str, set[str | None]] = defaultdict(set)
+    for each in trace.events.used_types():
+        if each.phase in SPAN_PHASES:
+            roles[trace.tracks.lanes[each.track].pid].add(each.role)
+
+    def is_device(pid: str) -> bool:
+        labels, found = trace.tracks.labels[pid], roles[pid]
+        if "CPU" in labels or found & {"operator", "step"}:
+            return False
+        only_work = bool(found & {"kernel", "copy"}) and found <= {"kernel", "copy", "annotation", "sync"}
+        return only_work or any(map(_DEVICE_LABEL.fullmatch, labels))
+
+    return set(filter(is_device, {lane.pid for lane in trace.tracks.lanes}))
+
+
+def _is_frame(each: EventType) -> bool:
+    return each.role in ("function", "module")
+
+
+def _redraws(each: EventType) -> bool:
+    return (each.category or "").lower() in _DEVICE_ANNOTATIONS

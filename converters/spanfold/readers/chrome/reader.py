@@ -1,0 +1,44 @@
+"""From a trace's text to its profile."""
+
+import contextlib
+
+from spanfold.model.header import Notices
+from spanfold.model.profile import Profile
+from spanfold.readers.chrome import clean_times, dialects, flows
+from spanfold.readers.chrome.json.text import TraceText
+from spanfold.readers.chrome.source import describe_source
+from spanfold.readers.chrome.trace import Trace
+from spanfold.readers.input import Input
+from spanfold.timeline import TimelineBuilder
+
+
+def read_trace(source: Input) -> Profile:
+    notices = Notices()
+    text, timeline = TraceText(source, notices, dialects.ARG_COLUMNS), TimelineBuilder(source.name, notices)
+    trace = Trace(timeline)
+    with contextlib.closing(text.pieces()) as pieces:
+        for piece in pieces:
+            trace.add(piece)
+    trace.metadata = text.metadata
+    if not trace.events.count and any(each.code in ("cut-short", "skipped-event") for each in notices.all()):
+        raise source.error("the file is cut short or damaged before its first whole event; export it again")
+    if trace.not_events:
+        message = "a value among the events is not an object; skipped"
+        notices.add("not-an-event", message, count=trace.not_events)
+
+    dialect = dialects.choose(trace)
+    described = describe_source(source, text, trace, dialect.producer)
+    if dialect.zero_is_no_time:
+        clean_times.check_zero_starts(trace)
+    clean_times.place_in_time(trace, described.base_time_ns or 0)
+    clean_times.check_durations(trace)
+    trace.number_operations()
+    flows.anchor(trace.events)
+    dialect.interpret(trace)
+    trace.tracks.register(timeline)
+    profile = timeline.finish(described)
+    if "spanfold" not in text.metadata:
+        return profile
+    from spanfold.readers.chrome.restore import restore
+
+    return restore(source, profile, text.metadata["spanfold"])

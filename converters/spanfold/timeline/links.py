@@ -1,0 +1,67 @@
+"""Links across tracks: flows to where they come from, and device work to its launch and its operator.
+
+Rows are in order of source and then of time. `firsts` has the first row of each source, and then the count.
+"""
+
+import numpy as np
+
+from spanfold.model.arrays import NULL, Ints, Mask, find, run_starts
+from spanfold.model.columns import BATCH_ROWS
+from spanfold.timeline.sparse import Sparse
+
+
+def neighbours(keys: Ints, rows: Ints, wanted: Ints, at: Ints) -> tuple[Ints, Ints]:
+    """For each (`wanted`, `at`): the nearest of `rows` with that key before it, and after it; or -1.
+
+    With keys [7, 8, 7] at rows [0, 1, 5], key 7 at row 3 has (0, 5), and key 8 at row 3 has (1, -1).
+    """
+    distinct = np.sort(keys)
+    distinct = distinct[run_starts(distinct)]
+    known = np.concatenate([[-2 << 32], np.sort(find(distinct, keys) << 32 | rows), [-2 << 32]])
+    key = find(distinct, wanted)
+    before = known[np.searchsorted(known[1:-1], key << 32 | at, "left")]
+    after = known[np.searchsorted(known[1:-1], key << 32 | at, "right") + 1]
+    return np.where(before >> 32 == key, before & 0xFFFFFFFF, -1), np.where(
+        after >> 32 == key, after & 0xFFFFFFFF, -1
+    )
+
+
+def by_correlation(ids: Sparse, is_call: Mask, is_work: Mask, firsts: Ints) -> Sparse:
+    """For device work, the latest call before it with its id. The masks go with `ids`.
+
+    Failing that it is the first call after, as device and host clocks may disagree. Id 0 links nothing.
+    """
+    calls, work = ids[is_call & (ids.values != 0)], ids[is_work]
+    before, after = neighbours(calls.values, calls.rows, work.values, work.rows)
+    source = np.searchsorted(firsts, work.rows, "right")
+    call = np.where(before >= firsts[source - 1], before, np.where(after < firsts[source], after, -1))
+    return Sparse(work.rows[call >= 0], call[call >= 0])
+
+
+def flow_sources(flow: Ints, starts: Mask, ends: Mask) -> Ints:
+    """For each point of a flow, in order of time, the point that its arrow comes from, or -1."""
+    turn, found = np.arange(len(flow)), np.full(len(flow), -1)
+    earlier, _ = neighbours(flow[~ends], turn[~ends], flow[~starts], turn[~starts])
+    _, later = neighbours(flow[starts], turn[starts], flow[~starts], turn[~starts])
+    found[~starts] = np.where(earlier >= 0, earlier, later)
+    return found
+
+
+def innermost(parent: Ints, wanted: Mask, rows: Ints) -> Ints:
+    """For each of `rows`, itself or its nearest ancestor that is wanted, or -1. Parents come first."""
+    found = np.full(len(parent) + 1, -1, np.int32)
+    for first in range(0, int(rows.max(initial=-1)) + 1, BATCH_ROWS):
+        here = slice(first, min(first + BATCH_ROWS, len(parent)))
+        found[here] = np.where(wanted[here], np.arange(here.start, here.stop), parent[here])
+        active = np.flatnonzero(~wanted[here]) + first
+        while len(active := active[found[active] >= 0]):  # each round doubles the distance climbed
+            above = found[active]
+            found[active] = found[above]
+            active = active[~wanted[above] & (above >= first)]
+    return found[rows]
+
+
+def inherited(values: Sparse, rows: Ints, givers: Ints) -> Sparse:
+    """For each of `rows`, the value that its giver has, if any."""
+    given = values.at(givers)
+    return Sparse(rows[given != NULL], given[given != NULL])

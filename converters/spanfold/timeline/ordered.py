@@ -1,0 +1,211 @@
+"""A timeline's events in order of source and time, with their parents, self times, launches and steps."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, combined, integers
+from spanfold.model.columns import BATCH_ROWS
+from spanfold.model.devices import device_work, on_device
+from spanfold.model.header import Track
+from spanfold.model.nesting import Nester, by_group, nesting_order
+from spanfold.model.scratch_columns import Column
+from spanfold.model.self_time import has_self_time, is_part
+from spanfold.timeline import links
+from spanfold.timeline.events import LINKS, NUMBERS, TEXTS, Events
+from spanfold.timeline.frames import outliving
+from spanfold.timeline.sparse import Sparse
+from spanfold.timeline.steps import Steps
+from spanfold.timeline.types import TypeTable
+
+
+class Ordered:
+    """It takes over the events' columns, to keep one copy of each, and leaves its own in scratch space."""
+
+    def __init__(
+        self, events: Events, tracks: Sequence[Track], source_of: Sequence[int], sources: int
+    ) -> None:
+        self.types = TypeTable(events.types)
+        self.sparse: dict[str, Sparse] = {}
+        self._events, self._is_span = events, self.types.where("kind", "span")
+        self._process = np.array(
+            [each.id if each.parent_id is None else each.parent_id for each in tracks], np.int64
+        )
+        self._sort(np.array([*source_of, 0])[self.types.track], sources)
+        self.dense = {"self": Column(np.int64, self._nest())}
+        self._bind_flows()
+        self._link()
+        self.dense["step"] = Column(np.int64)
+        for rows in itertools.pairwise(self.firsts.tolist()):
+            self._find_steps(slice(*rows))
+        if (is_frame := self.types.where("role", "function", "module")).any():
+            self._check_frames(is_frame)
+        for name in ("event", "code", "start", "duration", "parent"):
+            values = vars(self).pop(f"_{name}")
+            self.dense[name] = Column(values.dtype, values)
+
+    def batches(self, within: slice | None = None) -> Iterator[slice]:
+        for low, high in (
+            [(within.start, within.stop)] if within else itertools.pairwise(self.firsts.tolist())
+        ):
+            yield from (slice(first, min(first + BATCH_ROWS, high)) for first in range(low, high, BATCH_ROWS))
+
+    def _sort(self, source_by_type: Ints, sources: int) -> None:
+        events = self._events
+        code, start, length = (events.dense[name].release() for name in ("code", "start", "duration"))
+        # For the sort, a span with no end is the longest, a point the shortest, and a flow stays by its span.
+        unknown, anchors = length == NULL, events.sparse("at")
+        length[unknown] = np.where(self._is_span[code[unknown]], INT64_MAX, 0)
+        length[anchors.rows] = length[anchors.values]
+        order = nesting_order(start, length).astype(np.int32)
+        length[unknown] = NULL
+        if len(dropped := events.release("dropped").rows):
+            kept = np.ones(len(order), np.bool_)
+            kept[dropped] = False
+            order = order[kept[order]]
+        self.count, self.firsts = len(order), np.array([0, len(order)])
+        if sources > 1:
+            source = source_by_type[code[order]]
+            order = order[by_group(source)]
+            self.firsts = np.append(0, np.cumsum(np.bincount(source, minlength=sources)))
+        self._event = order
+        self._start, start = start[order], order
+        self._duration, length = length[order], order
+        self._code, code = code[order], order
+
+        position = np.full(events.count, -1, np.int32)
+        position[order] = np.arange(self.count, dtype=np.int32)
+        for name in (*NUMBERS, *TEXTS, *LINKS, "value", "operation"):
+            moved = events.release(name).moved(position)
+            if name in LINKS:
+                moved = Sparse(moved.rows, position[moved.values].astype(np.int64))
+                moved = moved[moved.values >= 0]
+            self.sparse[name] = moved
+
+    def _end(self, rows: slice | Ints) -> Ints:
+        start, duration = self._start[rows], self._duration[rows]
+        unknown = np.where(self._is_span[self._code[rows]], INT64_MAX, start)
+        return np.where((duration == NULL) | (start == NULL), unknown, start + duration)
+
+    def _nest(self) -> Ints:
+        """Find the parents, and return the self times."""
+        types, operations = self.types, self.sparse.pop("operation")
+        encloses, counts = self._is_span & ~on_device(types), self._is_span & is_part(types)
+        # Async events nest only within their own operation and process.
+        apart = combined(operations.values, self._process[types.track[self._code[operations.rows]]])
+        operations = Sparse(operations.rows, apart + len(self._process))
+        self._parent = np.empty(self.count, np.int32)
+        own = np.where(has_self_time(types)[self._code], self._duration, NULL)
+        nester = Nester()
+        for rows in self.batches():
+            code, start, end = self._code[rows], self._start[rows], self._end(rows)
+            group = (
+                np.maximum(types.track[code], operations.between(rows))
+                if len(operations)
+                else types.track[code]
+            )
+            parent, covered = nester.feed(group, start, end, encloses[code] & (end > start), counts[code])
+            self._parent[rows] = parent
+            covering = np.flatnonzero((covered > 0) & (own[parent] != NULL))
+            np.subtract.at(own, parent[covering], covered[covering])
+        return own
+
+    def _bind_flows(self) -> None:
+        """A flow point's parent is the span that it is at."""
+        anchors = self.sparse.pop("at")
+        self._parent[anchors.rows] = anchors.values
+        loose: Mask = self.types.where("kind", "flow")[self._code]
+        loose[anchors.rows] = False
+        if not loose.any():
+            return
+        track, nester = self.types.track, Nester()
+        for rows in self.batches():
+            code = self._code[rows]
+            spans = self._is_span[code]
+            around, _ = nester.feed(
+                track[code], self._start[rows], self._end(rows), spans, np.zeros_like(spans)
+            )
+            self._parent[rows] = np.where(loose[rows], around, self._parent[rows])
+        ends = np.flatnonzero(loose & np.array([each.binds_next for each in self.types.all])[self._code])
+        ends = ends[(self._parent[ends] < 0) | (self._start[self._parent[ends]] != self._start[ends])]
+        if len(ends):
+            rows_of_spans = np.flatnonzero(self._is_span[self._code])
+            tracks = track[self._code[rows_of_spans]], track[self._code[ends]]
+            self._parent[ends] = links.neighbours(tracks[0], rows_of_spans, tracks[1], ends)[1]
+
+    def _origins(self) -> Sparse:
+        """For each step or end of a flow, the span that the flow comes from."""
+        types, ids = self.types, self.sparse["flow_id"]
+        ids = ids[types.where("kind", "flow")[self._code[ids.rows]]]
+        order = np.lexsort((self._event[ids.rows], self._start[ids.rows]))  # ties count in the order added
+        rows, code = ids.rows[order], self._code[ids.rows[order]]
+        flow = combined(
+            np.searchsorted(self.firsts, rows, "right"),
+            integers(types["category"].indices, -1)[code],
+            integers(self._events.names(self._event[rows]).indices, -1),
+            ids.values[order],
+        )
+        point = links.flow_sources(flow, types.where("phase", "s")[code], types.where("phase", "f")[code])
+        origin = np.where(point >= 0, self._parent[rows[point]], -1).astype(np.int64)
+        return Sparse(rows[origin >= 0], origin[origin >= 0])
+
+    def _link(self) -> None:
+        """A launch is the one given, or else the call with its correlation id, or else a flow's start."""
+        code, parent, sparse, origins = self._code, self._parent, self.sparse, self._origins()
+        drawn, ids = self.types.where("basis", "device"), sparse["correlation_id"]
+        is_call = self.types.where("role", "runtime") & self.types.where("basis", "wall")
+        correlated = links.by_correlation(ids, is_call[code[ids.rows]], drawn[code[ids.rows]], self.firsts)
+        target = parent[origins.rows]
+        by_flow = np.flatnonzero((target >= 0) & drawn[code[target]] & ~drawn[code[origins.values]])[::-1]
+        flown = Sparse(target[by_flow], origins.values[by_flow])
+        launches = sparse["launch_id"] = Sparse.joined([flown, correlated, sparse.pop("launch")])
+        # Where the flow is the launch, the correlation id names the call better than a time does.
+        launch, same = launches.at(target), ids.at(target) == sparse["flow_id"].at(origins.rows)
+        sparse["origin_id"] = Sparse(origins.rows, np.where(same & (launch != NULL), launch, origins.values))
+
+    def _find_operators(self) -> None:
+        """Device work gets the name and shapes of the innermost operator around its launch."""
+        launches, is_operator = self.sparse["launch_id"], self.types.where("role", "operator")
+        launches = launches[device_work(self.types)[self._code[launches.rows]]]
+        if not (len(launches) and is_operator.any()):
+            return
+        operator = links.innermost(self._parent, is_operator[self._code], launches.values)
+        rows, operator = launches.rows[operator >= 0], operator[operator >= 0]
+        names = Sparse(rows, self._events.dense["name"].view()[self._event[operator]].astype(np.int64))
+        shapes = links.inherited(self.sparse["shape"], rows, operator)
+        for column, found in (("launch_op", names), ("launch_shape", shapes)):
+            self.sparse[column] = Sparse.joined([found, self.sparse[column]])
+
+    def _find_steps(self, source: slice) -> None:
+        """A host record is in the step in which it starts, and device work in that of its launch."""
+        types, code, parent, given = self.types, self._code, self._parent, self.sparse["step"]
+        marks = np.flatnonzero((types.where("role", "step") & self._is_span)[code[source]]) + source.start
+        steps = Steps(given.at(marks), self._start[marks], self._end(marks), types.track[code[marks]])
+        given = Sparse.joined([given, Sparse(marks, steps.numbers)])
+        timeless = types.where("basis", "device") | types.where("role", "recording")
+        is_flow = types.where("kind", "flow")
+        for rows in self.batches(source):
+            if not len(given):
+                self.dense["step"].append(np.full(rows.stop - rows.start, NULL))
+                continue
+            owner = np.where(
+                is_flow[code[rows]] & (parent[rows] >= 0), parent[rows], np.arange(rows.start, rows.stop)
+            )
+            special = np.flatnonzero(timeless[code[owner]])
+            launch = owner[special] = self.sparse["launch_id"].at(owner[special], -1)
+            found = steps.at(np.where(owner >= 0, self._start[owner], NULL), types.track[code[owner]])
+            found[special] = np.where((of_launch := given.at(launch)) == NULL, found[special], of_launch)
+            self.dense["step"].append(np.where((own := given.between(rows)) == NULL, found, own))
+
+    def _check_frames(self, is_frame: Mask) -> None:
+        def frames() -> Iterator[tuple[Ints, Ints, Ints, Ints]]:
+            for batch in self.batches():
+                rows = np.flatnonzero(is_frame[self._code[batch]]) + batch.start
+                yield rows, self.types.track[self._code[rows]], self._start[rows], self._end(rows)
+
+        self._events.warn(
+            np.sort(self._event[outliving(frames, len(self._process))]),
+            "frame-outlives-caller",
+            "a Python frame outlives its caller, as its return was not recorded; kept as written",
+        )

@@ -1,0 +1,131 @@
+"""Joins begin and end events into spans."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, combined, integers, run_starts
+from spanfold.model.columns import BATCH_ROWS
+from spanfold.model.header import Track
+from spanfold.timeline.events import NUMBERS, Events, members
+
+
+def join_pairs(events: Events, tracks: Sequence[Track]) -> None:
+    """An end closes the latest open begin of its track or, if it has an `operation`, of that."""
+    rows = events.rows(lambda each: each.edge)
+    rows = rows[events.start[rows] != NULL]
+    if not len(rows):
+        return
+    rows = rows[np.argsort(events.start[rows], kind="stable")]
+    opens = events.where(lambda each: each.edge == "begin")[events.code[rows]]
+    track, operation = events.tracks(rows), events.sparse("operation").at(rows)
+    partner = np.full(len(rows), -1)
+
+    def pair(eligible: Mask, *keys: Ints) -> None:
+        left = np.flatnonzero(eligible & (partner < 0))
+        begins, ends = matched(combined(*(key[left] for key in keys)), opens[left])
+        partner[left[begins]], partner[left[ends]] = left[ends], left[begins]
+
+    pair(operation == NULL, track)
+    if (is_async := operation != NULL).any():
+        # An end looks in its own process first. If it has a name, that is its begin's.
+        process = np.array([each.id if each.parent_id is None else each.parent_id for each in tracks])[track]
+        name = integers(events.names(rows).indices, -1)
+        for scope in ((operation, process), (operation,)):
+            pair(is_async, *scope, name)
+            pair(is_async & (opens | (name < 0)), *scope)
+
+    stray, unended = rows[~opens & (partner < 0)], np.sort(rows[opens & (partner < 0)])
+    events.warn(stray, "end-without-begin", "an end event has no begin; kept as an `other` record")
+    events.warn(unended, "begin-without-end", "a begin event has no end; kept as a span of unknown duration")
+    closed = np.flatnonzero(opens & (partner >= 0))
+    _fold(events, tracks, rows[closed], rows[partner[closed]])
+
+
+def matched(group: Ints, opens: Mask) -> tuple[Ints, Ints]:
+    """The begins and ends that match as brackets do, within each group. Rows are in order of time.
+
+    edge     )   (   (   )   )   (
+    depth   -1   0   1   0  -1   0     a running sum; an end that makes a new low is stray
+    level    -  -1   0   0  -1  -1     by level and then by time, each end comes right after its begin
+    """
+    order = np.argsort(group, kind="stable")
+    first, step = run_starts(group[order]), np.where(opens[order], 1, -1)
+    # Each group starts far below the last, so that one running minimum serves them all.
+    after = np.cumsum(step) - np.cumsum(first) * 2 * len(order)
+    before = after - step
+    kept = np.flatnonzero(after >= np.minimum.accumulate(before))
+    order = order[kept[np.argsort(-np.minimum(before, after)[kept], kind="stable")]]
+    ends = np.flatnonzero(~opens[order])
+    return order[ends - 1], order[ends]
+
+
+def _fold(events: Events, tracks: Sequence[Track], begins: Ints, ends: Ints) -> None:
+    """Fold each end into its begin, keeping whatever it says that the begin does not."""
+    length = events.start[ends] - events.start[begins]
+    events.duration[begins] = np.where(length < 0, INT64_MAX, length)
+    events.drop(ends)
+    for column in NUMBERS:
+        if len(known := events.sparse(column)):
+            events.put(column, begins, np.where(known.at(begins) == NULL, known.at(ends), NULL))
+    owners = [(each.category, *_ids(tracks[each.track])) for each in events.types]
+    numbers = {owner: number for number, owner in enumerate(owners)}
+    owner = np.array([numbers[each] for each in owners])
+    changes: list[tuple[Ints, list[dict[str, Any]]]] = []
+    for first in range(0, len(begins), BATCH_ROWS):
+        begin, end = begins[first : first + BATCH_ROWS], ends[first : first + BATCH_ROWS]
+        _fold_args(events, begin, end)
+        names, extras = (
+            [get(rows) for rows in (begin, end)] for get in (events.names, partial(events.labels, "extra"))
+        )
+        differs = (owner[events.code[begin]] != owner[events.code[end]]) | _adds(*names) | _adds(*extras)
+        rows, added = np.flatnonzero(differs), []
+        texts = (column.take(rows).to_pylist() for column in (*names, *extras))
+        codes = (events.code[side[rows]].tolist() for side in (begin, end))
+        for name, end_name, extra, end_extra, code, end_code in zip(*texts, *codes, strict=True):
+            sides = zip(
+                ("name", "cat", "pid", "tid"),
+                (name, *owners[code]),
+                (end_name, *owners[end_code]),
+                strict=True,
+            )
+            own = {} if end_extra == extra else members(end_extra)
+            added.append(own | {key: last for key, known, last in sides if last not in (None, known)})
+        changes.append((begin[rows[list(map(bool, added))]], list(filter(None, added))))
+    for rows, added in changes:
+        events.edit("extra", rows, (partial(dict.update, end=each) for each in added))
+
+
+def _ids(track: Track) -> tuple[Any, Any]:
+    return msgspec.json.decode(track.pid or "null"), msgspec.json.decode(track.tid or "null")
+
+
+def _adds(known: pa.Array, last: pa.Array) -> Mask:
+    """Where the end has a text that is not the begin's."""
+    differs = pc.not_equal(known.cast(pa.string()).fill_null(""), last.cast(pa.string()))
+    adds: Mask = differs.fill_null(False).to_numpy(zero_copy_only=False)
+    return adds
+
+
+def _fold_args(events: Events, begins: Ints, ends: Ints) -> None:
+    known, last = events.args(begins), events.args(ends)
+    adds = _adds(known, last) & _adds(pa.repeat("{}", len(ends)), last)
+    alone = adds & ~_adds(pa.repeat("{}", len(ends)), known)
+    alone &= pc.starts_with(last, "{").fill_null(False).to_numpy(zero_copy_only=False)
+    if alone.any():
+        events.put("args", begins[alone], last.filter(alone))
+    both = adds & ~alone
+    events.edit(
+        "args", begins[both], (partial(_add_end_args, text) for text in last.filter(both).to_pylist())
+    )
+
+
+def _add_end_args(text: str, args: dict[str, Any]) -> None:
+    for key, value in members(text).items():
+        if args.get(key) != value:
+            args[f"{key} (end)" if key in args else key] = value

@@ -1,0 +1,118 @@
+"""A finished timeline's records, a batch at a time."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spanfold.model.arrays import NULL, Ints, integers, labels, nullable
+from spanfold.model.columns import COMPACT, compact_batch, constant
+from spanfold.model.header import Header, Source, track_columns
+from spanfold.model.profile import Bounds
+from spanfold.timeline.events import NUMBERS, TEXTS, Events
+from spanfold.timeline.ordered import Ordered
+
+
+class Records:
+    def __init__(self, events: Events, ordered: Ordered, header: Header) -> None:
+        self._events, self._ordered, self._sources = events, ordered, header.sources
+        types, names = ordered.types, track_columns(header)
+        self._is_span, self._is_counter = types.where("kind", "span"), types.where("kind", "counter")
+        by_type = {name: types[name] for name in types.TEXTS}
+        for name in ("process", "thread"):
+            by_type[name] = pa.array(
+                map(names[name].get, types.track.tolist()), pa.string()
+            ).dictionary_encode()
+        self._by_type = {
+            name: (integers(each.indices, -1), each.dictionary) for name, each in by_type.items()
+        }
+
+    def scan(self, columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
+        schema, bounds = (
+            pa.schema(map(COMPACT.field, columns)),
+            itertools.pairwise(self._ordered.firsts.tolist()),
+        )
+        for source, (first, last) in zip(self._sources, bounds, strict=True):
+            for rows in self._ordered.batches(slice(first, last)):
+                makers = self._makers(source, first, rows)
+                made = {name: makers[name]() for name in columns if name in makers}
+                yield compact_batch(made, rows.stop - rows.start, schema)
+
+    def _makers(self, source: Source, first: int, rows: slice) -> dict[str, Callable[[], pa.Array | None]]:
+        """How to make each column that a timeline fills, so that a scan pays only for those it wants."""
+        events, ordered, count = self._events, self._ordered, rows.stop - rows.start
+
+        def dense(name: str) -> Ints:
+            return ordered.dense[name].view()[rows].astype(np.int64)
+
+        def by_type(name: str) -> pa.Array:
+            codes, texts = self._by_type[name]
+            return labels(codes[code], texts)
+
+        def number(name: str) -> pa.Array | None:
+            return nullable(ordered.sparse[name].between(rows)) if len(ordered.sparse[name]) else None
+
+        def text(name: str) -> pa.Array | None:
+            return (
+                events.texts.labels(ordered.sparse[name].between(rows, -1))
+                if len(ordered.sparse[name])
+                else None
+            )
+
+        def ids(linked: Ints) -> pa.Array:
+            return nullable(np.where(linked < first, NULL, linked - first))
+
+        event, code = dense("event"), dense("code")
+        return {
+            **{name: partial(by_type, name) for name in self._by_type},
+            **{name: partial(number, name) for name in NUMBERS},
+            **{name: partial(text, name) for name in TEXTS},
+            "source_id": lambda: constant(source.id, count),
+            "id": lambda: nullable(np.arange(rows.start - first, rows.stop - first, dtype=np.int64)),
+            "parent_id": lambda: ids(dense("parent")),
+            "launch_id": lambda: ids(ordered.sparse["launch_id"].between(rows)),
+            "origin_id": lambda: ids(ordered.sparse["origin_id"].between(rows)),
+            "name": lambda: events.names(event),
+            "track_id": lambda: nullable(ordered.types.track[code], -1),
+            "rank": lambda: (
+                None if source.rank is None else nullable(np.full(count, source.rank, np.int32), -1)
+            ),
+            "step": lambda: nullable(dense("step")),
+            "start_ns": lambda: nullable(dense("start")),
+            "duration_ns": lambda: nullable(dense("duration")),
+            "self_ns": lambda: nullable(dense("self")),
+            "calls": lambda: nullable(
+                np.where(self._is_span[code], 1, ordered.sparse["calls"].between(rows))
+            ),
+            "value": lambda: self._values(rows, event, code),
+            "args": lambda: events.args(event),
+            "extra": lambda: _joined(by_type("extra"), text("extra")),
+        }
+
+    def _values(self, rows: slice, event: Ints, code: Ints) -> pa.Array | None:
+        """The number of each counter that was given one, or has just one in its args."""
+        counters = self._is_counter[code]
+        if not counters.any():
+            return None
+        found = pc.extract_regex(
+            self._events.args(event[counters]), r'^\{"(?:[^"\\]|\\.)*":(?P<n>-?\d[^,]*)\}$'
+        )
+        values = pc.struct_field(found, "n").cast(pa.float64())
+        # A double's bits are stored, and those of -0.0 would read as null.
+        given = nullable(self._ordered.sparse["value"].between(rows, -1), -1).view(pa.float64())
+        return pc.coalesce(given, values.take(nullable(np.where(counters, np.cumsum(counters) - 1, NULL))))
+
+
+def _joined(shared: pa.DictionaryArray, own: pa.DictionaryArray | None) -> pa.Array:
+    """Two JSON objects as one."""
+    if own is None or own.null_count == len(own):
+        return shared
+    shared, own = shared.cast(pa.string()), own.cast(pa.string())
+    own = pc.if_else(pc.equal(own, "{}"), None, own)
+    both = pc.binary_join_element_wise(
+        pc.utf8_slice_codeunits(shared, 0, -1), pc.utf8_slice_codeunits(own, 1), ","
+    )
+    return pc.coalesce(both, own, shared)
