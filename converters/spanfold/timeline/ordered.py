@@ -36,6 +36,7 @@ class Ordered:
         self.dense = {"self": Column(np.int64, self._nest())}
         self._bind_flows()
         self._link()
+        self._find_operators()
         self.dense["step"] = Column(np.int64)
         for rows in itertools.pairwise(self.firsts.tolist()):
             self._find_steps(slice(*rows))
