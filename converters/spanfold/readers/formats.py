@@ -13,10 +13,14 @@ if TYPE_CHECKING:
     from spanfold.model.profile import Profile
     from spanfold.readers.logs import Dialect
 
-# Each name that `--from` takes, and its module in this package. They are asked in this order: QNN and
-# OpenCL traces look like Chrome's. Every conversion imports several, so they import their readers late.
+# Each name that `--from` takes, and its module in this package. They are asked in this order: rocpd is SQLite
+# as nsys is, XPlane starts as Perfetto does, and QNN and OpenCL traces look like Chrome's. Every conversion
+# imports several, so they import their readers late.
 FORMATS = {
     "stored": "stored",
+    "rocprof": "rocprof",
+    "nsys": "nsys",
+    "xplane": "xplane",
     "qnn": "qnn",
     "ggml": "ggml",
     "kt": "kt",

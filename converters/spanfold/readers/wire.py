@@ -58,10 +58,10 @@ class Slices(NamedTuple):
 class Messages:
     """Every field of a column of messages. Each round decodes the next field of all that have one left.
 
-        row  bytes              round 1      round 2         number(1)  nested(2).text()
-        0    08 07 12 02 68 69  field 1: 7   field 2: "hi"   7          "hi"
-        1    (none)                                          0          ""
-        2    08 05              field 1: 5                   5          ""
+    row  bytes              round 1      round 2         number(1)  nested(2).text()
+    0    08 07 12 02 68 69  field 1: 7   field 2: "hi"   7          "hi"
+    1    (none)                                          0          ""
+    2    08 05              field 1: 5                   5          ""
     """
 
     def __init__(self, messages: Slices) -> None:

@@ -1,0 +1,142 @@
+"""An export's sources and tracks. Each process that used a GPU is a source, as it has ids of its own."""
+
+from collections import defaultdict
+from pathlib import PurePath
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from spanfold.model.arrays import NULL
+from spanfold.model.header import Source
+from spanfold.readers.event_columns import TIME_LIMIT
+from spanfold.readers.input import Input, content_id
+from spanfold.readers.nsys.export import Export
+from spanfold.timeline import TimelineBuilder
+
+CUPTI = "CUPTI_ACTIVITY_KIND_"
+# A global id has the thread in its low bits. Those above are the process, and above that the machine.
+ID_BITS = 24
+
+_ID = (1 << ID_BITS) - 1
+_NO_STREAM = (NULL, 0xFFFFFFFF)
+_WORK = ("KERNEL", "MEMCPY", "MEMSET", "GRAPH_TRACE")
+# An export also holds the environment and the program's output, so only these are copied.
+_METADATA = ("EXPORT_PRODUCT_VERSION", "EXPORT_SCHEMA_VERSION")
+
+
+class Places:
+    def __init__(self, export: Export, timeline: TimelineBuilder) -> None:
+        self._export, self._timeline = export, timeline
+        start = next(
+            (ns for (ns,) in list(export.rows("TARGET_INFO_SESSION_START_TIME", "utcEpochNs"))), None
+        )
+        self.base_time_ns = start if start and 0 < start < TIME_LIMIT else None
+        self._gpus = dict(export.rows("TARGET_INFO_GPU", "id", "name"))
+        self._ordinals = {
+            (pid, n): gpu for pid, n, gpu in export.rows("TARGET_INFO_CUDA_DEVICE", "pid cudaId gpuId")
+        }
+        self._processes = dict(export.rows("PROCESSES", "globalPid", "name"))
+        self._threads = {
+            thread: name
+            for batch in export.batches("ThreadNames", "globalTid nameId")
+            for thread, name in zip(batch[0].to_pylist(), export.strings(batch[1]).to_pylist(), strict=True)
+        }
+        # A sync row's own device is not to be trusted, but its context is.
+        self._devices: dict[tuple[int, int], int] = {}
+        used: dict[int, set[int]] = defaultdict(set)
+        kernels: dict[int, set[int]] = defaultdict(set)
+        for kind in _WORK:
+            for owner, context, device, name in export.distinct(
+                CUPTI + kind, "globalPid contextId deviceId demangledName"
+            ):
+                process = (owner or 0) >> ID_BITS
+                self._devices[process, context] = device or 0
+                used[process].add(self._gpu(process, device or 0))
+                kernels[process].add(name or 0)
+        self._ranks = self._find_ranks(sorted(used, key=lambda p: (p >> ID_BITS, min(used[p]), p)), kernels)
+        self.gpu_users = sorted(used, key=lambda p: (p not in self._ranks, self._ranks.get(p), p))
+        self._sources = {process: number for number, process in enumerate(self.gpu_users)}
+        self._has_others = False
+
+    def thread(self, global_id: int, suffix: str = "") -> int:
+        process, tid = global_id >> ID_BITS, global_id & _ID
+        name, pid = self._threads.get(global_id), process & _ID
+        return self._timeline.track(
+            self._title(process),
+            (f"thread {tid} ({name})" if name else f"thread {tid}") + suffix,
+            pid=str(pid),
+            tid=f'"{tid}{suffix}"' if suffix else str(tid),
+            source=self._source(process),
+        )
+
+    def stream(self, process: int, device: int, stream: int) -> int:
+        gpu = self._gpu(process, device)
+        return self._timeline.track(
+            f"GPU {gpu}",
+            "all streams" if stream in _NO_STREAM else f"stream {stream}",
+            pid=f'"GPU {gpu}"',
+            tid=str(-1 if stream in _NO_STREAM else stream),
+            labels=self._gpus.get(gpu, ""),
+            source=self._source(process),
+        )
+
+    def waiting_stream(self, process: int, device: int, stream: int, context: int) -> int:
+        return self.stream(process, self._devices.get((process, context), device), stream)
+
+    def sources(self, source: Input) -> list[Source]:
+        """Ask once every event has its track."""
+        tables = ("META_DATA_EXPORT", "EXPORT_META_DATA")
+        said = {key: text for table in tables for key, text in self._export.rows(table, "", "name value")}
+        metadata: dict[str, object] = {key: said[key] for key in _METADATA if key in said}
+        if self._gpus:
+            metadata["deviceProperties"] = [{"id": gpu, "name": name} for gpu, name in self._gpus.items()]
+        whole = Source(
+            source.source_id,
+            "nsys",
+            "sqlite",
+            "unix" if self.base_time_ns else "",
+            base_time_ns=self.base_time_ns,
+            metadata=msgspec.json.encode(metadata).decode() if metadata else "",
+        )
+        if len(self.gpu_users) < 2:
+            return [replace(whole, rank=next(map(self._ranks.get, self.gpu_users), None))]
+        file = PurePath(source.name).name.encode(errors="replace").decode()
+        parts = [(self._title(process), self._ranks.get(process)) for process in self.gpu_users]
+        return [
+            replace(whole, id=content_id(f"{whole.id} {number}".encode()), name=f"{file}: {title}", rank=rank)
+            for number, (title, rank) in enumerate(parts + [("other processes", None)] * self._has_others)
+        ]
+
+    def _find_ranks(self, processes: list[int], kernels: dict[int, set[int]]) -> dict[int, int]:
+        recorded = self._export.rows("MPI_RANKS", "globalTid rank")
+        if ranks := {
+            (thread or 0) >> ID_BITS: rank
+            for thread, rank in recorded
+            if rank is not None and 0 <= rank < 2**31
+        }:
+            return ranks
+        names = {p: self._export.strings(np.array([*kernels[p]])).dictionary.to_pylist() for p in processes}
+        peers = [p for p in processes if any(name.startswith("nccl") for name in names[p])]
+        if len(peers) < 2:
+            return {}
+        self._timeline.notices.add(
+            "nsys-ranks-numbered",
+            f"the export has no rank numbers; its {len(peers)} processes that run NCCL are called ranks "
+            f"0 to {len(peers) - 1}, in the order of their GPUs",
+        )
+        return {process: rank for rank, process in enumerate(peers)}
+
+    def _source(self, process: int) -> int:
+        if len(self._sources) < 2:
+            return 0
+        self._has_others |= process not in self._sources
+        return self._sources.get(process, len(self._sources))
+
+    def _title(self, process: int) -> str:
+        return f"{self._processes.get(process << ID_BITS) or 'process'} {process & _ID}"
+
+    def _gpu(self, process: int, device: int) -> int:
+        """The machine's number for what the process calls `device`."""
+        gpu = self._ordinals.get((process & _ID, device))
+        return device if gpu is None else int(gpu)

@@ -1,0 +1,160 @@
+"""What a plane's events are: their roles, columns and args."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spanfold.model.arrays import NULL, Ints, Mask, booleans, integers, is_any, nullable, valid
+from spanfold.readers.event_columns import json_members, json_objects, mapped, quoted
+from spanfold.readers.xplane.plane import Events, Line, Plane, extracted, first_of, number_in
+from spanfold.timeline import TimelineBuilder
+
+# The lines that hold a device's work. Every other redraws it: on a GPU even "XLA Ops" does.
+_WORK_LINES = {"GPU": re.compile("Stream #"), "TPU": re.compile("(XLA|Sparse Core) Ops$")}
+# These operations span others of their line.
+_CONTROL_FLOW = ("while", "conditional", "call")
+# Each role with its category, which is Kineto's where it has one.
+_ROLES = {
+    "annotation": "traceme",
+    "function": "python_function",
+    "operator": "cpu_op",
+    "runtime": "runtime",
+    "step": "traceme",
+    "memory": "memory",
+    "kernel": "kernel",
+    "copy": "gpu_memcpy",
+    "device": "device",
+    "redrawn": "gpu_user_annotation",
+}
+_CODES = {role: code for code, role in enumerate(_ROLES)}
+# PyTorch's numbers for kinds of device, which the role `memory` uses.
+_CPU, _GPU, _XLA = 0, 1, 9
+
+
+class Meaning:
+    def __init__(self, plane: Plane, number: int, timeline: TimelineBuilder) -> None:
+        self._plane, self._timeline = plane, timeline
+        titles: dict[int, str] = {}  # lines with one id are one track
+        self._tracks = [
+            timeline.track(
+                plane.title, titles.setdefault(line.id, _title(line)), pid=str(number), tid=str(line.id)
+            )
+            for line in plane.lines
+        ]
+        work = _WORK_LINES.get(plane.device or "")
+        self._is_work = np.array([bool(work and work.match(line.name)) for line in plane.lines], np.bool_)
+        names, shown = plane.metadata.names, plane.display_names
+        self._shown = pc.if_else(pc.equal(shown, ""), None, shown)
+        self._shared = plane.shared_stats.members()
+        if plane.device == "TPU":  # its names are whole HLO instructions
+            is_long = pc.starts_with(names, "%")
+            long_name = json_members({"long_name": quoted(pc.if_else(is_long, names, None))})
+            self._shared = pc.binary_join_element_wise(self._shared, *long_name, "", null_handling="replace")
+            short = pc.replace_substring_regex(names, r"(?s)^%(\S+) = .*", r"\1")
+            is_async = pc.starts_with(shown, "async-")  # says less than the instruction's own name
+            names = pc.if_else(is_async, short, pc.coalesce(self._shown, short))
+        self._names = names
+        self._shared_sizes = np.append(integers(pc.binary_length(self._shared)), 0)
+        self._is_frame = np.append(pc.starts_with(names, "$").to_numpy(zero_copy_only=False), False)
+
+    def args_size(self, events: Events) -> int:
+        return int(self._shared_sizes[events.metadata].sum() + events.stats.sizes().sum())
+
+    def columns(self, events: Events) -> tuple[Ints, dict[str, Any]]:
+        """Each event's role, and the fields of a chunk other than its type and times."""
+        name, ids = events.of_metadata(self._names), events.number("correlation_id")
+        members = [self._shared.take(nullable(events.metadata, -1)), events.stats.members()]
+        role, columns = self._on_device(events) if self._plane.device else self._on_host(events, name, ids)
+        if (is_memory := role == _CODES["memory"]).any():
+            members += _memory_members(events, name, is_memory)
+        shape = first_of(len(role), events.text("shape"), events.text("shape_with_layout"))
+        return role, columns | {
+            "name": name,
+            "correlation_id": ids,
+            "shape": shape,
+            "args": json_objects(members),
+        }
+
+    def types(self, events: Events, role: Ints) -> tuple[Ints, Mask]:
+        """Each event's type code, and whether it is an instant."""
+        is_total = events.calls != NULL
+        lasts = np.isin(role, [_CODES[each] for each in ("kernel", "copy", "device", "runtime", "step")])
+        is_instant = (events.duration_ps == 0) & ~lasts & ~is_total
+        return mapped(self._type, events.line, role, is_instant, is_total), is_instant
+
+    def _type(self, line: int, code: int, is_instant: int, is_total: int) -> int:
+        role = list(_ROLES)[code]
+        redrawn = {"role": "annotation", "relation": "overlap", "basis": "device"}
+        fields = redrawn if role == "redrawn" else {"role": role}
+        kind: Any = "total" if is_total else "instant" if is_instant else "span"
+        return self._timeline.event_type(kind, self._tracks[line], category=_ROLES[role], **fields)
+
+    def _on_host(self, events: Events, name: pa.DictionaryArray, ids: Ints) -> tuple[Ints, dict[str, Any]]:
+        hlo_op, shown = events.text("hlo_op"), events.of_metadata(self._shown)
+        # TensorFlow calls an operation `scope/name:Type`, and shows its type.
+        is_tensorflow_op = valid(shown) & valid(extracted(name, r"[^:](?P<found>:)\w+$"))
+        step = np.where(events.number("_r") != NULL, events.number("step_num"), NULL)
+        is_memory = is_any(name, "MemoryAllocation", "MemoryDeallocation")
+        role = _first_role(
+            "annotation",
+            runtime=ids != NULL,
+            step=step != NULL,
+            function=self._is_frame[events.metadata],
+            memory=is_memory & (events.number("bytes_allocated") != NULL),
+            operator=valid(hlo_op) | is_tensorflow_op,
+        )
+        op = _only(first_of(len(role), hlo_op, shown), role == _CODES["operator"])
+        return role, {"step": step, "op": op}
+
+    def _on_device(self, events: Events) -> tuple[Ints, dict[str, Any]]:
+        rows, category, hlo_op = len(events.line), events.text("hlo_category"), events.text("hlo_op")
+        details = first_of(rows, events.text("memcpy_details"), events.text("memset_details"))
+        is_redrawn = ~self._is_work[events.line] | is_any(category, *_CONTROL_FLOW)
+        is_kernel = valid(events.text("kernel_details")) | (self._plane.device == "TPU")
+        role = _first_role("device", redrawn=is_redrawn, kernel=is_kernel, copy=valid(details))
+        op, size = first_of(rows, hlo_op, category), number_in(details, r"\b(?:size|num_bytes):")
+        # Compiled work has no operator around its launch, but it knows the one that it was made from.
+        scopes = (extracted(events.text(stat), r"^(?P<found>[^:]*/[^:]*)") for stat in ("name", "tf_op"))
+        return role, {
+            "op": op,
+            "bytes": np.where(
+                is_redrawn, NULL, np.where(size == NULL, events.number("bytes_accessed"), size)
+            ),
+            "launch_op": _only(first_of(rows, *scopes, hlo_op), valid(op) & ~is_redrawn),
+        }
+
+
+def is_work(role: Ints) -> Mask:
+    return np.isin(role, [_CODES[each] for each in ("kernel", "copy", "device")])
+
+
+def _title(line: Line) -> str:
+    return line.title or line.name or f"line {line.id}"
+
+
+def _first_role(otherwise: str, **tests: Mask) -> Ints:
+    return np.select(list(tests.values()), [_CODES[role] for role in tests], _CODES[otherwise])
+
+
+def _only(column: pa.DictionaryArray, where: Mask) -> pa.DictionaryArray:
+    return pa.DictionaryArray.from_arrays(
+        pc.if_else(booleans(where), column.indices, None), column.dictionary
+    )
+
+
+def _memory_members(events: Events, name: pa.DictionaryArray, is_memory: Mask) -> list[pa.Array]:
+    """The args that the role `memory` promises."""
+    gpu, tpu = number_in(events.text("allocator_name"), "^GPU_"), events.number("index_on_host")
+    size = events.number("allocation_bytes")
+    members = {
+        "Total Allocated": events.number("bytes_allocated"),
+        "Total Reserved": events.number("bytes_reserved"),
+        "Device Type": np.select([gpu != NULL, tpu != NULL], [_GPU, _XLA], _CPU),
+        "Device Id": np.select([gpu != NULL, tpu != NULL], [gpu, tpu], -1),
+        "Addr": events.number("addr"),
+        "Bytes": np.where(is_any(name, "MemoryDeallocation") & (size != NULL), -size, size),
+    }
+    return json_members({key: nullable(np.where(is_memory, each, NULL)) for key, each in members.items()})

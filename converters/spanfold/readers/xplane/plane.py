@@ -1,0 +1,101 @@
+"""One plane of an XPlane file: a host or a device, with its lines of events."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spanfold.model.arrays import NULL, Ints, find, integers, labels, nullable
+from spanfold.model.columns import BATCH_ROWS
+from spanfold.readers.wire import Messages, Slices
+from spanfold.readers.xplane.stats import Stats, Table
+from spanfold.support.limits import MIB
+
+_DEVICE = re.compile(r"/device:(\w+):(.*)", re.DOTALL)
+_BATCH_BYTES = 8 * MIB
+
+
+class Line(NamedTuple):
+    id: int
+    name: str
+    title: str
+    timestamp_ns: int
+
+
+class Plane:
+    def __init__(self, message: Slices) -> None:
+        fields = Messages(message)
+        self.name: str = fields.nested(2).text()[0].as_py()
+        device = _DEVICE.fullmatch(self.name)
+        # "GPU", "TPU" or the like; None for a host.
+        self.device = device[1] if device else None
+        self.title = f"{device[1]} {device[2]}" if device else self.name
+        self.stat_names, self.metadata = Table.of(fields, 5), Table.of(fields, 4)
+        self.shared_stats = Stats(self.metadata.entries, 5, self.stat_names)
+        self.display_names = self.metadata.entries.nested(4).text().cast(pa.string())
+        lines = Messages(fields.repeated(3)[1])
+        names, titles = (lines.nested(field).text().to_pylist() for field in (2, 11))
+        self.lines = list(map(Line, lines.number(1).tolist(), names, titles, lines.number(3).tolist()))
+        self._line, self._events = lines.repeated(4)
+
+    def batches(self) -> Iterator[tuple[Ints, Slices]]:
+        """Runs of events, and the line of each event."""
+        sizes, first = np.cumsum(self._events.end - self._events.start), 0
+        while first < len(sizes):
+            last = min(first + BATCH_ROWS, int(np.searchsorted(sizes, sizes[first] + _BATCH_BYTES)))
+            yield self._line[first:last], self._events.take(slice(first, last))
+            first = last
+
+
+class Events:
+    """Some events of a plane. Each has its own stats, and those of its metadata."""
+
+    def __init__(self, plane: Plane, line: Ints, messages: Slices) -> None:
+        self.plane, self.line = plane, line
+        fields = Messages(messages)
+        self.metadata = find(plane.metadata.ids, fields.number(1))
+        self.offset_ps, self.duration_ps = fields.number(2), fields.number(3)
+        # An event that counts occurrences has no start.
+        self.calls = np.where(fields.has(5), fields.number(5), NULL)
+        self.stats = Stats(fields, 4, plane.stat_names)
+
+    def of_metadata(self, texts: pa.Array) -> pa.DictionaryArray:
+        return labels(self.metadata, texts)
+
+    def number(self, stat: str) -> Ints:
+        own = self.stats.number(stat)
+        return np.where(
+            own == NULL, np.append(self.plane.shared_stats.number(stat), NULL)[self.metadata], own
+        )
+
+    def text(self, stat: str) -> pa.DictionaryArray:
+        shared = self.plane.shared_stats.text(stat)
+        found = [self.stats.text(stat), None if shared is None else shared.take(nullable(self.metadata, -1))]
+        return first_of(len(self.line), *found)
+
+
+def first_of(rows: int, *columns: pa.DictionaryArray | None) -> pa.DictionaryArray:
+    """For each row, the first text that is not null."""
+    codes, texts = np.full(rows, -1), [pa.array([], pa.string())]
+    for column in columns:
+        if column is not None and column.null_count < rows:
+            own = integers(column.indices, -1)
+            codes = np.where((codes < 0) & (own >= 0), own + sum(map(len, texts)), codes)
+            texts.append(column.dictionary)
+    return labels(codes, pa.concat_arrays(texts))
+
+
+def extracted(column: pa.DictionaryArray, pattern: str) -> pa.DictionaryArray:
+    """What the group `found` of a regular expression matches in each text, or null."""
+    return labels(
+        integers(column.indices, -1), pc.struct_field(pc.extract_regex(column.dictionary, pattern), "found")
+    )
+
+
+def number_in(column: pa.DictionaryArray, before: str) -> Ints:
+    """The digits after what `before` matches in each text, or NULL."""
+    digits = extracted(column, before + r"(?P<found>\d{1,18})(?:\D|$)")
+    return np.append(integers(digits.dictionary.cast(pa.int64())), NULL)[integers(digits.indices, -1)]

@@ -1,0 +1,160 @@
+"""An XPlane file: its planes, one after another, onto one timeline."""
+
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+
+from spanfold.model.arrays import NULL, Ints
+from spanfold.model.header import Source
+from spanfold.model.profile import Profile
+from spanfold.readers.event_columns import TIME_LIMIT, in_range, json_objects, report_unsound
+from spanfold.readers.input import Input
+from spanfold.readers.wire import NESTED, Messages, Slices, WireError
+from spanfold.readers.xplane.links import Links
+from spanfold.readers.xplane.meaning import Meaning, is_work
+from spanfold.readers.xplane.plane import Events, Plane
+from spanfold.readers.xplane.stats import Stats, Table
+from spanfold.support import limits
+from spanfold.support.scratch import Scratch
+from spanfold.timeline import Chunk, TimelineBuilder
+
+# A line's time counts from the start of profiling, unless it is this large: then it is Unix time.
+_EPOCH_NS = 10**17
+_BATCH_ARGS_BYTES = 64 * limits.MIB
+_MOST_MESSAGES = 5
+
+
+def read_space(source: Input) -> Profile:
+    content = Scratch()
+    for chunk in source.chunks():
+        content.append(chunk)
+    timeline = TimelineBuilder(source.name)
+    try:
+        described = _Space(source, content, timeline).add_all()
+    except WireError as error:
+        raise source.error("the XPlane file is damaged; copy it again", f"byte {error.position:,}") from None
+    return timeline.finish(described)
+
+
+class _Space:
+    def __init__(self, source: Input, content: Scratch, timeline: TimelineBuilder) -> None:
+        self._source, self._content, self._timeline = source, content, timeline
+        self._links = Links(timeline)
+        self._base_ns, self._is_unix = 0, False
+        self._args_left = max(limits.EXPANSION_GRACE_BYTES, limits.EXPANSION * content.size)
+
+    def add_all(self) -> Source:
+        space, notices = self._whole_fields(), self._timeline.notices
+        planes = space.repeated(1)[1]
+        metadata: dict[str, object] = {"hostnames": space.repeated(4)[1].text().to_pylist()}
+        for message in self._each(planes):
+            fields = Messages(message)
+            stats = Stats(fields, 6, Table.of(fields, 5))
+            if (said := json_objects([stats.members()])) and said.null_count == 0:
+                metadata[fields.nested(2).text()[0].as_py()] = msgspec.Raw(said[0].as_py())
+            if 0 < (start := int(stats.number("profile_start_time")[0])) < TIME_LIMIT // 2:
+                self._base_ns, self._is_unix = start, True
+        for number, message in enumerate(self._each(planes), 1):
+            self._add_plane(Plane(message), number)
+        self._links.add()
+        said = [text for field in (2, 3) for text in space.repeated(field)[1].text().to_pylist()]
+        for number, text in enumerate(said, 1):
+            notices.add(
+                f"xplane-message-{min(number, _MOST_MESSAGES)}", f"the profiler reported: {text[:300]}"
+            )
+        if not self._timeline.events.count:
+            if any(each.code == "cut-short" for each in notices.all()):
+                raise self._source.error("the XPlane file ends before any events are whole; copy it again")
+            notices.add(
+                "no-events", "the file holds no events; check that work ran while the profiler was on"
+            )
+        return Source(
+            self._source.source_id,
+            "xla",
+            "xplane",
+            "unix" if self._is_unix else "",
+            base_time_ns=self._base_ns or None,
+            metadata=msgspec.json.encode(metadata).decode(),
+        )
+
+    def _whole_fields(self) -> Messages:
+        """A plane's names come after its events, so nothing can be made of one that is cut."""
+        data, cause = np.frombuffer(self._content.view(), np.uint8), self._source.damage
+        try:
+            space = Messages(Slices(data, np.array([0]), np.array([len(data)])))
+        except WireError as error:
+            if data[error.position] not in [field << 3 | NESTED for field in range(1, 5)]:
+                raise
+            space = Messages(Slices(data, np.array([0]), np.array([error.position])))
+            cause = cause or "the file is cut short"
+        if cause:
+            self._timeline.notices.add("cut-short", f"{cause}; read the hosts and devices that are whole")
+        return space
+
+    def _each(self, planes: Slices) -> Iterator[Slices]:
+        """Each through a view of its own, so that its pages are let go after it."""
+        for row in range(planes.rows):
+            yield planes.take(slice(row, row + 1))._replace(
+                data=np.frombuffer(self._content.view(), np.uint8)
+            )
+
+    def _add_plane(self, plane: Plane, number: int) -> None:
+        if not plane.lines:
+            return
+        meaning = Meaning(plane, number, self._timeline)
+        stamps = np.array([line.timestamp_ns for line in plane.lines])
+        self._is_unix |= bool((stamps >= _EPOCH_NS).any())
+        origins = np.where(stamps >= _EPOCH_NS, stamps, stamps + self._base_ns)
+        for batch in plane.batches():
+            for events in self._decoded(plane, meaning, origins, *batch):
+                self._add(events, meaning, origins[events.line], number)
+
+    def _decoded(
+        self, plane: Plane, meaning: Meaning, origins: Ints, line: Ints, messages: Slices
+    ) -> Iterator[Events]:
+        """The events that have sound times, in parts whose args fit a batch."""
+        events = Events(plane, line, messages)
+        sound = in_range(origins[line]) & in_range(events.offset_ps) & in_range(events.duration_ps)
+        sound &= (events.duration_ps >= 0) & ((events.calls >= 0) | (events.calls == NULL))
+        report_unsound(sound, self._timeline.notices, plane.name)
+        if not sound.all():
+            parts = [np.flatnonzero(sound)] if sound.any() else []
+        elif (size := meaning.args_size(events)) > self._args_left:
+            raise self._source.error(
+                f"its stats expand to over {limits.EXPANSION} times its size; check the file"
+            )
+        elif size > _BATCH_ARGS_BYTES and len(line) > 1:
+            parts = np.array_split(np.arange(len(line)), 2)
+        else:
+            self._args_left -= size
+            yield events
+            return
+        for rows in parts:
+            yield from self._decoded(plane, meaning, origins, line[rows], messages.take(rows))
+
+    def _add(self, events: Events, meaning: Meaning, origin: Ints, plane: int) -> None:
+        notices, place = self._timeline.notices, events.plane.name
+        role, columns = meaning.columns(events)
+        code, is_instant = meaning.types(events, role)
+        # Ends are rounded, not durations, so that what nests in picoseconds still does.
+        edges_ps = np.stack([events.offset_ps, events.offset_ps + events.duration_ps])
+        start, end = edges_ps // 1000 + (edges_ps % 1000 >= 500)
+        if rounded := int((edges_ps % 1000).any(axis=0).sum()):
+            cause = "times in picoseconds were rounded to the nearest nanosecond"
+            notices.add("xplane-rounded", cause, place, rounded)
+        if unnamed := int((events.metadata < 0).sum()):
+            notices.add(
+                "xplane-unnamed", "an event's name is not in the file; kept without one", place, unnamed
+            )
+        is_total = events.calls != NULL
+        chunk = Chunk(
+            code,
+            start_ns=np.where(is_total, NULL, origin + start),
+            duration_ns=np.where(is_instant, NULL, end - start),
+            calls=events.calls,
+            **columns,
+        )
+        self._links.note(
+            events, self._timeline.add(chunk), plane, is_work(role) & ~is_total, ~is_total & ~is_instant
+        )
