@@ -28,6 +28,7 @@ _COLUMNS = (
     "duration_ns",
     "calls",
     "relation",
+    "extra",
 )
 
 

@@ -8,6 +8,7 @@ from spanfold.analysis.base.records import Records
 from spanfold.analysis.layerwise.names import module_names, operator_name
 from spanfold.analysis.layerwise.nodes import TIMES, node_table
 from spanfold.analysis.layerwise.owners import owners_of
+from spanfold.analysis.layerwise.replayed import ReplayedModules
 from spanfold.model.arrays import Ints, nullable
 from spanfold.model.columns import DEVICE_WORK
 from spanfold.model.modules import OUTSIDE
@@ -17,23 +18,27 @@ _BACKWARD = TIMES.index("backward_cpu_ns") - _CPU
 
 
 class SpanNodes:
-    """Nodes are numbered with calls first, then device work, then one outside group for each step."""
+    """Nodes are numbered with calls, device work, calls inside graphs, and an outside group for each step."""
 
     def __init__(self, records: Records) -> None:
         self._owners = owners_of(records)
         self._work = records.take(records.span & records.role.among(*DEVICE_WORK))
         self._launch = self._owners.host.find(self._work.numbers("launch_id"))
         self._calls = np.flatnonzero(self._owners.is_call)
+        self._node_of = at(np.cumsum(self._owners.is_call) - 1, self._owners.owner)
+        self._replayed = ReplayedModules(
+            self._work, self._launch, at(self._node_of, self._launch), len(self._calls) + len(self._work)
+        )
         self._source_id = records.labels("source_id").take(np.array([0])).tolist()[0]
 
     def table(self, traced: bool) -> pa.Table:
         """The nodes, with siblings in the order of their call or launch; if `traced`, with operators."""
-        calls, work = self._owners.host.take(self._calls), self._work
+        calls, work, replayed = self._owners.host.take(self._calls), self._work, self._replayed
         operators = self._traced_operators() if traced else self._calls[:0]
         args = self._owners.host.args(np.append(self._calls, operators))
         parent, times, steps = self._attribute()
         names, paths = module_names(calls.labels("name").tolist(), args[: len(calls)])
-        traces = {"trace": self._traces(operators, args[len(calls) :])} if traced else {}
+        traces = {"trace": replayed.traces(self._traces(operators, args[len(calls) :]))} if traced else {}
 
         def part(first: int, rows: int, shown: tuple[str, ...], **columns: object) -> pa.Table:
             own = {name: times[first : first + rows, TIMES.index(name)] for name in shown}
@@ -47,30 +52,29 @@ class SpanNodes:
             [
                 part(0, len(calls), TIMES, name=names, path=paths, **copied(calls)),
                 part(len(calls), len(work), TIMES[_DEVICE::_BACKWARD], **copied(work, "name"), **traces),
-                part(len(calls) + len(work), len(steps), TIMES, **outside),
+                part(len(calls) + len(work), len(replayed), TIMES, **replayed.columns()),
+                part(len(parent) - len(steps), len(steps), TIMES, **outside),
             ]
         )
         last = len(self._owners.host)
-        called = np.concatenate(
-            [self._calls, np.where(self._launch < 0, last, self._launch), [last] * len(steps)]
-        )
-        order = np.argsort(called, kind="stable")
+        piece = np.append(np.arange(len(work)), replayed.first_work)
+        launched = np.where(self._launch < 0, last, self._launch)[piece]
+        called = np.concatenate([self._calls, launched, [last] * len(steps)])
+        order = np.lexsort((np.pad(piece, (len(calls), len(steps)), constant_values=(0, len(work))), called))
         return nodes.take(order).set_column(0, "parent", pa.array(at(np.argsort(order), parent[order])))
 
     def _attribute(self) -> tuple[Ints, Ints, Ints]:
         """Each node's parent and times, and the step of each outside group."""
-        owners, calls, work = self._owners, self._calls, self._work
+        owners, calls, work, replayed = self._owners, self._calls, self._work, self._replayed
         host_time = owners.host_time()
         timed = np.flatnonzero(host_time)
-        node_of = at(np.cumsum(owners.is_call) - 1, owners.owner)
 
-        holder = np.append(at(node_of, self._launch), node_of[timed])
+        holder = np.append(replayed.holder, self._node_of[timed])
         step = np.append(work.numbers("step"), owners.host.numbers("step")[timed])
         steps, group = np.unique(step[holder < 0], return_inverse=True)
-        holder[holder < 0] = len(calls) + len(work) + group
-        parent = np.concatenate(
-            [at(node_of, owners.parent[calls]), holder[: len(work)], np.full(len(steps), -1)]
-        )
+        holder[holder < 0] = len(calls) + len(work) + len(replayed) + group
+        callers = at(self._node_of, owners.parent[calls])
+        parent = np.concatenate([callers, holder[: len(work)], replayed.parent, np.full(len(steps), -1)])
 
         own = np.zeros((len(parent), len(TIMES)), np.int64)
         backward = owners.backward * _BACKWARD

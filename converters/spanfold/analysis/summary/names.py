@@ -8,6 +8,7 @@ import numpy as np
 from spanfold.analysis.base.forest import paths
 from spanfold.analysis.base.labels import Labels
 from spanfold.analysis.base.records import Records
+from spanfold.analysis.graphs.captured import captured
 from spanfold.model.arrays import NULL, Ints, Mask
 from spanfold.model.columns import DEVICE_WORK
 
@@ -68,22 +69,42 @@ def layers(records: Records, token: str | None) -> Ints:
     layer = np.maximum(records.numbers("layer"), -1)
     if token:
         name, pattern = records.labels("name"), _token(token)
-        found = (pattern.search(text or "") for text in name.texts)
-        named = np.array([int(match[1]) if match else -1 for match in found])[name.codes]
+
+        def number(*texts: str | None) -> int:
+            return next((int(match[1]) for text in texts if (match := pattern.search(text or ""))), -1)
+
+        named = np.array(list(map(number, name.texts)))[name.codes]
+        rows, code, calls = captured(records)
+        in_graph = np.array([number(*(each.name for each in call.modules[::-1])) for call in calls], np.int64)
+        named[rows] = np.where(named[rows] >= 0, named[rows], in_graph[code])
         layer = np.where(named >= 0, named, layer)
     owner = records.owner(layer >= 0)
     return np.where(owner < 0, -1, layer[owner])
 
 
 def operators(records: Records, token: str | None) -> tuple[Labels, Ints, Mask]:
-    """The operator that each row is charged to, that operator's row, and the rows that count as calls."""
+    """The operator that each row is charged to, that operator's row, and the rows that count as calls.
+
+    An operator inside a graph has no row of its own, and the first work that it launched stands for it.
+    """
     op, rows = records.labels("op"), np.arange(records.count)
     owner = records.owner(op.present | records.role.among("operator"))
     alone = (owner < 0) & records.role.among("stage", *DEVICE_WORK, None)
     owner = np.where(alone, rows, owner)
     name = without_layers(records, token).replace(op.present, op).take(owner)
     calls = (owner == rows) | (records.role.among(*DEVICE_WORK) & (records.parent < 0))
+    if len((in_graph := captured(records).operator_rows(records)).rows):
+        owner[in_graph.rows], calls[in_graph.rows] = in_graph.first, in_graph.first == in_graph.rows
+        name = name.replace(np.isin(rows, in_graph.rows), records.labels("launch_op"))
     return name.replace(owner < 0, NO_OPERATOR), owner, calls
+
+
+def shapes(records: Records, owner: Ints) -> Labels:
+    """The shapes of each row's operator, given the `owner` from `operators`."""
+    shape = records.labels("shape")
+    if len(in_graph := captured(records).operator_rows(records).rows):
+        shape = shape.replace(np.isin(np.arange(records.count), in_graph), records.labels("launch_shape"))
+    return shape.take(owner)
 
 
 def path_names(records: Records) -> Labels:

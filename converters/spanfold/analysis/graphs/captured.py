@@ -1,0 +1,98 @@
+"""What a replayed kernel keeps of the call that was captured for it, in `extra`."""
+
+import re
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from spanfold.analysis.base.labels import classes
+from spanfold.analysis.base.records import Records
+from spanfold.model.arrays import Ints, Mask
+from spanfold.model.columns import DEVICE_WORK
+
+KEY = "captured"
+MISSING = "give the trace of their capture with --capture FILE"
+
+_GRAPH_LAUNCH = re.compile(r"(?:cuda|cu|hip)GraphLaunch")
+
+
+class Module(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A module's call. `id` is that of its span in the capture, and `args` is JSON."""
+
+    id: int
+    name: str
+    args: str | None = None
+
+
+class Call(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The innermost operator, by its id in the capture, and the modules around it from the outside in."""
+
+    operator: int | None = None
+    modules: tuple[Module, ...] = ()
+    types: Any = msgspec.field(name="Input type", default=None)
+    values: Any = msgspec.field(name="Concrete Inputs", default=None)
+
+
+class _Extra(msgspec.Struct):
+    captured: Call | None = None
+
+
+class OperatorRows(NamedTuple):
+    """The paired `rows` that have an operator, and for each the `first` that the same call launched."""
+
+    rows: Ints
+    first: Ints
+
+
+class Captured(NamedTuple):
+    """The paired `rows`. Row `rows[i]` was captured as `calls[code[i]]`."""
+
+    rows: Ints
+    code: Ints
+    calls: list[Call]
+
+    def operator_rows(self, records: Records) -> OperatorRows:
+        known: dict[int | None, int] = {None: 0}
+        numbers = [known.setdefault(call.operator, len(known)) for call in self.calls]
+        operator = np.array(numbers, np.int64)[self.code]
+        rows = self.rows[operator > 0]
+        if not len(rows):
+            return OperatorRows(rows, rows)
+        call, example = classes(records.launch[rows] + 1, operator[operator > 0])
+        return OperatorRows(rows, rows[example[call]])
+
+
+def captured(records: Records) -> Captured:
+    extra = records.labels("extra")
+    found = [_call(text) for text in extra.texts]
+    kept = np.array([call is not None for call in found])
+    rows = np.flatnonzero(kept[extra.codes]) if kept.any() else np.empty(0, np.int64)
+    return Captured(
+        rows, (np.cumsum(kept) - 1)[extra.codes[rows]], [call for call in found if call is not None]
+    )
+
+
+def _call(extra: str | None) -> Call | None:
+    try:
+        return msgspec.json.decode(extra, type=_Extra).captured if extra and f'"{KEY}"' in extra else None
+    except (msgspec.DecodeError, RecursionError):
+        return None  # another tool's key of the same name
+
+
+def replayed(records: Records) -> Mask:
+    """The device work that a graph launch started."""
+    launches = records.labels("name").where(_GRAPH_LAUNCH.match)
+    if not launches.any():
+        return launches
+    by_graph = np.append(launches, False)[records.launch]
+    return np.asarray(by_graph & records.span & records.role.among(*DEVICE_WORK))
+
+
+def uncaptured(records: Records) -> Mask:
+    """The replayed work that has no operator until it is paired with a capture."""
+    found = replayed(records)
+    if found.any():
+        found &= ~records.labels("op").present
+        found[captured(records).rows] = False
+    return found
