@@ -29,7 +29,7 @@ class TimelineBuilder:
         self.name = name
         self.notices = notices or Notices()
         self.events = Events(self.notices)
-        self._tracks: dict[tuple[_Process, str | None, str], int] = {}
+        self._tracks: dict[tuple[_Process, str | None, str, str], int] = {}
 
     def track(
         self,
@@ -40,16 +40,17 @@ class TimelineBuilder:
         tid: str = "",
         labels: str = "",
         source: int = 0,
+        by_name: bool = False,
     ) -> int:
         """A thread or stream, or the process itself. Those with events are shown in order of first mention.
 
         `pid` and `tid` are the input's own ids, as JSON. `source` is a place among the arguments of `finish`:
-        launches, flows and steps are each found within one source.
+        launches, flows and steps are each found within one source. `by_name` joins threads of several pids
+        in one process.
         """
         check_size(self.name, len(self._tracks), self.events.count)
-        return self._tracks.setdefault(
-            (_Process(source, process, pid, labels), thread, tid), len(self._tracks)
-        )
+        owner = _Process(source, process, "" if by_name else pid, labels)
+        return self._tracks.setdefault((owner, thread, pid, tid), len(self._tracks))
 
     def event_type(self, kind: Kind, track: int = 0, **fields: Any) -> int:
         """The code of an `EventType`."""
@@ -74,18 +75,18 @@ class TimelineBuilder:
         """The tracks that have events, each thread after its process. The types get their ids."""
         events = self.events
         used = {each.track for each in events.used_types()}
-        threads: dict[_Process, list[tuple[int, str | None, str]]] = defaultdict(list)
-        for (process, thread, tid), number in self._tracks.items():
+        threads: dict[_Process, list[tuple[int, str | None, str, str]]] = defaultdict(list)
+        for (process, thread, pid, tid), number in self._tracks.items():
             if number in used:
-                threads[process].append((number, thread, tid))
+                threads[process].append((number, thread, pid, tid))
         tracks: list[Track] = []
         ids: dict[int, int] = {}
         for process in sorted(threads, key=lambda process: process.source):
             source, top = sources[process.source].id, len(tracks)
             tracks.append(Track(top, None, source, process.name, process.pid, "", process.labels))
-            for number, thread, tid in threads[process]:
+            for number, thread, pid, tid in threads[process]:
                 ids[number] = top if thread is None else len(tracks)
                 if thread is not None:
-                    tracks.append(Track(len(tracks), top, source, thread, process.pid, tid))
+                    tracks.append(Track(len(tracks), top, source, thread, pid, tid))
         events.retype_all(lambda each: each._replace(track=ids.get(each.track, 0)))
         return tracks

@@ -45,7 +45,7 @@ def as_rows(piece):
     sparse = {(name, *pair) for name, pairs in piece.numbers.items() for pair in zip(*pairs, strict=True)}
     for name, (rows, codes, texts) in piece.texts.items():
         sparse |= {(name, row, texts[code]) for row, code in zip(rows, codes, strict=True)}
-    odd = piece.odd_starts, piece.odd_durations, piece.metadata, piece.not_events
+    odd = piece.odd_starts, piece.odd_durations, piece.not_events
     return labels, piece.start.tolist(), piece.duration.tolist(), args, sparse, odd
 
 

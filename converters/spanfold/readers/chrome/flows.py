@@ -1,9 +1,14 @@
-"""Which span a trace's flow points are at."""
+"""A trace's flow points: which span each is at, and those that are written as keys of their span."""
+
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from spanfold.model.arrays import run_starts
-from spanfold.timeline import Events
+from spanfold.readers.chrome.json.decode import id_number
+from spanfold.readers.chrome.trace import matching
+from spanfold.timeline import Chunk, Events, EventType
 
 
 def anchor(events: Events) -> None:
@@ -17,3 +22,27 @@ def anchor(events: Events) -> None:
         events.tracks(before) == events.tracks(flows)
     )
     events.put("at", flows[anchored], before[anchored])
+
+
+def add_bound_flows(events: Events) -> None:
+    """A span with `bind_id` and `flow_out` or `flow_in` stands for a flow point, which becomes a record."""
+    rows = events.rows(lambda each: each.kind == "span", events.sparse("extra").rows)
+    extra = events.labels("extra", rows).cast(pa.string())
+    leaves, arrives = (matching(extra, f'[{{,]"flow_{way}":true') for way in ("out", "in"))
+    if not (bound := matching(extra, '[{,]"bind_id":') & (leaves | arrives)).any():
+        return
+    rows, ids = rows[bound], []
+
+    def take_out(members: dict[str, Any]) -> None:
+        ids.append(id_number(members.pop("bind_id", None)))
+        members.pop("flow_out", None)
+        members.pop("flow_in", None)
+
+    events.edit("extra", rows, [take_out] * len(rows))
+    start, step, end = (
+        events.type_code(EventType("flow", 0, "bind_id", phase=phase, extra='{"bp":"e"}')) for phase in "stf"
+    )
+    types = np.where(arrives, np.where(leaves, step, end), start)[bound]
+    events.add(
+        Chunk(types, "flow", events.start[rows], track=events.tracks(rows), flow_id=np.array(ids), at=rows)
+    )

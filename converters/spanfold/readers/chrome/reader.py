@@ -4,7 +4,7 @@ import contextlib
 
 from spanfold.model.header import Notices
 from spanfold.model.profile import Profile
-from spanfold.readers.chrome import clean_times, dialects, flows
+from spanfold.readers.chrome import clean_times, dialects, flows, unread
 from spanfold.readers.chrome.json.text import TraceText
 from spanfold.readers.chrome.source import describe_source
 from spanfold.readers.chrome.trace import Trace
@@ -28,12 +28,15 @@ def read_trace(source: Input) -> Profile:
 
     dialect = dialects.choose(trace)
     described = describe_source(source, text, trace, dialect.producer)
+    unread.drop_empty_events(trace)
+    unread.report_unread(trace)
     if dialect.zero_is_no_time:
         clean_times.check_zero_starts(trace)
     clean_times.place_in_time(trace, described.base_time_ns or 0)
     clean_times.check_durations(trace)
     trace.number_operations()
     flows.anchor(trace.events)
+    flows.add_bound_flows(trace.events)
     dialect.interpret(trace)
     trace.tracks.register(timeline)
     profile = timeline.finish(described)

@@ -1,15 +1,15 @@
 """What a trace says about itself outside its events: producer, clock, rank and metadata."""
 
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 
-from spanfold.model.arrays import INT64_MAX, NULL
+from spanfold.model.arrays import INT64_MAX
 from spanfold.model.header import Source
 from spanfold.readers.chrome.json.text import TraceText
 from spanfold.readers.chrome.trace import Trace
 from spanfold.readers.input import Input
-from spanfold.support.text import microseconds
 
 _YEAR_2001_NS = 10**18
 
@@ -22,8 +22,13 @@ def describe_source(source: Input, text: TraceText, trace: Trace, producer: str)
     metadata = dict(text.metadata)
     base = None
     if written := metadata.pop("baseTimeNanoseconds", None):
-        base = _decoded(written, int)
-        if base is None or abs(base) >= INT64_MAX:
+        exact = _decoded(written, Decimal)  # a script that saves the trace again may add `.0`
+        if (
+            exact is None
+            or not exact.is_finite()
+            or exact.copy_abs() >= INT64_MAX
+            or exact != (base := int(exact))
+        ):
             raise source.error("baseTimeNanoseconds is not a whole number that fits in 64 bits; correct it")
     distributed = _decoded(metadata.get("distributedInfo", b"null"), _Distributed)
     starts = trace.events.start
@@ -36,9 +41,8 @@ def describe_source(source: Input, text: TraceText, trace: Trace, producer: str)
         rank=distributed.rank if distributed and 0 <= distributed.rank < 2**31 else None,
         base_time_ns=base,
         metadata=msgspec.json.format(msgspec.json.encode(metadata), indent=-1).decode() if metadata else "",
-        metadata_events=tuple(
-            _timed(event, int(starts[row])) for row, event in trace.metadata_events.items()
-        ),
+        metadata_events=trace.metadata_events.texts(),
+        metadata_repeats=trace.metadata_events.repeats,
     )
 
 
@@ -47,7 +51,3 @@ def _decoded(text: bytes | msgspec.Raw, shape: type) -> Any:
         return msgspec.json.decode(text, type=shape, strict=False)
     except msgspec.ValidationError:
         return None
-
-
-def _timed(event: bytes, start: int) -> str:
-    return (event if start == NULL else b'%b,"ts":%b}' % (event[:-1], microseconds(start).encode())).decode()

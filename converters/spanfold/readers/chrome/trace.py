@@ -1,21 +1,28 @@
 """A trace's events as Chrome's phases mean them, whoever wrote them."""
 
+from collections.abc import Container
+from itertools import compress
+
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import Ints, combined, integers, nullable
-from spanfold.model.columns import Kind
-from spanfold.readers.chrome.json.decode import FLOW_PHASES, SPAN_PHASES, Piece, Signature
+from spanfold.model.arrays import Ints, Mask, combined, integers, joined_bytes, nullable
+from spanfold.model.columns import BATCH_ROWS, Kind
+from spanfold.readers.chrome.json.decode import FLOW_PHASES, SPAN_PHASES, Piece, Signature, arg_values
+from spanfold.readers.chrome.metadata_events import MetadataEvents
 from spanfold.readers.chrome.tracks import Tracks
 from spanfold.timeline import Chunk, EventType, TimelineBuilder
+from spanfold.timeline.links import neighbours
 
-ASYNC_PHASES = ("b", "e")
+_ASYNC_PHASES = ("b", "e", "n")
+# The older way to write an async span.
+_RENAMED: dict[str | None, str] = {"S": "b", "F": "e"}
 
 _KINDS: dict[str | None, Kind] = {
     **dict.fromkeys(SPAN_PHASES, "span"),
-    **dict.fromkeys("iI", "instant"),
+    **dict.fromkeys("iIRn", "instant"),
     **dict.fromkeys(FLOW_PHASES, "flow"),
     "C": "counter",
 }
@@ -27,7 +34,7 @@ class Trace:
     def __init__(self, timeline: TimelineBuilder) -> None:
         self.events, self.tracks = timeline.events, Tracks(timeline.name)
         self.metadata: dict[str, msgspec.Raw] = {}
-        self.metadata_events: dict[int, bytes] = {}
+        self.metadata_events = MetadataEvents()
         self.not_events = 0
         # By row, the text of each `ts` and `dur` that is not a time.
         self.odd_starts: dict[int, bytes] = {}
@@ -50,17 +57,50 @@ class Trace:
             self.events.put(column, rows + first, _labels(values, texts))
         self.odd_starts |= {row + first: text for row, text in piece.odd_starts.items()}
         self.odd_durations |= {row + first: text for row, text in piece.odd_durations.items()}
-        for row, text in piece.metadata:
-            self.metadata_events[row + first] = text
-            self.tracks.declare(text)
-        self.events.drop(np.array([row + first for row, _ in piece.metadata], np.int64))
+        declares = np.array([each.phase == "M" for each in piece.signatures])
+        if declares.any():
+            rows = np.flatnonzero(declares[piece.signature_codes])
+            self.events.drop(rows + first)
+            for text in self.metadata_events.add(piece, rows, args):
+                self.tracks.declare(text)
 
     def categories(self) -> set[str | None]:
         return {each.category for each in self.events.types}
 
+    def spans(self, lanes: Container[int]) -> Ints:
+        return self.events.rows(lambda each: each.kind == "span" and each.track in lanes)
+
+    def args(self, rows: Ints, *keys: str) -> list[pa.Array]:
+        """For each key, its value in these events' args: a string's content, or the JSON of anything else."""
+        found: list[list[pa.Array]] = [[] for _ in keys]
+        for first in range(0, len(rows), BATCH_ROWS):
+            texts = self.events.args(rows[first : first + BATCH_ROWS])
+            objects = pc.binary_join_element_wise(pc.if_else(matching(texts, r"^\{"), texts, "{}"), ",", "")
+            for parts, values in zip(
+                found, arg_values(b"[%b]" % bytes(joined_bytes(objects)[:-1]), keys), strict=True
+            ):
+                written = pa.array(map(bytes, values), pa.binary()).cast(pa.string())
+                quoted = matching(written, '^"')
+                strings = msgspec.json.decode(msgspec.json.encode(list(compress(values, quoted))))
+                written = pc.if_else(pc.equal(written, "null"), None, written)
+                parts.append(pc.replace_with_mask(written, quoted, pa.array(strings, pa.string())))
+        return [pa.chunked_array(parts, pa.string()).combine_chunks() for parts in found]
+
+    def link_by_name(
+        self, work: Ints, wanted: pa.Array, calls: Ints, names: pa.Array, *, by_time: bool
+    ) -> None:
+        """Device work was launched by the latest call before it with the name that it gives."""
+        rows = np.append(calls, work)
+        key = integers(pa.concat_arrays([names, wanted]).dictionary_encode().indices, -1).astype(np.int64)
+        order = np.argsort(self.events.start[rows] if by_time else rows, kind="stable")
+        key, rows, is_call = key[order], rows[order], order < len(calls)
+        callers, callees = np.flatnonzero(is_call & (key >= 0)), np.flatnonzero(~is_call)
+        call, _ = neighbours(key[callers], callers, key[callees], callees)
+        self.events.put("launch", rows[callees[call >= 0]], rows[call[call >= 0]])
+
     def number_operations(self) -> None:
         """Async events of one category, id and scope are one operation. An `id2.local` is its process's."""
-        events, rows = self.events, self.events.rows(lambda each: each.phase in ASYNC_PHASES)
+        events, rows = self.events, self.events.rows(lambda each: each.phase in _ASYNC_PHASES)
         if not len(rows):
             return
         extra = events.labels("extra", rows)
@@ -83,10 +123,11 @@ class Trace:
     def _code(self, signature: Signature) -> int:
         if (code := self._codes.get(signature)) is None:
             phase, category, pid, tid, scope, binding = signature
+            phase = _RENAMED.get(phase, phase)
             extra = {key: value for key, value in (("s", scope), ("bp", binding)) if value is not None}
             meant = EventType(
                 _KINDS.get(phase, "other"),
-                0 if phase == "M" else self.tracks.lane(pid, tid, phase in ASYNC_PHASES),
+                0 if phase == "M" else self.tracks.lane(pid, tid, phase in _ASYNC_PHASES),
                 category,
                 phase=phase,
                 extra=msgspec.json.encode(extra).decode() if extra else None,
@@ -95,6 +136,16 @@ class Trace:
             )
             code = self._codes[signature] = self.events.type_code(meant)
         return code
+
+
+def matching(texts: pa.Array, pattern: str) -> Mask:
+    found: Mask = pc.match_substring_regex(texts, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+    return found
+
+
+def whole_numbers(texts: pa.Array, pattern: str = r"^(?P<n>-?\d{1,18})$") -> pa.Array:
+    """The integer that the group `n` finds in each text, or null."""
+    return pc.struct_field(pc.extract_regex(texts, pattern), "n").cast(pa.int64())
 
 
 def _labels(codes: Ints, texts: list[str | None] | list[bytes]) -> pa.DictionaryArray:

@@ -36,6 +36,8 @@ class Tracks:
         self.process_names: dict[str, str] = {}
         self.thread_names: dict[tuple[str, str], str] = {}
         self.labels: dict[str, dict[str, None]] = defaultdict(dict)
+        # By lane: the process and thread to show it as. Lanes so placed share a process by its name alone.
+        self.placed: dict[int, tuple[str, str]] = {}
         self._name = name
         self._numbers: dict[Lane, int] = {}
         self._written: list[tuple[Id, Id]] = []
@@ -86,17 +88,25 @@ class Tracks:
         spelled = {
             lane.pid: pid for lane, (pid, _) in zip(self.lanes[::-1], self._written[::-1], strict=True)
         }
+        # Kineto gives no pid to its global markers.
+        owned = {each.track for each in events.types if each.phase != "M" and each.extra != '{"s":"g"}'}
         for lane in sorted(self.lanes, key=self._rank):
-            pid, tid = spelled[lane.pid], self._written[self._numbers[lane]][1]
+            number = self._numbers[lane]
+            pid, tid = spelled[lane.pid], self._written[number][1]
+            process = self.process_names.get(lane.pid) or named("process", pid)
             thread = self.thread_names.get(lane[:2]) or named(
                 "stream" if lane[:2] in streams else "thread", tid
             )
-            tracks[self._numbers[lane]] = timeline.track(
-                self.process_names.get(lane.pid) or named("process", pid),
+            if pid in (None, "") and tid in (None, "") and number not in owned:
+                process, thread = "Whole trace", "markers"
+            process, thread = self.placed.get(number, (process, thread))
+            tracks[number] = timeline.track(
+                process,
                 thread + " (async)" * lane.is_async,
                 pid=_json(pid),
                 tid=_json(tid),
-                labels=", ".join(self.labels[lane.pid]),
+                labels="" if number in self.placed else ", ".join(self.labels[lane.pid]),
+                by_name=number in self.placed,
             )
         events.retype_all(lambda each: each._replace(track=tracks.get(each.track, 0)))
 

@@ -6,7 +6,7 @@ Every duration is counted once: a lane that redraws or sums other work is not a 
 from collections.abc import Callable
 from typing import NamedTuple
 
-from spanfold.readers.chrome.dialects import kineto
+from spanfold.readers.chrome.dialects import ascend, clang, kineto, legacy_torch, onnxruntime, tensorflow, xla
 from spanfold.readers.chrome.json.decode import ArgColumns
 from spanfold.readers.chrome.trace import Trace
 
@@ -21,13 +21,20 @@ class Dialect(NamedTuple):
 
 # The first to recognise a trace reads it. Many tools borrow Kineto's categories, so the last goes by those.
 DIALECTS = (
+    Dialect("ascend", ascend.recognise, ascend.interpret, zero_is_no_time=True),
     Dialect("kineto", kineto.recognise, kineto.interpret, zero_is_no_time=True),
+    Dialect("torch", legacy_torch.recognise, legacy_torch.interpret),
+    Dialect("onnxruntime", onnxruntime.recognise, onnxruntime.interpret),
+    Dialect("tensorflow", tensorflow.recognise, tensorflow.interpret),
+    Dialect("xla", xla.recognise, xla.interpret),
+    Dialect("clang", clang.recognise, clang.interpret),
     Dialect("chrome", lambda _: True, kineto.interpret),
 )
 
 # The args of spans that the decoders copy to a column as they read, which is before the dialect is known.
 ARG_COLUMNS = ArgColumns(
-    numbers=(("correlation", "correlation_id"), ("bytes", "bytes")),
+    ids=(("correlation", "correlation_id"),),
+    numbers=(("bytes", "bytes"),),
     texts=(("Input Dims", "shape"), ("Input dims", "shape")),
 )
 

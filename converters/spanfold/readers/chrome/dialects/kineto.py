@@ -5,14 +5,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Callable, Container
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from spanfold.model.columns import Role
+from spanfold.readers.chrome.dialects.redrawn import nested
 from spanfold.readers.chrome.json.decode import SPAN_PHASES
-from spanfold.readers.chrome.trace import Trace
+from spanfold.readers.chrome.trace import Trace, whole_numbers
 from spanfold.readers.chrome.tracks import named
 from spanfold.timeline import Events, EventType
 
@@ -27,16 +28,22 @@ _ROLES: dict[str, Role] = {
     "runtime": "runtime",
     "kernel": "kernel",
     **dict.fromkeys(("gpu_memcpy", "gpu_memset", "memcpy", "memset"), "copy"),
-    "cuda_sync": "sync",
+    **dict.fromkeys(("cuda_sync", "xpu_sync"), "sync"),
+    # Intel's is the host's call of a collective, and MTIA's the collective on the device.
+    "collective_comm": "operator",
     "overhead": "overhead",
     "trace": "recording",
 }
-_STEP = r"^ProfilerStep#(?P<number>\d{1,18})$"
+_STEP = r"^ProfilerStep#(?P<n>\d{1,18})$"
+# vLLM's and SGLang's annotations of one forward pass.
+_SERVER_STEP = r"^(execute_(\d+_)?context_\d+.*_generation_\d+|step\[[A-Z_]+ bs=\d+)"
 _DEVICE_LABEL = re.compile(r"(?!CPU)(?:[A-Z]PU|MTIA|MLU|MUSA) \d+")
 
 
 def recognise(trace: Trace) -> bool:
-    return bool(trace.metadata.keys() & _KEYS) or "operator" in map(role_of, trace.categories())
+    return bool(trace.metadata.keys() & _KEYS) or any(
+        (each or "").lower() in ("cpu_op", "operator") for each in trace.categories()
+    )
 
 
 def interpret(trace: Trace) -> None:
@@ -63,10 +70,17 @@ def assign_roles(events: Events) -> None:
         events.rows(lambda each: each.role == "function", events.named("^nn\\.Module: ")), role="module"
     )
     events.retype(events.rows(lambda each: not _is_frame(each), events.named(r"^\[memory\]$")), role="memory")
+    find_steps(events, lambda each: not (_is_frame(each) or _redraws(each)))
+    if not any(each.role == "step" for each in events.types):
+        passes = events.rows(lambda each: each.category == "user_annotation", events.named(_SERVER_STEP))
+        inner, _ = nested(events, passes, np.zeros_like(passes))  # SGLang has both around the same work
+        events.retype(np.setdiff1d(passes, inner), role="step")
+
+
+def find_steps(events: Events, on_host: Callable[[EventType], bool]) -> None:
     steps = events.named(_STEP)
-    numbers = pc.extract_regex(events.names(steps).cast(pa.string()), _STEP)
-    events.put("step", steps, pc.struct_field(numbers, "number"))
-    events.retype(events.rows(lambda each: not (_is_frame(each) or _redraws(each)), steps), role="step")
+    events.put("step", steps, whole_numbers(events.names(steps).cast(pa.string()), _STEP))
+    events.retype(events.rows(on_host, steps), role="step")
 
 
 def place_on_devices(events: Events, device_tracks: Container[int]) -> None:
@@ -74,6 +88,12 @@ def place_on_devices(events: Events, device_tracks: Container[int]) -> None:
 
     def placed(each: EventType) -> EventType:
         on_device = each.track in device_tracks
+        if (
+            each.category == "graph_host_node"
+        ):  # a callback on the host, drawn on the stream that waits for it
+            return each
+        if on_device and each.category == "collective_comm":
+            return each._replace(role="kernel")
         if each.kind == "span" and on_device and each.role is None:
             return each._replace(role="device")
         if (_redraws(each) and (on_device or each.category != "User")) or (
@@ -89,7 +109,7 @@ def device_processes(trace: Trace) -> set[str]:
     """The pids that stand for devices. In a container, host and device can share one."""
     roles: dict[str, set[str | None]] = defaultdict(set)
     for each in trace.events.used_types():
-        if each.phase in SPAN_PHASES:
+        if each.phase in SPAN_PHASES and each.category not in ("graph_host_node", "collective_comm"):
             roles[trace.tracks.lanes[each.track].pid].add(each.role)
 
     def is_device(pid: str) -> bool:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import compress, count
+from itertools import chain, compress, count
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from spanfold.readers.chrome.json.times import ABSENT, parse_times
 
 Ints = npt.NDArray[np.signedinteger[Any]]
 
-SPAN_PHASES = ("X", "B", "b")
+SPAN_PHASES = ("X", "B", "b", "S")
 FLOW_PHASES = ("s", "t", "f")
 NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
@@ -51,6 +51,8 @@ class _Event(_Span, gc=False, forbid_unknown_fields=True):
 class ArgColumns(NamedTuple):
     """The args of spans to copy to a column, as (key, column). Of two for one column, the first counts."""
 
+    # An id may be written as text, and becomes a number all the same.
+    ids: tuple[tuple[str, str], ...]
     numbers: tuple[tuple[str, str], ...]
     texts: tuple[tuple[str, str], ...]
 
@@ -91,7 +93,6 @@ class Piece:
     not_events: int
     numbers: dict[str, tuple[Ints, Ints]] = field(default_factory=dict)
     texts: dict[str, tuple[Ints, Ints, list[bytes]]] = field(default_factory=dict)
-    metadata: list[tuple[int, bytes]] = field(default_factory=list)
 
 
 def decode_piece(text: bytes, wanted: ArgColumns) -> Piece | None:
@@ -178,12 +179,6 @@ def _columns(
     _copy_args(piece, args, rows_of(*SPAN_PHASES), wanted)
     if events and type(events[0]) is _Event:
         _identifiers(piece, [e.id for e in events], rows_of(*FLOW_PHASES), extras)
-    for row in rows_of("M"):
-        present = {
-            k: v for k, v in msgspec.structs.asdict(events[row]).items() if v not in (None, ABSENT, _NULL)
-        }
-        present.pop("ts", None)
-        piece.metadata.append((row, _compact(present | extras.pop(row, {}))))
     piece.texts["extra"] = _texts(list(extras), map(_compact, extras.values()))
     return piece
 
@@ -213,22 +208,31 @@ def _minified(values: list[Raw]) -> tuple[bytes, Ints]:
 
 
 @lru_cache
-def _args_decoder(wanted: ArgColumns) -> msgspec.json.Decoder[Any]:
-    keys = [key for key, _ in (*wanted.numbers, *wanted.texts)]
+def _args_decoder(keys: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
     fields = [(f"f{n}", Raw, msgspec.field(default=_NULL, name=key)) for n, key in enumerate(keys)]
     return msgspec.json.Decoder(list[msgspec.defstruct("Args", fields, gc=False)])  # type: ignore[misc]
+
+
+def arg_values(objects: bytes, keys: tuple[str, ...]) -> list[list[Raw]]:
+    """For each key, its value in each of a JSON array of objects, or `null`."""
+    known = _args_decoder(keys).decode(objects)
+    return [list(map(attrgetter(f"f{number}"), known)) for number in range(len(keys))]
 
 
 def _copy_args(piece: Piece, args: list[Raw], rows: list[int], wanted: ArgColumns) -> None:
     first = np.frombuffer(piece.args, np.uint8)[piece.args_bounds[rows]]
     rows = list(compress(rows, first == ord("{")))
-    known = _args_decoder(wanted).decode(msgspec.json.encode([args[row] for row in rows]))
+    keys, columns = zip(*reversed([*chain(*wanted)]), strict=True)
     found: dict[str, dict[int, Raw]] = defaultdict(dict)
-    for number, (_, column) in reversed(list(enumerate((*wanted.numbers, *wanted.texts)))):
-        values = zip(rows, map(attrgetter(f"f{number}"), known), strict=True)
-        found[column] |= {row: value for row, value in values if value is not _NULL}
-    for _, column in wanted.numbers:
-        piece.numbers[column] = _numbers(list(found[column]), _values(list(found[column].values())))
+    for column, values in zip(
+        columns, arg_values(msgspec.json.encode([args[row] for row in rows]), keys), strict=True
+    ):
+        found[column] |= {row: value for row, value in zip(rows, values, strict=True) if value is not _NULL}
+    for key, column in (*wanted.ids, *wanted.numbers):
+        numbers = _values(list(found[column].values()))
+        if (key, column) in wanted.ids:
+            numbers = [id_number(value) if type(value) is str else value for value in numbers]
+        piece.numbers[column] = _numbers(list(found[column]), numbers)
     for column in {column for _, column in wanted.texts}:
         where, codes, texts = _texts(list(found[column]), map(bytes, found[column].values()))
         piece.texts[column] = where, codes, [msgspec.json.format(text, indent=-1) for text in texts]
@@ -255,11 +259,12 @@ def _identifiers(piece: Piece, ids: list[Any], flows: list[int], extras: dict[in
     named = {
         row: keys.get("id", keys.get("id2")) for row, keys in kept.items() if keys.keys() & {"id", "id2"}
     }
-    numbers = np.array([_flow_number(written) for written in named.values()], np.int64)
+    numbers = np.array([id_number(written) for written in named.values()], np.int64)
     piece.numbers["flow_id"] = np.append(rows, np.array(list(named), np.int64)), np.append(values, numbers)
 
 
-def _flow_number(written: Any) -> int:
+def id_number(written: Any) -> int:
+    """The number that an id's digits spell, or else its hash."""
     text = _compact(written).strip(b'"')
     return int(text) if text.isdigit() and len(text) < 19 else xxhash.xxh3_64_intdigest(text) >> 1
 

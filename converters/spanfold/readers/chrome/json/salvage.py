@@ -67,7 +67,6 @@ def _may_be_deep(piece: Piece) -> bool:
         *piece.texts["extra"][2],
         *piece.odd_starts.values(),
         *piece.odd_durations.values(),
-        *(text for _, text in piece.metadata),
     ]
     if piece.not_events or max(map(len, others), default=0) > limits.JSON_DEPTH:
         return True

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -16,7 +17,7 @@ from spanfold.support import limits
 DROP, KEEP, NOT_ZERO = b"\0", b"\1", b"\2"
 
 _FIELDS = ("ts", "ts fraction", "dur", "dur fraction", "flow_id", "args", "label 0", "label 1", "label 2")
-_NO_COLUMNS = ArgColumns((), ())
+_NO_COLUMNS = ArgColumns((), (), ())
 
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _KEY = re.compile(rb'[ \t\r\n]*[{,][ \t\r\n]*"([^"\\]*)"[ \t\r\n]*:[ \t\r\n]*')
@@ -42,7 +43,7 @@ class _Unusual(Exception):
 @lru_cache
 def fields(wanted: ArgColumns) -> tuple[str, ...]:
     """Each is the start and end of a run of bytes. A field that an event lacks is empty."""
-    return *_FIELDS, *dict.fromkeys(column for _, column in (*wanted.numbers, *wanted.texts))
+    return *_FIELDS, *dict.fromkeys(column for _, column in chain(*wanted))
 
 
 def make_template(text: bytes, wanted: ArgColumns) -> Template | None:
@@ -65,7 +66,7 @@ def _template(event: bytes, wanted: ArgColumns) -> Template:
     members = dict(_members(event))
     phase = msgspec.json.decode(event[slice(*members["ph"])], type=str | None) if "ph" in members else None
     is_flow = phase in FLOW_PHASES
-    if not members.keys() <= KEYS or phase == "M" or ("id" in members and not is_flow):
+    if not members.keys() <= KEYS or ("id" in members and not is_flow):
         raise _Unusual
     places: dict[str, tuple[int, int]] = {}
     for key in members.keys() & {"ts", "dur"}:
@@ -100,12 +101,16 @@ def _args(args: bytes, wanted: ArgColumns) -> tuple[bytes, int, dict[str, tuple[
     parts = _STRING.split(args)
     parts[1::2] = [KEEP * len(string) for string in parts[1::2]]
     byte_actions = _FIRST_DIGIT.sub(NOT_ZERO, b"".join(parts)).translate(_BYTE_ACTIONS)
-    keyed = args.startswith(b"{") and any(key.encode() in args for key, _ in (*wanted.numbers, *wanted.texts))
+    keyed = args.startswith(b"{") and any(key.encode() in args for key, _ in chain(*wanted))
     members = dict(_members(args)) if keyed or (b"\\" in args and args.startswith(b"{")) else {}
     known = {column: members[key] for key, column in reversed(wanted.texts) if key in members}
-    for key, column in reversed(wanted.numbers):
-        if key in members and args[members[key][0]] in b"-9":
-            known[column] = _matched(_INTEGER, args, members[key]).span()
+    for key, column in reversed((*wanted.ids, *wanted.numbers)):
+        begin, end = members.get(key, (0, 0))
+        if (key, column) in wanted.ids and args[begin] == ord('"') and end:
+            begin, end = begin + 1, end - 1
+        elif not end or args[begin] not in b"-9":
+            continue
+        known[column] = _matched(_INTEGER, args, (begin, end)).span()
     return byte_actions, len(byte_actions) - byte_actions.count(DROP), known
 
 

@@ -78,8 +78,8 @@ class TemplateDecoder:
         ]
         labels = identify(b"[%b]" % b"".join(samples).rstrip(b" \t\r\n,]"), example)
         piece = Piece(*labels, events.times("ts"), events.times("dur"), *events.args(), {}, {}, 0)
-        numbers, texts = ({column for _, column in keys} for keys in self._wanted)
-        piece.numbers = {column: events.numbers(column) for column in ("flow_id", *numbers)}
+        ids, numbers, texts = ({column for _, column in keys} for keys in self._wanted)
+        piece.numbers = {column: events.numbers(column) for column in ("flow_id", *ids, *numbers)}
         piece.texts = {column: events.texts(column) for column in texts}
         return piece
 
