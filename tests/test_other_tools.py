@@ -13,8 +13,8 @@ import pytest
 import spanfold
 from spanfold.cli.main import main
 from tests.examples import blocks
-from tests.support import FIXTURES, LOSSES, ROOT, perfetto_sql
-from tests.traces import load_exactly
+from tests.support import FIXTURES, LOSSES, ROOT, perfetto_sql, shared
+from tests.traces import load_exactly, read_quietly
 
 NODE_MODULES = Path(os.environ.get("SPANFOLD_NODE_MODULES", ROOT / "node_modules"))
 WITHOUT_SPANFOLD = "import sys; sys.modules['spanfold'] = None\n"
@@ -76,6 +76,19 @@ def top_operators():
 def test_python_tools_read_without_spanfold(heading, package, clone, top_operators):
     pytest.importorskip(package)
     assert run(heading, clone) == top_operators
+
+
+def test_gpu_time_by_operator_is_one_group_by(tmp_path, monkeypatch):
+    """The figures are TraceLens's: 48 calls of 84.5 microseconds."""
+    duckdb = pytest.importorskip("duckdb")
+    trace = shared("formats/kineto/traces/qwen-h100.json.gz")
+    monkeypatch.chdir(tmp_path)
+    read_quietly(trace).write("trace.parquet")
+    [(_, query)] = blocks("other-tools.md", "GPU time by operator")
+    found = {(op, (shape or "").replace(" ", "")): ns for op, shape, ns in duckdb.sql(query).fetchall()}
+    assert found["aten::mm", "[[8944,1024],[1024,2816]]"] / 48 == pytest.approx(84_500, abs=50)
+    work = [e for e in load_exactly(trace)[0] if e.get("cat") in ("kernel", "gpu_memcpy", "gpu_memset")]
+    assert sum(found.values()) == sum(event["dur"] for event in work)
 
 
 def test_node_reads_the_protobuf(clone, top_operators):

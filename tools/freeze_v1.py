@@ -1,6 +1,7 @@
-"""Writes fixtures/v1 from the rows below, which the tests compare those files with.
+"""Writes fixtures/v1.1 from the rows below, which the tests compare those files with.
 
-The files stand for what users have archived, so this never replaces one. Needs `buf`.
+Release 1.0 wrote fixtures/v1 from `HEADER` and `ROWS`. The files stand for what users have archived, so this
+never replaces one. Needs `buf`.
 """
 
 import json
@@ -90,11 +91,19 @@ COLUMNS = [
 ]
 ROWS = [dict.fromkeys(COLUMNS) | row for row in _GIVEN]
 
+HEADER_1_1 = HEADER | {
+    "formatVersion": "1.1",
+    "sources": [HEADER["sources"][0] | {"metadataRepeats": "310045"}, HEADER["sources"][1]],
+}
+_LAUNCHED = {"launch_op": "aten::mm", "launch_shape": "[[2, 3], []]"}
+ROWS_1_1 = [row | (_LAUNCHED if row["role"] == "kernel" else dict.fromkeys(_LAUNCHED)) for row in ROWS]
+
 
 def main() -> None:
-    folder, table = ROOT / "fixtures" / "v1", pa.Table.from_pylist(ROWS, SCHEMA)
+    folder, table = ROOT / "fixtures" / "v1.1", pa.Table.from_pylist(ROWS_1_1, SCHEMA)
+    folder.mkdir(exist_ok=True)
     batches = [compact_batch(batch.to_pydict(), len(batch)) for batch in table.to_batches(max_chunksize=8)]
-    profile = Spool(batches).profile(header_from_json(json.dumps(HEADER), "HEADER"))
+    profile = Spool(batches).profile(header_from_json(json.dumps(HEADER_1_1), "HEADER"))
     for suffix in ("parquet", "arrow", "spanfold"):
         if not (path := folder / f"profile.{suffix}").exists():
             profile.write(path)

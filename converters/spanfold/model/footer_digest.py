@@ -1,4 +1,7 @@
-"""The mark by which a Parquet file is known to be as spanfold wrote it, so that its rows need no check."""
+"""How format 1.0, which has no checksums, marks a Parquet file as spanfold's own, whose rows need no check.
+
+It is still written, for release 1.0 to read.
+"""
 
 import pyarrow as pa
 import xxhash

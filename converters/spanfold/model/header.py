@@ -72,7 +72,9 @@ class Header(_Message, frozen=True):
 
 
 def header_to_json(header: Header) -> bytes:
-    document = _quote_int64(msgspec.to_builtins(header))
+    document = msgspec.to_builtins(header)
+    if header.sources:  # tracks are many, and have no such number
+        document["sources"] = _quote_int64(document["sources"])
     return msgspec.json.encode({"format": "spanfold", "formatVersion": header.format_version, **document})
 
 

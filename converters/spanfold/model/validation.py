@@ -214,7 +214,7 @@ def _fits(number: int | None, bits: int) -> bool:
 def _source_faults(source: Source) -> Iterator[tuple[str, str]]:
     if source.metadata and not _decodes(source.metadata, _MEMBERS.decode):
         yield "metadata-not-json", f"metadata is {_shown(source.metadata)}, which is not a JSON object"
-    for event in source.metadata_events:
+    for event in dict.fromkeys(source.metadata_events):
         if not _decodes(event, _metadata_event):
             yield "metadata-not-json", f"{_shown(event)} is not a metadata event, with `ts` in plain digits"
     counts = (source.metadata_repeats, *(each.count for each in source.warnings))

@@ -1,17 +1,29 @@
 """The Arrow IPC file format."""
 
+import io
 from typing import BinaryIO
 
 import pyarrow as pa
 
+from spanfold.model.checksums import ChecksumWriter, footer_size
 from spanfold.model.columns import plain
-from spanfold.model.profile import Profile, scan
-from spanfold.writers.schema import stored_schema
+from spanfold.model.profile import Profile, known_rows, scan, schema_of
+from spanfold.support.workers import jobs
+from spanfold.writers.schema import stored_header, stored_schema
 
 
 def write(profile: Profile, sink: BinaryIO) -> None:
-    options = pa.ipc.IpcWriteOptions(compression="zstd")
-    rows = sum(batch.num_rows for batch in scan(profile, ["kind"]))
-    with pa.ipc.new_file(sink, stored_schema(profile, rows), options=options) as writer:
+    header = stored_header(profile.header, "an Arrow file")
+    rows = known_rows(profile) or sum(batch.num_rows for batch in scan(profile, ["kind"]))
+    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=jobs() > 1)
+    file, pending = ChecksumWriter(sink), io.BytesIO()
+    with pa.ipc.new_file(pending, stored_schema(schema_of(profile), header, rows), options=options) as writer:
         for batch in scan(profile):
             writer.write_batch(plain(batch))
+            file.write(pending.getvalue())
+            pending.seek(0)
+            pending.truncate()
+    ending = pending.getvalue()
+    footer = footer_size(ending, b"ARROW1")
+    file.write(ending[:-footer])
+    file.finish(ending[-footer:])

@@ -10,6 +10,7 @@ from tests.support import FIXTURES
 from tools.freeze_v1 import HEADER, ROWS
 
 FROZEN = FIXTURES / "v1"
+FROZEN_1_1 = FIXTURES / "v1.1"
 SUFFIXES = ("parquet", "arrow", "spanfold")
 
 

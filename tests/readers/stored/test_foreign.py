@@ -14,7 +14,7 @@ import pytest
 import spanfold
 from spanfold.model import profile_pb2
 from spanfold.readers.stored import check_and_repair
-from tests.readers.stored.tables import FROZEN, frozen_table, written
+from tests.readers.stored.tables import FROZEN, FROZEN_1_1, SUFFIXES, frozen_table, written
 from tests.support import FIXTURES, shared
 from tests.traces import by_name, read_quietly
 from tools.freeze_v1 import ROWS
@@ -205,13 +205,14 @@ def test_a_file_that_went_through_another_tool_keeps_its_rows(rewrite, tmp_path)
     assert [row | moved for row in table.select(list(ROWS[0])).to_pylist()] == [row | moved for row in ROWS]
 
 
-def test_only_parquet_as_spanfold_wrote_it_is_opened_without_a_scan(tmp_path, monkeypatch):
+def test_only_a_file_as_spanfold_wrote_it_is_opened_without_a_scan(tmp_path, monkeypatch):
     spanfold.read(FROZEN / "profile.arrow").write(ours := tmp_path / "ours.parquet")
     copied = pq.read_table(ours).replace_schema_metadata(pq.read_metadata(ours).metadata)
     checked = []
     monkeypatch.setattr(check_and_repair, "problems", lambda profile: checked.append(profile) or [])
     for path, scans in [
         (ours, 0),
+        *((FROZEN_1_1 / f"profile.{suffix}", 0) for suffix in SUFFIXES),
         (written(tmp_path, pq.read_table(ours)), 1),
         (written(tmp_path, copied, name="whole footer"), 2),
     ]:

@@ -1,5 +1,6 @@
 """Arbitrary valid profiles survive every lossless format, and damaged files get one line."""
 
+import io
 import json
 import random
 import re
@@ -30,6 +31,7 @@ OBJECT = st.dictionaries(TEXT, st.integers() | TEXT | st.none(), max_size=2).map
 ADDED = {"more_integers": pa.int64(), "more doubles": pa.float64(), "MoreText": pa.string()}
 FREE = {
     **dict.fromkeys(("name", "category", "op", "shape", "cost_unit", "phase", "MoreText"), TEXT),
+    **dict.fromkeys(("launch_op", "launch_shape"), TEXT),
     **dict.fromkeys(
         ("step", "bytes", "tokens", "layer", "correlation_id", "flow_id", "more_integers"), INT64
     ),
@@ -46,6 +48,7 @@ SOURCES = st.builds(
     rank=st.none() | INT32,
     base_time_ns=st.none() | INT64,
     offset_ns=INT64,
+    metadata_repeats=SIZE,
     clock_mhz=st.none() | st.floats(1e-3, 1e9),
     metadata=OBJECT,
     metadata_events=st.sampled_from([(), ('{"ts": -1.5}', "{}")]),
@@ -172,11 +175,9 @@ def test_a_page_that_pyarrow_would_pass_over_is_damage(tmp_path):
         assert "damaged" in refusal(tmp_path / "a.parquet"), chunk.path_in_schema
 
 
-def test_a_changed_footer_breaks_the_digest_so_rows_are_checked(tmp_path):
-    path = tmp_path / "a.parquet"
-    read_quietly(FROZEN / "profile.arrow").write(path)
-    with path.open("rb") as stream:
-        assert read_parquet(Input("a", stream)).as_written
-    path.write_bytes(path.read_bytes().replace(b"\x09parent_id", b"\x09parent_di"))
-    with path.open("rb") as stream:
-        assert not read_parquet(Input("a", stream)).as_written
+def test_a_changed_footer_of_1_0_breaks_the_digest_so_rows_are_checked():
+    whole = (FROZEN / "profile.parquet").read_bytes()
+    assert read_parquet(Input("a", io.BytesIO(whole))).as_written
+    assert not read_parquet(
+        Input("a", io.BytesIO(whole.replace(b"\x09parent_id", b"\x09parent_di")))
+    ).as_written

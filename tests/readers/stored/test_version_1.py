@@ -14,9 +14,9 @@ from google.protobuf import descriptor_pb2, json_format
 import spanfold
 from spanfold.model import header, profile_pb2
 from spanfold.model.columns import SCHEMA, VOCABULARY
-from tests.readers.stored.tables import FROZEN, SUFFIXES, frozen_table, written
+from tests.readers.stored.tables import FROZEN, FROZEN_1_1, SUFFIXES, frozen_table, written
 from tests.support import ROOT
-from tools.freeze_v1 import COLUMNS, HEADER, ROWS
+from tools.freeze_v1 import COLUMNS, HEADER, HEADER_1_1, ROWS, ROWS_1_1
 
 SPECIFICATION = (ROOT / "schema/README.md").read_text(encoding="utf-8")
 each_format = pytest.mark.parametrize("suffix", SUFFIXES)
@@ -28,21 +28,24 @@ def table_under(heading):
 
 
 @each_format
-def test_frozen_files_open_whole(suffix):
-    profile = spanfold.read(FROZEN / f"profile.{suffix}", strict=True)
-    assert profile.table.select(COLUMNS).to_pylist() == ROWS
-    assert json.loads(header.header_to_json(profile.header)) == HEADER
-    assert spanfold.validate(FROZEN / f"profile.{suffix}") == []
+@pytest.mark.parametrize(
+    ("folder", "described", "rows"),
+    [(FROZEN, HEADER, ROWS), (FROZEN_1_1, HEADER_1_1, ROWS_1_1)],
+    ids=["1.0", "1.1"],
+)
+def test_frozen_files_open_whole(suffix, folder, described, rows):
+    profile = spanfold.read(folder / f"profile.{suffix}", strict=True)
+    assert profile.table.to_pylist() == [dict.fromkeys(SCHEMA.names) | row for row in rows]
+    assert json.loads(header.header_to_json(profile.header)) == described
+    assert spanfold.validate(folder / f"profile.{suffix}") == []
 
 
 def test_frozen_files_use_every_column_word_and_header_field():
-    assert all(any(row[name] is not None for row in ROWS) for name in COLUMNS)
+    assert all(any(row[name] is not None for row in ROWS_1_1) for name in SCHEMA.names)
     for name in ("kind", "relation", "basis"):
         assert {row[name] for row in ROWS} - {None} == set(VOCABULARY[name])
     for key, message in (("sources", profile_pb2.Source), ("tracks", profile_pb2.Track)):
-        assert set().union(*HEADER[key]) | {"metadataRepeats"} >= {
-            field.json_name for field in message.DESCRIPTOR.fields
-        }
+        assert set().union(*HEADER_1_1[key]) == {field.json_name for field in message.DESCRIPTOR.fields}
 
 
 def test_the_specification_the_arrow_schema_and_the_proto_agree():
@@ -77,8 +80,9 @@ def test_the_specifications_header_parses_as_protobuf_json():
     assert header.header_from_json(example, "example").sources[0].base_time_ns == 1751410836000000000
 
 
-def test_the_generated_code_has_every_frozen_field():
-    [frozen] = descriptor_pb2.FileDescriptorSet.FromString((FROZEN / "schema.binpb").read_bytes()).file
+@pytest.mark.parametrize("folder", [FROZEN, FROZEN_1_1], ids=["1.0", "1.1"])
+def test_the_generated_code_has_every_frozen_field(folder):
+    [frozen] = descriptor_pb2.FileDescriptorSet.FromString((folder / "schema.binpb").read_bytes()).file
     for message in frozen.message_type:
         now = {(f.name, f.number, f.type) for f in getattr(profile_pb2, message.name).DESCRIPTOR.fields}
         assert {(f.name, f.number, f.type) for f in message.field} <= now
@@ -87,7 +91,7 @@ def test_the_generated_code_has_every_frozen_field():
 @pytest.mark.skipif(not shutil.which("buf"), reason="needs buf")
 def test_buf_breaking_passes_and_would_catch_a_renumbering(tmp_path):
     proto = shutil.copytree(ROOT / "schema", tmp_path / "schema") / "spanfold/v1/profile.proto"
-    command = ["buf", "breaking", tmp_path / "schema", "--against", FROZEN / "schema.binpb"]
+    command = ["buf", "breaking", tmp_path / "schema", "--against", FROZEN_1_1 / "schema.binpb"]
     assert subprocess.run(command, capture_output=True).returncode == 0
     proto.write_text(proto.read_text().replace("extra = 39", "extra = 99"))
     assert b'"extra"' in subprocess.run(command, capture_output=True).stdout

@@ -28,4 +28,4 @@ def read(source: Input, options: Options) -> "Profile":
         from spanfold.readers.stored.tables import read_arrow as read_file
     else:
         raise source.error("it is not a Parquet, Arrow or .spanfold file; leave out --from")
-    return check_and_repair(source, read_file(source), options.no_repair)
+    return check_and_repair(read_file(source), options.no_repair)

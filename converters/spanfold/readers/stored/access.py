@@ -1,47 +1,95 @@
-"""Random access to a stored profile, for as long as the profile lives."""
+"""Random access to a stored profile, through its checksums if it has them."""
 
 import contextlib
-from collections.abc import Iterator
+import io
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
 
+from spanfold.errors import SpanfoldError
+from spanfold.model.checksums import ChecksumError, find_checksums
 from spanfold.model.header import Notice
 from spanfold.model.profile import Profile
-from spanfold.readers.input import Input
-from spanfold.support.scratch import MEMORY_BYTES, Scratch
+from spanfold.readers.input import CHUNK_BYTES, Input
+from spanfold.readers.stored.content import InMemory, content_of
+
+# Enough of a file's end to say how long its footer is.
+_ENDING_BYTES = 16
+
+
+class StoredFile:
+    def __init__(self, source: Input, format: str, footer_size: Callable[[bytes], int]) -> None:
+        self.name, self._format = source.name, format
+        self._content = content = content_of(source)
+        self.size = content.size
+        footer_bytes = footer_size(content.read_at(max(0, self.size - _ENDING_BYTES), _ENDING_BYTES))
+        with self.refusing_damage():
+            checked = find_checksums(content.read_at, self.size, footer_bytes)
+        self._reader, self.has_checksums = checked or content, checked is not None
+        if isinstance(content, InMemory):
+            self.verify()
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        with self.refusing_damage():
+            return self._reader.read_at(offset, min(size, self.size - offset)) if offset < self.size else b""
+
+    def chunks(self) -> Iterator[bytes]:
+        return (self.read_at(offset, CHUNK_BYTES) for offset in range(0, self.size, CHUNK_BYTES))
+
+    def verify(self) -> None:
+        """Check every byte now, and not when it is first needed."""
+        for _ in self.chunks() if self.has_checksums else ():
+            pass
+
+    def open(self) -> pa.NativeFile:
+        if isinstance(self._content, InMemory):
+            return pa.BufferReader(self._content.data)
+        return pa.PythonFile(_Cursor(self), "r")
+
+    def damaged(self, cause: str, place: str = "") -> SpanfoldError:
+        where = f"{self.name}: {place}" if place else self.name
+        return SpanfoldError(
+            f"{where}: the {self._format} file is cut short or damaged ({cause}); copy it again"
+        )
+
+    @contextlib.contextmanager
+    def refusing_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError, UnicodeDecodeError, MemoryError, ChecksumError) as error:
+            raise self.damaged(str(error).strip().partition("\n")[0].rstrip(".")) from error
+
+
+class _Cursor(io.RawIOBase):
+    def __init__(self, file: StoredFile) -> None:
+        self._file, self._position = file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._file.size)[whence]
+        if position < 0:
+            raise OSError("an offset is negative")
+        self._position = position
+        return position
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._file.read_at(self._position, self._file.size if size < 0 else size)
+        self._position += len(data)
+        return data
 
 
 class Stored(NamedTuple):
     """A file's profile just as the file has it, before anything has checked it."""
 
     profile: Profile
-    content: pa.NativeFile
+    file: StoredFile
     # The columns that the file has, and those that it has with a wrong type, which read as null.
     columns: frozenset[str]
+    # Whether spanfold wrote this very file.
+    as_written: bool
     wrong_types: tuple[Notice, ...] = ()
     # The number of rows that spanfold wrote, if it wrote the header.
     rows_written: int | None = None
-    # Whether spanfold wrote this very file.
-    as_written: bool = False
-
-
-def random_access(source: Input) -> pa.NativeFile:
-    """A large file is read where it lies. A small, piped or compressed one is copied and let go."""
-    if (source.stored_bytes or 0) > MEMORY_BYTES and not source.compressed:
-        return pa.PythonFile(source.keep_open(), "r")
-    copy = Scratch()
-    for chunk in source.chunks():
-        copy.append(chunk)
-    if source.damage:
-        raise source.error(f"{source.damage}; copy the file again")
-    return pa.BufferReader(pa.py_buffer(copy.view()))
-
-
-@contextlib.contextmanager
-def refusing_damage(source: Input, format: str) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError, UnicodeDecodeError, MemoryError) as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
-        raise source.error(f"the {format} file is cut short or damaged ({cause}); copy it again") from error

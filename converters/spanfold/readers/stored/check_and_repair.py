@@ -15,8 +15,7 @@ from spanfold.model.complete import DERIVED, complete, in_order
 from spanfold.model.header import Notice, Notices, Source
 from spanfold.model.profile import Bounds, Profile, derive, scan, schema_of
 from spanfold.model.validation import LINKS, InvalidProfileError, header_problems, problems
-from spanfold.readers.input import CHUNK_BYTES, Input
-from spanfold.readers.stored.access import Stored, refusing_damage
+from spanfold.readers.stored.access import Stored
 
 # What filtering, joining or renaming in another tool leaves behind, and what is done about it.
 _MENDED = {
@@ -33,15 +32,16 @@ _FOLLOWS = {"column kind": "no-kind", "column start_ns": "no-start", "column sta
 _PLACING = ("track_id", "process", "thread")
 
 
-def check_and_repair(source: Input, stored: Stored, no_repair: bool) -> Profile:
+def check_and_repair(stored: Stored, no_repair: bool) -> Profile:
     """The file's profile, completed and mended if it needs to be. Any other problem refuses it."""
     header = stored.profile.header
     if stored.as_written and not no_repair and not header_problems(header):
         return stored.profile
+    stored.file.verify()
     rows, filled = _census(stored.profile)
     if not rows and stored.rows_written == 0 and not header_problems(header):
         return stored.profile
-    profile = _keyed(source, stored, filled)
+    profile = _keyed(stored, filled)
     found = [*stored.wrong_types, *problems(profile)]
     explained = {_FOLLOWS.get(problem.place) for problem in stored.wrong_types}
     found = [problem for problem in found if problem.code not in explained]
@@ -49,14 +49,14 @@ def check_and_repair(source: Input, stored: Stored, no_repair: bool) -> Profile:
         found = [each for each in found if each.code.partition("-")[2] not in LINKS.values()]
         found.append(Notice("no-id", "it names records, and the table has no ids", f"column {links[0]}", 1))
     if fatal := [each for each in found if no_repair or each.code not in (*_MENDED, *_HARMLESS)]:
-        raise InvalidProfileError(source.name, fatal)
+        raise InvalidProfileError(stored.file.name, fatal)
 
     notices = Notices()
     for each in found:
         if each.code in _MENDED:
             notices.add(each.code, f"{each.message}; {_MENDED[each.code]}", each.place, each.count)
     if stored.rows_written not in (None, rows):  # so that a merge does not take two such parts for one
-        cut = f"rows chosen by another tool ({_content_id(source, stored)})"
+        cut = f"rows chosen by another tool ({_content_id(stored)})"
         sources = tuple(replace(each, cuts=(*each.cuts, cut)) for each in header.sources)
         profile = derive(profile, header=replace(header, sources=sources))
 
@@ -68,7 +68,7 @@ def check_and_repair(source: Input, stored: Stored, no_repair: bool) -> Profile:
     if not (bare or missing or notices.all()) and placed and in_order(profile):
         return profile
     # Two tables with no header may be different parts of one source, which a merge tells by their metadata.
-    table = _content_id(source, stored)
+    table = _content_id(stored)
     like = Source(table, "table", metadata=msgspec.json.encode({"table": table}).decode())
     whole = complete(profile, missing, like, notices, ids_in_order=not bare)
     # A stored profile's warnings are old news, so one with new warnings does not count as stored.
@@ -87,13 +87,13 @@ def _census(profile: Profile) -> tuple[int, dict[str, int]]:
     return rows, {name: count for name, count in filled.items() if count}
 
 
-def _keyed(source: Input, stored: Stored, filled: dict[str, int]) -> Profile:
+def _keyed(stored: Stored, filled: dict[str, int]) -> Profile:
     """With row numbers if it has no ids. With no source ids, it is one source, or one for each rank."""
     profile = stored.profile
     if "id" in filled and "source_id" in filled:
         return profile
     listed = profile.header.sources
-    whole = listed[0].id if len(listed) == 1 else None if listed else _content_id(source, stored)
+    whole = listed[0].id if len(listed) == 1 else None if listed else _content_id(stored)
 
     def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
         first, wanted = 0, pa.schema(map(schema_of(profile).field, columns))
@@ -111,9 +111,8 @@ def _keyed(source: Input, stored: Stored, filled: dict[str, int]) -> Profile:
     return derive(profile, scanner=scanner)
 
 
-def _content_id(source: Input, stored: Stored) -> str:
-    digest, size = xxhash.xxh3_64(), stored.content.size()
-    with refusing_damage(source, "stored"):
-        for offset in range(0, size, CHUNK_BYTES):
-            digest.update(stored.content.read_at(min(CHUNK_BYTES, size - offset), offset))
+def _content_id(stored: Stored) -> str:
+    digest = xxhash.xxh3_64()
+    for chunk in stored.file.chunks():
+        digest.update(chunk)
     return digest.hexdigest()

@@ -17,7 +17,7 @@ class Footer:
             raise pa.ArrowInvalid("its row groups do not add up to its rows")
 
     def is_as_written(self, schema: pa.Schema) -> bool:
-        """A tool that copies the whole footer gives itself away by its schema, its name or its encodings."""
+        """For format 1.0. A tool that copies the footer gives itself away by schema, name or encodings."""
         return (
             (self._metadata.metadata or {}).get(DIGEST_KEY) == footer_digest(schema, self._metadata.num_rows)
             and DIGEST_KEY not in (schema.metadata or {})

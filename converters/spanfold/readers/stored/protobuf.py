@@ -1,5 +1,6 @@
 """The `.spanfold` file, read one field of its `Profile` message at a time."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,128 +9,130 @@ import pyarrow as pa
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
-from spanfold.errors import SpanfoldError
 from spanfold.model import profile_pb2
-from spanfold.model.arrays import labels
-from spanfold.model.columns import COMPACT, compact_batch
+from spanfold.model.arrays import Ints, booleans, nullable
+from spanfold.model.columns import COMPACT, LABEL, compact_batch
 from spanfold.model.header import header_from_json
 from spanfold.model.profile import Bounds, Profile
 from spanfold.readers.input import Input
-from spanfold.readers.stored.access import Stored, random_access, refusing_damage
+from spanfold.readers.stored.access import Stored, StoredFile
 
 _ADDED_TYPES = {"integers": pa.int64(), "doubles": pa.float64(), "texts": pa.string()}
+_FIELDS = [name for name in COMPACT.names if name in profile_pb2.Batch.DESCRIPTOR.fields_by_name]
+_RECORD_COUNT = re.compile(rb"\x18[\x80-\xff]{0,9}[\x00-\x7f]\Z")
 
 
 def read_protobuf(source: Input) -> Stored:
-    file = _File(source)
-    fields = file.fields()
-    header = header_from_json(json_format.MessageToJson(file.parse(*next(fields)[1:]).header), source.name)
+    file = StoredFile(source, ".spanfold", _footer_size)
+    fields = _fields(file)
+    described = _parse(file, *next(fields)[1:]).header
+    header = header_from_json(json_format.MessageToJson(described, indent=None), source.name)
     extents, count = [], None
     for number, start, end in fields:
         if number == profile_pb2.Profile.BATCHES_FIELD_NUMBER:
             extents.append((start, end))
         elif number == profile_pb2.Profile.RECORD_COUNT_FIELD_NUMBER:
-            count = file.parse(start, end).record_count
+            count = _parse(file, start, end).record_count
     if count is None:
-        raise file.damaged("it ends before its record count", file.size)
-    added = [
-        column
-        for extent in extents[:1]
-        for batch in file.parse(*extent).batches
-        for column in batch.added_columns
-    ]
-    types = {
-        c.name: _ADDED_TYPES.get(c.WhichOneof("column") or "") for c in added if c.name not in COMPACT.names
-    }
-    schema = pa.schema([*COMPACT, *((name, kind or pa.string()) for name, kind in types.items())])
+        raise file.damaged("it ends before its record count", f"byte {file.size:,}")
+    first = _parse(file, *extents[0]).batches[0].added_columns if extents else ()
+    added = {c.name: _ADDED_TYPES[_form(c)] for c in first if c.name not in COMPACT.names}
+    schema = pa.schema([*COMPACT, *added.items()])
 
     def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
-        rows = 0
+        rows, wanted = 0, pa.schema(map(schema.field, columns))
         for start, end in extents:
-            for message in file.parse(start, end).batches:
-                try:
-                    yield _batch(message, pa.schema(map(schema.field, columns)))
-                except (ValueError, pa.ArrowException) as error:
-                    raise file.damaged(str(error), start) from error
-                rows += message.row_count
+            try:
+                batch = _batch(_parse(file, start, end).batches[0], wanted)
+            except (ValueError, pa.ArrowException) as error:
+                raise file.damaged(str(error), f"byte {start:,}") from error
+            rows += batch.num_rows
+            yield batch
         if rows != count:
-            raise file.damaged(f"it has {rows:,} records and says that it has {count:,}", file.size)
+            raise file.damaged(f"it has {rows:,} records and says that it has {count:,}")
 
     profile = Profile(header, scanner, schema=schema, rows=count, stored=True)
-    return Stored(profile, file.content, frozenset(schema.names))
+    return Stored(profile, file, frozenset(schema.names), file.has_checksums)
 
 
-class _File:
-    def __init__(self, source: Input) -> None:
-        self._source, self.content = source, random_access(source)
-        self.size: int = self.content.size()
+def _footer_size(ending: bytes) -> int:
+    found = _RECORD_COUNT.search(ending)
+    return len(found[0]) if found else len(ending)
 
-    def damaged(self, cause: str, offset: int) -> SpanfoldError:
-        return self._source.error(f"cut short or damaged ({cause}); copy the file again", f"byte {offset:,}")
 
-    def fields(self) -> Iterator[tuple[int, int, int]]:
-        """The number, start and end of each field."""
-        start = 0
-        while start < self.size:
-            key, end = self._varint(start)
-            if key & 7 in (0, 2):
-                value, end = self._varint(end)
-                end += value if key & 7 == 2 else 0
-            elif key & 7 in (1, 5):
-                end += 8 if key & 7 == 1 else 4
-            if key < 8 or key & 7 not in (0, 1, 2, 5) or end > self.size:
-                raise self.damaged("a field is not whole", start)
-            yield key >> 3, start, end
-            start = end
+def _fields(file: StoredFile) -> Iterator[tuple[int, int, int]]:
+    """The number, start and end of each field."""
+    start = 0
+    while start < file.size:
+        key, end = _varint(file, start)
+        if key & 7 in (0, 2):
+            value, end = _varint(file, end)
+            end += value if key & 7 == 2 else 0
+        elif key & 7 in (1, 5):
+            end += 8 if key & 7 == 1 else 4
+        is_bare_batch = key >> 3 == profile_pb2.Profile.BATCHES_FIELD_NUMBER and key & 7 != 2
+        if key < 8 or key & 7 not in (0, 1, 2, 5) or end > file.size or is_bare_batch:
+            raise file.damaged("a field is not whole", f"byte {start:,}")
+        yield key >> 3, start, end
+        start = end
 
-    def _varint(self, offset: int) -> tuple[int, int]:
-        value = 0
-        for index, byte in enumerate(self._read(offset, min(offset + 10, self.size))):
-            value |= (byte & 0x7F) << 7 * index
-            if byte < 0x80:
-                return value, offset + index + 1
-        raise self.damaged("a number is not whole", offset)
 
-    def _read(self, start: int, end: int) -> bytes:
-        with refusing_damage(self._source, ".spanfold"):
-            return bytes(self.content.read_at(end - start, start))
+def _varint(file: StoredFile, offset: int) -> tuple[int, int]:
+    value = 0
+    for index, byte in enumerate(file.read_at(offset, 10)):
+        value |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return value, offset + index + 1
+    raise file.damaged("a number is not whole", f"byte {offset:,}")
 
-    def parse(self, start: int, end: int) -> profile_pb2.Profile:
-        try:
-            return profile_pb2.Profile.FromString(self._read(start, end))
-        except DecodeError as error:
-            raise self.damaged("a message does not parse", start) from error
+
+def _parse(file: StoredFile, start: int, end: int) -> profile_pb2.Profile:
+    try:
+        return profile_pb2.Profile.FromString(file.read_at(start, end - start))
+    except DecodeError as error:
+        raise file.damaged("a message does not parse", f"byte {start:,}") from error
+
+
+def _form(column: profile_pb2.AddedColumn) -> str:
+    return column.WhichOneof("column") or "texts"
 
 
 def _batch(message: profile_pb2.Batch, schema: pa.Schema) -> pa.RecordBatch:
     rows = message.row_count
     if rows != len(message.kind.indexes):
         raise ValueError(f"a batch of {rows:,} rows has {len(message.kind.indexes):,} kinds")
-    stored: dict[str, Any] = {
-        c.name: getattr(c, c.WhichOneof("column") or "texts") for c in message.added_columns
+    stored: dict[str, Any] = {column.name: getattr(column, _form(column)) for column in message.added_columns}
+    stored |= {name: getattr(message, name) for name in _FIELDS if message.HasField(name)}
+    columns = {
+        field.name: _column(field, stored[field.name], message) for field in schema if field.name in stored
     }
-    stored |= {
-        name: getattr(message, name)
-        for name in COMPACT.names
-        if name in message.DESCRIPTOR.fields_by_name and message.HasField(name)
-    }
-    strings = pa.array(list(message.strings)[1:], pa.string())
-    columns = {name: _column(name, stored[name], rows, strings) for name in schema.names if name in stored}
     return compact_batch(columns, rows, schema)
 
 
-def _column(name: str, message: Any, rows: int, strings: pa.Array) -> pa.Array:
-    is_text = isinstance(message, profile_pb2.TextColumn)
+def _column(field: pa.Field, message: Any, batch: profile_pb2.Batch) -> pa.Array:
+    rows, is_text = batch.row_count, isinstance(message, profile_pb2.TextColumn)
     values = message.indexes if is_text else message.values
     if len(values) != rows or (not is_text and len(message.present) not in (0, rows)):
-        raise ValueError(f"column {name} does not have {rows:,} rows")
-    array: Any = np.fromiter(
-        values, np.float64 if isinstance(message, profile_pb2.DoubleColumn) else np.int64, rows
-    )
-    if not is_text:
-        return pa.array(
-            array, mask=~np.fromiter(message.present, np.bool_, rows) if message.present else None
-        )
-    if array.max(initial=0) > len(strings):
-        raise ValueError(f"column {name} refers to a string that is not there")
-    return labels(array - 1, strings)
+        raise ValueError(f"column {field.name} does not have {rows:,} rows")
+    if is_text:
+        return _texts(field, np.asarray(values, np.int64), batch.strings)
+    array = np.asarray(values, np.float64 if isinstance(message, profile_pb2.DoubleColumn) else np.int64)
+    present = booleans(np.asarray(message.present, np.bool_)).buffers()[1] if message.present else None
+    return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), rows, [present, pa.py_buffer(array)])
+
+
+def _texts(field: pa.Field, indexes: Ints, strings: Sequence[str]) -> pa.Array:
+    """Only the strings that this column uses are fetched: most of a batch's belong to `args`."""
+    last = int(indexes.max(initial=0))
+    if last and last >= len(strings):
+        raise ValueError(f"column {field.name} refers to a string that is not there")
+    is_used = np.zeros(last + 1, np.bool_)
+    is_used[indexes] = True
+    is_used[0] = False
+    texts = pa.array(list(map(strings.__getitem__, np.flatnonzero(is_used).tolist())), pa.string())
+    places = np.cumsum(is_used, dtype=np.int32) - np.int32(1)
+    if field.type != LABEL:
+        return texts.take(nullable(places[indexes], -1))
+    distinct = texts.dictionary_encode()
+    places = np.append(distinct.indices.to_numpy(), np.int32(-1))[places]
+    return pa.DictionaryArray.from_arrays(nullable(places[indexes], -1), distinct.dictionary, safe=False)

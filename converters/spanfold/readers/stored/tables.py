@@ -3,6 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import PurePath
 from urllib.parse import unquote
 
@@ -10,15 +11,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spanfold.errors import SpanfoldError
+from spanfold.model.checksums import footer_size
 from spanfold.model.columns import BATCH_ROWS, COMPACT, LABEL, SCHEMA, compact_batch
 from spanfold.model.header import METADATA_KEY, RECORDS_KEY, Header, header_from_json
 from spanfold.model.profile import Bounds, Profile
 from spanfold.readers import NotAProfileError
 from spanfold.readers.input import Input
-from spanfold.readers.stored import ARROW_FILE, types
-from spanfold.readers.stored.access import Stored, random_access, refusing_damage
+from spanfold.readers.stored import ARROW_FILE, PARQUET, types
+from spanfold.readers.stored.access import Stored, StoredFile
 from spanfold.readers.stored.footer import Footer
 from spanfold.support.text import listed
+from spanfold.support.workers import jobs
 
 REQUIRED = ("kind", "name")
 _HIVE_NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
@@ -27,22 +30,23 @@ Batches = Callable[[list[str], Bounds], Iterable[pa.RecordBatch]]
 
 
 def read_parquet(source: Input) -> Stored:
-    file = random_access(source)
-    with refusing_damage(source, "Parquet"):
-        plain = pq.ParquetFile(file)
+    file = StoredFile(source, "Parquet", partial(footer_size, magic=PARQUET))
+    with file.refusing_damage():
+        # Format 1.0 set no bound on the header, so it may pass Arrow's default limit.
+        plain = pq.ParquetFile(file.open(), thrift_string_size_limit=min(file.size, 2**31 - 1))
         metadata, schema = plain.metadata, plain.schema_arrow
-        footer = Footer(file, metadata)
-        as_written = footer.is_as_written(schema)
+        footer = Footer(file.open(), metadata)
+        as_written = file.has_checksums or footer.is_as_written(schema)
         texts = {field.name for field in schema if field.type == pa.string()}
     labels = [field.name for field in COMPACT if field.type == LABEL and field.name in texts]
 
     def batches(columns: list[str], within: Bounds) -> Iterator[pa.RecordBatch]:
         parquet = pq.ParquetFile(
-            file, metadata=metadata, read_dictionary=labels, page_checksum_verification=True
+            file.open(), metadata=metadata, read_dictionary=labels, page_checksum_verification=True
         )
         for group in footer.groups_within(within):
             left = metadata.row_group(group).num_rows
-            for batch in parquet.iter_batches(BATCH_ROWS, [group], columns):
+            for batch in parquet.iter_batches(BATCH_ROWS, [group], columns, use_threads=jobs() > 1):
                 if lost := set(columns) - set(batch.schema.names):
                     raise pa.ArrowInvalid(f"column {min(lost)!r} has no data")
                 left -= batch.num_rows
@@ -50,29 +54,33 @@ def read_parquet(source: Input) -> Stored:
             if left:  # pyarrow passes over a page whose header is damaged, and its rows with it
                 raise pa.ArrowInvalid(f"rows are missing from row group {group}")
 
-    stored = _stored(source, "Parquet", file, schema, batches, metadata.num_rows)
-    return stored._replace(as_written=as_written)
+    return _stored(file, schema, batches, metadata.num_rows, as_written)
 
 
 def read_arrow(source: Input) -> Stored:
-    file = random_access(source)
+    file = StoredFile(source, "Arrow", partial(footer_size, magic=ARROW_FILE))
+    is_stream = not source.head.startswith(ARROW_FILE)
 
     def batches(columns: list[str], within: Bounds) -> Iterator[pa.RecordBatch]:
-        options = pa.ipc.IpcReadOptions(included_fields=sorted(map(schema.get_field_index, columns)))
-        if source.head.startswith(ARROW_FILE):
-            reader = pa.ipc.open_file(file, options=options)
-            stored = map(reader.get_batch, range(reader.num_record_batches))
+        fields = sorted(map(schema.get_field_index, columns))
+        options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=jobs() > 1)
+        if is_stream:
+            stored = pa.ipc.open_stream(file.open(), options=options)
         else:
-            stored = pa.ipc.open_stream(file.get_stream(0, file.size()), options=options)
+            reader = pa.ipc.open_file(file.open(), options=options)
+            stored = map(reader.get_batch, range(reader.num_record_batches))
         for batch in stored:
             yield from (batch.slice(first, BATCH_ROWS) for first in range(0, batch.num_rows, BATCH_ROWS))
 
-    with refusing_damage(source, "Arrow"):
-        whole = source.head.startswith(ARROW_FILE)
-        schema = (
-            pa.ipc.open_file(file) if whole else pa.ipc.open_stream(file.get_stream(0, file.size()))
-        ).schema
-    return _stored(source, "Arrow", file, schema, batches, None)
+    with file.refusing_damage():
+        schema = (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(file.open()).schema
+    rows = _rows_written(schema) if file.has_checksums else None
+    return _stored(file, schema, batches, rows, file.has_checksums)
+
+
+def _rows_written(schema: pa.Schema) -> int | None:
+    written = (schema.metadata or {}).get(RECORDS_KEY, b"")[:20]
+    return int(written) if written.isdigit() else None
 
 
 def _in_path(path: str, stored: list[str]) -> dict[str, pa.Scalar]:
@@ -87,23 +95,23 @@ def _in_path(path: str, stored: list[str]) -> dict[str, pa.Scalar]:
 
 
 def _stored(
-    source: Input, format: str, file: pa.NativeFile, stored: pa.Schema, batches: Batches, rows: int | None
+    file: StoredFile, stored: pa.Schema, batches: Batches, rows: int | None, as_written: bool
 ) -> Stored:
     metadata = stored.metadata or {}
-    header = header_from_json(metadata[METADATA_KEY], source.name) if METADATA_KEY in metadata else Header()
-    with refusing_damage(source, format):  # such as a name that is not UTF-8
-        constants = _in_path(source.name, stored.names)
+    header = header_from_json(metadata[METADATA_KEY], file.name) if METADATA_KEY in metadata else Header()
+    with file.refusing_damage():  # such as a name that is not UTF-8
+        constants = _in_path(file.name, stored.names)
     if absent := [name for name in REQUIRED if name not in (*stored.names, *constants)]:
         refusal = SpanfoldError if METADATA_KEY in metadata else NotAProfileError
         raise refusal(
-            f"{source.name}: the table has no column {' or '.join(map(repr, absent))} (it has "
+            f"{file.name}: the table has no column {' or '.join(map(repr, absent))} (it has "
             f"{listed(stored.names) or 'none'}); add it, as schema/README.md describes"
         )
     if twice := [name for name, count in Counter(stored.names).items() if count > 1]:
-        raise source.error(f"two columns are called {twice[0]!r}; rename one")
+        raise SpanfoldError(f"{file.name}: two columns are called {twice[0]!r}; rename one")
 
     def is_null(name: str) -> bool:
-        with refusing_damage(source, format):
+        with file.refusing_damage():
             return all(batch[name].null_count == batch.num_rows for batch in batches([name], {}))
 
     misfits = [field for field in stored if field.name in COMPACT.names and not types.fits(field)]
@@ -114,17 +122,14 @@ def _stored(
     def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
         wanted = pa.schema(map(schema.field, columns))
         present = [name for name in columns if name in readable]
-        with refusing_damage(source, format):
+        with file.refusing_damage():
             for batch in batches(
                 present or stored.names[:1], {n: within[n] for n in within if n in readable}
             ):
                 batch.validate(full=True)
-                cast = {name: types.cast(batch[name], schema.field(name), source.name) for name in present}
+                cast = {name: types.cast(batch[name], schema.field(name), file.name) for name in present}
                 cast |= {name: pa.repeat(value, batch.num_rows) for name, value in constants.items()}
                 yield compact_batch(cast, batch.num_rows, wanted)
 
     profile = Profile(header, scanner, schema=schema, rows=rows, stored=True)
-    written = metadata.get(RECORDS_KEY, b"")[:20]
-    return Stored(
-        profile, file, frozenset({*readable, *constants}), wrong, int(written) if written.isdigit() else None
-    )
+    return Stored(profile, file, frozenset({*readable, *constants}), as_written, wrong, _rows_written(stored))
