@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from spanfold.cli import dataset, options, values
+from spanfold.cli import dataset, graphs, options, values
+from spanfold.errors import SpanfoldError
 
 
 @click.command()
@@ -21,6 +22,7 @@ from spanfold.cli import dataset, options, values
     multiple=True,
     help="Shift a rank's or an input's clock, as in 3=-120us. Repeatable.",
 )
+@graphs.option
 @click.option("--scheduler", metavar="ADDRESS", help="Write a dataset on this Dask scheduler's workers.")
 @click.option("--window", metavar="FROM..TO", help="Keep this time from the start, as in 10ms..25ms.")
 @click.option("--steps", metavar="N,N-M", multiple=True, help="Keep these steps and what they launched.")
@@ -41,6 +43,7 @@ def convert(
     to: str | None,
     clock_mhz: float | None,
     offset: Sequence[str],
+    capture: Sequence[str],
     scheduler: str | None,
     reading: options.Reading,
     **cutting: Any,
@@ -60,11 +63,19 @@ def convert(
     if dataset.is_wanted(outputs, to, bool(offsets), scheduler):
         from spanfold.dataset.task import settings_of
 
+        if capture:
+            raise SpanfoldError(
+                "--capture does not apply to a dataset; convert to a .parquet file and add that"
+            )
         dataset.write(sources, outputs[0], settings_of(*how, **cuts), scheduler)
         return
     files = expand(sources, outputs)
     writers.check(outputs, to=to, inputs=files)
     profile = read_files(files, sources, *how, offsets)
+    if captured := graphs.read(capture):
+        from spanfold.analysis.graphs.join import join_capture
+
+        profile = join_capture(profile, captured)
     if cuts:
         from spanfold.analysis.cut import cut
 

@@ -8,11 +8,13 @@ import numpy as np
 
 from spanfold.analysis.base.labels import classes
 from spanfold.analysis.base.records import Records
+from spanfold.errors import warn
 from spanfold.model.arrays import Ints, Mask
 from spanfold.model.columns import DEVICE_WORK
 
 KEY = "captured"
-MISSING = "give the trace of their capture with --capture FILE"
+# How the codes of the pairing's warnings begin.
+CODE = "graph-"
 
 _GRAPH_LAUNCH = re.compile(r"(?:cuda|cu|hip)GraphLaunch")
 
@@ -89,10 +91,28 @@ def replayed(records: Records) -> Mask:
     return np.asarray(by_graph & records.span & records.role.among(*DEVICE_WORK))
 
 
-def uncaptured(records: Records) -> Mask:
-    """The replayed work that has no operator until it is paired with a capture."""
+def uncaptured_ns(records: Records) -> tuple[int, int]:
+    """The time of the replayed work that needs a capture to have an operator, and that of all device work.
+
+    A source that was joined to a capture has its own count of what stayed unpaired.
+    """
     found = replayed(records)
-    if found.any():
-        found &= ~records.labels("op").present
-        found[captured(records).rows] = False
-    return found
+    if not found.any():
+        return 0, 0
+    joined = [
+        each.id for each in records.header.sources if any(n.code.startswith(CODE) for n in each.warnings)
+    ]
+    found &= ~records.labels("op").present & ~records.labels("source_id").among(*joined)
+    found[captured(records).rows] = False
+    length, work = records.numbers("duration_ns", 0), records.span & records.role.among(*DEVICE_WORK)
+    return int(length[found].sum()), int(length[work].sum())
+
+
+def warn_if_missing(records: Records) -> None:
+    """For a table that divides device time by what launched it."""
+    missing, whole = uncaptured_ns(records)
+    if missing:
+        warn(
+            f"{missing / whole:.1%} of device time was replayed from graphs, and has no operator, shape or module "
+            "of its own; give the trace of the graphs' capture with --capture FILE"
+        )

@@ -11,13 +11,12 @@ from msgspec.structs import replace
 
 from spanfold.analysis.base.records import Records, by_source
 from spanfold.analysis.graphs import pairing, traces
-from spanfold.analysis.graphs.captured import KEY
+from spanfold.analysis.graphs.captured import CODE, KEY
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import NULL, Ints, find, integers, is_any, labels, nullable
 from spanfold.model.header import Notice, Notices, source_title
 from spanfold.model.profile import Bounds, Profile, derive, inputs_of, scan
 
-_CODE = "graph-"
 _DOUBTS = {
     pairing.BY_KIND: "the captured calls name no kernels, so only counts and kinds check the pairing",
     pairing.BY_NAME_ACROSS_STREAMS: "a graph ran on several streams, so its kernels were paired by name and "
@@ -52,7 +51,7 @@ def join_capture(profile: Profile, capture: Profile) -> Profile:
             source = traces.source_of(records)
             own = [graph for graph in graphs if graph.rank == source.rank]
             paired[source.id], notices = _pair(records, own or graphs, replays)
-            kept = (each for each in source.warnings if not each.code.startswith(_CODE))
+            kept = (each for each in source.warnings if not each.code.startswith(CODE))
             sources[source.id] = replace(source, warnings=(*kept, *notices))
             for notice in notices:
                 warn(f"{source_title(source)}: {notice}" if len(sources) > 1 else str(notice))
@@ -83,7 +82,7 @@ def _pair(
             unpaired.setdefault(fit, []).append(replay.rows)
             continue
         if fit.check in _DOUBTS:
-            notices.add(_CODE + fit.check.replace(" ", "-"), _DOUBTS[fit.check])
+            notices.add(CODE + fit.check.replace(" ", "-"), _DOUBTS[fit.check])
         if (key := (id(fit.nodes), *replay.modules, extra.codes[replay.rows].tobytes())) not in first_code:
             first_code[key] = len(nodes)
             nodes += fit.nodes
@@ -97,7 +96,7 @@ def _pair(
     for number, (reason, parts) in enumerate(unpaired.items()):
         left = np.concatenate(parts)
         notices.add(
-            f"{_CODE}unpaired-{number}",
+            f"{CODE}unpaired-{number}",
             f"{len(left):,} kernels and copies in {len(parts):,} of {len(replays):,} graph launches "
             f"({duration[left].sum() / whole:.1%} of their time) were not paired with the capture: {reason}",
         )
