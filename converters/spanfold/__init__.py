@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from spanfold.analysis.merge import merge
     from spanfold.analysis.summary import device_summary, summary
     from spanfold.api import read
+    from spanfold.builder import Builder
     from spanfold.dataset import write_dataset
-    from spanfold.model.builder import Builder
     from spanfold.model.profile import Profile
     from spanfold.readers.validate import validate
     from spanfold.report.page import write_report
@@ -43,7 +43,7 @@ __all__ = [
 
 # Imported on first use, so that a command or a worker process loads only what it needs.
 _HOMES = {
-    "Builder": "model.builder",
+    "Builder": "builder",
     "Profile": "model.profile",
     "cut": "analysis.cut",
     "device_summary": "analysis.summary",

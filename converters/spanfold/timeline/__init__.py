@@ -10,7 +10,8 @@ and launches, `steps` finds steps, and `records` makes the batches.
 """
 
 from spanfold.timeline.builder import TimelineBuilder
-from spanfold.timeline.events import Chunk, Events
+from spanfold.timeline.chunk import Chunk
+from spanfold.timeline.events import Events
 from spanfold.timeline.sparse import Sparse
 from spanfold.timeline.types import EventType
 

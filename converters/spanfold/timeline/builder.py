@@ -9,7 +9,8 @@ from spanfold.model.columns import Kind
 from spanfold.model.header import Header, Notices, Source, Track
 from spanfold.model.profile import Profile
 from spanfold.model.tracks import check_size
-from spanfold.timeline.events import Chunk, Events
+from spanfold.timeline.chunk import Chunk
+from spanfold.timeline.events import Events
 from spanfold.timeline.ordered import Ordered
 from spanfold.timeline.pairs import join_pairs
 from spanfold.timeline.records import Records

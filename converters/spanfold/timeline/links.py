@@ -5,7 +5,7 @@ Rows are in order of source and then of time. `firsts` has the first row of each
 
 import numpy as np
 
-from spanfold.model.arrays import NULL, Ints, Mask, find, run_starts
+from spanfold.model.arrays import NULL, Ints, Mask, Rows, find, is_any, run_starts
 from spanfold.model.columns import BATCH_ROWS
 from spanfold.timeline.sparse import Sparse
 
@@ -24,6 +24,11 @@ def neighbours(keys: Ints, rows: Ints, wanted: Ints, at: Ints) -> tuple[Ints, In
     return np.where(before >> 32 == key, before & 0xFFFFFFFF, -1), np.where(
         after >> 32 == key, after & 0xFFFFFFFF, -1
     )
+
+
+def sides(rows: Rows) -> tuple[Mask, Mask]:
+    """The host calls that can launch something, and all that can be launched."""
+    return is_any(rows["role"], "runtime") & is_any(rows["basis"], "wall"), is_any(rows["basis"], "device")
 
 
 def by_correlation(ids: Sparse, is_call: Mask, is_work: Mask, firsts: Ints) -> Sparse:

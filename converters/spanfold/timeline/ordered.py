@@ -13,7 +13,8 @@ from spanfold.model.nesting import Nester, by_group, nesting_order
 from spanfold.model.scratch_columns import Column
 from spanfold.model.self_time import has_self_time, is_part
 from spanfold.timeline import links
-from spanfold.timeline.events import LINKS, NUMBERS, TEXTS, Events
+from spanfold.timeline.chunk import LINKS, NUMBERS, TEXTS
+from spanfold.timeline.events import Events
 from spanfold.timeline.frames import outliving
 from spanfold.timeline.sparse import Sparse
 from spanfold.timeline.steps import Steps
@@ -154,8 +155,7 @@ class Ordered:
     def _link(self) -> None:
         """A launch is the one given, or else the call with its correlation id, or else a flow's start."""
         code, parent, sparse, origins = self._code, self._parent, self.sparse, self._origins()
-        drawn, ids = self.types.where("basis", "device"), sparse["correlation_id"]
-        is_call = self.types.where("role", "runtime") & self.types.where("basis", "wall")
+        (is_call, drawn), ids = links.sides(self.types), sparse["correlation_id"]
         correlated = links.by_correlation(ids, is_call[code[ids.rows]], drawn[code[ids.rows]], self.firsts)
         target = parent[origins.rows]
         by_flow = np.flatnonzero((target >= 0) & drawn[code[target]] & ~drawn[code[origins.values]])[::-1]

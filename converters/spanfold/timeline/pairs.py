@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, combined, integers, run_starts
 from spanfold.model.columns import BATCH_ROWS
 from spanfold.model.header import Track
-from spanfold.timeline.events import NUMBERS, Events, members
+from spanfold.timeline.chunk import NUMBERS
+from spanfold.timeline.events import Events, members
 
 
 def join_pairs(events: Events, tracks: Sequence[Track]) -> None:

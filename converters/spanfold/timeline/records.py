@@ -12,7 +12,8 @@ from spanfold.model.arrays import NULL, Ints, integers, labels, nullable
 from spanfold.model.columns import COMPACT, compact_batch, constant
 from spanfold.model.header import Header, Source, track_columns
 from spanfold.model.profile import Bounds
-from spanfold.timeline.events import NUMBERS, TEXTS, Events
+from spanfold.timeline.chunk import NUMBERS, TEXTS
+from spanfold.timeline.events import Events
 from spanfold.timeline.ordered import Ordered
 
 

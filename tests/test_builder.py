@@ -153,3 +153,35 @@ def test_args_keep_numpy_values_and_floats_that_json_lacks():
         "b": [0, 1],
         "c": ["nan", "-inf"],
     }
+
+
+def test_spans_timed_in_cycles_nest():
+    builder = spanfold.Builder("mine")
+    outer = builder.span("outer", None, None, start_cycle=10, cycles=100)
+    builder.span("given", None, None, start_cycle=20, cycles=30, parent=outer)
+    builder.span("found", None, None, start_cycle=60, cycles=5)
+    spans = by_name(builder.build())
+    assert [(row["parent"], row["self_cycles"]) for row in spans.values()] == [
+        (None, 65),
+        ("outer", 30),
+        ("outer", 5),
+    ]
+
+
+def test_launches_and_steps_are_found_and_those_given_stand():
+    builder = spanfold.Builder("mine")
+    builder.span("late", 500, 5, role="kernel", thread="s", correlation_id=7)
+    builder.span("second", 100, 100, role="step")
+    builder.span("first", 0, 100, role="step")
+    builder.span("mm", 110, 50, role="operator", shape="[2]")
+    builder.span("call", 120, 5, role="runtime", correlation_id=7)
+    other = builder.span("other", 10, 5, step=40)
+    builder.span("own", 600, 5, role="kernel", thread="s", correlation_id=7, launch=other)
+    spans = by_name(builder.build())
+    columns = ("id", "launch", "step", "launch_op", "launch_shape")
+    assert [[spans[name][column] for column in columns] for name in ("late", "own", "first", "mm")] == [
+        [0, "call", 1, "mm", "[2]"],
+        [6, "other", 40, None, None],
+        [2, None, 0, None, None],
+        [3, None, 1, None, None],
+    ]

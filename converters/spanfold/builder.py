@@ -12,16 +12,18 @@ from msgspec.structs import replace
 
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import INT64_MAX
-from spanfold.model.columns import SCHEMA, VOCABULARY, compact_batch, constant
+from spanfold.model.columns import COMPACT, SCHEMA, VOCABULARY, compact_batch, constant
 from spanfold.model.complete import complete
 from spanfold.model.devices import default_basis
 from spanfold.model.header import Header, Notices, Source
-from spanfold.model.profile import Profile
+from spanfold.model.profile import Profile, scan
+from spanfold.model.spool import Spool
 from spanfold.model.validation import problems
+from spanfold.timeline.linked import linked
 
 _COLUMNS = (
     *("process", "thread", "category", "role", "relation", "basis", "step", "layer", "op", "shape"),
-    *("bytes", "tokens", "cycles", "cost", "cost_unit", "correlation_id", "args"),
+    *("bytes", "tokens", "start_cycle", "cycles", "cost", "cost_unit", "correlation_id", "args"),
 )
 _JSON = msgspec.json.Encoder(decimal_format="number")
 
@@ -30,8 +32,9 @@ class Builder:
     """Collects the records of one source, in any order, in memory.
 
     Each method returns the record's `id`. `**columns` are process, thread, category, role, relation, basis,
-    step, layer, op, shape, bytes, tokens, cycles, cost, cost_unit, correlation_id and args (a dict), as the
-    specification defines them. A record with a `parent` is on its parent's track unless it names another.
+    step, layer, op, shape, bytes, tokens, start_cycle, cycles, cost, cost_unit, correlation_id and args (a
+    dict), as the specification defines them. With a `start_cycle`, `start_ns` may be None. A record with a
+    `parent` is on its parent's track unless it names another.
     """
 
     def __init__(
@@ -54,7 +57,7 @@ class Builder:
     def span(
         self,
         name: str,
-        start_ns: int,
+        start_ns: int | None,
         duration_ns: int | None,
         *,
         parent: int | None = None,
@@ -63,7 +66,8 @@ class Builder:
     ) -> int:
         """Something that ran at a known time. With no `parent`, it nests by containment on its track.
 
-        `launch` is the host span that launched this device work. A duration of None is an unrecorded end.
+        `launch` is the host span that launched this device work; by default, the `runtime` span with its
+        `correlation_id`. A duration of None is an unrecorded end.
         """
         own = {"start_ns": start_ns, "duration_ns": duration_ns, "calls": 1, "launch_id": launch}
         return self._add("span", name, own | {"parent_id": parent}, columns)
@@ -82,11 +86,11 @@ class Builder:
             "total", name, {"duration_ns": duration_ns, "calls": calls, "parent_id": parent}, columns
         )
 
-    def instant(self, name: str, start_ns: int, *, parent: int | None = None, **columns: Any) -> int:
+    def instant(self, name: str, start_ns: int | None, *, parent: int | None = None, **columns: Any) -> int:
         """A point in time."""
         return self._add("instant", name, {"start_ns": start_ns, "parent_id": parent}, columns)
 
-    def counter(self, name: str, start_ns: int, value: float, **columns: Any) -> int:
+    def counter(self, name: str, start_ns: int | None, value: float, **columns: Any) -> int:
         """One sample of the series called `name`."""
         if "args" in columns:
             raise SpanfoldError(f"counter {name!r}: it takes no args; add a counter for each series")
@@ -117,7 +121,7 @@ class Builder:
         return len(self._records) - 1
 
     def build(self) -> Profile:
-        """The profile so far, with parents and self times. More records can still be added."""
+        """The profile so far, with parents, self times, launches and steps. More can still be added."""
         source, rows = replace(self._source, warnings=self._notices.all()), len(self._records)
         source = replace(source, id=xxhash.xxh3_64_hexdigest(msgspec.msgpack.encode([source, self._records])))
         columns: dict[str, Any] = {
@@ -135,16 +139,25 @@ class Builder:
         profile = complete(draft, ("parent_id", "self_ns", "self_cycles"), source, Notices())
         for notice in profile.header.sources[0].warnings[len(source.warnings) :]:
             warn(f"{source.producer}: {notice}")
-        return profile
+        return _linked(profile)
+
+
+def _linked(profile: Profile) -> Profile:
+    table = pa.Table.from_batches(scan(profile), COMPACT)
+    found = linked({name: table[name].combine_chunks() for name in COMPACT.names if name != "args"})
+    for name, column in found.items():
+        table = table.set_column(COMPACT.get_field_index(name), name, column)
+    return Spool(table.to_batches()).profile(profile.header)
 
 
 def _can_hold(parent: dict[str, Any], child: dict[str, Any]) -> bool:
     if child["kind"] == "total":
         return parent["kind"] in ("span", "total")
-    if parent["kind"] != "span" or "start_ns" not in child.keys() & parent.keys():
+    start, length = ("start_ns", "duration_ns") if "start_ns" in child else ("start_cycle", "cycles")
+    if parent["kind"] != "span" or start not in child.keys() & parent.keys():
         return False
-    end = parent["start_ns"] + parent.get("duration_ns", 2 * INT64_MAX)
-    return bool(parent["start_ns"] <= child["start_ns"] <= end - child.get("duration_ns", 0))
+    end = parent[start] + parent.get(length, 2 * INT64_MAX)
+    return bool(parent[start] <= child[start] <= end - child.get(length, 0))
 
 
 def _plain(value: Any) -> Any:
