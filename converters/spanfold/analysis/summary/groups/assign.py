@@ -1,0 +1,171 @@
+"""The group that rules give each record.
+
+A record that no pattern matches takes the group of what encloses or launched it. Groups are numbered in the
+order of their file, and -1 is none.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property, reduce
+from typing import Literal
+
+import numpy as np
+
+from spanfold.analysis.base.forest import at
+from spanfold.analysis.base.labels import Labels
+from spanfold.analysis.base.records import Floats, Records
+from spanfold.analysis.graphs.captured import captured
+from spanfold.analysis.summary import names
+from spanfold.analysis.summary.groups.modules import Modules
+from spanfold.analysis.summary.groups.patterns import Words, first_match
+from spanfold.analysis.summary.groups.rules import ENOUGH_PLACED, Rules, built_in
+from spanfold.errors import SpanfoldError
+from spanfold.model.arrays import Ints
+from spanfold.model.columns import DEVICE_WORK
+
+# These are named after files, classes and counters, which say little about the work inside them.
+_UNMATCHED_ROLES = ("function", "module", "step", "layer")
+# Attention as one operator, whatever it is made of; and the products of attention that is written out.
+_WHOLE_ATTENTION = ("aten::*scaled_dot_product*", "*ScaledDotProduct*Backward*")
+_BATCHED_PRODUCTS = ("aten::bmm", "aten::baddbmm")
+
+
+def group_names(records: Records, rules: Rules, token: str | None) -> Labels:
+    sorter = _Sorter(records, token)
+    if rules.question is None:
+        return sorter.users(rules)
+    if rules.question == "block":
+        rules.placed = min(rules.placed, sorter.placed(otherwise=1))
+        return sorter.blocks
+    return sorter.kinds if rules.question == "kind" else sorter.mixed(rules)
+
+
+def shared_question(base: Records, new: Records, token: str | None) -> Literal["block", "kind"]:
+    """By block if both sides know where their matrix products are, and else whichever they know more of."""
+    sides = [_Sorter(records, token) for records in (base, new)]
+    placed = min(side.placed(otherwise=0) for side in sides)
+    known = min(_share_named(side.kinds, side.work, otherwise=0) for side in sides)
+    return "block" if placed >= ENOUGH_PLACED or placed > known else "kind"
+
+
+class _Sorter:
+    def __init__(self, records: Records, token: str | None) -> None:
+        self._records, self._in_graph = records, captured(records)
+        self._bare = names.without_layers(records, token)
+        self._names = [Words(records.labels("name")), Words(self._bare)]
+        self._op = Words(records.labels("op"))
+        # A kernel that a graph replayed has no operator above it, but may know the one that was captured.
+        in_graph = np.full(records.count, -1)
+        in_graph[self._in_graph.rows] = self._in_graph.rows
+        self._captured_op = Words(
+            records.labels("launch_op" if self._in_graph.calls else "op").take(in_graph)
+        )
+
+    @cached_property
+    def _category(self) -> Words:
+        return Words(self._records.labels("category"))
+
+    @cached_property
+    def _modules(self) -> Modules:
+        return Modules(self._records, self._in_graph)
+
+    def mixed(self, rules: Rules) -> Labels:
+        group = self._by_turns(rules, [*self._names, self._op])
+        return _named(self._inherited(group), rules)
+
+    def users(self, rules: Rules) -> Labels:
+        records, modules, patterns = self._records, self._modules, rules.patterns
+        if rules.predicted is not None and records.labels("basis").among("predicted").any():
+            patterns = rules.predicted
+        listed = [pattern for each in patterns.values() for pattern in each]
+        spellings = [*self._names, self._op]
+        if any("/" in pattern for pattern in listed):
+            spellings.append(Words(names.path_names(records)))
+        of_modules = [Words(each) for each in (modules.names, modules.paths, modules.attributes)]
+        for pattern in listed:
+            seen = (words.match([pattern]).any() for words in (*spellings, *of_modules, self._captured_op))
+            rules.matched[pattern] = rules.matched.get(pattern) or any(seen)
+
+        own, module = first_match(spellings, patterns), modules.by_record(first_match(of_modules, patterns))
+        group = _either(own, first_match([self._captured_op], patterns), module)
+        group = np.where(records.role.among("module") & (module >= 0), np.minimum(group, module), group)
+        group = _either(self._inherited(group), self._inherited(module, backward=True))
+        named = Labels.of(group, [*patterns, rules.rest])
+        if rules.predicted is None:
+            return named
+        last = first_match(spellings, patterns, -1)
+        for row in np.flatnonzero(last != own)[:1].tolist():
+            raise SpanfoldError(
+                f"{self._bare.texts[self._bare.codes[row]]!r} is in both {list(patterns)[own[row]]!r} and "
+                f"{list(patterns)[last[row]]!r} of the map; narrow a pattern so that it counts once"
+            )
+        return named.replace(group < 0, self._bare)
+
+    @cached_property
+    def blocks(self) -> Labels:
+        """A module's word counts for more than an operator's: a softmax in a router is not attention."""
+        rules = built_in("block")
+        group = self._by_turns(rules, [self._category], self._names, [self._op])
+        inherited = (self._inherited(each, backward=True) for each in (self._module_blocks, group))
+        return _named(_either(*inherited), rules)
+
+    @cached_property
+    def _module_blocks(self) -> Ints:
+        rules, modules = built_in("block"), self._modules
+        found = first_match([Words(modules.classes()), Words(modules.attributes)], rules.modules)
+        return modules.by_record(_renumbered(found, rules.modules, rules))
+
+    @cached_property
+    def kinds(self) -> Labels:
+        records, rules = self._records, built_in("kind")
+        group = self._by_turns(rules, [self._op], self._names, [self._category])
+        group[records.role.among("annotation")] = -1
+        core = self._names[0].match(_WHOLE_ATTENTION)[self._names[0].codes]
+        if (batched := records.labels("name").among(*_BATCHED_PRODUCTS)).any():
+            # A projection may be a batched product too, but it is then inside aten::linear.
+            batched &= records.owner(records.labels("name").among("aten::linear")) < 0
+            core |= batched & self.blocks.among("attention")
+        return _named(self._inherited(group), rules).replace(records.owner(core) >= 0, "attention core")
+
+    @cached_property
+    def work(self) -> Floats:
+        """The self time of the model's work, in the most telling records that the profile has."""
+        records = self._records
+        on_device = records.role.among(*DEVICE_WORK)
+        choices = (on_device & (records.launch >= 0), on_device, records.role.among("operator"))
+        counted = next(filter(np.any, choices), records.role.among("stage", None)) & ~records.aside.present
+        amounts = (np.where(counted, np.nan_to_num(measure.own), 0) for measure in records.measures())
+        return next((each for each in amounts if each.any()), np.zeros(records.count))
+
+    def placed(self, otherwise: float) -> float:
+        """The share of the matrix products that are in a block, or of all work if none is known to be one."""
+        products = np.where(self.kinds.among("matmul"), self.work, 0)
+        return _share_named(self.blocks, products if products.any() else self.work, otherwise)
+
+    def _by_turns(self, rules: Rules, *turns: Sequence[Words]) -> Ints:
+        """The match with a pattern of `first`, or else with the first of the `turns` that has one."""
+        found = [first_match(words, rules.patterns) for words in (*turns, [self._captured_op])]
+        if rules.first:
+            early = first_match([*self._names, self._category], rules.first)
+            found.insert(0, _renumbered(early, rules.first, rules))
+        return np.where(self._records.role.among(*_UNMATCHED_ROLES), -1, _either(*found))
+
+    def _inherited(self, group: Ints, backward: bool = False) -> Ints:
+        wanted = group >= 0
+        return at(group, self._records.owner(wanted)) if wanted.any() else group
+
+
+def _either(*groups: Ints) -> Ints:
+    """For each row, the first that is a group."""
+    return reduce(lambda found, later: np.where(found < 0, later, found), groups)
+
+
+def _renumbered(group: Ints, listed: Iterable[str], rules: Rules) -> Ints:
+    return at(np.array([list(rules.patterns).index(name) for name in listed], np.int64), group)
+
+
+def _named(group: Ints, rules: Rules) -> Labels:
+    return Labels.of(group, [*rules.patterns, rules.rest])
+
+
+def _share_named(groups: Labels, amounts: Floats, otherwise: float) -> float:
+    return float(amounts[~groups.among("other")].sum() / amounts.sum()) if amounts.any() else otherwise
