@@ -72,7 +72,7 @@ def test_a_long_kernel_keeps_its_functor():
 )
 def test_diff_is_a_gate(tmp_path, capsys, gemm, limit, code):
     base, new = write(tmp_path / "a.json", training_step()), write(tmp_path / "b.json", training_step(gemm))
-    found, _, err = run(capsys, "diff", base, new, "--fail-over", limit)
+    found, _, err = run(capsys, "diff", base, new, "--fail-over", limit, "--gate", "sums")
     assert (found, "device time grew by 21.05%" in err) == (code, code == 1)
 
 

@@ -6,7 +6,7 @@ from spanfold.cli import options
 from spanfold.support.text import printable
 
 
-@click.command()
+@click.command(cls=options.Sectioned)
 @click.argument("source", metavar="IN")
 @options.reading
 def info(source: str, reading: options.Reading) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from spanfold.cli import output
 from spanfold.model.profile import Profile
+from spanfold.support.figures import amount, count, percent
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -44,9 +45,9 @@ def _print_tree(table: "pa.Table", limit: int) -> None:
     lines = [
         [
             "  " * min(row["depth"], _DEEPEST_INDENT) + _title(row),
-            output.count(row["calls"]),
-            *(output.amount(row[name] or None) for name in times),
-            output.percent(row["share"]),
+            count(row["calls"]),
+            *(amount(row[name] or None) for name in times),
+            percent(row["share"]),
         ]
         for row in _shown(rows, limit)
     ]

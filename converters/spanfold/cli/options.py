@@ -1,13 +1,15 @@
 """Options that several commands share."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 
+from spanfold.cli import values
+
 Command = Callable[..., int | None]
-Reading = dict[str, Any]
+Reading = Scope = dict[str, Any]
 
 outputs = click.option(
     "--output",
@@ -31,6 +33,9 @@ groups = click.option("--groups", metavar="FILE", help="Your own rules for --by 
 layer_token = click.option(
     "--layer-token", metavar="TEXT", help="The text that comes before the layer number in a name."
 )
+step_span = click.option(
+    "--step-span", metavar="NAME", help="Take the spans of this name as steps 0, 1, 2 ...; * is any text."
+)
 
 
 def limit(default: int) -> Callable[[Command], Command]:
@@ -48,21 +53,56 @@ def one_of(*choices: str) -> "click.Choice[str]":
     return click.Choice(choices, case_sensitive=False)
 
 
+def by(choices: Sequence[str], what: str) -> Callable[[Command], Command]:
+    return click.option("--by", type=one_of(*choices), metavar="KEY", help=f"{what}: {', '.join(choices)}.")
+
+
+class _ForOneProducer(click.Option):
+    """An option that `Sectioned` lists apart."""
+
+
+class Sectioned(click.Command):
+    """A command whose help lists the options of single producers after the common ones."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        listed = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
+        for title, apart in (("Options", False), ("Options for one producer", True)):
+            chosen = (each for each in listed if isinstance(each, _ForOneProducer) == apart)
+            if lines := [line for each in chosen if (line := each.get_help_record(ctx))]:
+                with formatter.section(title):
+                    formatter.write_dl(lines)
+
+
 def reading(command: Command) -> Command:
     """Add the options of `spanfold.read`, which `command` gets together as `reading`."""
+    special = functools.partial(click.option, cls=_ForOneProducer)
 
     @input_format
     @click.option("--strict", is_flag=True, help="Refuse input that would be read with a warning.")
-    @click.option(
+    @special(
         "--cumulative",
         is_flag=True,
         help="KTransformers snapshots or llama.cpp run summaries were not reset in between.",
     )
-    @click.option("--strategy", type=int, metavar="ROW", help="The row, from 1, of an estimator's CSV.")
-    @click.option("--unit", metavar="UNIT", help="The unit of an estimator's CSV.")
+    @special("--strategy", type=int, metavar="ROW", help="The row, from 1, of an estimator's CSV.")
+    @special("--unit", metavar="UNIT", help="The unit of an estimator's CSV.")
     @functools.wraps(command)
     def gathering(input_format: str | None, **given: Any) -> int | None:
         taken = {name: given.pop(name) for name in ("strict", "cumulative", "strategy", "unit")}
         return command(reading={"format": input_format, **taken}, **given)
+
+    return gathering
+
+
+def scope(command: Command) -> Command:
+    """Add the options of `analysis.scope.scoped`, which `command` gets together as `scope`."""
+
+    @click.option(
+        "--steps", metavar="N,N-M,N-", multiple=True, help="Only these steps and what they launched."
+    )
+    @step_span
+    @functools.wraps(command)
+    def gathering(steps: Sequence[str], step_span: str | None, **given: Any) -> int | None:
+        return command(scope={"steps": values.numbers("--steps", steps), "step_span": step_span}, **given)
 
     return gathering

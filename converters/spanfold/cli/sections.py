@@ -1,14 +1,16 @@
-"""A summary as people read it: the devices, then a section for each basis and unit."""
+"""A summary as people read it: a section for each basis and unit."""
 
+import shutil
+import sys
+import textwrap
 from collections.abc import Sequence
 from itertools import groupby
-from statistics import median
 from typing import Any
 
 import pyarrow as pa
 
-from spanfold.cli.output import amount, count, percent, print_heading, print_table, size
-from spanfold.model.header import Header
+from spanfold.cli.output import print_heading, print_table
+from spanfold.support.figures import amount, count, percent, size
 from spanfold.support.text import printable
 
 Row = dict[str, Any]
@@ -30,41 +32,15 @@ def title(basis: str | None, unit: str, lane: str | None = None, producer: str |
     return " ".join(filter(None, words))
 
 
+def print_note(text: str) -> None:
+    """A sentence, wrapped on a terminal or where `COLUMNS` is set."""
+    width = shutil.get_terminal_size((sys.maxsize, 24)).columns
+    print(textwrap.fill(printable(text), width, break_long_words=False, break_on_hyphens=False))
+
+
 def print_omitted(rows: int, detail: str = "") -> None:
     if rows:
         print(f"… {rows:,} more{detail}; --limit 0 shows all")
-
-
-def print_devices(table: pa.Table, header: Header, limit: int) -> None:
-    rows = table.to_pylist()
-    if not rows:
-        return
-    ranked = len({row["rank"] for row in rows}) > 1
-    several_runs = len({(row["rank"], row["device"]) for row in rows}) < len(rows)
-    inputs = {source.id: source.name or source.id for source in header.sources}
-    # Ranks wait for each other inside collectives, so the straggler is the one that computes longest.
-    slowest = sorted(rows, key=lambda row: -row["compute_ns"])
-    shown = slowest[:limit] if 0 < limit < len(rows) else rows
-
-    def name(row: Row) -> str:
-        if several_runs:
-            return f"{inputs[row['source_id']]}, {row['device']}"
-        return (f"rank {row['rank']}, " if ranked and row["rank"] is not None else "") + str(row["device"])
-
-    def part(row: Row, column: str) -> str:
-        return f"{amount(row[column])} {percent(row[column] / (row['window_ns'] or 1)):>6}"
-
-    columns = ("busy_ns", "idle_ns", "compute_ns", "exposed_communication_ns")
-    print_heading("Devices, from their first work to their last")
-    print_table(
-        ["device", "window", "busy", "idle", "compute", "exposed comm."],
-        [[name(row), amount(row["window_ns"]), *(part(row, each) for each in columns)] for row in shown],
-    )
-    print_omitted(len(rows) - len(shown), " that compute less")
-    if ranked and (typical := median(row["compute_ns"] for row in rows)):
-        excess = slowest[0]["compute_ns"] / typical - 1
-        print(printable(f"Most compute: {name(slowest[0])}, {percent(excess)} over the median device"))
-    print()
 
 
 def print_summary(table: pa.Table, by: str | None, limit: int) -> None:

@@ -2,25 +2,26 @@
 
 import click
 
+from spanfold.analysis import catalog
 from spanfold.cli import options, output
 from spanfold.errors import SpanfoldError
 
-_KEYS = ("name", "category", "op", "shape", "group", "layer", "module")
 
-
-@click.command()
+@click.command(cls=options.Sectioned)
 @click.argument("source", metavar="IN")
-@click.option("--by", type=options.one_of(*_KEYS), help="A flat table in place of the tree.")
+@options.by(catalog.SUMMARY, "A flat table in place of the tree")
 @click.option(
     "--format",
     type=options.one_of(*output.FORMATS, "vllm-json", "vllm-csv"),
+    metavar="FORMAT",
     default="table",
-    help="A table to read, or every row and column as data; vllm-* are by module.",
+    help="table to read, or csv or json for every row and column. By module, also vllm-json and vllm-csv.",
 )
 @click.option("--model-tree", is_flag=True, help="As --by module, but with a row for each call and kernel.")
 @options.limit(25)
 @options.groups
 @options.layer_token
+@options.scope
 @options.reading
 def summary(
     source: str,
@@ -30,36 +31,42 @@ def summary(
     limit: int,
     groups: str | None,
     layer_token: str | None,
+    scope: options.Scope,
     reading: options.Reading,
 ) -> None:
     """Show where the time went."""
     from spanfold.analysis import summary as analysis
-    from spanfold.analysis.base import records as base
-    from spanfold.analysis.summary import devices
+    from spanfold.analysis.scope import scoped
     from spanfold.analysis.summary.groups import load
     from spanfold.analysis.summary.names import no_layers
+    from spanfold.analysis.summary.subject import Subject, described
     from spanfold.api import read_for_figures
-    from spanfold.cli import sections
+    from spanfold.cli import answers, sections
 
     if model_tree or format.startswith("vllm-"):
         if by not in (None, "module"):
             raise SpanfoldError(f"--model-tree and vLLM's formats are by module; leave out --by {by}")
         by = "module"
     by = by or ("group" if groups else None)
-    analysis.check(by, _KEYS, groups)
+    analysis.check(by, catalog.SUMMARY, groups)
     rules = load(groups)
-    profile = read_for_figures(source, **reading)
+    profile = scoped(read_for_figures(source, **reading), **scope)
     if by == "module":
         from spanfold.cli.modules import show
 
         show(profile, format, model_tree, limit)
         return
-    records = base.load(profile, (*base.COMMON, "bytes", *analysis.columns_for(by), *devices.COLUMNS))
-    table = analysis.summarise(records, by, rules, layer_token)
+    subject = Subject(profile, layer_token, ("bytes", *analysis.columns_for(by)))
+    table = analysis.answer(subject, by, rules)
     if by == "layer" and table["layer"].null_count == len(table):
         raise SpanfoldError(f"{source}: {no_layers(layer_token)}, or for a PyTorch trace use --by module")
-    if format == "table":
-        sections.print_devices(devices.devices(records), profile.header, limit)
-        sections.print_summary(table, by, limit)
-    else:
+    if by in catalog.TABLES and not len(table):
+        raise SpanfoldError(f"{source}: {described(str(by)).missing}")
+    if format != "table":
         output.write_data(table, format)
+    elif by in catalog.TABLES:
+        answers.print_answer(subject, str(by), limit)
+    else:
+        if by is None:
+            answers.print_opening(subject, limit)
+        sections.print_summary(table, by, limit)

@@ -7,7 +7,8 @@ from spanfold.errors import SpanfoldError
 from spanfold.support.text import UNITS_NS
 
 _TIME = re.compile(r"([+-]?)([0-9]{0,30})(?:\.([0-9]{0,30}))? ?([a-z]{0,2})")
-_RANGE = re.compile(r"([0-9]{1,18})(?: ?(?:-|\.\.) ?([0-9]{1,18}))?")
+_RANGE = re.compile(r"([0-9]{1,18})( ?(?:-|\.\.) ?([0-9]{1,18})?)?")
+_NO_END = 2**63 - 1
 _WINDOW = re.compile(r"\.\.|[:,]|(?<=s) ?-")
 
 
@@ -41,13 +42,16 @@ def names(texts: Sequence[str] | None) -> list[str] | None:
 
 
 def numbers(option: str, texts: Sequence[str] | None) -> list[range] | None:
-    """`3,5-7`, with both ends of a range included."""
+    """`3,5-7`, with both ends of a range included; `1-` has no end."""
     ranges = []
     for item in names(texts) or ():
         match = _RANGE.fullmatch(item)
-        if not match or int(match[1]) > int(match[2] or match[1]):
-            raise SpanfoldError(f"{option}: {item!r} is not a number or a rising range; write it as in 3,5-7")
-        ranges.append(range(int(match[1]), int(match[2] or match[1]) + 1))
+        if not match or int(match[1]) > int(match[3] or match[1]):
+            raise SpanfoldError(
+                f"{option}: {item!r} is not a number or a rising range; write it as in 3,5-7,9-"
+            )
+        is_open = match[2] and not match[3]
+        ranges.append(range(int(match[1]), _NO_END if is_open else int(match[3] or match[1]) + 1))
     return ranges if texts else None
 
 

@@ -155,7 +155,13 @@ class Records:
 
     def arrow(self, column: str) -> pa.Array:
         values = self._column(column)
-        return values.arrow() if isinstance(values, Labels) else nullable(values.astype(np.int64))
+        if isinstance(values, Labels):
+            return values.arrow()
+        return (
+            pa.array(values, from_pandas=True)
+            if values.dtype.kind == "f"
+            else nullable(values.astype(np.int64))
+        )
 
     def take(self, rows: Ints | Mask) -> "Records":
         """Some of the rows, in the order given. A link to any other row becomes -1."""

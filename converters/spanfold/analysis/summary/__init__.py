@@ -1,23 +1,29 @@
 """Where the time went. docs/summary.md describes the columns."""
 
 from dataclasses import replace
-from typing import Literal, get_args
 
 import pyarrow as pa
 
-from spanfold.analysis.base import records as base
+from spanfold.analysis import catalog
 from spanfold.analysis.base.records import Records
-from spanfold.analysis.summary import devices, names, tables
+from spanfold.analysis.cut import Numbers
+from spanfold.analysis.scope import scoped
+from spanfold.analysis.summary import names, tables
 from spanfold.analysis.summary.groups import Groups, Rules, built_in, load
+from spanfold.analysis.summary.subject import Subject
 from spanfold.analysis.summary.tree import tree
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile
 
-By = Literal["name", "category", "op", "shape", "group", "layer", "module"]
-
 
 def summary(
-    profile: Profile, by: By | None = None, *, groups: Groups | None = None, layer_token: str | None = None
+    profile: Profile,
+    by: str | None = None,
+    *,
+    groups: Groups | None = None,
+    layer_token: str | None = None,
+    steps: Numbers | None = None,
+    step_span: str | None = None,
 ) -> pa.Table:
     """The call tree, or with `by` a flat table. Rows of one `producer`, `basis` and `unit` are a section.
 
@@ -25,24 +31,25 @@ def summary(
     `per_token`, `bytes`, and over several ranks `rank_min`, `rank_median`, `rank_max` and `slowest_rank`.
     Amounts are in the row's `unit`: `ns`, `cycles` or a cost's. Only rows whose `relation` is `part` add
     up, and only within one `lane`. The tree is in depth-first order, and also has `id`, `parent_id`,
-    `depth`, `role` and `parent_share`.
+    `depth`, `role` and `parent_share`. The tables by `step`, `device`, `module` and the like have columns
+    of their own.
 
     `groups` is a rule file, or patterns by group. `layer_token` is the text before a name's layer number.
+    `steps` keeps those steps, as in `cut`, and `step_span` names the span that is a step.
     """
-    check(by, get_args(By), groups)
-    if by == "module":
-        from spanfold.analysis.layerwise import module_summary
-
-        return module_summary(profile)
+    check(by, catalog.SUMMARY, groups)
     rules = load(groups)
-    return summarise(base.load(profile, (*base.COMMON, "bytes", *columns_for(by))), by, rules, layer_token)
+    subject = Subject(
+        scoped(profile, steps=steps, step_span=step_span), layer_token, ("bytes", *columns_for(by))
+    )
+    return answer(subject, by, rules)
 
 
 def device_summary(profile: Profile) -> pa.Table:
     """A row for each device of each source: `source_id`, `rank`, `device`, and exact nanoseconds in
     `window_ns`, `busy_ns`, `idle_ns`, `compute_ns`, `communication_ns` and `exposed_communication_ns`.
     """
-    return devices.devices(base.load(profile, devices.COLUMNS))
+    return Subject(profile).table("device")
 
 
 def check(by: str | None, choices: tuple[str, ...], groups: Groups | None) -> None:
@@ -53,13 +60,24 @@ def check(by: str | None, choices: tuple[str, ...], groups: Groups | None) -> No
 
 
 def columns_for(by: str | None) -> tuple[str, ...]:
-    """The columns that `Records` should load at once, beyond the common ones."""
-    links = ("launch_id",) if by in ("op", "shape", "group", "layer") else ()
+    """The columns that a table needs beyond the common ones, to be loaded with them."""
+    links = ("launch_id",) if by not in (None, "name", "path", "category") else ()
     return (*links, by) if by in ("shape", "category") else links
 
 
+def answer(subject: Subject, by: str | None, rules: Rules) -> pa.Table:
+    """`summary`, for a profile that is loaded once and asked about in several ways."""
+    if by == "module":
+        from spanfold.analysis.layerwise import module_summary
+
+        return module_summary(subject.profile)
+    if by is not None and by in catalog.TABLES:
+        return subject.table(by)
+    return summarise(subject.records, by, rules, subject.layer_token)
+
+
 def summarise(records: Records, by: str | None, rules: Rules, layer_token: str | None = None) -> pa.Table:
-    """`summary`, for records that are loaded once and summed in several ways."""
+    """The tree, or the table by one of the catalog's `KEYS`."""
     if by is None:
         return tree(records, layer_token)
     found = tables.table(records, tables.key_for(records, by, rules, layer_token))

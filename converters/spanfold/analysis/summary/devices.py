@@ -1,66 +1,132 @@
 """How each device spent the time from its first work to its last."""
 
+from collections.abc import Iterable, Iterator
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
 from spanfold.analysis.base.labels import classes
-from spanfold.analysis.base.records import Records
+from spanfold.analysis.base.loading import Rows
+from spanfold.analysis.base.records import Records, by_source
+from spanfold.analysis.base.work import COLUMNS, device_of, launched_before, timed_work
 from spanfold.analysis.summary.groups import built_in, matches
-from spanfold.model.arrays import NULL, Ints
-from spanfold.model.columns import DEVICE_WORK
+from spanfold.analysis.summary.subject import Subject, Table
+from spanfold.model.arrays import NULL, Ints, Mask, run_starts
+from spanfold.model.devices import device_work
 from spanfold.model.nesting import by_group
 
-COLUMNS = ("start_ns", "duration_ns", "name", "parent_id", "relation", "basis")
-_TIMES = ("window_ns", "busy_ns", "idle_ns", "compute_ns", "communication_ns", "exposed_communication_ns")
+TIMES = ("window_ns", "busy_ns", "idle_ns", "compute_ns", "communication_ns", "exposed_communication_ns")
 SCHEMA = pa.schema(
     [
         ("source_id", pa.string()),
         ("rank", pa.int32()),
         ("device", pa.string()),
-        *((name, pa.int64()) for name in _TIMES),
+        *((name, pa.int64()) for name in (*TIMES, "before_recording_ns")),
+        ("name", pa.string()),
+        ("total", pa.int64()),
     ]
 )
 
 
-def devices(records: Records) -> pa.Table:
-    start, length, track = map(records.numbers, ("start_ns", "duration_ns", "track_id"))
-    timed = records.span & (start != NULL) & (length != NULL) & (track != NULL)
-    work = np.flatnonzero(timed & records.role.among(*DEVICE_WORK) & ~records.aside.present)
-    work = work[np.argsort(start[work], kind="stable")]
-    name = records.labels("name")
-    # Accelerators other than GPUs give all their work one category, so only its name tells a copy.
-    named_copy = matches(name, built_in().patterns["copy"])[name.codes]
-    copies = records.role.among("copy") | (records.role.among("device") & named_copy)
-    communicates = matches(name, built_in().patterns["communication"])[name.codes] & ~copies
-    computes = ~communicates & ~copies
+class Work:
+    """The device work among some records, in order of start."""
 
-    tracks = {each.id: each for each in records.header.tracks}
-    numbers, example = classes(track[work])
-    owners = [tracks[each].parent_id if each in tracks else None for each in track[work][example].tolist()]
-    device = np.where([each is None for each in owners], track[work][example], [each or 0 for each in owners])
-    position, first = classes(device[numbers].astype(np.int64))
+    def __init__(self, records: Records) -> None:
+        self.records = work = records.take(timed_work(records))
+        self.start = work.numbers("start_ns")
+        self.end = self.start + work.numbers("duration_ns")
+        self.device = device_of(work)
+        self.before = launched_before(work)
+        name = work.labels("name")
+        # Accelerators other than GPUs give all their work one category, so only its name tells a copy.
+        named_copy = matches(name, built_in().patterns["copy"])[name.codes]
+        self.copies = work.role.among("copy") | (work.role.among("device") & named_copy)
+        self.communicates = matches(name, built_in().patterns["communication"])[name.codes] & ~self.copies
 
-    def covered(rows: Ints) -> int:
-        return _union(start[rows], start[rows] + length[rows])
+    def times(self, part: Ints) -> dict[str, Ints]:
+        """`TIMES` for each part of the work, where parts are numbered from 0 and none is empty.
 
-    found = []
-    split = np.split(work[by_group(position)], np.cumsum(np.bincount(position))[:-1])
-    for rows, process in zip(split, device[numbers[first]].tolist(), strict=False):
-        window = int((start[rows] + length[rows]).max() - start[rows[0]])
-        busy, compute = covered(rows), covered(rows[computes[rows]])
-        exposed = covered(rows[~copies[rows]]) - compute
-        times = (window, busy, window - busy, compute, covered(rows[communicates[rows]]), exposed)
-        rank = int(records.numbers("rank")[rows[0]])
-        row = {
-            "source_id": records.labels("source_id").take(rows[:1]).tolist()[0],
-            "rank": None if rank == NULL else rank,
-            "device": tracks[process].name if process in tracks else None,
+        `work_ns` is the sum of the lengths of all but collectives, which are as long as they wait.
+        """
+        order = by_group(part)
+        part, start, end = part[order], self.start[order], self.end[order]
+        firsts = np.flatnonzero(run_starts(part))
+
+        def covered(chosen: Mask) -> Ints:
+            rows = np.flatnonzero(chosen[order])
+            return _unions(part[rows], start[rows], end[rows], len(firsts))
+
+        window = np.maximum.reduceat(end, firsts) - start[firsts]
+        busy, compute = covered(np.ones(len(part), np.bool_)), covered(~self.communicates & ~self.copies)
+        times = (
+            window,
+            busy,
+            window - busy,
+            compute,
+            covered(self.communicates),
+            covered(~self.copies) - compute,
+        )
+        return dict(zip(TIMES, times, strict=True)) | {
+            "before_recording_ns": covered(self.before),
+            "work_ns": np.add.reduceat((end - start) * ~self.communicates[order], firsts),
         }
-        found.append(((rank, process), row | dict(zip(_TIMES, times, strict=True))))
-    return pa.Table.from_pylist([row for _, row in sorted(found, key=lambda each: each[0])], SCHEMA)
+
+    def parts(self, *keys: Ints) -> Iterator[tuple[int, dict[str, Any]]]:
+        """For each device and value of `keys`, the first piece of its work, and its place and times."""
+        if not len(self.start):
+            return
+        part, example = classes(self.device, *keys)
+        names = {each.id: each.name for each in self.records.header.tracks}
+        source, rank = self.records.labels("source_id"), self.records.numbers("rank")
+        times = {name: each.tolist() for name, each in self.times(part).items()}
+        for number in np.argsort(self.device[example], kind="stable").tolist():
+            row = int(example[number])
+            place = {
+                "source_id": source.texts[source.codes[row]],
+                "rank": None if rank[row] == NULL else int(rank[row]),
+                "device": names.get(int(self.device[row])),
+            }
+            yield row, place | {name: each[number] for name, each in times.items()}
 
 
-def _union(start: Ints, end: Ints) -> int:
-    """The time that at least one of the intervals covers. They come in order of start."""
-    reach = np.maximum.accumulate(end)
-    return int((reach - np.maximum(start, np.concatenate([start[:1], reach[:-1]]))).sum())
+def _unions(part: Ints, start: Ints, end: Ints, parts: int) -> Ints:
+    """The time that at least one of each part's intervals covers. They come by part and then by start."""
+    found = np.zeros(parts, np.int64)
+    firsts = np.flatnonzero(run_starts(part)).tolist()
+    for first, last in zip(firsts, [*firsts[1:], len(part)], strict=False):
+        reach = np.maximum.accumulate(end[first:last])
+        found[part[first]] = (
+            reach[-1] - start[first] - np.maximum(start[first + 1 : last] - reach[:-1], 0).sum()
+        )
+    return found
+
+
+def devices(records: Records) -> pa.Table:
+    return _table([records])
+
+
+def device_table(subject: Subject) -> pa.Table:
+    return _table(by_source(subject.profile, COLUMNS, Rows(device_work, ("role", "relation"))))
+
+
+def _table(sources: Iterable[Records]) -> pa.Table:
+    rows = [row for records in sources for _, row in Work(records).parts()]
+    rows.sort(key=lambda row: -1 if row["rank"] is None else row["rank"])
+    return pa.Table.from_pylist(
+        [row | {"name": row["device"], "total": row["window_ns"]} for row in rows], SCHEMA
+    )
+
+
+TABLE = Table(
+    device_table,
+    "Devices, from their first work to their last",
+    {
+        "window_ns": ("window", "amount"),
+        "busy_ns": ("busy", "amount"),
+        "idle_ns": ("idle", "amount"),
+        "compute_ns": ("compute", "amount"),
+        "exposed_communication_ns": ("exposed comm.", "amount"),
+    },
+    "the profile has no device work; record the device too, as with ProfilerActivity.CUDA",
+)

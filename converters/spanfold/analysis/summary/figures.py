@@ -1,6 +1,6 @@
 """The figures that the tree and the tables share, for records that are sorted into entries."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from spanfold.analysis.base.labels import Labels, classes
 from spanfold.analysis.base.records import Floats, Measure, Records, floats
-from spanfold.model.arrays import NULL, Ints, Mask
+from spanfold.model.arrays import NULL, Ints, Mask, booleans, integers
 from spanfold.model.columns import DEVICE_WORK
 
 SECTION = [(name, pa.string()) for name in ("producer", "basis", "unit", "lane")]
@@ -133,6 +133,15 @@ def to_table(schema: pa.Schema, columns: Mapping[str, Any], rows: Ints) -> pa.Ta
     return pa.table([array(field) for field in schema], schema=schema)
 
 
+def parts_by(table: pa.Table, columns: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], pa.Table]]:
+    """The rows that have each combination of some text columns, in order of first appearance."""
+    encoded = (table[name].combine_chunks().dictionary_encode(null_encoding="encode") for name in columns)
+    part, example = classes(*(integers(each.indices) for each in encoded))
+    for number, row in enumerate(example.tolist()):
+        key = tuple(table[name][row].as_py() for name in columns)
+        yield key, table if len(example) == 1 else table.filter(booleans(part == number))
+
+
 def in_sections(schema: pa.Schema, records: Records, parts: Iterable[tuple[Measure, pa.Table]]) -> pa.Table:
     """One table, starting with the section that says most about the model's work.
 
@@ -145,10 +154,9 @@ def in_sections(schema: pa.Schema, records: Records, parts: Iterable[tuple[Measu
         rows = np.flatnonzero(work & (measure.total > 0))
         rows = rows[classes(producer.codes[rows], basis.codes[rows])[1]]
         with_work = set(zip(producer.take(rows).tolist(), basis.take(rows).tolist(), strict=True))
-        found = list(zip(table["producer"].to_pylist(), table["basis"].to_pylist(), strict=True))
-        for key in dict.fromkeys(found):
+        for key, part in parts_by(table, ("producer", "basis")):
             detailed = key in with_work
             order = (producer.texts.index(key[0]), not detailed, key[1] != ("device" if detailed else "wall"))
-            pieces.append((order, table.filter(pa.array([each == key for each in found], pa.bool_()))))
+            pieces.append((order, part))
     pieces.sort(key=lambda piece: piece[0])
     return pa.concat_tables([schema.empty_table(), *(table for _, table in pieces)]).combine_chunks()

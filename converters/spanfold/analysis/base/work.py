@@ -1,0 +1,50 @@
+"""Device work: which records are, on which device, and which were launched before the recording began."""
+
+import numpy as np
+
+from spanfold.analysis.base.labels import classes
+from spanfold.analysis.base.records import Records
+from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask
+from spanfold.model.columns import DEVICE_WORK
+
+BEFORE = "(launched before the recording)"
+COLUMNS = ("start_ns", "duration_ns", "launch_id", "name", "parent_id", "relation", "basis")
+
+
+def timed_work(records: Records) -> Ints:
+    """The rows of the kernels, copies and other device work that count and have times, by start."""
+    work = np.flatnonzero(records.span & records.role.among(*DEVICE_WORK) & ~records.aside.present)
+    start, length, track = (records.numbers(name)[work] for name in ("start_ns", "duration_ns", "track_id"))
+    timed = (start != NULL) & (length != NULL) & (track != NULL)
+    return work[timed][np.argsort(start[timed], kind="stable")]
+
+
+def device_of(records: Records) -> Ints:
+    """The id of the track that stands for each record's device or process."""
+    above = {each.id: each.parent_id for each in records.header.tracks if each.parent_id is not None}
+    tracks, which = np.unique(records.numbers("track_id"), return_inverse=True)
+    return np.array([above.get(each, each) for each in tracks.tolist()], np.int64)[which]
+
+
+def launched_before(records: Records) -> Mask:
+    """Work with no recorded launch that was queued ahead of all the work that has one.
+
+    That is told on its own stream, or where nothing on that has a launch, on its device.
+    """
+    found = np.zeros(len(records), np.bool_)
+    rows = np.flatnonzero(records.span & records.role.among(*DEVICE_WORK))
+    work = records.take(rows)
+    linked = work.numbers("launch_id") != NULL
+    if linked.any() and not linked.all():
+        start = work.numbers("start_ns", INT64_MAX)
+
+        def first_linked(place: Ints) -> Ints:
+            place, example = classes(np.maximum(place, -1) + 1)
+            first = np.full(len(example), INT64_MAX)
+            np.minimum.at(first, place[linked], start[linked])
+            return first[place]
+
+        first = first_linked(work.numbers("track_id"))
+        first = np.where(first == INT64_MAX, first_linked(device_of(work)), first)
+        found[rows] = ~linked & (start < first) & (first != INT64_MAX)
+    return found

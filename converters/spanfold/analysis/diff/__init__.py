@@ -1,0 +1,144 @@
+"""What changed between two profiles. docs/diff.md describes the columns."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spanfold.analysis import catalog
+from spanfold.analysis.cut import Numbers
+from spanfold.analysis.diff import entries, gate
+from spanfold.analysis.diff.entries import Section, Sections
+from spanfold.analysis.diff.gate import regressions
+from spanfold.analysis.scope import scoped
+from spanfold.analysis.steps.survey import survey
+from spanfold.analysis.summary import check, columns_for, tables
+from spanfold.analysis.summary.groups import Groups, Rules, load
+from spanfold.analysis.summary.names import no_layers
+from spanfold.analysis.summary.subject import Subject, described
+from spanfold.errors import SpanfoldError, warn
+from spanfold.model.profile import Profile, known_rows
+from spanfold.support.workers import jobs
+
+__all__ = ["Comparison", "compare", "diff", "regressions"]
+
+# Profiles with more records than this between them are summed one after the other, to save memory.
+_AT_ONCE = 8_000_000
+
+
+def diff(
+    base: Profile,
+    new: Profile,
+    by: str | None = None,
+    *,
+    groups: Groups | None = None,
+    layer_token: str | None = None,
+    steps: Numbers | None = None,
+    step_span: str | None = None,
+) -> pa.Table:
+    """Each entry's self time in `base` and in `new`, a section at a time, the largest change first.
+
+    The columns are the section (`producer`, `basis`, `unit`, `lane`, and `new_producer`, `new_basis`,
+    `new_unit`), `compared`, `name`, `status` (`matched`, `added` or `removed`), `base`, `new`, `change`,
+    `base_share`, `new_share`, `share_change`, `base_calls` and `new_calls`. `compared` is `amount`, or
+    `share` where the profiles have no section in common.
+
+    Without `by`, entries are groups across runtimes, paths against a prediction, and otherwise names.
+    The other arguments are those of `summary`, and apply to both profiles.
+    """
+    base, new = (scoped(each, steps=steps, step_span=step_span) for each in (base, new))
+    return compare(base, new, by, groups, layer_token).table
+
+
+@dataclass(frozen=True)
+class _Side:
+    subject: Subject
+    entries: Sections
+    sums: dict[Section, float]
+    steps: int
+
+
+@dataclass(frozen=True)
+class Comparison:
+    table: pa.Table
+    by: str
+    sides: tuple[_Side, _Side]
+
+    @property
+    def base_devices(self) -> pa.Table:
+        return self.sides[0].subject.table("device")
+
+    @property
+    def new_devices(self) -> pa.Table:
+        return self.sides[1].subject.table("device")
+
+    @cached_property
+    def verdict(self) -> gate.Verdict:
+        return gate.judge(*(gate.Side(side.subject.once(survey), side.sums) for side in self.sides))
+
+    @property
+    def unmatched(self) -> tuple[float, float]:
+        """In the first section, the share of the base that was removed and of the new that was added."""
+        return entries.unmatched(next(iter(entries.sections_of(self.table).values()), self.table))
+
+
+def compare(
+    base: Profile, new: Profile, by: str | None, groups: Groups | None, token: str | None
+) -> Comparison:
+    chosen = by or ("group" if groups is not None else _default(base, new))
+    check(chosen, catalog.DIFF, groups)
+    rules = load(groups)
+    subjects = [Subject(each, token, columns_for(chosen)) for each in (base, new)]
+    small = sum(known_rows(each) or 0 for each in (base, new)) <= _AT_ONCE
+    with ThreadPoolExecutor(min(jobs(), 2) if small and base is not new else 1) as pool:
+        before, after = pool.map(lambda subject: _side(subject, chosen, rules), subjects)
+    for name, side in (("base", before), ("new", after)):
+        named = (each["name"].unique().to_pylist() for each in side.entries.values())
+        if chosen == "layer" and all(each == [tables.NO_LAYER] for each in named):
+            raise SpanfoldError(f"in the {name} profile, {no_layers(token)}")
+        if not side.entries:
+            advice = f": {described(chosen).missing}" if chosen in catalog.TABLES else ""
+            raise SpanfoldError(f"the {name} profile has nothing to compare by {chosen}{advice}")
+    if not before.entries.keys() & after.entries.keys():
+        return Comparison(entries.shares(before.entries, after.entries), chosen, (before, after))
+    if before.steps != after.steps:
+        warn(
+            f"the base has {before.steps:,} steps and the new profile {after.steps:,}; "
+            "the entries' sums are not per step"
+        )
+    return Comparison(entries.amounts(before.entries, after.entries), chosen, (before, after))
+
+
+def _default(base: Profile, new: Profile) -> str:
+    ours, theirs = ({source.producer for source in each.header.sources} for each in (base, new))
+    if not ours & theirs:
+        return "group"
+    return "path" if ours == theirs == {"estimate"} else "name"
+
+
+def _side(subject: Subject, by: str, rules: Rules) -> _Side:
+    records = subject.records
+    key = tables.key_for(records, "name" if by in catalog.TABLES else by, rules, subject.layer_token)
+    table = tables.table(records, key, self_only=True)
+    if "shape" in table.column_names:
+        both = pc.binary_join_element_wise(table["name"], table["shape"], " ")
+        name = pc.if_else(pc.not_equal(table["shape"], "").fill_null(False), both, table["name"])
+        table = table.set_column(table.column_names.index("name"), "name", name)
+    found = entries.sections_of(table)
+    sums = {section: entries.total(part, "self") for section, part in found.items()}
+    steps = int((records.role.among("step") & ~records.aside.present).sum())
+    del records, key, subject.records
+    return _Side(subject, _summed(subject.table(by)) if by in catalog.TABLES else found, sums, steps)
+
+
+def _summed(table: pa.Table) -> Sections:
+    """A table with columns of its own, as one section of device time."""
+    calls = table["calls"] if "calls" in table.column_names else pa.nulls(len(table), pa.int64())
+    rows = pa.table({"name": table["name"], "self": table["total"], "calls": calls})
+    sums = rows.group_by("name", use_threads=False).aggregate([("self", "sum"), ("calls", "sum")])
+    summed = pa.table(
+        {"name": sums["name"], "self": sums["self_sum"].fill_null(0), "calls": sums["calls_sum"]}
+    )
+    return {Section(None, "device", "ns", None): summed} if len(table) else {}

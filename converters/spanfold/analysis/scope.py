@@ -1,0 +1,13 @@
+"""The options that choose what an analysis sees of a profile."""
+
+from spanfold.analysis.cut import Numbers, cut
+from spanfold.model.profile import Profile
+
+
+def scoped(profile: Profile, *, steps: Numbers | None = None, step_span: str | None = None) -> Profile:
+    """`profile` with the spans called `step_span` as its steps, and then only the given `steps`."""
+    if step_span is not None:
+        from spanfold.analysis.steps.marking import with_steps
+
+        profile = with_steps(profile, step_span)
+    return profile if steps is None else cut(profile, steps=steps)

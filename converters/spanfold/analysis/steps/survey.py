@@ -1,0 +1,177 @@
+"""Measures each step: how long it took, its tokens, and the work that it launched or holds."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from spanfold.analysis.base import phases, work
+from spanfold.analysis.base.forest import at, nearest
+from spanfold.analysis.base.labels import classes
+from spanfold.analysis.base.loading import Rows
+from spanfold.analysis.base.records import COMMON, Records, by_source
+from spanfold.analysis.summary.devices import Work
+from spanfold.analysis.summary.subject import Subject
+from spanfold.model.arrays import NULL, Ints, Mask, is_any
+from spanfold.model.columns import DEVICE_WORK
+
+Times = dict[str, Any]
+
+
+class Stage(NamedTuple):
+    """A prefill or decode that counts its tokens, in a step that may hold both."""
+
+    phase: str
+    kind: str
+    tokens: int
+    duration_ns: int
+    counted: bool
+
+
+@dataclass
+class Step:
+    """One step of one source. `length` is that of its own record, in `unit`."""
+
+    source_id: str | None
+    rank: int | None
+    number: int | None
+    length: float | None = None
+    unit: str = "ns"
+    phase: str | None = None
+    kind: str | None = None
+    tokens: int | None = None
+    stages: list[Stage] = field(default_factory=list)
+    devices: list[Times] = field(default_factory=list)
+    # The self time of the totals in it, by basis and unit.
+    sums: dict[tuple[str | None, str], float] = field(default_factory=dict)
+
+    @property
+    def elapsed(self) -> float | None:
+        """A host that only queues work is done early, and then the step is as long as that work."""
+        lengths = [self.length, *(each["window_ns"] for each in self.devices)]
+        return max((each for each in lengths if each is not None), default=None)
+
+
+@dataclass
+class Survey:
+    steps: list[Step] = field(default_factory=list)
+    stages: list[Stage] = field(default_factory=list)
+    # For each device: its work in no step, apart from that `before` the recording; and all but the latter.
+    before: list[Times] = field(default_factory=list)
+    outside: list[Times] = field(default_factory=list)
+    recorded: list[Times] = field(default_factory=list)
+
+
+def survey(subject: Subject) -> Survey:
+    def needed(batch: pa.RecordBatch) -> Mask:
+        spans = is_any(batch["kind"], "span") & is_any(batch["role"], *phases.ROLES, *DEVICE_WORK)
+        return spans | is_any(batch["kind"], "total")
+
+    found = Survey()
+    for records in by_source(
+        subject.profile, (*COMMON, *work.COLUMNS, "step"), Rows(needed, ("kind", "role"))
+    ):
+        _add_source(found, records)
+    return found
+
+
+def _add_source(found: Survey, records: Records) -> None:
+    launched, said = Work(records), phases.phases(records)
+    is_step = records.role.among("step")
+    if (is_step & ~records.aside.present).any():
+        is_step &= ~records.aside.present
+    is_step &= at(nearest(records.parent, is_step), records.parent) < 0
+    steps, numbered = _steps(records, np.flatnonzero(is_step), said)
+    holder = nearest(records.parent, is_step)
+    _add_sums(records, steps, holder)
+    _add_tokens(records, steps, holder)
+    number = records.numbers("step")
+
+    outermost = said.phase.present & (at(nearest(records.parent, said.phase.present), records.parent) < 0)
+    outermost &= ~is_step & ~(records.span & records.aside.present)
+    inside: dict[int, list[int]] = {}
+    for row in np.flatnonzero(outermost).tolist():
+        tokens, length = int(said.tokens[row]), int(records.numbers("duration_ns")[row])
+        if records.span[row] and len(launched.start):  # its own length says nothing of the work it queued
+            inside.setdefault(int(number[row]), []).append(row)
+        elif tokens > 0 and length > 0:
+            phase, kind = (str(each.texts[each.codes[row]]) for each in (said.phase, said.kind))
+            found.stages.append(Stage(phase, kind, tokens, length, not records.aside.codes[row]))
+            if holder[row] >= 0:
+                steps[holder[row]].stages.append(found.stages[-1])
+    for key, rows in inside.items():
+        if key in numbered and not numbered[key].phase:
+            _take_phase(numbered[key], said, rows)
+
+    found.steps += {id(each): each for each in steps.values()}.values()
+    step_of = launched.records.numbers("step")
+    for row, times in launched.parts(np.unique(step_of, return_inverse=True)[1], launched.before):
+        if launched.before[row]:
+            found.before.append(times)
+        elif (key := int(step_of[row])) == NULL:
+            found.outside.append(times)
+        else:
+            if key not in numbered:  # a cut has dropped the step's own record
+                found.steps.append(numbered.setdefault(key, Step(times["source_id"], times["rank"], key)))
+            numbered[key].devices.append(times)
+    found.recorded += [times for row, times in launched.parts(launched.before) if not launched.before[row]]
+
+
+def _steps(records: Records, rows: Ints, said: phases.Phases) -> tuple[dict[int, Step], dict[int, Step]]:
+    """The steps by row, and those that are spans by number. Spans that share a number are one step."""
+    names = ("source_id", "rank", "step", "start_ns", "duration_ns", "cycles", "cost", "cost_unit", "calls")
+    chosen = records.take(rows)
+    steps: dict[int, Step] = {}
+    numbered: dict[int, Step] = {}
+    extents: dict[int, tuple[int, int]] = {}
+    for row, own in zip(
+        rows.tolist(), pa.table({n: chosen.arrow(n) for n in names}).to_pylist(), strict=True
+    ):
+        step = Step(own["source_id"], own["rank"], own["step"])
+        amounts = (
+            (own["duration_ns"], "ns"),
+            (own["cycles"], "cycles"),
+            (own["cost"], own["cost_unit"] or "cost"),
+        )
+        step.length, step.unit = next((each for each in amounts if each[0] is not None), (None, "ns"))
+        _take_phase(step, said, [row])
+        if None not in (step.number, own["start_ns"], own["duration_ns"]):
+            start, end = own["start_ns"], own["start_ns"] + own["duration_ns"]
+            first, last = extents.get(own["step"], (start, end))
+            first, last = extents[own["step"]] = min(first, start), max(last, end)
+            step = numbered.setdefault(own["step"], step)
+            step.length = last - first
+        steps[row] = step
+    return steps, numbered
+
+
+def _take_phase(step: Step, said: phases.Phases, rows: list[int]) -> None:
+    phase, kind = ({each.texts[each.codes[row]] for row in rows} for each in (said.phase, said.kind))
+    step.phase = phase.pop() if len(phase) == 1 else phases.MIXED
+    step.kind = kind.pop() if len(kind) == 1 else step.phase
+    step.tokens = int(said.tokens[rows].sum()) if (said.tokens[rows] > 0).all() else None
+
+
+def _add_sums(records: Records, steps: dict[int, Step], holder: Ints) -> None:
+    basis = records.labels("basis")
+    counted = (holder >= 0) & ~records.span & ~records.aside.present & ~records.lane.present
+    for measure in records.measures() if counted.any() else ():
+        rows = np.flatnonzero(counted & ~np.isnan(measure.own))
+        entry, example = classes(holder[rows], basis.codes[rows])
+        for row, total in zip(
+            rows[example].tolist(), np.bincount(entry, measure.own[rows]).tolist(), strict=True
+        ):
+            steps[holder[row]].sums[basis.texts[basis.codes[row]], measure.unit] = total
+
+
+def _add_tokens(records: Records, steps: dict[int, Step], holder: Ints) -> None:
+    """A step that does not count tokens has those of its stages, which all see the same ones."""
+    counts = (records.numbers("tokens") > 0) & ~records.aside.present
+    if counts.any():
+        outermost = counts & (holder >= 0) & (at(nearest(records.parent, counts), records.parent) < 0)
+        most = np.zeros(len(records), np.int64)
+        np.maximum.at(most, holder[outermost], records.numbers("tokens")[outermost])
+        mixed = phases.inherited(records).among(phases.MIXED)
+        for row, step in steps.items():
+            step.tokens = None if mixed[row] and not step.phase else step.tokens or int(most[row]) or None
