@@ -47,15 +47,23 @@ class Profile:
         return reader.__arrow_c_stream__(requested_schema)
 
     def write(
-        self, path: str | os.PathLike[str], *, to: str | None = None, clock_mhz: float | None = None
+        self,
+        path: str | os.PathLike[str],
+        *,
+        to: str | None = None,
+        clock_mhz: float | None = None,
+        measure: str | None = None,
+        group_tracks: bool = False,
     ) -> None:
         """Write the format that `to` or the suffix of `path` names, replacing the file only on success.
 
-        `clock_mhz` is the rate at which Perfetto and Chrome output draw cycles.
+        `clock_mhz` is the rate at which Perfetto and Chrome output draw cycles. `measure` is what folded
+        stacks hold and pprof shows first, such as `wall` or `cycles`. `group_tracks` puts Perfetto's tracks
+        in one ordered group, and not in processes and threads.
         """
         from spanfold.writers import write
 
-        write(self, [os.fspath(path)], to=to, clock_mhz=clock_mhz)
+        write(self, [os.fspath(path)], to=to, clock_mhz=clock_mhz, measure=measure, group_tracks=group_tracks)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Profile):

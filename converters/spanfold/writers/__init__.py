@@ -14,14 +14,17 @@ from spanfold.support.files import identity, replacing
 from spanfold.support.s3 import is_url
 from spanfold.writers.flame import draw
 
-# Each is a module here with `write(profile, sink)`.
+# Each is a module here with `write(profile, sink)`, which also takes its `_OPTIONS` by name.
 FORMATS = {
     "perfetto": (".pftrace", ".perfetto-trace"),
     "chrome": (".json",),
     "parquet": (".parquet",),
     "arrow": (".arrow", ".feather"),
     "protobuf": (".spanfold",),
+    "pprof": (".pb.gz", ".pprof"),
+    "folded": (".folded",),
 }
+_OPTIONS = {"pprof": ("measure",), "folded": ("measure",)}
 # These formats need a time for everything, so they get a drawing of the profile.
 _DRAWN = ("perfetto", "chrome")
 _COMPRESSIONS = (".gz", ".zst")
@@ -34,12 +37,20 @@ def check(paths: Sequence[str], *, to: str | None = None, inputs: Iterable[str] 
 
 
 def write(
-    profile: Profile, paths: Sequence[str], *, to: str | None = None, clock_mhz: float | None = None
+    profile: Profile,
+    paths: Sequence[str],
+    *,
+    to: str | None = None,
+    clock_mhz: float | None = None,
+    measure: str | None = None,
+    group_tracks: bool = False,
 ) -> None:
     """Write every path or, on any failure, none."""
     if clock_mhz is not None and not 0 < clock_mhz < math.inf:
         raise SpanfoldError(f"a clock rate of {clock_mhz} MHz is impossible; give a positive number")
-    formats = check(paths, to=to)
+    formats, options = check(paths, to=to), {"measure": measure, "group_tracks": group_tracks}
+    if measure is not None and not any("measure" in _OPTIONS.get(format, ()) for format in formats):
+        raise SpanfoldError("a measure is for pprof and folded stacks; write a .pb.gz or .folded file")
     _refuse_inputs(paths, inputs_of(profile))
     with contextlib.ExitStack() as unfinished:
         # The last is finished first, and an upload is the likeliest to fail.
@@ -47,9 +58,10 @@ def write(
         for path, format in outputs:
             writer = importlib.import_module(f"{__name__}.{format}")
             sink = unfinished.enter_context(replacing(path))
-            with _compressed(sink, PurePath(path).suffix.lower()) as stream:
+            with _compressed(sink, PurePath(path).suffix.lower(), format) as stream:
                 reported = _reporting(profile, f"writing {path}")
-                writer.write(draw(reported, clock_mhz) if format in _DRAWN else reported, stream)
+                drawn = draw(reported, clock_mhz) if format in _DRAWN else reported
+                writer.write(drawn, stream, **{name: options[name] for name in _OPTIONS.get(format, ())})
             sink.flush()
 
 
@@ -58,10 +70,10 @@ def _format(path: str, to: str | None) -> str:
         if to not in FORMATS:
             raise SpanfoldError(f"unknown output format {to!r}; choose one of {', '.join(FORMATS)}")
         return to
-    name = PurePath(path.lower())
-    suffix = name.with_suffix("").suffix if name.suffix in _COMPRESSIONS else name.suffix
+    file = PurePath(path.lower())
+    bare = file.stem if file.suffix in _COMPRESSIONS else ""
     for format, suffixes in FORMATS.items():
-        if suffix in suffixes:
+        if file.name.endswith(suffixes) or bare.endswith(suffixes):
             return format
     known = ", ".join(suffixes[0] for suffixes in FORMATS.values())
     raise SpanfoldError(
@@ -76,8 +88,8 @@ def _refuse_inputs(paths: Sequence[str], inputs: Iterable[str | None]) -> None:
             raise SpanfoldError(f"{path}: this is also an input; choose another output name")
 
 
-def _compressed(sink: BinaryIO, suffix: str) -> contextlib.AbstractContextManager[Any]:
-    if suffix == ".gz":
+def _compressed(sink: BinaryIO, suffix: str, format: str) -> contextlib.AbstractContextManager[Any]:
+    if suffix == ".gz" or (format == "pprof" and suffix != ".zst"):
         from isal.igzip import IGzipFile
 
         return IGzipFile("", "wb", fileobj=sink, mtime=0)  # type: ignore[no-untyped-call]

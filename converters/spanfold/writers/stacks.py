@@ -1,0 +1,163 @@
+"""What pprof and folded stacks hold: call stacks, each with the amounts that are its leaf's own."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from spanfold.analysis.base.forest import at, depths, nearest, paths
+from spanfold.analysis.base.labels import Labels, classes
+from spanfold.analysis.base.records import COMMON, Floats, Records, by_source, floats
+from spanfold.analysis.summary.names import stable_names
+from spanfold.errors import SpanfoldError, warn
+from spanfold.model.arrays import NULL, Ints
+from spanfold.model.columns import DEVICE_WORK
+from spanfold.model.forest import on_cycles
+from spanfold.model.profile import Profile
+from spanfold.support.text import counted
+from spanfold.writers.measures import CALLS, Measure, Section, measure_of
+
+# Each stack is written whole, so the output grows with the square of the depth.
+MOST_FRAMES = 1000
+# A label repeats every stack for each of its values.
+MOST_LABELLED_STEPS = 100
+
+_TAGS = ("rank", "step", "process", "thread")
+Tags = tuple[tuple[str, str], ...]
+
+
+class Sample(NamedTuple):
+    leaf: int
+    tags: Tags
+
+
+class Stacks:
+    """Records merged by their names from the root down, a source at a time. A frame is a row of that tree.
+
+    Device work goes on from its launch, and an amount counts in its own section only:
+
+        record            parent    launch            frame  caller  wall  device
+        aten::mm          -         -                 0      -1      30
+        cudaLaunchKernel  aten::mm  -                 1      0       5
+        gemm              -         cudaLaunchKernel  2      1             80
+        memset            -         -                 4      3             2      (3 is "GPU 0")
+    """
+
+    def __init__(self, profile: Profile, tagged: bool) -> None:
+        self._tags = _TAGS if tagged else ()
+        self._frames: dict[tuple[int, str], int] = {}
+        self._amounts: dict[Section, list[tuple[Ints, Floats]]] = defaultdict(list)
+        self._with_work: set[Section] = set()
+        self._unknown = self._too_deep = 0
+        self.samples: list[Sample] = []
+        for records in by_source(profile, (*COMMON, "launch_id", "process", *self._tags)):
+            self._add(records)
+        # The caller and the name of each frame.
+        self._tree = list(self._frames)
+        # The main measure is the first.
+        self.measures = self._measures()
+        if self._unknown:
+            warn(f"the stacks leave out {counted(self._unknown, 'record')} whose self time is unknown")
+        if self._too_deep:
+            warn(
+                f"stacks stop at {MOST_FRAMES:,} frames, and the last has the time of "
+                f"{counted(self._too_deep, 'deeper record')}"
+            )
+
+    def names(self, frame: int) -> Iterator[str]:
+        """The stack that ends at `frame`, leaf first."""
+        while frame >= 0:
+            frame, name = self._tree[frame]
+            yield name
+
+    def _add(self, records: Records) -> None:
+        leaf, tags = self._leaves(records), {name: _tag(records, name) for name in self._tags}
+        sample, example = classes(leaf, *(each.codes for each in tags.values()))
+        first = len(self.samples)
+        kinds, each_kind = classes(
+            np.zeros(len(example), np.int64), *(t.codes[example] for t in tags.values())
+        )
+        texts = [
+            tuple((name, text) for name, tag in tags.items() if (text := tag.texts[tag.codes[row]]))
+            for row in example[each_kind].tolist()
+        ]
+        self.samples += map(Sample, leaf[example].tolist(), map(texts.__getitem__, kinds.tolist()))
+        work = records.role.among("operator", *DEVICE_WORK)
+        for section, rows, amounts in self._sections(records):
+            sums = np.bincount(sample[rows], amounts)
+            self._amounts[section].append((first + np.flatnonzero(sums), sums[sums != 0]))
+            if work[rows].any():
+                self._with_work.add(section._replace(lane=""))
+
+    def _leaves(self, records: Records) -> Ints:
+        """Each row's frame."""
+        parent, launch = records.parent, records.launch
+        # Work inside other work of the same launch, as in a graph, stays inside it.
+        caller = np.where((launch >= 0) & (at(launch, parent) != launch), launch, parent)
+        caller[on_cycles(caller)] = -1
+        shallow = depths(caller) < MOST_FRAMES
+        self._too_deep += int((~shallow).sum())
+        name = stable_names(records)
+        device = records.labels("process").replace(
+            (caller >= 0) | ~records.labels("basis").among("device"), None
+        )
+        merged = paths(np.where(shallow, caller, -1), classes(name.codes, device.codes)[0])
+        frames: list[int] = []
+        names, devices = name.take(merged.example).tolist(), device.take(merged.example).tolist()
+        for above, text, root in zip(merged.parent.tolist(), names, devices, strict=True):
+            top = frames[above] if above >= 0 else self._frame(-1, root) if root else -1
+            frames.append(self._frame(top, text or "(no name)"))
+        return np.array(frames, np.int64)[merged.of_row[nearest(caller, shallow)]]
+
+    def _frame(self, caller: int, name: str) -> int:
+        return self._frames.setdefault((caller, name), len(self._frames))
+
+    def _sections(self, records: Records) -> Iterator[tuple[Section, Ints, Floats]]:
+        """The rows that have an amount of their own in each section, and those amounts."""
+        counts = ~records.aside.present
+        unknown = (
+            records.span & (records.numbers("duration_ns") == NULL) & (records.numbers("cycles") == NULL)
+        )
+        keys = (records.producer, records.labels("basis"), records.lane)
+        group, example = classes(*(each.codes for each in keys))
+        for measure in records.measures():
+            unknown |= np.isnan(measure.own) & ~np.isnan(measure.total)
+            timed = np.flatnonzero(counts & (measure.own > 0))
+            for number in np.flatnonzero(np.bincount(group[timed])).tolist():
+                producer, basis, lane = (each.texts[each.codes[example[number]]] or "" for each in keys)
+                rows = timed[group[timed] == number]
+                yield Section(producer, basis or "wall", measure.unit, lane), rows, measure.own[rows]
+        self._unknown += int((unknown & counts).sum())
+        if len(rows := np.flatnonzero(counts & (records.numbers("calls") > 0))):
+            yield CALLS, rows, floats(records.numbers("calls")[rows])
+
+    def _measures(self) -> list[Measure]:
+        """Device time first, and then as `summary` has them: what says most about the model's work."""
+        producers = list(dict.fromkeys(section.producer for section in self._amounts if section != CALLS))
+
+        def order(section: Section) -> tuple[object, ...]:
+            detailed = section._replace(lane="") in self._with_work
+            return (
+                (section.basis, section.unit) != ("device", "ns"),
+                len(producers) if section == CALLS else producers.index(section.producer),
+                not detailed,
+                section.basis != ("device" if detailed else "wall"),
+                section.lane,
+            )
+
+        if not self._amounts:
+            raise SpanfoldError("the profile has no durations, cycles or costs to make stacks of")
+        return [
+            measure_of(each, len(producers) > 1, *map(np.concatenate, zip(*self._amounts[each], strict=True)))
+            for each in sorted(self._amounts, key=order)
+        ]
+
+
+def _tag(records: Records, column: str) -> Labels:
+    """A column as text: pprof loses a numeric label that is 0."""
+    if column in ("process", "thread"):
+        return records.labels(column)
+    values, codes = np.unique(records.numbers(column), return_inverse=True)
+    shown = (values != NULL) & ((values != NULL).sum() <= MOST_LABELLED_STEPS or column == "rank")
+    return Labels.of(codes, (str(value) if show else None for value, show in zip(values, shown, strict=True)))
