@@ -108,7 +108,7 @@ def _distinct(parts: list[_Part]) -> list[_Part]:
 
 def _holds(whole: _Part, part: _Part) -> bool:
     def reading(source: Source) -> Source:
-        return replace(source, id="", name="", cuts=(), warnings=(), metadata_events=())
+        return replace(source, id="", name="", cuts=(), warnings=(), metadata_events=(), metadata_repeats=0)
 
     cuts = whole.new.cuts
     return part.new.cuts[: len(cuts)] == cuts and reading(whole.new) == reading(part.new)

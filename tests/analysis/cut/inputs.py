@@ -1,10 +1,14 @@
 """Random traces and trees of totals."""
 
 import json
+from unittest import mock
+
+import pyarrow.compute as pc
 
 import spanfold
 from spanfold.model.profile import derive, scan
 from spanfold.model.tree import Node, TreeBuilder
+from spanfold.writers import parquet
 
 
 def span(name, ts, dur, cat="cpu_op", pid=10, tid=1, **args):
@@ -47,6 +51,10 @@ def random_events(random):
         if number % 7 == 0:
             spans = sorted(random.sample([e for e in events if e["ph"] == "X"], 4), key=lambda e: e["ts"])
             events += [flow(phase, number, at, "chain") for phase, at in zip("sttf", spans, strict=True)]
+        if number % 5 == 0:
+            spans = random.sample([e for e in events if e["ph"] == "X"], 2)
+            points = sorted(({**e, "ts": e["ts"] + e["dur"] // 3} for e in spans), key=lambda e: e["ts"])
+            events += [flow(phase, number, at, "inner") for phase, at in zip("sf", points, strict=True)]
     return [
         *events,
         {"ph": "B", "cat": "cpu_op", "name": "unended", "pid": 10, "tid": 2, "ts": random.randrange(400)},
@@ -73,11 +81,29 @@ def random_totals(random):
     return builder.finish("totals", "test", "")
 
 
+def without_phases(profile):
+    """As the timeline of a profiler that does not write Chrome's JSON."""
+
+    def scanner(columns, within):
+        for batch in scan(profile):
+            phase = pc.if_else(pc.equal(batch["kind"], "flow"), batch["phase"], None)
+            yield batch.set_column(batch.schema.get_field_index("phase"), "phase", phase)
+
+    return derive(profile, scanner=scanner)
+
+
 def in_batches(profile, rows):
-    """The same profile in small batches, each of which becomes a Parquet row group."""
+    """The same profile in small batches."""
 
     def scanner(columns, within):
         for batch in scan(profile, columns):
             yield from (batch.slice(first, rows) for first in range(0, batch.num_rows, rows))
 
     return derive(profile, scanner=scanner)
+
+
+def in_row_groups(profile, path, rows):
+    """The same profile, read from a Parquet file with small row groups."""
+    with mock.patch.object(parquet, "BATCH_ROWS", rows):
+        in_batches(profile, rows).write(path)
+    return spanfold.read(path)

@@ -1,5 +1,6 @@
 """A cut done the slow and obvious way, on rows as dicts, from the words of the documentation."""
 
+import math
 from collections import defaultdict
 
 RELATIONS = ["part", "parallel", "alternative", "overlap"]
@@ -12,9 +13,10 @@ def naive_cut(rows, **options):
         if "ranks" not in options or row["rank"] in options["ranks"]:
             sources[row["source_id"]].append(dict(row))
     result = []
+    first = min(times, default=0)
+    whole = all(_passes(row, first, options) for mine in sources.values() for row in mine)
     for mine in sources.values():
-        whole = options.keys() <= {"ranks", "drop_args"}
-        result += mine if whole else _cut_source(mine, min(times, default=0), options)
+        result += mine if whole else _cut_source(mine, first, options)
     for row in result:
         if options.get("drop_args") and row["kind"] != "counter" and row["role"] != "memory":
             row["args"] = None
@@ -22,7 +24,7 @@ def naive_cut(rows, **options):
 
 
 def _passes(row, first, options):
-    if "window_ns" in options:
+    if "window_ns" in options and row["kind"] != "flow":
         low, high = (first + time for time in options["window_ns"])
         start, length = row["start_ns"], row["duration_ns"] if row["kind"] == "span" else None
         if start is None or not (low <= start < high or (length and start < low < start + length)):
@@ -50,7 +52,7 @@ def _cut_source(rows, first, options):
         while row["parent_id"] is not None and row["parent_id"] not in kept:
             dropped = before[row["parent_id"]]
             row["parent_id"] = dropped["parent_id"]
-            if dropped["phase"] is None and row["kind"] in ("span", "total"):
+            if not _is_drawn_over(dropped) and row["kind"] in ("span", "total"):
                 row["relation"] = max(row["relation"], dropped["relation"], key=RELATIONS.index)
         for link in ("launch_id", "origin_id"):
             row[link] = row[link] if row[link] in kept else None
@@ -61,6 +63,10 @@ def _cut_source(rows, first, options):
             row["self_ns"] = _self(row, children[row["id"]], "duration_ns", "start_ns")
             row["self_cycles"] = _self(row, children[row["id"]], "cycles", "start_cycle")
     return rows
+
+
+def _is_drawn_over(row):
+    return (row["kind"], row["relation"]) == ("span", "overlap")
 
 
 def _flow_points(points, kept):
@@ -80,14 +86,18 @@ def _self(row, children, length, start):
     children = [
         c for c in children if c[length] is not None and (c["basis"] == "cpu") == (row["basis"] == "cpu")
     ]
-    if row[length] is None or (row["phase"] and row["relation"] == "overlap"):
+    if row[length] is None or _is_drawn_over(row):
         return None
     if any(child["relation"] == "parallel" for child in children):
         return None
     parts = [child for child in children if child["relation"] == "part"]
     covered = sum(part[length] for part in parts if part[start] is None)
+    low, high = (-math.inf, math.inf) if row[start] is None else (row[start], row[start] + row[length])
     edges = sorted(
-        edge for p in parts if p[start] is not None for edge in ((p[start], 1), (p[start] + p[length], -1))
+        (min(max(time, low), high), change)
+        for p in parts
+        if p[start] is not None
+        for time, change in ((p[start], 1), (p[start] + p[length], -1))
     )
     depth = previous = 0
     for time, change in edges:

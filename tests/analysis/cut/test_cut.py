@@ -9,7 +9,7 @@ import spanfold
 from spanfold import SpanfoldError, SpanfoldWarning
 from spanfold.cli.main import main
 from spanfold.model.tree import Node, TreeBuilder
-from tests.analysis.cut.inputs import in_batches, launch, span, trace
+from tests.analysis.cut.inputs import flow, in_row_groups, launch, span, trace
 from tests.support import FIXTURES, LOSSES, perfetto_sql
 
 BASE = 17 * 10**17
@@ -65,6 +65,40 @@ def test_a_window_keeps_whole_spans_and_no_link_to_what_it_drops(small):
     assert (rows["kernel 1"]["launch_id"], rows["ProfilerStep#2"]["self_ns"]) == (None, 100_000)
     assert result.header.sources[0].cuts == (f"window from {BASE + 149_000} ns until {BASE + 151_000} ns",)
     assert spanfold.cut(small, window_ns=(BASE + 149_000, BASE + 151_000)) == result
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_window_keeps_an_arrow_whose_points_lie_outside_it(tmp_path, stored):
+    filler = [span("op", ts, 1, tid=3) for ts in range(0, 3000, 10)]
+    send, receive = span("send", 100, 2000), span("receive", 200, 2500, tid=2)
+    points = [flow("s", 1, {**send, "ts": 600}, "msg"), flow("f", 1, {**receive, "ts": 2600}, "msg")]
+    profile = trace(tmp_path / "t.json", [*filler, send, receive, *points])
+    if stored:
+        profile = in_row_groups(profile, tmp_path / "t.parquet", 10)
+    result = spanfold.cut(profile, window_ns=(1_502_000, 1_503_000))
+    rows, ids = result.table.to_pylist(), {name: row["id"] for name, row in by_name(result).items()}
+    assert [(row["parent_id"], row["origin_id"]) for row in rows if row["kind"] == "flow"] == [
+        (ids["send"], None),
+        (ids["receive"], ids["send"]),
+    ]
+
+
+@pytest.mark.parametrize("options", [{"min_duration_ns": 1}, {"window_ns": (0, None)}, {"drop_python": True}])
+def test_a_cut_that_keeps_everything_changes_nothing(tmp_path, options):
+    """Not a loose flow point, nor a self time that another writer gave to an overlap span."""
+    columns = {
+        "kind": ["span", "span", "flow"],
+        "name": ["range", "op", "loose"],
+        "relation": ["overlap", "part", None],
+        "start_ns": [0, 2, 3],
+        "duration_ns": [10, 5, None],
+        "self_ns": [5, 4, None],
+        "phase": [None, None, "s"],
+        "flow_id": [None, None, 1],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "t.parquet")
+    profile = spanfold.read(tmp_path / "t.parquet")
+    assert spanfold.cut(profile, **options).table == profile.table
 
 
 def test_dropping_python_keeps_modules_which_adopt_the_operators(small):
@@ -173,7 +207,7 @@ def test_parquet_is_read_only_where_the_cut_is(tmp_path, monkeypatch, options, a
             span(f"ProfilerStep#{step}", 100 * step, 100, "user_annotation"),
             *launch(step + 1, 100 * step, 9),
         ]
-    in_batches(trace(tmp_path / "t.json", events), 10).write(tmp_path / "t.parquet")
+    in_row_groups(trace(tmp_path / "t.json", events), tmp_path / "t.parquet", 10)
     read, iter_batches = set(), pq.ParquetFile.iter_batches
 
     def spy(file, rows, groups=None, *rest, **named):

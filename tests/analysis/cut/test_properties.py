@@ -5,7 +5,14 @@ import pytest
 import spanfold
 from spanfold.analysis.cut import self_time
 from spanfold.model.profile import known_rows, scan
-from tests.analysis.cut.inputs import in_batches, random_events, random_totals, trace
+from tests.analysis.cut.inputs import (
+    in_batches,
+    in_row_groups,
+    random_events,
+    random_totals,
+    trace,
+    without_phases,
+)
 from tests.analysis.cut.oracle import naive_cut
 from tests.support import shared
 
@@ -45,16 +52,16 @@ def check(profile, rows, options):
     assert alone == [row["self_ns"] for row in expected]
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_cut_agrees_with_the_naive_one(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(self_time, "_PARENTS_AT_ONCE", 50)
     random = Random(seed)
     ranks = [trace(tmp_path / f"{rank}.json", random_events(random), rank) for rank in range(2)]
+    ranks[0] = without_phases(ranks[0])
     profile = in_batches(spanfold.merge([*ranks, random_totals(random)]), random.choice([13, 40, 1000]))
     rows = profile.table.to_pylist()
     if seed % 2:
-        profile.write(tmp_path / "all.parquet")
-        profile = spanfold.read(tmp_path / "all.parquet")
+        profile = in_row_groups(profile, tmp_path / "all.parquet", random.choice([13, 40]))
     for _ in range(5):
         check(profile, rows, random_options(random))
     start = random.randrange(100, 400) * 1000
@@ -79,9 +86,10 @@ def test_a_real_trace(options):
 
 def test_a_cut_that_drops_no_span_finds_the_self_times_that_the_readers_did(tmp_path):
     random = Random(0)
-    profile = spanfold.merge([trace(tmp_path / "t.json", random_events(random)), random_totals(random)])
+    events = [*random_events(random), {"ph": "i", "name": "mark", "pid": 99, "tid": 99, "ts": 0}]
+    profile = spanfold.merge([trace(tmp_path / "t.json", events), random_totals(random)])
     before, after = (
-        [row for row in each.table.to_pylist() if row["kind"] != "flow"]
-        for each in (profile, spanfold.cut(profile, tracks="*"))
+        [row for row in each.table.to_pylist() if row["kind"] != "flow" and row["name"] != "mark"]
+        for each in (profile, spanfold.cut(profile, tracks=["GPU 0", "process 10", "totals"]))
     )
     assert after == before

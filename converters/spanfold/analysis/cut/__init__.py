@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from spanfold.analysis.cut import outcome
 from spanfold.analysis.cut.plan import Plan
-from spanfold.analysis.cut.pushdown import first_start, narrowed
+from spanfold.analysis.cut.pushdown import first_start, has_only, narrowed, of_ranks
 from spanfold.analysis.cut.records import count_exceeded, relinked, without_args
 from spanfold.analysis.cut.selection import checked
 from spanfold.errors import SpanfoldError
@@ -37,21 +37,25 @@ def cut(
     A step includes the device work that it launched, and `range(1, sys.maxsize)` is every step from 1 on.
     `tracks` and `categories` take wildcards, in any letter case. `drop_python` drops Python frames and keeps
     module calls. A record whose parent is dropped moves to its nearest kept ancestor. A cut that keeps
-    nothing is a `SpanfoldError`.
+    nothing is a `SpanfoldError`, and one that keeps everything changes no record.
     """
     if not isinstance(profile, Profile):
         raise SpanfoldError("cut takes a profile; get one from spanfold.read")
     selection = checked(window_ns, steps, ranks, tracks, categories, drop_python, drop_args, min_duration_ns)
     first = first_start(profile) if selection.window else None
     selection = selection.anchored(first)
-    result = narrowed(profile, selection, first)
+    whole = of_ranks(profile, selection.ranks) if selection.ranks else profile
+    result = narrowed(whole, selection, first)
     if selection.splits_sources:
         plan = Plan(result, selection)
         if not plan.rows:
             raise outcome.nothing_kept(profile, selection)
         outcome.warn_of_gaps(result.header, selection, plan)
-        header = outcome.with_exceeded(outcome.pruned(result.header, plan), count_exceeded(result, plan))
-        result = relinked(result, plan, header)
+        if has_only(whole, plan.passed):
+            result = whole
+        else:
+            header = outcome.with_exceeded(outcome.pruned(result.header, plan), count_exceeded(result, plan))
+            result = relinked(result, plan, header)
     elif selection.ranks is not None and not result.header.sources:
         raise outcome.nothing_kept(profile, selection)
     outcome.warn_of_missing_ranks(profile.header, selection)

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from spanfold.analysis.cut.lineage import Lineage
 from spanfold.analysis.cut.scratch_arrays import ScratchArrays, Stored
-from spanfold.model.arrays import Ints, Mask, find, integers, is_any, run_starts
+from spanfold.model.arrays import Ints, Mask, find, integers, is_any, run_starts, valid
 
 COLUMNS = ("id", "parent_id", "origin_id", "flow_id", "category", "name", "phase")
 _START, _STEP, _END = range(3)
@@ -24,7 +24,8 @@ class Flows:
         return len(self._kept)
 
     def add(self, points: pa.RecordBatch) -> None:
-        phase = np.select([is_any(points["phase"], "s"), is_any(points["phase"], "t")], [_START, _STEP], _END)
+        opens = is_any(points["phase"], "s") | ~(valid(points["phase"]) | valid(points["origin_id"]))
+        phase = np.select([opens, is_any(points["phase"], "t")], [_START, _STEP], _END)
         numbers = [integers(points[name]) for name in ("id", "parent_id", "origin_id", "flow_id")]
         self._waiting.append(self._arrays.put(np.stack([*numbers, self._family(points), phase])))
 

@@ -9,9 +9,10 @@ from spanfold.analysis.cut import flows, selection
 from spanfold.analysis.cut.lineage import RELATIONS, KeptAncestors, Lineage
 from spanfold.analysis.cut.pushdown import by_source
 from spanfold.analysis.cut.scratch_arrays import ScratchArrays
-from spanfold.analysis.cut.self_time import UNKNOWN, Cover
-from spanfold.model.arrays import NULL, Ints, Mask, integers, is_any, valid
+from spanfold.analysis.cut.self_time import Cover
+from spanfold.model.arrays import NULL, Ints, Mask, integers, is_any
 from spanfold.model.profile import Profile, known_rows, scan
+from spanfold.model.self_time import UNKNOWN, has_self_time
 from spanfold.support import progress
 
 # Each self column, with the length and the start that it is worked out from.
@@ -46,8 +47,11 @@ class Plan:
         self.tracks: set[int] = set()
         self.steps: set[int] = set()
         self.categories: set[str | None] = set()
-        # The sources in which totals have moved, so that they may now add up to more than their parent.
-        self.rearranged: set[str] = set()
+        # The records that pass, with flow points that go for want of a span.
+        self.passed = 0
+        # Where records have moved and there are totals, parts may now add up to more than their parent.
+        self._moved: set[str] = set()
+        self._with_totals: set[str] = set()
 
         sieve, done = selection.Sieve(chosen, profile.header), 0
         for source, batch in by_source(scan(profile, _COLUMNS)):
@@ -60,19 +64,25 @@ class Plan:
             points.finish(self.lineages[source])
             self.rows += len(points)
 
+    @property
+    def may_exceed(self) -> bool:
+        return bool(self._moved & self._with_totals)
+
     def _take(self, source: str, batch: pa.RecordBatch, passes: Mask) -> None:
+        self.passed += int(passes.sum())
         is_flow = is_any(batch["kind"], "flow")
         if (points := passes & is_flow).any():
             self.flows[source].add(batch.select(flows.COLUMNS).filter(points))
         keep = passes & ~is_flow
-        is_cpu, is_total = is_any(batch["basis"], "cpu"), is_any(batch["kind"], "total")
-        own_parent = integers(batch["parent_id"])
+        is_cpu, own_parent = is_any(batch["basis"], "cpu"), integers(batch["parent_id"])
+        own_row = np.where(keep, self.rows + np.cumsum(keep) - 1, -1)
         parents = self.lineages[source].add(
             integers(batch["id"]),
             np.where(is_flow, NULL, own_parent),
-            np.where(keep, self.rows + np.cumsum(keep) - 1, -1),
+            own_row,
             is_cpu,
-            np.where(is_total | ~valid(batch["phase"]), relation_codes(batch), _PART),
+            # What runs under a span that is only drawn over it is time of its own.
+            np.where(has_self_time(batch), relation_codes(batch), _PART),
         )
         if not keep.any():
             return
@@ -80,12 +90,17 @@ class Plan:
         relation = relation_after(batch, parents)
         counts = keep & is_any(batch["kind"], "span", "total") & (parents.id != NULL)
         counts &= (is_cpu == parents.is_cpu) & (relation <= _PARALLEL)
-        if (counts & (parents.id != own_parent) & ~valid(batch["phase"])).any():
-            self.rearranged.add(source)
-        for column, (length, start) in MEASURES.items():
-            if (rows := counts & valid(batch[length])).any():
-                lengths = np.where(relation[rows] == _PARALLEL, UNKNOWN, integers(batch[length])[rows])
-                self.covers[column].add(parents.row[rows], integers(batch[start])[rows], lengths)
+        if (counts & (parents.id != own_parent)).any():
+            self._moved.add(source)
+        for column, names in MEASURES.items():
+            length, start = (integers(batch[name]) for name in names)
+            timed, cover = keep & (length != NULL), self.covers[column]
+            spans, children = timed & (start != NULL), timed & counts
+            if (timed & ~spans).any():
+                self._with_totals.add(source)
+            cover.spans.add(own_row[spans], start[spans], length[spans])
+            length = np.where(relation == _PARALLEL, UNKNOWN, length)
+            cover.children.add(parents.row[children], start[children], length[children])
 
     def _tally(self, source: str, kept: pa.RecordBatch) -> None:
         self.rows += kept.num_rows

@@ -9,11 +9,11 @@ import pyarrow as pa
 from spanfold.analysis.cut.lineage import RELATIONS
 from spanfold.analysis.cut.plan import MEASURES, Plan, relation_after, relation_codes
 from spanfold.analysis.cut.pushdown import by_source
-from spanfold.analysis.cut.self_time import UNKNOWN
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, integers, is_any, labels, nullable, valid
 from spanfold.model.columns import LABEL
 from spanfold.model.header import Header
 from spanfold.model.profile import Bounds, Profile, derive, inputs_of, is_stored, scan, schema_of
+from spanfold.model.self_time import has_self_time, remainder
 
 # What each changed column is made from, beside itself and the row's kind and key.
 _NEEDS = {
@@ -21,7 +21,7 @@ _NEEDS = {
     "launch_id": (),
     "origin_id": (),
     "relation": ("parent_id",),
-    **{column: (length, "relation", "phase") for column, (length, _) in MEASURES.items()},
+    **{column: (length, "relation", "parent_id") for column, (length, _) in MEASURES.items()},
 }
 
 
@@ -43,7 +43,7 @@ def count_exceeded(profile: Profile, plan: Plan) -> Counter[str]:
     """By source, the records whose parts add up to more than they do only since the cut."""
     counts = Counter[str]()
     columns = ["kind", "source_id", "id", *MEASURES, *(length for length, _ in MEASURES.values())]
-    for source, batch in by_source(scan(profile, columns) if plan.rearranged else ()):
+    for source, batch in by_source(scan(profile, columns) if plan.may_exceed else ()):
         counts[source] += _Kept(plan, source, batch).newly_exceeded()
     return +counts
 
@@ -88,9 +88,8 @@ class _Kept:
     def _self_time(self, name: str) -> Ints:
         batch = self.batch
         length, covered = integers(batch[MEASURES[name][0]]), self._plan.covers[name].of(self._rows)
-        restates = valid(batch["phase"]) & is_any(batch["relation"], "overlap")
-        known = (covered != UNKNOWN) & (covered <= length) & ~restates
-        anew = np.where(known, length - covered, NULL)
+        anew = remainder(length, covered)
+        anew[~has_self_time({"kind": batch["kind"], "relation": self._relation()})] = NULL
         return np.where(is_any(batch["kind"], "span", "total"), anew, integers(batch[name]))
 
 

@@ -201,7 +201,7 @@ class Sieve:
     def passes(self, batch: pa.RecordBatch) -> Mask:
         selection, keep = self._selection, np.ones(batch.num_rows, np.bool_)
         if selection.window:
-            keep &= in_window(batch, *selection.limits())
+            keep &= in_window(batch, *selection.limits()) | is_any(batch["kind"], "flow")
         if selection.steps:
             keep &= among(integers(batch["step"]), selection.steps)
         if selection.tracks:
