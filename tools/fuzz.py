@@ -13,6 +13,7 @@ import io
 import itertools
 import os
 import pkgutil
+import runpy
 import sys
 import tempfile
 import warnings
@@ -36,6 +37,10 @@ TARGETS = {
     "kt": ("kt", ("kt", "ktransformers"), ""),
     "layerwise": ("layerwise", ("layerwise",), ""),
     "estimate": ("estimate", ("estimate", "hyperparallel"), ""),
+    "nsys": ("nsys", (), ""),
+    "xplane": ("xplane", ("xplane",), (".pb", "cpu-steps.xplane.pb.gz")),
+    "rocprof": ("rocprof", (), ""),
+    "perfetto": ("perfetto", ("perfetto-in",), (".pftrace", ".pftrace.gz")),
     "protobuf": ("stored", (), ""),
     "arrow": ("stored", (), ""),
     "parquet": ("stored", (), ""),
@@ -82,6 +87,11 @@ def seeds(target: str) -> Iterator[bytes]:
     from spanfold.readers.input import Options
 
     format, folders, suffixes = TARGETS[target]
+    made = runpy.run_path(str(ROOT / "tests/readers/constructed.py"))
+    if target in made:  # real files are too large, and of no use once cut
+        yield made[target]()
+        yield from samples(folders, suffixes) if folders else ()
+        return
     if format != "stored":
         yield from samples(folders, suffixes)
         return

@@ -52,9 +52,9 @@ def json_objects(members: list[pa.Array]) -> pa.Array | None:
     return pc.if_else(pc.equal(text, "}"), None, pc.binary_replace_slice(text, 0, 1, "{"))
 
 
-def mapped(function: Callable[..., int], *keys: Ints) -> Ints:
+def mapped(function: Callable[..., int], *keys: Ints | Mask) -> Ints:
     """`function(*key)` for each row. It is called once for each distinct key, in the order of the keys."""
-    group = combined(*keys)
+    group = combined(*(key.astype(np.int64, copy=False) for key in keys))
     examples = np.empty(group.max(initial=-1) + 1, np.int64)
     examples[group] = np.arange(len(group))
     order, results = np.lexsort([key[examples] for key in reversed(keys)]), np.empty_like(examples)

@@ -14,7 +14,7 @@ Bytes = npt.NDArray[np.uint8]
 VARINT, FIXED64, NESTED, FIXED32 = 0, 1, 2, 5
 
 # Fewer messages than this are walked one by one, as a round of array operations would cost more.
-_FEW = 64
+_FEW = 400
 
 
 class WireError(Exception):

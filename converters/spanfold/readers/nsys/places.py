@@ -134,7 +134,8 @@ class Places:
         return self._sources.get(process, len(self._sources))
 
     def _title(self, process: int) -> str:
-        return f"{self._processes.get(process << ID_BITS) or 'process'} {process & _ID}"
+        program = self._processes.get(process << ID_BITS, "").rpartition("/")[2]
+        return f"{program or 'process'} {process & _ID}"
 
     def _gpu(self, process: int, device: int) -> int:
         """The machine's number for what the process calls `device`."""

@@ -23,7 +23,8 @@ def read(source: Input, options: Options) -> "Profile":
         cause = (
             "an RPD database is not read; convert it to Chrome JSON with rpd2tracing.py"
             if re.search(rb"rocpd_op\b", source.head)
-            else f"a rocpd database is not read; run `rocpd convert -i {source.name} --output-format pftrace` "
+            else "a rocpd database is not read; "
+            f"run `rocpd convert -i {source.name} --output-format pftrace` "
             "and give the .pftrace file, or record with `rocprofv3 --output-format json`"
         )
         raise NotAProfileError(f"{source.name}: {cause}")

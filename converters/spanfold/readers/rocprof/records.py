@@ -161,9 +161,9 @@ class _Records:
     def _batches(self, key: str, fields: Mapping[str, Any]) -> Iterator[pa.RecordBatch]:
         """Nested fields are named `outer.inner`, but for those of `dispatch_info`."""
         records = self._process.buffer_records[key]
-        parsing = pyarrow.json.ParseOptions(pa.schema(_struct(_RECORD | fields)), True, "ignore")
+        parsing = pyarrow.json.ParseOptions(pa.schema(_struct({**_RECORD, **fields})), True, "ignore")
         for first in range(0, len(records), BATCH_ROWS):
-            text = b"\n".join(records[first : first + BATCH_ROWS])  # type: ignore[arg-type]
+            text = b"\n".join(records[first : first + BATCH_ROWS])
             try:
                 reading = pyarrow.json.ReadOptions(
                     use_threads=False, block_size=min(len(text) + 1, 2**31 - 1)

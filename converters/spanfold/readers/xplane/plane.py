@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, Ints, find, integers, labels, nullable
 from spanfold.model.columns import BATCH_ROWS
+from spanfold.readers.event_columns import in_range
 from spanfold.readers.wire import Messages, Slices
 from spanfold.readers.xplane.stats import Stats, Table
 from spanfold.support.limits import MIB
@@ -54,12 +55,14 @@ class Events:
     """Some events of a plane. Each has its own stats, and those of its metadata."""
 
     def __init__(self, plane: Plane, line: Ints, messages: Slices) -> None:
-        self.plane, self.line = plane, line
+        self.plane, self.line, self.messages = plane, line, messages
         fields = Messages(messages)
         self.metadata = find(plane.metadata.ids, fields.number(1))
         self.offset_ps, self.duration_ps = fields.number(2), fields.number(3)
         # An event that counts occurrences has no start.
         self.calls = np.where(fields.has(5), fields.number(5), NULL)
+        self.sound = in_range(self.offset_ps) & in_range(self.duration_ps) & (self.duration_ps >= 0)
+        self.sound &= (self.calls >= 0) | (self.calls == NULL)
         self.stats = Stats(fields, 4, plane.stat_names)
 
     def of_metadata(self, texts: pa.Array) -> pa.DictionaryArray:

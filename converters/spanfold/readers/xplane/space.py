@@ -1,11 +1,12 @@
 """An XPlane file: its planes, one after another, onto one timeline."""
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from spanfold.model.arrays import NULL, Ints
+from spanfold.model.arrays import NULL, Ints, Mask
 from spanfold.model.header import Source
 from spanfold.model.profile import Profile
 from spanfold.readers.event_columns import TIME_LIMIT, in_range, json_objects, report_unsound
@@ -17,12 +18,22 @@ from spanfold.readers.xplane.plane import Events, Plane
 from spanfold.readers.xplane.stats import Stats, Table
 from spanfold.support import limits
 from spanfold.support.scratch import Scratch
+from spanfold.support.workers import in_threads, jobs
 from spanfold.timeline import Chunk, TimelineBuilder
 
 # A line's time counts from the start of profiling, unless it is this large: then it is Unix time.
 _EPOCH_NS = 10**17
 _BATCH_ARGS_BYTES = 64 * limits.MIB
 _MOST_MESSAGES = 5
+_MOST_THREADS = 3
+
+
+class _Batch(NamedTuple):
+    events: Events
+    sound: Mask
+    args_size: int
+    # The roles and columns. None if some times are unsound or the args too large: it is then split.
+    meant: tuple[Ints, dict[str, Any]] | None
 
 
 def read_space(source: Input) -> Profile:
@@ -106,36 +117,33 @@ class _Space:
         stamps = np.array([line.timestamp_ns for line in plane.lines])
         self._is_unix |= bool((stamps >= _EPOCH_NS).any())
         origins = np.where(stamps >= _EPOCH_NS, stamps, stamps + self._base_ns)
-        for batch in plane.batches():
-            for events in self._decoded(plane, meaning, origins, *batch):
-                self._add(events, meaning, origins[events.line], number)
 
-    def _decoded(
-        self, plane: Plane, meaning: Meaning, origins: Ints, line: Ints, messages: Slices
-    ) -> Iterator[Events]:
-        """The events that have sound times, in parts whose args fit a batch."""
-        events = Events(plane, line, messages)
-        sound = in_range(origins[line]) & in_range(events.offset_ps) & in_range(events.duration_ps)
-        sound &= (events.duration_ps >= 0) & ((events.calls >= 0) | (events.calls == NULL))
-        report_unsound(sound, self._timeline.notices, plane.name)
-        if not sound.all():
-            parts = [np.flatnonzero(sound)] if sound.any() else []
-        elif (size := meaning.args_size(events)) > self._args_left:
-            raise self._source.error(
-                f"its stats expand to over {limits.EXPANSION} times its size; check the file"
-            )
-        elif size > _BATCH_ARGS_BYTES and len(line) > 1:
-            parts = np.array_split(np.arange(len(line)), 2)
-        else:
-            self._args_left -= size
-            yield events
-            return
-        for rows in parts:
-            yield from self._decoded(plane, meaning, origins, line[rows], messages.take(rows))
+        def decoded(batch: tuple[Ints, Slices]) -> _Batch:
+            events = Events(plane, *batch)
+            sound, size = events.sound & in_range(origins[events.line]), meaning.args_size(events)
+            fits = sound.all() and (size <= _BATCH_ARGS_BYTES or len(sound) == 1) and size <= self._args_left
+            return _Batch(events, sound, size, meaning.columns(events) if fits else None)
 
-    def _add(self, events: Events, meaning: Meaning, origin: Ints, plane: int) -> None:
+        def add(batch: _Batch) -> None:
+            events, rows = batch.events, np.flatnonzero(batch.sound)
+            if batch.args_size > self._args_left:
+                cause = f"its stats expand to over {limits.EXPANSION} times its size; check the file"
+                raise self._source.error(cause)
+            if batch.meant:
+                self._args_left -= batch.args_size
+                self._add(events, meaning, *batch.meant, origins[events.line], number)
+                return
+            report_unsound(batch.sound, self._timeline.notices, plane.name)
+            for half in filter(len, np.array_split(rows, 2)):
+                add(decoded((events.line[half], events.messages.take(half))))
+
+        for batch in in_threads(decoded, plane.batches(), min(jobs(), _MOST_THREADS)):
+            add(batch)
+
+    def _add(
+        self, events: Events, meaning: Meaning, role: Ints, columns: dict[str, Any], origin: Ints, plane: int
+    ) -> None:
         notices, place = self._timeline.notices, events.plane.name
-        role, columns = meaning.columns(events)
         code, is_instant = meaning.types(events, role)
         # Ends are rounded, not durations, so that what nests in picoseconds still does.
         edges_ps = np.stack([events.offset_ps, events.offset_ps + events.duration_ps])

@@ -1,12 +1,13 @@
 """XPlane's stats: the attributes of a plane, of an event, or of all events with one name."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import NULL, Ints, booleans, find, integers, nullable
+from spanfold.model.arrays import NULL, Ints, Mask, booleans, find, integers, nullable
 from spanfold.readers.event_columns import joined, quoted
 from spanfold.readers.wire import FIXED64, NESTED, Messages
 
@@ -78,7 +79,7 @@ class Stats:
         doubles = distinct.number(_DOUBLE, FIXED64).view(np.float64)
         is_double, is_unsigned = distinct.has(_DOUBLE, FIXED64), distinct.has(_UNSIGNED)
         data = distinct.nested(_BYTES)
-        cases = (
+        cases: tuple[tuple[Mask, Callable[[Ints], pa.Array]], ...] = (
             (self._is_integer & ~is_unsigned, lambda at: pa.array(self._integer[at])),
             (is_unsigned, lambda at: pa.array(self._integer[at].view(np.uint64))),
             (is_double & np.isfinite(doubles), lambda at: pa.array(doubles[at])),
