@@ -8,7 +8,7 @@ import pytest
 import spanfold
 from spanfold import SpanfoldError, SpanfoldWarning
 from spanfold.cli.main import main
-from spanfold.readers.stored import access
+from spanfold.readers.stored import content as stored_content
 from spanfold.support import scratch
 from tests.analysis.cut.inputs import launch, trace
 from tests.support import FIXTURES, shared
@@ -102,7 +102,7 @@ def test_many_inputs_hold_few_files_open(folder, monkeypatch):
     for rank in range(20, 60):
         Path(f"lake/part={rank}").mkdir(parents=True)
         trace(Path(f"runs/{rank}.json"), launch(1, 0, 5), rank).write(f"lake/part={rank}/0.parquet")
-    for module in (scratch, access):  # as if every input were large
+    for module in (scratch, stored_content):  # as if every input were large
         monkeypatch.setattr(module, "MEMORY_BYTES", 0)
     held = [spanfold.read("runs/a.json")]
     before = psutil.Process().num_fds()
@@ -111,10 +111,6 @@ def test_many_inputs_hold_few_files_open(folder, monkeypatch):
     profile = spanfold.read(folder)
     assert psutil.Process().num_fds() - before <= (5 * each + 1 if folder == "runs" else each)
     assert profile.table["rank"].to_pylist()[-160:] == [rank for rank in range(20, 60) for _ in range(4)]
-    if folder == "lake":
-        held[0].write("lake/part=20/0.parquet")
-        with pytest.raises(SpanfoldError, match="changed while it was in use"):
-            profile.write("out.arrow")
 
 
 def test_layer_tables_do_not_hide_the_files_beside_them():

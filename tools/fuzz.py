@@ -95,6 +95,8 @@ def seeds(target: str) -> Iterator[bytes]:
     if format != "stored":
         yield from samples(folders, suffixes)
         return
+    suffix = {"protobuf": "spanfold"}.get(target, target)  # these have no checksums to stop a changed file
+    yield from (path.read_bytes() for path in (ROOT / "fixtures/v1").glob(f"*.{suffix}"))
     writer = importlib.import_module(f"spanfold.writers.{target}")
     for data in itertools.islice(samples(folders, suffixes), 20):
         with contextlib.suppress(SpanfoldError):

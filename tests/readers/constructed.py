@@ -1,4 +1,4 @@
-"""Small inputs made from the formats' descriptions, with what no real sample shows. They also seed the fuzzer."""
+"""Small inputs made from the formats' descriptions, for what no real sample shows and to seed the fuzzer."""
 
 import contextlib
 import json
@@ -14,7 +14,7 @@ def global_id(pid, tid=0):
 
 
 def database(**tables):
-    """An SQLite file with these lists of rows. A column whose name ends in `Name` or `Id` may be given text."""
+    """An SQLite file with these lists of rows. Text in a `...Name` or `...Id` column becomes a string id."""
     strings = {}
 
     def stored(column, value):

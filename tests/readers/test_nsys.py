@@ -137,7 +137,7 @@ def test_a_damaged_page_is_never_read_as_fewer_events(path):
         try:
             assert read(path, whole[:start] + b"\xff" * 512 + whole[start + 512 :]).table.num_rows == rows
         except SpanfoldError as error:
-            assert "damaged" in str(error)  # noqa: PT017
+            assert "damaged" in str(error)
 
 
 @pytest.mark.parametrize(

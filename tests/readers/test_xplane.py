@@ -43,7 +43,8 @@ def test_a_real_file(name):
     profile, wanted = sample(name), expected(name)
     [(events, instants)] = query(
         profile,
-        "select count(*), count(*) filter (kind = 'instant' and process = '/host:CPU') from t where kind != 'flow'",
+        "select count(*), count(*) filter (kind = 'instant' and process = '/host:CPU')"
+        " from t where kind != 'flow'",
     )
     found = figures(profile, GROUPS) | {
         "events": events,
@@ -87,8 +88,8 @@ def test_a_folder_from_jax_is_its_xplane_and_agrees_with_its_json():
 def test_launches_flows_steps_and_redrawn_work(path):
     profile = read(path, xplane())
     rows = by_name(profile)
-    work = "select name, role, start_ns, duration_ns, bytes, launch_id, launch_op, step from t where basis = 'device'"
-    assert query(profile, f"{work} and relation = 'part'") == [
+    work = "select name, role, start_ns, duration_ns, bytes, launch_id, launch_op, step from t"
+    assert query(profile, f"{work} where basis = 'device' and relation = 'part'") == [
         ("fill", "copy", EPOCH_NS + 200, 9, 32, rows["launch"]["id"], None, 7),
         ("add.2", "kernel", EPOCH_NS + 300, 2, None, rows["DoEnqueueProgram"]["id"], "jit(f)/add", 7),
     ]

@@ -2,20 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
-import pyarrow as pa
 from msgspec.structs import replace
 
 from spanfold.errors import SpanfoldError, warn
-from spanfold.model.profile import Bounds, Profile, derive, inputs_of, is_stored, known_rows, scan, schema_of
+from spanfold.model.profile import Profile, derive, is_stored
 from spanfold.readers import NotAProfileError, read_location
 from spanfold.readers.input import Options
 from spanfold.readers.locate import is_within, short_names
-from spanfold.support.files import STANDARD_STREAM
-
-# Of more stored profiles than this, none is held open.
-_OPEN_FILES = 16
 
 
 def read_files(
@@ -51,8 +45,6 @@ def read_files(
                 warn(f"skipped {error}")
                 continue
             found = True
-            if len(files) > _OPEN_FILES and is_stored(profile) and _can_reopen(file):
-                profile = _reopening(profile, file)
             profile = _named(profile, name)
             yield merge([profile], offsets_ns=[by_file[file]]) if by_file[file] else profile
         if not found:
@@ -75,21 +67,3 @@ def reported(name: str, profile: Profile, strict: bool) -> Profile:
 def _named(profile: Profile, name: str) -> Profile:
     sources = tuple(replace(each, name=each.name or name) for each in profile.header.sources)
     return derive(profile, header=replace(profile.header, sources=sources))
-
-
-def _can_reopen(file: str) -> bool:
-    return file != STANDARD_STREAM and (Path(file).is_file() or not Path(file).exists())
-
-
-def _reopening(profile: Profile, file: str) -> Profile:
-    """The same stored profile, which opens its file for each scan and holds nothing in between."""
-    header, location = profile.header, str(Path(file).absolute()) if Path(file).exists() else file
-
-    def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
-        again = read_location(location, "stored")
-        if again.header != header:
-            raise SpanfoldError(f"{file}: the file changed while it was in use; read it again")
-        return scan(again, columns, within)
-
-    rows, inputs = known_rows(profile), inputs_of(profile)
-    return Profile(header, scanner, schema=schema_of(profile), rows=rows, inputs=inputs, stored=True)

@@ -110,10 +110,22 @@ class Messages:
 
     def repeated(self, field: int) -> tuple[Ints, Slices]:
         """Every value of the field, message by message, and the row of each."""
-        found = self._where(field, NESTED)
-        found = found[np.argsort(self._row[found], kind="stable")]
+        found = self._by_message(field, NESTED)
         end = self._after[found]
         return self._row[found], Slices(self._data, end - self._value[found], end)
+
+    def numbers(self, field: int, wire_type: int = VARINT) -> tuple[Ints, Ints]:
+        """As `repeated`, for numbers that are not packed."""
+        found = self._by_message(field, wire_type)
+        return self._row[found], self._value[found]
+
+    def fields(self) -> tuple[Ints, Ints]:
+        """The row and the number of every field."""
+        return self._row, self._tag >> 3
+
+    def _by_message(self, field: int, wire_type: int) -> Ints:
+        found = self._where(field, wire_type)
+        return found[np.argsort(self._row[found], kind="stable")]
 
 
 def field_starts(data: Bytes, start: int, end: int) -> Ints:
