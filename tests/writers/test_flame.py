@@ -51,7 +51,7 @@ def drawn(profile, clock_mhz=None):
 
 
 def details(profile):
-    return {row["name"]: json.loads(row["args"]) for row in draw(profile).table.to_pylist()}
+    return {row["name"]: json.loads(row["args"] or "{}") for row in draw(profile).table.to_pylist()}
 
 
 def through_chrome(profile, tmp_path):
@@ -220,9 +220,9 @@ def test_totals_under_real_spans_are_kept_off_the_timeline():
     assert details(build(*calls))["sum1"]["parent"] == "call1"
 
 
-def test_spans_that_cross_keep_their_times_on_separate_lanes():
-    found = drawn(build(*(Node(f"s{start}", 20, start_ns=start) for start in (0, 10, 20))))
-    assert found == {"s0": (0, 20, "main"), "s10": (10, 20, "main #2"), "s20": (20, 20, "main")}
+def test_spans_with_times_need_no_layout():
+    profile = build(*(Node(f"s{start}", 20, start_ns=start, op="ADD") for start in (0, 10, 20)))
+    assert draw(profile) is profile
 
 
 def test_a_merged_profile_is_drawn_from_the_first_real_start_and_reads_back(tmp_path):
@@ -354,7 +354,7 @@ def test_args_that_are_not_an_object_are_shown_and_kept(tmp_path):
     [
         ('{"spanfold": {', '{"spanfold": 3, "x": {', '"spanfold" key is damaged'),
         ('"sources"', '"sauces"', "names no source"),
-        ('"formatVersion": "1.0"', '"formatVersion": "2.0"', "upgrade spanfold"),
+        ('"formatVersion": "1.', '"formatVersion": "2.', "upgrade spanfold"),
         ('"duration_ns":30', '"duration_ns":"long"', "event 'b'.*key is damaged.*duration_ns"),
         ('"duration_ns":30', '"duration_ns":' + "9" * 30, "event 'b'.*key is damaged"),
         ('"spanfold":{"row":1', '"other":{"row":1', "event 'b'.*remove the top-level"),

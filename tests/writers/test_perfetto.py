@@ -128,8 +128,9 @@ def test_args_arrows_counters_and_tracks_in_the_trace_processor(tmp_path):
         """select a.name as a, b.name as b from flow
            join slice a on a.id = slice_out join slice b on b.id = slice_in""",
         "select name, value from counter join track on track.id = track_id",
-        """select s.name, s.dur, p.name || '/' || t.name as track from slice s
-        join track t on t.id = s.track_id join track p on p.id = t.parent_id where s.ts >= 20000""",
+        """include perfetto module slices.with_context;
+        select s.name, s.dur, process_name || '/' || thread_name as track from thread_slice s
+        where s.ts >= 20000 order by ts""",
     )
     assert losses == []
     assert {row["key"]: row["display_value"] for row in args} == {

@@ -24,7 +24,7 @@ FORMATS = {
     "pprof": (".pb.gz", ".pprof"),
     "folded": (".folded",),
 }
-_OPTIONS = {"pprof": ("measure",), "folded": ("measure",)}
+_OPTIONS = {"perfetto": ("group_tracks",), "pprof": ("measure",), "folded": ("measure",)}
 # These formats need a time for everything, so they get a drawing of the profile.
 _DRAWN = ("perfetto", "chrome")
 _COMPRESSIONS = (".gz", ".zst")

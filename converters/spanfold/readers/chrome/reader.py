@@ -9,6 +9,7 @@ from spanfold.readers.chrome.json.text import TraceText
 from spanfold.readers.chrome.source import describe_source
 from spanfold.readers.chrome.trace import Trace
 from spanfold.readers.input import Input
+from spanfold.support.viewers import HEADER_KEY, KEY
 from spanfold.timeline import TimelineBuilder
 
 
@@ -40,8 +41,8 @@ def read_trace(source: Input) -> Profile:
     dialect.interpret(trace)
     trace.tracks.register(timeline)
     profile = timeline.finish(described)
-    if "spanfold" not in text.metadata:
+    if not text.metadata.keys() & {KEY, HEADER_KEY}:
         return profile
     from spanfold.readers.chrome.restore import restore
 
-    return restore(source, profile, text.metadata["spanfold"])
+    return restore(source, profile, text.metadata)

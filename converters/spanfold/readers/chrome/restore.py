@@ -5,7 +5,7 @@ Such a trace has a top-level "spanfold" key with the header, and one on each eve
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -13,14 +13,16 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.errors import SpanfoldError
+from spanfold.model.arrays import is_any
 from spanfold.model.columns import BATCH_ROWS, COMPACT, SCHEMA, VOCABULARY, compact_batch, plain
 from spanfold.model.header import Header, Notice, header_from_json, track_columns
 from spanfold.model.profile import Profile, scan
 from spanfold.model.spool import Spool
+from spanfold.readers.chrome.restore_timeline import restore_timeline
 from spanfold.readers.input import Input
+from spanfold.readers.marks import read_back
 from spanfold.support.text import counted
-
-KEY = "spanfold"
+from spanfold.support.viewers import HEADER_KEY, KEY, LAUNCH_MARK
 
 _ABSENT = msgspec.Raw()
 _FROM_EVENT = ("name", "category", "args")
@@ -54,9 +56,12 @@ class _Description(msgspec.Struct):
     records: int
 
 
-def restore(source: Input, trace: Profile, description: msgspec.Raw) -> Profile:
+def restore(source: Input, trace: Profile, metadata: Mapping[str, msgspec.Raw]) -> Profile:
+    notices = [notice for notice in trace.header.sources[0].warnings if notice.code in _ABOUT_THE_FILE]
+    if KEY not in metadata:
+        return restore_timeline(source, trace, bytes(metadata[HEADER_KEY]), notices)
     try:
-        described = msgspec.json.decode(description, type=_Description)
+        described = msgspec.json.decode(metadata[KEY], type=_Description)
     except msgspec.ValidationError as error:
         raise _damaged(source, str(error)) from error
     header = header_from_json(bytes(described.header), source.name)
@@ -64,19 +69,19 @@ def restore(source: Input, trace: Profile, description: msgspec.Raw) -> Profile:
         raise _damaged(source, "its header names no source")
     buckets: dict[int, Spool] = defaultdict(lambda: Spool(schema=_RECORDS))
     for events in scan(trace, [*_FROM_EVENT, "extra"]):
-        batch = _records(source, events, header)
+        launches = [text for text in events["extra"].dictionary.to_pylist() if LAUNCH_MARK in text[-30:]]
+        if (drawn := is_any(events["extra"], *launches)).all():
+            continue
+        batch = _records(source, events.filter(~drawn), header)
         bucket = batch["row"].to_numpy() // _SORTED_ROWS
         for number in np.unique(bucket).tolist():
             buckets[number].append(batch.filter(bucket == number))
     spool = Spool(batch for number in sorted(buckets) for batch in _in_order(source, buckets.pop(number)))
 
-    notices = [notice for notice in trace.header.sources[0].warnings if notice.code in _ABOUT_THE_FILE]
     if spool.rows != described.records:
         message = f"it was written with {counted(described.records, 'record')}, and has {spool.rows:,}"
         notices.append(Notice("records-missing", message, count=1))
-    first = msgspec.structs.replace(header.sources[0], warnings=(*header.sources[0].warnings, *notices))
-    header = msgspec.structs.replace(header, sources=(first, *header.sources[1:]))
-    return Profile(header, spool.scan, rows=spool.rows, stored=not notices)
+    return read_back(spool.profile(header), header.sources, notices)
 
 
 def _damaged(source: Input, cause: str, place: str = "") -> SpanfoldError:

@@ -1,4 +1,4 @@
-"""A profile with its records moved to where the layout put them."""
+"""A profile with its totals and cycle-timed records moved to where the layout puts them."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,72 +7,137 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import NULL, Ints, Mask, integers, is_any, labels, nullable
-from spanfold.model.columns import COMPACT, compact_batch
-from spanfold.model.header import Track
+from spanfold.model.arrays import NULL, Ints, Mask, booleans, integers, is_any, labels, nullable, valid
+from spanfold.model.columns import COMPACT, LABEL, compact_batch
+from spanfold.model.header import Header, track_columns
 from spanfold.model.profile import Bounds, Profile, scan
-from spanfold.support.scratch import Scratch
-from spanfold.writers.flame import details
-from spanfold.writers.flame.needs_layout import own_rows
-
-# A start, a length, a track, and the number of the parent's name where the record is not drawn inside it.
-Placement = tuple[int, int, int, int]
+from spanfold.writers.flame import needs_layout
+from spanfold.writers.flame.lanes import Family, Lanes
+from spanfold.writers.flame.layout import Bars, Layout, fitting
+from spanfold.writers.flame.order import Trees, find_trees, totals_of
+from spanfold.writers.flame.scales import Scales
+from spanfold.writers.slices.details import (
+    as_json,
+    combinations,
+    details_of,
+    json_object,
+    member,
+    with_details,
+)
 
 # One more column: the record as it was, in JSON.
 ORIGINAL = "original"
 _SCHEMA = COMPACT.append(pa.field(ORIGINAL, pa.string()))
-_PHASES = {"instant": "i", "counter": "C"}
+_SHOWN = (
+    *("calls", "self_ns", "cycles", "self_cycles", "start_cycle", "bytes", "tokens", "cost", "cost_unit"),
+    *("layer", "step", "op", "shape", "basis", "relation", "value"),
+)
+_PLACING = (*needs_layout.COLUMNS, "source_id", "track_id", "duration_ns", "cycles")
+_PLACED = ("start_ns", "duration_ns", "track_id")
 
 
 class Drawing(Profile):
-    """`placements` has one `Placement` for each of the profile's own rows."""
-
-    def __init__(
-        self, original: Profile, tracks: tuple[Track, ...], placements: Scratch, parent_names: list[str]
-    ) -> None:
-        header = msgspec.structs.replace(original.header, tracks=tracks)
+    def __init__(self, profile: Profile, clock_mhz: float | None) -> None:
+        trees = find_trees(profile)
+        self.original = trees.profile
+        self._scales, self._lanes = Scales(profile, clock_mhz), Lanes(profile.header)
+        self._origin = needs_layout.origin(profile)
+        in_use = set()
+        for batch in scan(profile, _PLACING):
+            in_use.update(np.unique(integers(batch["track_id"])[~needs_layout.is_moved(batch)]).tolist())
+            self._in_cycles(batch.filter(needs_layout.in_cycles(batch)))
+        self._bars = Bars(*np.empty((4, 0), np.int64))
+        if len(trees.parent):
+            self._bars = Layout(trees, self._scales).place(self._lanes, self._origin)
+        self._parent_names = _parent_names(trees, self._bars.apart_from)
+        # The tracks that are no timeline.
+        self.tracks_of_totals = frozenset(np.unique(self._bars.lane).tolist())
+        header = msgspec.structs.replace(profile.header, tracks=self._lanes.tracks(in_use))
         super().__init__(header, self._batches, schema=_SCHEMA)
-        self.original = original
-        self._placements = placements
-        self._parent_names = pa.array(parent_names, pa.string())
+
+    def _in_cycles(self, batch: pa.RecordBatch) -> Ints:
+        """The start, length and track of rows that are timed in cycles."""
+        placed = np.empty((3, batch.num_rows), np.int64)
+        cycles = np.where(is_any(batch["kind"], "span"), integers(batch["cycles"]), NULL)
+        codes, examples = combinations(batch["source_id"], batch["track_id"])
+        for code, example in enumerate(examples.tolist()):
+            rows, source = np.flatnonzero(codes == code), batch["source_id"][example].as_py()
+            scale, track = self._scales.of_cycles(source), int(integers(batch["track_id"], -1)[example])
+            since = integers(batch["start_cycle"])[rows].astype(object) - self._scales.first_cycle[source]
+            start = fitting(self._origin + scale.drawn(since))
+            end = fitting(self._origin + scale.drawn(since + np.maximum(cycles[rows], 0)))
+            placed[:2, rows] = start, np.where(cycles[rows] == NULL, NULL, end - start)
+            placed[2, rows] = self._lanes.first(Family(track, scale, is_timeline=True)).id
+        return placed
 
     def _batches(self, columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
-        needed = {"kind", "phase", *columns, *(details.SHOWN if "args" in columns else ())}
+        needed = {*_PLACING, *columns, *(_SHOWN if "args" in columns else ())}
         wanted = pa.schema(map(_SCHEMA.field, columns))
         rows = done = 0
         for batch in scan(self.original, [n for n in COMPACT.names if n in needed or ORIGINAL in needed]):
-            own, made = own_rows(batch), dict(zip(batch.schema.names, batch.columns, strict=True))
-            if count := int(own.sum()):
-                placed = np.full((batch.num_rows, 4), NULL)
-                stored = np.frombuffer(self._placements.view(), np.int64, 4 * count, 32 * done)
-                placed[own] = stored.reshape(-1, 4)
-                made |= self._moved(batch, own, placed, columns)
+            totals = is_any(batch["kind"], "total")
+            bars = slice(done, done := done + int(totals.sum()))
+            made = dict(zip(batch.schema.names, batch.columns, strict=True))
+            made |= self._moved(batch, totals, bars, columns)
             if ORIGINAL in columns:
-                made[ORIGINAL] = details.originals(batch, own, rows, self.original.header)
+                made[ORIGINAL] = _originals(batch, made["args"], rows, self.original.header)
             yield compact_batch(made, batch.num_rows, wanted)
-            rows, done = rows + batch.num_rows, done + count
+            rows += batch.num_rows
 
     def _moved(
-        self, batch: pa.RecordBatch, own: Mask, placed: Ints, columns: Sequence[str]
+        self, batch: pa.RecordBatch, totals: Mask, bars: slice, columns: Sequence[str]
     ) -> dict[str, pa.Array]:
-        start, length, track, parent = placed.T
-        totals = is_any(batch["kind"], "total")
-        made = {"kind": _replaced(batch["kind"], totals, "span"), "phase": batch["phase"]}
-        for kind, phase in _PHASES.items():
-            made["phase"] = _replaced(made["phase"], own & is_any(batch["kind"], kind), phase)
-        for name, numbers in (("start_ns", start), ("duration_ns", length), ("track_id", track)):
-            if name in columns:
-                made[name] = nullable(np.where(track == NULL, integers(batch[name]), numbers))
+        placed = np.stack([integers(batch[name]).astype(np.int64) for name in _PLACED])
+        placed[2, ~valid(batch["track_id"])] = NULL
+        placed[:, totals] = [column[bars] for column in self._bars[:3]]
+        if (in_cycles := needs_layout.in_cycles(batch)).any():
+            placed[:, in_cycles] = self._in_cycles(batch.filter(in_cycles))
+        made = dict(zip(_PLACED, map(nullable, placed), strict=True))
+        made["kind"] = _replaced(batch["kind"], totals, "span")
         if "role" in columns:  # a kernel that really ran holds nothing, but the total of one may
             made["role"] = _replaced(batch["role"], totals, None)
+        name = np.full(batch.num_rows, -1)
+        name[totals] = integers(self._parent_names.indices[bars], -1)
         if "parent_id" in columns:
-            made["parent_id"] = nullable(np.where(parent >= 0, NULL, integers(batch["parent_id"])))
+            made["parent_id"] = nullable(np.where(name >= 0, NULL, integers(batch["parent_id"])))
         if "args" in columns:
-            made["args"] = details.with_details(
-                batch, own, labels(np.maximum(parent, -1), self._parent_names)
-            )
+            made["args"] = _args(batch, totals | in_cycles, labels(name, self._parent_names.dictionary))
         return made
 
 
-def _replaced(column: pa.Array, rows: Mask, text: str | None) -> pa.Array:
-    return pc.if_else(rows, pa.scalar(text, pa.string()), column.cast(pa.string())) if rows.any() else column
+def _parent_names(trees: Trees, parents: Ints) -> pa.DictionaryArray:
+    names = [batch["name"] for batch in totals_of(trees.profile, ["name"])]
+    names.append(pa.array(trees.holder_names, pa.string()).dictionary_encode())
+    return pa.chunked_array(names, LABEL).combine_chunks().take(nullable(parents, -1))
+
+
+def _replaced(column: pa.DictionaryArray, rows: Mask, text: str | None) -> pa.Array:
+    texts = [*column.dictionary.to_pylist(), text]
+    return labels(np.where(rows, len(texts) - 1, integers(column.indices, -1)), texts)
+
+
+def _args(batch: pa.RecordBatch, moved: Mask, parents: pa.Array) -> pa.Array:
+    """With every detail of a record that was moved, and for the others with those that a timeline shows."""
+    duration, calls = integers(batch["duration_ns"]), integers(batch["calls"])
+    mean = np.where((calls > 1) & (duration >= 0), (duration + calls // 2) // np.maximum(calls, 1), NULL)
+    details = {name: batch[name] for name in _SHOWN} | {"parent": parents, "ns_per_call": nullable(mean)}
+    args = with_details(batch, details)
+    return args if moved.all() else pc.if_else(booleans(moved), args, with_details(batch, details_of(batch)))
+
+
+def _originals(batch: pa.RecordBatch, drawn_args: pa.Array, first_row: int, header: Header) -> pa.Array:
+    """Each record's place and columns, less those that its event or its track gives back unchanged."""
+    texts = {"row": as_json(nullable(np.arange(first_row, first_row + batch.num_rows, dtype=np.int64)))}
+    place = pc.index_in(batch["track_id"], pa.array([track.id for track in header.tracks], pa.int32()))
+    implied = {name: pa.array(texts.values(), pa.string()) for name, texts in track_columns(header).items()}
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        if name in ("name", "category") or column.null_count == len(column):
+            continue
+        texts[name] = column.cast(pa.string()) if name in ("args", "extra") else as_json(column)
+        if name in implied:
+            same = pc.equal(column.cast(pa.string()), implied[name].take(place)).fill_null(False)
+            texts[name] = pc.if_else(same, None, texts[name])
+    # Null says that the event's args are all the drawing's; with no key at all they are the record's.
+    same = pc.equal(batch["args"], drawn_args).fill_null(False)
+    texts["args"] = pc.if_else(same, None, batch["args"].fill_null("null"))
+    return json_object([member(name, text) for name, text in texts.items()])

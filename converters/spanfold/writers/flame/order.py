@@ -1,109 +1,108 @@
-"""Puts trees in depth-first order, in which a layout needs to remember only a record's ancestors."""
+"""Finds the trees of totals, and puts them in depth-first order."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.errors import warn
+from spanfold.model import forest
+from spanfold.model.arrays import NULL, Ints, integers, is_any
 from spanfold.model.columns import BATCH_ROWS, compact_batch, plain
 from spanfold.model.profile import Bounds, Profile, derive, scan, schema_of
 from spanfold.support.text import counted
-from spanfold.writers.flame.needs_layout import own_rows
-
-_KEYS = ("kind", "source_id", "id", "parent_id")
+from spanfold.writers.slices.lanes import from_root
 
 
-def depth_first(profile: Profile) -> Profile:
-    """`profile` itself, if it is in order, as the readers' are. Otherwise its trees are sorted in memory."""
-    if _in_order(profile):
-        return profile
-    schema = schema_of(profile)
-    table = pa.Table.from_batches(plain(batch.filter(own_rows(batch))) for batch in scan(profile))
-    order, missing, cycles = _sorted(*(table[name].to_pylist() for name in _KEYS))
-    table = table.take(order)
-    if orphans := cycles + _absent(profile, missing):
+class Trees(NamedTuple):
+    """The totals of `profile`, which has them depth first."""
+
+    profile: Profile
+    # Each one's parent among the totals, or -1.
+    parent: Ints
+    # For a total that hangs under some other record, that record's place in `holder_names`; or -1.
+    holder: Ints
+    holder_names: list[str | None]
+
+
+def totals_of(profile: Profile, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    for batch in scan(profile, list(dict.fromkeys([*columns, "kind"]))):
+        if (is_total := is_any(batch["kind"], "total")).any():
+            yield batch if is_total.all() else batch.filter(is_total)
+
+
+def find_trees(profile: Profile) -> Trees:
+    sources = pa.array([source.id for source in profile.header.sources], pa.string())
+    keys = [np.empty((3, 0), np.int64)]
+    for batch in totals_of(profile, ["source_id", "id", "parent_id"]):
+        source = integers(pc.index_in(batch["source_id"].dictionary, sources), 0)
+        source = source[integers(batch["source_id"].indices)]
+        keys.append(np.stack([source, integers(batch["id"]), integers(batch["parent_id"])]))
+    source, ids, parent_ids = np.concatenate(keys, axis=1)
+    del keys
+    parent = forest.Keys(source, ids).rows_of(parent_ids)
+
+    hung = np.flatnonzero((parent < 0) & (parent_ids != NULL))
+    wanted = list(zip(sources.take(source[hung]).to_pylist(), parent_ids[hung].tolist(), strict=True))
+    names = _names(profile, wanted)
+    places = {key: place for place, key in enumerate(names)}
+    holder = np.full(len(parent), -1, np.int32)
+    holder[hung] = [places.get(key, -1) for key in wanted]
+    if orphans := int((holder[hung] < 0).sum()) + _cut_cycles(parent):
         warn(
             f"{counted(orphans, 'total')} drawn with no parent, as `parent_id` names no record or leads "
             "back to itself; `spanfold validate` checks a profile"
         )
+    if not _is_depth_first(parent):
+        order = forest.depth_first(parent, np.arange(len(parent)))
+        parent, holder = np.append(np.argsort(order), -1)[parent[order]], holder[order]
+        profile = _reordered(profile, order)
+    return Trees(profile, parent, holder, list(names.values()))
+
+
+def _names(profile: Profile, keys: list[tuple[str, int]]) -> dict[tuple[str, int], str | None]:
+    """The name of each record that has one of `keys`, and maybe of others."""
+    ids, found = pa.array([number for _, number in keys], pa.int64()), {}
+    for batch in scan(profile, ["source_id", "id", "name"]) if keys else ():
+        rows = plain(batch.filter(pc.is_in(batch["id"], ids))).to_pydict()
+        found.update(zip(zip(rows["source_id"], rows["id"], strict=True), rows["name"], strict=True))
+    return found
+
+
+def _cut_cycles(parent: Ints) -> int:
+    """Make a root of the first total of each cycle, and count them."""
+    if (parent < np.arange(len(parent))).all():
+        return 0
+    cycles, seen = 0, set()
+    for first in np.flatnonzero(forest.on_cycles(parent)).tolist():
+        if (row := first) not in seen:
+            while row not in seen:
+                seen.add(row)
+                row = int(parent[row])
+            parent[first], cycles = -1, cycles + 1
+    return cycles
+
+
+def _is_depth_first(parent: Ints) -> bool:
+    """Whether each row's parent is the last row before it that is a level up, with no higher one between."""
+    depth, count = from_root(parent, parent >= 0), len(parent)
+    by_level = np.sort(keys := depth * count + np.arange(count))
+    last_above = by_level[np.searchsorted(by_level, keys - count) - 1] - (depth - 1) * count
+    return bool((np.diff(depth, prepend=-1) <= 1).all() and ((parent < 0) | (last_above == parent)).all())
+
+
+def _reordered(profile: Profile, order: Ints) -> Profile:
+    """`profile` with its totals last, sorted in memory."""
+    schema = schema_of(profile)
+    table = pa.Table.from_batches(map(plain, totals_of(profile, schema.names))).take(order)
 
     def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
-        for batch in scan(profile, list(dict.fromkeys([*columns, "kind", "phase"]))):
-            yield batch.filter(~own_rows(batch))
+        for batch in scan(profile, list(dict.fromkeys([*columns, "kind"]))):
+            yield batch.filter(~is_any(batch["kind"], "total"))
         wanted = pa.schema(map(schema.field, columns))
         for batch in table.select(columns).to_batches(BATCH_ROWS):
             yield compact_batch(dict(zip(columns, batch.columns, strict=True)), batch.num_rows, wanted)
 
     return derive(profile, scanner=scanner)
-
-
-def values(column: pa.Array) -> list[Any]:
-    """A column as a list. Arrow's own conversion of a dictionary column makes a new string for each row."""
-    if not isinstance(column, pa.DictionaryArray):
-        return list(column.to_pylist())
-    texts = [*column.dictionary.to_pylist(), None]
-    return [texts[code] for code in column.indices.fill_null(-1).to_pylist()]
-
-
-def _in_order(profile: Profile) -> bool:
-    ancestors: list[tuple[str, int]] = []
-    for batch in scan(profile, [*_KEYS, "phase"]):
-        own = batch.filter(own_rows(batch))
-        for kind, source, number, parent in zip(*(values(own[name]) for name in _KEYS), strict=True):
-            while ancestors and ancestors[-1] != (source, parent):
-                ancestors.pop()
-            if kind == "total" and parent is not None and not ancestors:
-                return False
-            ancestors.append((source, number))
-    return True
-
-
-def _sorted(
-    kinds: list[str], sources: list[str], ids: list[int], parents: list[int | None]
-) -> tuple[list[int], list[Any], int]:
-    """The rows depth first with siblings in their order, the parents not among them, and the cycles cut."""
-    row_of: dict[Any, int] = {key: row for row, key in enumerate(zip(sources, ids, strict=True))}
-    children: dict[int | None, list[int]] = defaultdict(list)
-    above = [None if key[1] is None else row_of.get(key) for key in zip(sources, parents, strict=True)]
-    for row, parent in enumerate(above):
-        children[parent if kinds[row] == "total" else None].append(row)
-    order: dict[int, None] = {}
-
-    def descend(*roots: int) -> None:
-        pending = list(reversed(roots))
-        while pending:
-            if (row := pending.pop()) not in order:
-                order[row] = None
-                pending.extend(reversed(children.pop(row, ())))
-
-    roots = children.pop(None, [])
-    descend(*roots)
-    missing = [
-        (sources[row], parents[row]) for row in roots if kinds[row] == "total" and parents[row] is not None
-    ]
-    cycles = 0
-    for row in range(len(ids)):
-        if row not in order:
-            descend(_in_cycle(row, above))
-            cycles += 1
-    return list(order), missing, cycles
-
-
-def _absent(profile: Profile, keys: list[Any]) -> int:
-    """How many of `keys` are no record's. A total may hang under a span of a Chrome trace."""
-    ids, found = pa.array([number for _, number in keys], pa.int64()), set[Any]()
-    for batch in scan(profile, ["source_id", "id"]) if keys else ():
-        found.update(zip(*map(values, batch.filter(pc.is_in(batch["id"], ids)).columns), strict=True))
-    return sum(key not in found for key in keys)
-
-
-def _in_cycle(row: int, above: list[Any]) -> int:
-    """An ancestor of `row` that is its own ancestor. Every row that no root leads to has one."""
-    seen = set()
-    while row not in seen:
-        seen.add(row)
-        row = above[row]
-    return row

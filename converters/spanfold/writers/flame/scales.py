@@ -5,10 +5,12 @@ from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import INT64_MAX, integers, is_any
+from spanfold.model.arrays import INT64_MAX, Ints, integers, is_any, nullable
 from spanfold.model.profile import Profile, scan
+from spanfold.writers.slices.details import combinations
 
 _BASES: dict[str | None, str] = {"cpu": "CPU time", "predicted": "predicted"}
 # A score is counted in this many parts of a drawn nanosecond, so that rounding does not build up.
@@ -24,11 +26,15 @@ class Scale(NamedTuple):
     # Whether the viewer's ruler is true of it.
     is_time: bool = True
 
-    def drawn(self, amount: int) -> int:
-        return (2 * amount * self.ns + self.per) // (2 * self.per)
+    def drawn(self, amounts: Ints) -> Ints:
+        """Rounded to nanoseconds. They are Python's integers where 64 bits might not do."""
+        if self.ns == self.per:
+            return amounts
+        if 2 * (int(amounts.max(initial=0)) + 1) * self.ns + 2 * self.per > INT64_MAX:
+            amounts = amounts.astype(object)
+        return (2 * amounts * self.ns + self.per) // (2 * self.per)
 
 
-TIME = Scale("")
 NO_LENGTH = Scale("no duration")
 
 
@@ -36,8 +42,7 @@ class Scales:
     def __init__(self, profile: Profile, clock_mhz: float | None) -> None:
         self._rates = {source.id: source.clock_mhz for source in profile.header.sources}
         self._given_rate = clock_mhz
-        self._times = {basis: Scale(words) for basis, words in _BASES.items()}
-        self._cycles: dict[tuple[str, str | None], Scale] = {}
+        self.all = {NO_LENGTH: 0}
         self.first_cycle: dict[str, int] = {}
         largest = 0.0
         for batch in scan(profile, ["source_id", "start_cycle", "cost"]):
@@ -51,36 +56,38 @@ class Scales:
                     self.first_cycle[source] = int(np.min(cycles, initial=first, where=rows))
         # A score has no natural length. The largest is drawn between 0.1 and 1 s long.
         self._score_power = 9 - math.ceil(math.log10(largest)) if largest else 0
-        self._score_parts = Fraction(10) ** self._score_power * _SCORE_PARTS
 
-    def of_total(
-        self,
-        source: str,
-        basis: str | None,
-        ns: int | None,
-        cycles: int | None,
-        cost: float | None,
-        cost_unit: str | None,
-    ) -> tuple[Scale, int]:
-        """The scale of a total's best measure, and its amount on that scale."""
-        if ns is not None and ns >= 0:
-            return self._times.get(basis, TIME), ns
-        if cycles is not None and cycles >= 0:
-            return self.of_cycles(source, basis), cycles
-        if cost is not None and 0 <= cost < math.inf:
-            words = f"predicted score, not a time, 1 {cost_unit or 'unit'} as {_power(self._score_power)}"
-            return Scale(words, 1, _SCORE_PARTS, False), round(Fraction(cost) * self._score_parts)
-        return NO_LENGTH, 0
+    def of_totals(self, batch: pa.RecordBatch) -> tuple[Ints, Ints]:
+        """The number in `all` of the scale of each total's best measure, and its amount on that scale."""
+        ns, cycles = integers(batch["duration_ns"]), integers(batch["cycles"])
+        cost = batch["cost"].to_numpy(zero_copy_only=False)
+        measure = np.select([ns >= 0, cycles >= 0, (cost >= 0) & (cost < math.inf)], [0, 1, 2], 3)
+        amount = np.select([measure == 0, measure == 1], [ns, cycles], 0)
+        if (scored := measure == 2).any():
+            half = self._score_power // 2  # in two steps, as ten to the whole power may be no float
+            amount[scored] = np.rint(
+                cost[scored] * 10.0**half * 10.0 ** (self._score_power - half) * _SCORE_PARTS
+            )
+        keys = nullable(measure), batch["source_id"], batch["basis"], batch["cost_unit"]
+        codes, example = combinations(*keys)
+        scales = map(self._of_total, *(key.take(example).to_pylist() for key in keys))
+        return np.array([self.all.setdefault(scale, len(self.all)) for scale in scales], np.int32)[
+            codes
+        ], amount
+
+    def _of_total(self, measure: int, source: str, basis: str | None, cost_unit: str | None) -> Scale:
+        if measure < 2:
+            return self.of_cycles(source, basis) if measure else Scale(_BASES.get(basis, ""))
+        words = f"predicted score, not a time, 1 {cost_unit or 'unit'} as {_power(self._score_power)}"
+        return Scale(words, 1, _SCORE_PARTS, False) if measure == 2 else NO_LENGTH
 
     def of_cycles(self, source: str, basis: str | None = None) -> Scale:
-        if (source, basis) not in self._cycles:
-            rate = self._given_rate or self._rates.get(source) or 0
-            words, ratio = "1 cycle as 1 ns", Fraction(1)
-            if 0 < rate < math.inf:
-                words, ratio = f"cycles at {rate:.10g} MHz", 1000 / Fraction(str(rate))
-            words = f"{_BASES[basis]}, {words}" if basis in _BASES else words
-            self._cycles[source, basis] = Scale(words, *ratio.as_integer_ratio(), False)
-        return self._cycles[source, basis]
+        rate = self._given_rate or self._rates.get(source) or 0
+        words, ratio = "1 cycle as 1 ns", Fraction(1)
+        if 0 < rate < math.inf:
+            words, ratio = f"cycles at {rate:.10g} MHz", 1000 / Fraction(str(rate))
+        words = f"{_BASES[basis]}, {words}" if basis in _BASES else words
+        return Scale(words, *ratio.as_integer_ratio(), False)
 
 
 def _power(exponent: int) -> str:

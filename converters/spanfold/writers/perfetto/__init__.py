@@ -11,35 +11,41 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.errors import warn
-from spanfold.model.arrays import INT64_MAX, NULL, integers, is_any, valid
-from spanfold.model.nesting import nesting_order
+from spanfold.model.arrays import integers, is_any, valid
 from spanfold.model.profile import Profile, scan
 from spanfold.support import workers
 from spanfold.support.text import counted
-from spanfold.writers.perfetto.arrows import COLUMNS as ARROW_COLUMNS
-from spanfold.writers.perfetto.arrows import Arrows
-from spanfold.writers.perfetto.lanes import Lanes
+from spanfold.writers.flame.drawing import Drawing
+from spanfold.writers.perfetto import own
 from spanfold.writers.perfetto.sequence import Placed, compressed, encode
 from spanfold.writers.perfetto.tracks import Tracks
+from spanfold.writers.slices import arrows, details, lanes
 
 _COLUMNS = (
-    *("kind", "source_id", "id", "parent_id", "launch_id", "name", "category", "role", "basis", "track_id"),
-    *("start_ns", "duration_ns", "value", "args", "extra"),
+    *lanes.COLUMNS,
+    *("source_id", "id", "launch_id", "name", "category", "track_id", "start_ns", "value", "args", "extra"),
 )
 # The browser UI holds a trace in at most 2 to 4 GB, and real traces take 250 to 450 bytes a slice.
 BROWSER_SLICES = 5_000_000
 
 
-def write(profile: Profile, sink: BinaryIO) -> None:
-    arrows, shift = Arrows(), 0
-    for batch in scan(profile, [*ARROW_COLUMNS, "start_ns"]):
-        arrows.add(batch)
+def write(profile: Profile, sink: BinaryIO, group_tracks: bool = False) -> None:
+    links, shift, trackless = arrows.Arrows(), 0, 0
+    for batch in scan(profile, [*arrows.COLUMNS, "start_ns", "track_id"]):
+        links.add(batch)
         shift = max(shift, -int(integers(batch["start_ns"], 0).min()))
-    arrows.finish()
-    tracks, counts = Tracks(profile.header), Counter[str]()
-    sink.write(compressed(pa.array(tracks.groups(), pa.binary())))
-    encoder = functools.partial(encode, tracks=tracks, arrows=arrows)
-    placed = _place(profile, tracks, shift, counts)
+        trackless += batch["track_id"].null_count
+    links.finish()
+    grouped = profile.tracks_of_totals if isinstance(profile, Drawing) else frozenset[int]()
+    if group_tracks:
+        grouped = frozenset({-1, *(track.id for track in profile.header.tracks)})
+    tracks, counts = Tracks(profile.header, grouped), Counter[str]()
+    own.describe(profile, shift, sink)
+    sink.write(compressed(pa.array(tracks.processes(trackless > 0), pa.binary())))
+    is_timeline = not isinstance(profile, Drawing)
+    columns = dict.fromkeys(_COLUMNS + details.COLUMNS * is_timeline)
+    encoder = functools.partial(encode, tracks=tracks, arrows=links, is_timeline=is_timeline)
+    placed = _place(profile, list(columns), tracks, shift, counts)
     with contextlib.closing(workers.in_threads(encoder, placed, workers.jobs())) as sequences:
         for sequence in sequences:
             sink.write(sequence.data)
@@ -58,11 +64,13 @@ def write(profile: Profile, sink: BinaryIO) -> None:
         )
 
 
-def _place(profile: Profile, tracks: Tracks, shift: int, counts: Counter[str]) -> Iterator[Placed]:
+def _place(
+    profile: Profile, columns: list[str], tracks: Tracks, shift: int, counts: Counter[str]
+) -> Iterator[Placed]:
     """The part of the work that has to see the batches in order: choosing lanes."""
-    lanes = Lanes(len(tracks))
+    chosen = lanes.Lanes(len(tracks))
     track_ids = pa.array([track.id for track in profile.header.tracks], pa.int32())
-    for sequence, batch in enumerate(scan(profile, _COLUMNS), 1):
+    for sequence, batch in enumerate(scan(profile, columns), 1):
         drawn = is_any(batch["kind"], "span", "instant", "counter") & valid(batch["start_ns"])
         counts["undrawn"] += int((~drawn & ~is_any(batch["kind"], "flow")).sum())
         if not valid(batch["start_ns"]).all():
@@ -70,22 +78,13 @@ def _place(profile: Profile, tracks: Tracks, shift: int, counts: Counter[str]) -
         if not drawn.any():
             continue
         place = integers(pc.index_in(batch["track_id"], track_ids), len(track_ids))
-        start, is_span = integers(batch["start_ns"]) + shift, is_any(batch["kind"], "span")
-        duration = np.where(is_span, integers(batch["duration_ns"]), 0)
-        end = np.where(duration == NULL, INT64_MAX, start + np.maximum(duration, 0))
-        rows = np.flatnonzero(drawn & ~is_any(batch["kind"], "counter"))
-        rows = rows[nesting_order(start[rows], (end - start)[rows])]
-        holds = is_span & (
-            ~is_any(batch["basis"], "device") | ~is_any(batch["role"], "kernel", "copy", "device", "sync")
-        )
-        known = len(lanes.tracks)
-        lane = lanes.assign(
-            place[rows], start[rows], end[rows], holds[rows], ~valid(batch["parent_id"])[rows]
-        )
-        descriptors = [tracks.lane(new, lanes.tracks[new]) for new in range(known, len(lanes.tracks))]
+        start, known = integers(batch["start_ns"]) + shift, len(chosen.tracks)
+        rows, end, lane = chosen.assign(batch, drawn & ~is_any(batch["kind"], "counter"), place, start)
+        new = enumerate(chosen.tracks[known:], known)
+        descriptors = [packet for each in new for packet in tracks.lane(*each)]
         counts["slices"] += len(rows)
         # Of two slices that start together, Perfetto draws the arrow from the one that is written first.
         launched = np.isin(place[rows], place[valid(batch["launch_id"])])
         order = np.argsort(launched, kind="stable")
         rows, uuid = rows[order], lane[order] + tracks.first_lane
-        yield Placed(sequence, batch, place, start, rows, end[rows], uuid, descriptors)
+        yield Placed(sequence, batch, place, start, rows, end[order], uuid, descriptors)

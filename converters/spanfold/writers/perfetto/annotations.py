@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 
 from spanfold.errors import SpanfoldError
 from spanfold.model.arrays import Ints, integers, joined_bytes, offsets
+from spanfold.support.perfetto_fields import Annotation, Event
 from spanfold.writers import wire
-from spanfold.writers.perfetto.fields import Annotation, Event
 
 _QUOTE, _OPEN, _CLOSE, _COLON, _COMMA = range(1, 6)
 _TOKENS = bytes(
@@ -32,7 +32,8 @@ class Annotations(NamedTuple):
 
     encoded: pa.BinaryArray
     names: list[str]
-    strings: list[str]
+    # Each with whether it is the JSON of a value, and not a string.
+    strings: list[tuple[str, bool]]
 
 
 def annotate(args: pa.StringArray) -> Annotations:
@@ -42,7 +43,7 @@ def annotate(args: pa.StringArray) -> Annotations:
     small = pc.and_(pc.ascii_is_decimal(values), pc.less(pc.binary_length(values), 19))
     is_small = integers(small.cast(pa.int8())).view(np.bool_)
     others = values.filter(pc.invert(small)).dictionary_encode()
-    strings: dict[str, int] = {}
+    strings: dict[tuple[str, bool], int] = {}
     typed = np.array([_typed(text, strings) for text in others.dictionary.to_pylist()], np.int64).reshape(
         -1, 2
     )
@@ -57,7 +58,9 @@ def annotate(args: pa.StringArray) -> Annotations:
                 rows, (wire.fixed if kind == Annotation.DOUBLE else wire.numbers)(kind, content * rows)
             )
     encoded = wire.assemble(wire.wrapped(Event.ANNOTATION, parts, count), count)
-    names = _distinct([str(_decoded(key)) or "(empty)" for key in keys.dictionary.to_pylist()])
+    names = _distinct(
+        [str(_decoded(key) or key.strip('"')) or "(empty)" for key in keys.dictionary.to_pylist()]
+    )
     return Annotations(wire.gather(encoded, owner, len(args)), names, list(strings))
 
 
@@ -76,18 +79,19 @@ def _distinct(names: list[str]) -> list[str]:
 def _decoded(text: str) -> Any:
     with contextlib.suppress(msgspec.DecodeError):
         return msgspec.json.decode(text)
-    return text
+    return None
 
 
-def _typed(text: str, strings: dict[str, int]) -> tuple[int, int]:
+def _typed(text: str, strings: dict[tuple[str, bool], int]) -> tuple[int, int]:
     """The annotation field for a JSON value, and the 64 bits to put in it."""
     text = text.strip()
-    value = text if text.startswith(("[", "{", "n")) else _decoded(text)
+    value = None if text.startswith(("[", "{")) else _decoded(text)
     if isinstance(value, int) and -(2**63) <= value < 2**63:
         return Annotation.BOOL if isinstance(value, bool) else Annotation.INT, value
     if isinstance(value, float) and math.isfinite(value) and not text.lstrip("-").isdecimal():
         return Annotation.DOUBLE, int(np.float64(value).view(np.int64))
-    return Annotation.STRING, strings.setdefault(value if isinstance(value, str) else text, len(strings) + 1)
+    key = (value, False) if isinstance(value, str) else (text, True)
+    return Annotation.STRING, strings.setdefault(key, len(strings) + 1)
 
 
 def _objects(args: pa.StringArray) -> pa.StringArray:

@@ -9,17 +9,19 @@ import pyarrow.compute as pc
 from isal import isal_zlib
 
 from spanfold.model.arrays import INT64_MAX, Ints, integers, is_any, joined_bytes, offsets
+from spanfold.support.perfetto_fields import OWN, TRACE_PACKET, Clock, Defaults, Event, Interned, Packet
 from spanfold.writers import wire
 from spanfold.writers.perfetto import counters
 from spanfold.writers.perfetto.annotations import annotate
-from spanfold.writers.perfetto.arrows import Arrows
-from spanfold.writers.perfetto.fields import TRACE_PACKET, Clock, Defaults, Event, Interned, Packet
 from spanfold.writers.perfetto.tracks import Tracks
+from spanfold.writers.slices.arrows import Arrows, Ends
+from spanfold.writers.slices.details import combinations, details_of, marks, with_details
 from spanfold.writers.wire import nested, number
 
 # Perfetto asks for packets under 512 KB, and deflate may add a little to data that it cannot shrink.
-_CHUNK_BYTES = 480_000
+CHUNK_BYTES = 480_000
 _LEVEL = 2
+_IS_JSON = number(OWN, 1)
 
 
 class Placed(NamedTuple):
@@ -40,7 +42,7 @@ class Encoded(NamedTuple):
     counters_without_numbers: int
 
 
-def encode(placed: Placed, tracks: Tracks, arrows: Arrows) -> Encoded:
+def encode(placed: Placed, tracks: Tracks, arrows: Arrows, is_timeline: bool) -> Encoded:
     batch, rows = placed.batch, placed.slices
     start, end = placed.start[rows], placed.end
     is_span = is_any(batch["kind"], "span")[rows]
@@ -64,14 +66,18 @@ def encode(placed: Placed, tracks: Tracks, arrows: Arrows) -> Encoded:
     if not count:
         return Encoded(b"", undrawn)
 
-    annotations = annotate(batch["args"])
-    details = _with_flows(annotations.encoded, *arrows.of(batch))
+    shown = details_of(batch) if is_timeline else {}
+    annotations = annotate(with_details(batch, shown))
+    details = _with_flows(annotations.encoded, arrows.of(batch))
     opens = (kind == Event.BEGIN) | (kind == Event.INSTANT)
     details = details.take(pa.array(row, mask=~opens))
     usual = int(np.bincount(placed.uuid).argmax()) if len(rows) else int(uuid[0])
     event = wire.numbers(Event.TYPE, kind) + wire.only(uuid != usual, wire.numbers(Event.TRACK, uuid))
-    for field, column in ((Event.CATEGORY, "category"), (Event.NAME, "name")):
-        interned = (integers(batch[column].indices, -1)[row] + 1) * opens
+    categories, category_entries = _categories(
+        batch["category"], marks(batch, shown) if is_timeline else None
+    )
+    for field, codes in ((Event.CATEGORY, categories), (Event.NAME, integers(batch["name"].indices, -1))):
+        interned = (codes[row] + 1) * opens
         event += wire.only(interned > 0, wire.numbers(field, interned))
     if len(values):
         value = np.concatenate([np.zeros(count - len(values)), values])[order]
@@ -81,17 +87,17 @@ def encode(placed: Placed, tracks: Tracks, arrows: Arrows) -> Encoded:
     packet += wire.wrapped(Packet.EVENT, event, count, more)
     heads = wire.assemble(wire.wrapped(TRACE_PACKET, packet, count, more), count)
 
-    texts = {
-        Interned.CATEGORIES: batch["category"].dictionary.to_pylist(),
-        Interned.NAMES: batch["name"].dictionary.to_pylist(),
-        Interned.ANNOTATION_NAMES: annotations.names,
-        Interned.ANNOTATION_STRINGS: annotations.strings,
+    tables = {
+        Interned.CATEGORIES: category_entries,
+        Interned.NAMES: _field(Interned.TEXT, batch["name"].dictionary),
+        Interned.ANNOTATION_NAMES: _field(Interned.TEXT, pa.array(annotations.names, pa.string())),
+        Interned.ANNOTATION_STRINGS: _strings(annotations.strings),
     }
     preamble = [
         *placed.descriptors,
         *descriptors,
         _opening(sequence, int(time[0]), usual),
-        *_interned(sequence, texts),
+        *_interned(sequence, tables),
     ]
     events = pc.binary_join_element_wise(heads, details, b"", null_handling="replace")
     return Encoded(compressed(pa.array(preamble, pa.binary())) + compressed(events), undrawn)
@@ -115,11 +121,34 @@ def _samples(placed: Placed, tracks: Tracks) -> tuple[Ints, Ints, list[float], l
     )
 
 
-def _with_flows(details: pa.BinaryArray, rows: Ints, arrows: Ints) -> pa.BinaryArray:
-    if not len(rows):
+def _with_flows(details: pa.BinaryArray, ends: Ends) -> pa.BinaryArray:
+    """An arrow's id is on both of its slices in the same way, so that none is lost when clocks disagree."""
+    if not len(ends.row):
         return details
-    flows = wire.gather(wire.assemble(wire.fixed(Event.FLOW, arrows), len(rows)), rows, len(details))
-    return pc.binary_join_element_wise(details, flows, b"")
+    flows = wire.assemble(wire.fixed(Event.FLOW, ends.arrow), len(ends.row))
+    return pc.binary_join_element_wise(details, wire.gather(flows, ends.row, len(details)), b"")
+
+
+def _categories(names: pa.DictionaryArray, own: pa.DictionaryArray | None) -> tuple[Ints, pa.BinaryArray]:
+    """Each row's entry, and the entries. Rows share one only if they share a mark, which it then carries."""
+    if own is None:
+        return integers(names.indices, -1), _field(Interned.TEXT, names.dictionary)
+    codes, example = combinations(names, own)
+    text, mark = (column.take(example).cast(pa.string()) for column in (names, own))
+    return codes, pc.binary_join_element_wise(
+        _field(Interned.TEXT, text.fill_null("")), _field(OWN, mark), b""
+    )
+
+
+def _strings(strings: list[tuple[str, bool]]) -> pa.BinaryArray:
+    texts = _field(Interned.TEXT, pa.array([text for text, _ in strings], pa.string()))
+    flags = pa.array([_IS_JSON * is_json for _, is_json in strings], pa.binary())
+    return pc.binary_join_element_wise(texts, flags, b"")
+
+
+def _field(field: int, texts: pa.StringArray) -> pa.BinaryArray:
+    heads = wire.assemble(wire.numbers(field, np.diff(offsets(texts)), wire.NESTED), len(texts))
+    return pc.binary_join_element_wise(heads, texts.cast(pa.binary()), b"")
 
 
 def _opening(sequence: bytes, time: int, track: int) -> bytes:
@@ -135,19 +164,12 @@ def _opening(sequence: bytes, time: int, track: int) -> bytes:
     return nested(TRACE_PACKET, sequence, state, nested(Packet.CLOCK_SNAPSHOT, clocks))
 
 
-def _interned(sequence: bytes, tables: dict[int, list[str]]) -> Iterator[bytes]:
-    for table, texts in tables.items():
-        if not texts:
-            continue
-        column, count = pa.array(texts, pa.binary()), len(texts)
-        lengths = np.diff(offsets(column))
-        entry = wire.numbers(Interned.ID, np.arange(1, count + 1)) + wire.numbers(
-            Interned.TEXT, lengths, wire.NESTED
-        )
-        entries = pc.binary_join_element_wise(
-            wire.assemble(wire.wrapped(table, entry, count, lengths), count), column, b""
-        )
-        for part in _chunks(entries, _CHUNK_BYTES - 100):
+def _interned(sequence: bytes, tables: dict[int, pa.BinaryArray]) -> Iterator[bytes]:
+    for table, contents in tables.items():
+        count, lengths = len(contents), np.diff(offsets(contents))
+        heads = wire.wrapped(table, wire.numbers(Interned.ID, np.arange(1, count + 1)), count, lengths)
+        entries = pc.binary_join_element_wise(wire.assemble(heads, count), contents, b"")
+        for part in _chunks(entries, CHUNK_BYTES - 100):
             yield nested(TRACE_PACKET, sequence, nested(Packet.INTERNED, bytes(part)))
 
 
@@ -164,5 +186,5 @@ def _chunks(values: pa.BinaryArray, size: int) -> Iterator[memoryview]:
 
 
 def compressed(packets: pa.BinaryArray) -> bytes:
-    chunks = (isal_zlib.compress(chunk, _LEVEL) for chunk in _chunks(packets, _CHUNK_BYTES))
+    chunks = (isal_zlib.compress(chunk, _LEVEL) for chunk in _chunks(packets, CHUNK_BYTES))
     return b"".join(nested(TRACE_PACKET, nested(Packet.COMPRESSED, chunk)) for chunk in chunks)

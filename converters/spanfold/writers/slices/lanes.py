@@ -1,19 +1,24 @@
 """Gives each slice a lane of its track in which it nests properly.
 
-Perfetto silently corrupts slices that cross on one track, or that nest deeper than 512. Lanes are tracks
-that it shows as one row. Most slices stay in their track's main lanes, one for each 400 levels; a slice
-that would cross another there, or seem to be the child of one that it is not, goes to a side lane.
+Perfetto corrupts or drops slices that cross on one track, or that nest deeper than 512. Most slices stay in
+their track's main lanes, one for each DEPTH levels; a slice that would cross another there, or seem to be
+the child of one that it is not, goes to a side lane.
 """
 
 import heapq
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
 
-from spanfold.model.arrays import NULL, Ints, Mask, run_starts
-from spanfold.model.nesting import by_group, previous_at_least
+from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, integers, is_any, run_starts, valid
+from spanfold.model.devices import on_device
+from spanfold.model.nesting import by_group, nesting_order, previous_at_least
 
-_DEPTH = 400
+COLUMNS = ("kind", "parent_id", "role", "basis", "duration_ns")
+DEPTH = 400
 _CAREFUL_ROUNDS = 3
 _MOST_ROUNDS = 8
 
@@ -29,8 +34,18 @@ class Lanes:
         # The track, start and end of each open slice in a main lane, and whether it can hold others.
         self._open: Ints = np.empty((4, 0), np.int64)
 
-    def assign(self, track: Ints, start: Ints, end: Ints, holds: Mask, is_root: Mask) -> Ints:
-        """The lane of each slice of a batch, which is in nesting order."""
+    def assign(self, batch: pa.RecordBatch, drawn: Mask, track: Ints, start: Ints) -> tuple[Ints, Ints, Ints]:
+        """The `drawn` rows in nesting order, and the end and lane of each."""
+        is_span = is_any(batch["kind"], "span")
+        duration = np.where(is_span, integers(batch["duration_ns"]), 0)
+        end = np.where(duration == NULL, INT64_MAX, start + np.maximum(duration, 0))
+        rows = np.flatnonzero(drawn)
+        rows = rows[nesting_order(start[rows], np.where(duration == NULL, INT64_MAX, duration)[rows])]
+        holds = is_span & ~on_device(batch)
+        is_root = ~valid(batch["parent_id"])
+        return rows, end[rows], self._lanes(*(each[rows] for each in (track, start, end, holds, is_root)))
+
+    def _lanes(self, track: Ints, start: Ints, end: Ints, holds: Mask, is_root: Mask) -> Ints:
         self._start_afresh(np.unique(track[start < self._latest[track]]))
         np.maximum.at(self._latest, track, start)
         carried = self._open.shape[1]
@@ -39,7 +54,7 @@ class Lanes:
         kept, parent = _nested(slices, is_root, carried)
 
         lane = np.full(slices.shape[1], -1)
-        keys = _depth(parent) // _DEPTH << 32 | slices[0][kept]
+        keys = from_root(parent, parent >= 0) // DEPTH << 32 | slices[0][kept]
         first = run_starts(keys)
         lane[kept] = np.array([self._main_lane(key) for key in keys[first].tolist()], np.int64)[
             np.cumsum(first) - 1
@@ -99,8 +114,12 @@ def _nested(slices: Ints, is_root: Mask, carried: int) -> tuple[Ints, Ints]:
     return kept, parent
 
 
-def _depth(parent: Ints) -> Ints:
-    above, depth = np.append(parent, -1), np.append(parent >= 0, False).astype(np.int64)
-    while (above >= 0).any():
-        depth, above = depth + depth[above], above[above]
-    return depth[:-1]
+def from_root(parent: Ints, values: npt.NDArray[Any]) -> Ints:
+    """The sum of `values` over each row and its ancestors. A parent is a row, or -1."""
+    above, sums = parent.copy(), values.astype(np.result_type(values, np.int64))
+    active = np.flatnonzero(above >= 0)
+    while len(active):  # each round doubles the distance climbed
+        sums[active] += sums[above[active]]
+        above[active] = above[above[active]]
+        active = active[above[active] >= 0]
+    return sums

@@ -1,0 +1,66 @@
+"""The arrows of a profile: launches, and flows whose two ends are at spans."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from spanfold.model.arrays import NULL, Ints, Mask, integers, run_starts
+
+COLUMNS = ("source_id", "id", "parent_id", "launch_id", "origin_id")
+
+
+class Ends(NamedTuple):
+    """Arrow ends, by row. An arrow's number is odd if it is a launch."""
+
+    row: Ints
+    arrow: Ints
+    is_head: Mask
+
+
+class Arrows:
+    """One arrow for each pair of records, even where a flow says the same as a launch."""
+
+    def __init__(self) -> None:
+        self._pairs: dict[str, list[Ints]] = defaultdict(list)
+        self._ends: dict[str, tuple[Ints, Ints]] = {}
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        for is_launch, (tail, head) in enumerate((("origin_id", "parent_id"), ("launch_id", "id"))):
+            if batch[tail].null_count < batch.num_rows:
+                tails, heads = integers(batch[tail]), integers(batch[head])
+                drawn = (tails != NULL) & (heads != NULL) & (tails != heads)
+                for code, source in enumerate(batch["source_id"].dictionary.to_pylist()):
+                    rows = np.flatnonzero(drawn & (integers(batch["source_id"].indices) == code))
+                    found = tails[rows], heads[rows], np.full(len(rows), is_launch)
+                    self._pairs[source].append(np.stack(found))
+
+    def finish(self, with_flows: bool = True) -> None:
+        """Without `with_flows`, only the launches that no flow draws are kept."""
+        count = 0
+        for source in list(self._pairs):
+            pairs = np.concatenate(self._pairs.pop(source), axis=1)
+            pairs = pairs[:, np.lexsort(pairs[::-1])]
+            first = run_starts(pairs[0], pairs[1])
+            pairs = pairs[:, np.roll(first, -1) if with_flows else first & (pairs[2] == 1)]
+            numbers = 2 * np.arange(count + 1, count + 1 + pairs.shape[1]) + pairs[2]
+            records = pairs[:2].T.ravel()
+            order = np.argsort(records, kind="stable")
+            self._ends[source] = records[order], numbers[order // 2] << 1 | order & 1
+            count += len(numbers)
+
+    def of(self, batch: pa.RecordBatch) -> Ends:
+        found = [np.empty((2, 0), np.int64)]
+        for code, source in enumerate(batch["source_id"].dictionary.to_pylist()):
+            if source in self._ends:
+                records, ends = self._ends[source]
+                rows = np.flatnonzero(integers(batch["source_id"].indices) == code)
+                ids = integers(batch["id"])[rows]
+                low = np.searchsorted(records, ids)
+                counts = np.searchsorted(records, ids, "right") - low
+                places = np.repeat(low - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+                found.append(np.stack([np.repeat(rows, counts), ends[places]]))
+        rows, ends = np.concatenate(found, axis=1)
+        order = np.argsort(rows, kind="stable")
+        return Ends(rows[order], ends[order] >> 1, ends[order] & 1 == 1)

@@ -1,0 +1,127 @@
+"""Columns that a viewer's format has no place for, as JSON: shown among the args, or kept in a mark."""
+
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spanfold.model.arrays import Ints, Mask, booleans, combined, integers, is_any, labels, nullable, valid
+
+Columns = dict[str, pa.Array]
+
+DETAILS = ("op", "layer", "tokens", "shape", "bytes", "start_cycle", "cycles", "cost", "cost_unit")
+COLUMNS = (*DETAILS, "kind", "phase", "role", "basis", "relation", "step", "args")
+_MARKED = ("op", "layer", "tokens", "shape", "bytes")
+_MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+
+def is_async(batch: pa.RecordBatch) -> Mask:
+    return is_any(batch["kind"], "span") & is_any(batch["phase"], "b")
+
+
+def details_of(batch: pa.RecordBatch) -> Columns:
+    """The details of a timeline's rows, less the shapes and sizes that their args already spell out."""
+    found, args = {name: batch[name] for name in DETAILS}, batch["args"]
+    if (shape := batch["shape"]).null_count < len(shape):
+        codes, example = integers(shape.indices, -1), np.zeros(len(shape.dictionary) + 1, np.int64)
+        example[codes] = np.arange(len(codes))
+        examples = zip(shape.dictionary.to_pylist(), args.take(example[:-1]).to_pylist(), strict=True)
+        found["shape"] = labels(codes, [None if text in (said or "") else text for text, said in examples])
+    if len(rows := np.flatnonzero(valid(batch["bytes"]))):
+        said = np.zeros(batch.num_rows, np.bool_)
+        said[rows] = _true(pc.match_substring(args.take(rows), 'ytes":'))
+        found["bytes"] = _without(batch["bytes"], said)
+    return {name: column for name, column in found.items() if column.null_count < len(column)}
+
+
+def with_details(batch: pa.RecordBatch, details: Columns) -> pa.Array:
+    """`args` after `details`. Each number of a counter is a series, so counters get none."""
+    args = batch["args"]
+    details = {name: column for name, column in details.items() if column.null_count < len(column)}
+    if not details:
+        return args
+    rows = np.logical_or.reduce(list(map(valid, details.values()))) & ~is_any(batch["kind"], "counter")
+    own = _without(args, ~rows)
+    inner = pc.if_else(
+        pc.starts_with(own, "{"),
+        pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(pc.utf8_rtrim_whitespace(own), 1, -1)),
+        pc.binary_join_element_wise('"args":', own, ""),
+    )
+    taken = _keys_in_use(own, list(details))
+    members = [member(name, as_json(_without(column, taken[name]))) for name, column in details.items()]
+    rest = pc.if_else(pc.equal(inner, ""), None, pc.binary_join_element_wise(",", inner, ""))
+    return pc.if_else(booleans(rows), json_object([*members, rest]), args)
+
+
+def marks(batch: pa.RecordBatch, details: Columns) -> pa.DictionaryArray:
+    """What each row needs, beside its event, to read back as it was: `{"role":"kernel","basis":"device"}`."""
+    columns = {name: batch[name] for name in ("role", "basis", "relation", "step")}
+    columns |= {name: details[name] for name in _MARKED if name in details}
+    apart = is_async(batch)
+    codes, example = combinations(*columns.values(), nullable(apart.astype(np.int8), 0))
+    columns = {name: column.take(example) for name, column in columns.items()}
+    for name, usual in (("basis", "wall"), ("relation", "part")):
+        columns[name] = _without(columns[name], is_any(columns[name], usual))
+    members = [member(name, as_json(column)) for name, column in columns.items()]
+    texts = json_object([*members, pc.if_else(booleans(apart[example]), ',"async":true', None)])
+    return pa.DictionaryArray.from_arrays(codes, texts, safe=False)
+
+
+def combinations(*columns: pa.Array) -> tuple[Ints, Ints]:
+    """A number for each distinct row of `columns`, and an example of each.
+
+    a b       number      example
+    x 7       0           [2, 1]
+    y 7       1
+    x 7       0
+    """
+    filled = [each for each in columns if each.null_count < len(each)] or columns[:1]
+    number = combined(*(integers(getattr(each, "indices", each)) for each in filled))
+    example = np.empty(number.max(initial=-1) + 1, np.int64)
+    example[number] = np.arange(len(number))
+    return number, example
+
+
+def as_json(column: pa.Array) -> pa.Array:
+    if isinstance(column, pa.DictionaryArray):
+        quoted = [msgspec.json.encode(text).decode() for text in column.dictionary.to_pylist()]
+        return pa.array(quoted, pa.string()).take(column.indices)
+    text = column.cast(pa.string())
+    if pa.types.is_floating(column.type):  # JSON has no NaN or infinity
+        return pc.if_else(pc.is_finite(column), text, pc.binary_join_element_wise('"', text, '"', ""))
+    return text
+
+
+def member(key: str, text: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(f',"{key}":', text, "")
+
+
+def json_object(members: list[pa.Array]) -> pa.Array:
+    """The object of these members, each of which is null or starts with a comma."""
+    joined = pc.binary_join_element_wise(*members, "}", "", null_handling="replace")
+    return pc.binary_join_element_wise("{", pc.ascii_ltrim(joined, ","), "")
+
+
+def _without(column: pa.Array, rows: Mask) -> pa.Array:
+    return column.take(pa.array(np.arange(len(rows)), mask=rows)) if rows.any() else column
+
+
+def _true(column: pa.BooleanArray) -> Mask:
+    return integers(column.cast(pa.int8()), 0) > 0
+
+
+def _keys_in_use(args: pa.Array, keys: list[str]) -> dict[str, Mask]:
+    """Where the source's own attributes already use each of `keys`, and so keep it."""
+    suspects = _without(args, ~_true(pc.match_substring_regex(args, f'"({"|".join(keys)})"')))
+    coded = suspects.dictionary_encode()
+    used, codes = list(map(_keys, coded.dictionary.to_pylist())), integers(coded.indices, -1)
+    return {key: np.array([*(key in each for each in used), False])[codes] for key in keys}
+
+
+def _keys(text: str) -> Mapping[str, object]:
+    try:
+        return _MEMBERS.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return {}
