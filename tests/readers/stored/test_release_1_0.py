@@ -71,8 +71,7 @@ def test_a_program_for_1_0_runs_and_1_0_opens_what_it_stores(released, current, 
     assert now["built.parquet"]["self"]["aten::mm"] == 950
     assert now["built.parquet"]["kept"] == ["aten::mm", "launch", "first token", "queue length"]
     for name, found in now.items():
-        assert (found["header"].get("formatVersion", "1.1"), found["problems"]) == ("1.1", [])
-        assert then[name]["header"].pop("formatVersion") == "1.1"
+        assert (found["header"]["formatVersion"], found["problems"]) == ("1.1", [])
         for source in found["header"]["sources"]:
             source.pop("metadataRepeats", None)
         for column in NEW_COLUMNS if name.endswith(".json") else ():  # there 1.0 keeps only what it knows
