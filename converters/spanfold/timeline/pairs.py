@@ -80,7 +80,7 @@ def _fold(events: Events, tracks: Sequence[Track], begins: Ints, ends: Ints) -> 
     changes: list[tuple[Ints, list[dict[str, Any]]]] = []
     for first in range(0, len(begins), BATCH_ROWS):
         begin, end = begins[first : first + BATCH_ROWS], ends[first : first + BATCH_ROWS]
-        _fold_args(events, begin, end)
+        fold_args(events, begin, end)
         names, extras = (
             [get(rows) for rows in (begin, end)] for get in (events.names, partial(events.labels, "extra"))
         )
@@ -113,7 +113,8 @@ def _adds(known: pa.Array, last: pa.Array) -> Mask:
     return adds
 
 
-def _fold_args(events: Events, begins: Ints, ends: Ints) -> None:
+def fold_args(events: Events, begins: Ints, ends: Ints) -> None:
+    """Add each end's args to its begin's. A key whose value differs becomes `key (end)`."""
     known, last = events.args(begins), events.args(ends)
     adds = _adds(known, last) & _adds(pa.repeat("{}", len(ends)), last)
     alone = adds & ~_adds(pa.repeat("{}", len(ends)), known)

@@ -23,7 +23,7 @@ SPAN_PHASES = ("X", "B", "b", "S")
 FLOW_PHASES = ("s", "t", "f")
 NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
-_NULL = Raw(b"null")
+NO_VALUE = Raw(b"null")
 # Put between the values of a JSON array, so that they can be found again after it is minified.
 _MARK = Raw(b'"\x7f"')
 _GAP = b',"\x7f",'
@@ -39,7 +39,7 @@ class _Span(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     tid: int | str | None = None
     ts: Raw = ABSENT
     dur: Raw = ABSENT
-    args: Raw = _NULL
+    args: Raw = NO_VALUE
 
 
 class _Event(_Span, gc=False, forbid_unknown_fields=True):
@@ -60,7 +60,6 @@ class ArgColumns(NamedTuple):
 _SPANS, _EVENTS = msgspec.json.Decoder(list[_Span]), msgspec.json.Decoder(list[_Event])
 _MEMBERS = msgspec.json.Decoder(dict[str, Raw])
 _FIELDS = {f.name: msgspec.json.Decoder(f.type) for f in msgspec.structs.fields(_Event)}
-KEYS = _FIELDS.keys()
 _IDS = ("pid", "tid", "id")
 
 
@@ -209,7 +208,7 @@ def _minified(values: list[Raw]) -> tuple[bytes, Ints]:
 
 @lru_cache
 def _args_decoder(keys: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
-    fields = [(f"f{n}", Raw, msgspec.field(default=_NULL, name=key)) for n, key in enumerate(keys)]
+    fields = [(f"f{n}", Raw, msgspec.field(default=NO_VALUE, name=key)) for n, key in enumerate(keys)]
     return msgspec.json.Decoder(list[msgspec.defstruct("Args", fields, gc=False)])  # type: ignore[misc]
 
 
@@ -227,7 +226,9 @@ def _copy_args(piece: Piece, args: list[Raw], rows: list[int], wanted: ArgColumn
     for column, values in zip(
         columns, arg_values(msgspec.json.encode([args[row] for row in rows]), keys), strict=True
     ):
-        found[column] |= {row: value for row, value in zip(rows, values, strict=True) if value is not _NULL}
+        found[column] |= {
+            row: value for row, value in zip(rows, values, strict=True) if value is not NO_VALUE
+        }
     for key, column in (*wanted.ids, *wanted.numbers):
         numbers = _values(list(found[column].values()))
         if (key, column) in wanted.ids:

@@ -1,32 +1,43 @@
-"""Where the values lie in an event, worked out once for all events that differ from it only in digits."""
+"""Where the values lie in an event, worked out once for all events that differ from it only in digits.
 
-import re
-from collections.abc import Iterator
+    {"ph": "X", "name": "mm 9", "ts": 999.99, "args": {"correlation": 99}, "tid": 9}
+    '-------------- label 0 ---------'ts     '- label 1 '------ args ----''label 2'
+
+A label is the text between the values of `ts`, `dur`, `id` and `args`. Events with equal labels have the same
+name, category, phase, process and thread. Templates are made many at a time, from one text that joins them.
+"""
+
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Raw
 
-from spanfold.readers.chrome.json.decode import FLOW_PHASES, KEYS, NOT_JSON, SPAN_PHASES, ArgColumns
+from spanfold.model.arrays import Ints, Mask, nullable
+from spanfold.readers.chrome.json.decode import (
+    FLOW_PHASES,
+    NO_VALUE,
+    NOT_JSON,
+    SPAN_PHASES,
+    ArgColumns,
+    arg_values,
+)
 from spanfold.readers.chrome.json.syntax import nested_over
 from spanfold.support import limits
 
 # What becomes of each byte of the args: white space goes, and a number's first digit must not be 0.
-DROP, KEEP, NOT_ZERO = b"\0", b"\1", b"\2"
+DROP, KEEP, NOT_ZERO = 0, 1, 2
+LABELS = ("label 0", "label 1", "label 2", "label 3", "label 4")
 
-_FIELDS = ("ts", "ts fraction", "dur", "dur fraction", "flow_id", "args", "label 0", "label 1", "label 2")
-_NO_COLUMNS = ArgColumns((), (), ())
-
-_MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
-_KEY = re.compile(rb'[ \t\r\n]*[{,][ \t\r\n]*"([^"\\]*)"[ \t\r\n]*:[ \t\r\n]*')
-_EVENT = re.compile(rb"(\{.*\})[ \t\r\n]*(?:,[ \t\r\n]*|\])", re.DOTALL)
-_TIME = re.compile(rb"(9{1,16})(?:\.(9{1,3}))?")
-_INTEGER = re.compile(rb"9{1,18}")
-_STRING = re.compile(rb'("(?:[^"\\]++|\\.)*+")')
-_FIRST_DIGIT = re.compile(rb"(?<![9.eE+])(?<![eE]-)9(?=9)")
-_BYTE_ACTIONS = bytes(0 if byte in b" \t\r\n" else 2 if byte == 2 else 1 for byte in range(256))
+_FIELDS = ("ts", "ts fraction", "dur", "dur fraction", "flow_id", "args", *LABELS)
+_SPACE = b" \t\r\n"
+_ABSENT = Raw(b"")
 
 
 class Template(NamedTuple):
@@ -34,10 +45,25 @@ class Template(NamedTuple):
 
     places: bytes
     args_actions: bytes
+    # All the labels, with their digits still 9s. `places` has only those that have digits.
+    labels: bytes
 
 
-class _Unusual(Exception):
-    """The event is not of the plain sort that templates serve."""
+class _Plain(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    ph: str | None = None
+    cat: str | None = None
+    name: str | None = None
+    pid: int | str | None = None
+    tid: int | str | None = None
+    s: str | None = None
+    bp: str | None = None
+    ts: Raw = _ABSENT
+    dur: Raw = _ABSENT
+    id: Raw = _ABSENT
+    args: Raw = _ABSENT
+
+
+_PLAIN = msgspec.json.Decoder(_Plain).decode
 
 
 @lru_cache
@@ -46,88 +72,135 @@ def fields(wanted: ArgColumns) -> tuple[str, ...]:
     return *_FIELDS, *dict.fromkeys(column for _, column in chain(*wanted))
 
 
-def make_template(text: bytes, wanted: ArgColumns) -> Template | None:
-    """The template of one event and the comma after it, with every digit a 9. None if it is not plain."""
-    event = _EVENT.fullmatch(text)
-    if (
-        not event
-        or b"\\u" in text
-        or (len(text) > limits.JSON_DEPTH and nested_over(text, limits.JSON_DEPTH - 1))
-    ):
-        return None
+def make_templates(texts: Sequence[bytes], wanted: ArgColumns) -> list[Template | None]:
+    """The templates of events, each with the comma after it and every digit a 9. None if one is not plain."""
+    bare = [text.rstrip(_SPACE) for text in texts]
+    text = _Text(b"[%b]" % b",".join([each[:-1] for each in bare]), np.array(list(map(len, bare))))
+    events = [
+        _decoded(text.view[begin:end]) if _may_be_plain(each, whole) else None
+        for begin, end, each, whole in zip(text.begins.tolist(), text.ends.tolist(), bare, texts, strict=True)
+    ]
+    if not all(events):  # one that is not JSON could hide where the strings of the others are
+        rest = [whole for whole, event in zip(texts, events, strict=True) if event]
+        made = iter(make_templates(rest, wanted) if rest else ())
+        return [event and next(made) for event in events]
+    return _templates(text, events, wanted)
+
+
+def _may_be_plain(bare: bytes, whole: bytes) -> bool:
+    ended = bare.endswith(b",") or whole.endswith(b"]")
+    deep = len(bare) > 2 * limits.JSON_DEPTH and nested_over(bare, limits.JSON_DEPTH - 1)
+    return ended and not deep and b"\\u" not in bare
+
+
+def _decoded(event: memoryview) -> _Plain | None:
     try:
-        text.decode()
-        return _template(event[1], wanted)
-    except (_Unusual, *NOT_JSON):
+        str(event, "utf-8")
+        return _PLAIN(event)
+    except NOT_JSON:
         return None
 
 
-def _template(event: bytes, wanted: ArgColumns) -> Template:
-    members = dict(_members(event))
-    phase = msgspec.json.decode(event[slice(*members["ph"])], type=str | None) if "ph" in members else None
-    is_flow = phase in FLOW_PHASES
-    if not members.keys() <= KEYS or ("id" in members and not is_flow):
-        raise _Unusual
-    places: dict[str, tuple[int, int]] = {}
-    for key in members.keys() & {"ts", "dur"}:
-        time = _matched(_TIME, event, members[key])
-        places[key], places[f"{key} fraction"] = time.span(1), time.span(2) if time[2] else (time.end(),) * 2
-    if "id" in members:
-        places["flow_id"] = _matched(_INTEGER, event, members["id"]).span()
-    byte_actions, size = b"", 0
-    if "args" in members:
-        begin, end = places["args"] = members["args"]
-        byte_actions, size, known = _args(event[begin:end], wanted if phase in SPAN_PHASES else _NO_COLUMNS)
-        places |= {key: (begin + first, begin + last) for key, (first, last) in known.items()}
+class _Text:
+    """Sound events, joined into one JSON array."""
 
-    # The runs of other members that have digits, and so tell events with this template apart.
-    labels: list[tuple[int, int]] = []
-    joined = False
-    for key, (begin, end) in members.items():
-        if key in ("ts", "dur", "id", "args"):
-            joined = False
-        elif b"9" in event[begin:end]:
-            labels.append((labels.pop()[0] if joined else begin, end))
-            joined = True
-    if len(labels) > 3:
-        raise _Unusual
-    places |= {f"label {index}": label for index, label in enumerate(labels)}
-    numbers = [number for field in fields(wanted) for number in places.get(field, (0, 0))]
-    return Template(np.array([*numbers, size], np.int32).tobytes(), byte_actions)
+    def __init__(self, text: bytes, sizes: Ints) -> None:
+        self.bytes, self.view, self.data = text, memoryview(text), np.frombuffer(text, np.uint8)
+        self.ends = np.cumsum(sizes)
+        self.begins = self.ends - sizes + 1
 
+    def places(self, values: list[Raw]) -> Ints:
+        """Where each value starts and ends, or zeros. What msgspec leaves raw is a view of the text."""
+        rows = [row for row, value in enumerate(values) if value is not _ABSENT and value is not NO_VALUE]
+        found = np.zeros((2, len(values)), np.int64)
+        if rows:
+            begin = np.array([pa.py_buffer(values[row]).address for row in rows]) - self.data.ctypes.data
+            assert begin.min() > 0 and begin.max() < len(self.data)
+            found[:, rows] = begin, begin + [len(values[row]) for row in rows]
+        return found
 
-@lru_cache(maxsize=1 << 10)
-def _args(args: bytes, wanted: ArgColumns) -> tuple[bytes, int, dict[str, tuple[int, int]]]:
-    parts = _STRING.split(args)
-    parts[1::2] = [KEEP * len(string) for string in parts[1::2]]
-    byte_actions = _FIRST_DIGIT.sub(NOT_ZERO, b"".join(parts)).translate(_BYTE_ACTIONS)
-    keyed = args.startswith(b"{") and any(key.encode() in args for key, _ in chain(*wanted))
-    members = dict(_members(args)) if keyed or (b"\\" in args and args.startswith(b"{")) else {}
-    known = {column: members[key] for key, column in reversed(wanted.texts) if key in members}
-    for key, column in reversed((*wanted.ids, *wanted.numbers)):
-        begin, end = members.get(key, (0, 0))
-        if (key, column) in wanted.ids and args[begin] == ord('"') and end:
-            begin, end = begin + 1, end - 1
-        elif not end or args[begin] not in b"-9":
-            continue
-        known[column] = _matched(_INTEGER, args, (begin, end)).span()
-    return byte_actions, len(byte_actions) - byte_actions.count(DROP), known
+    def byte_actions(self) -> npt.NDArray[np.uint8]:
+        unescaped = self.bytes.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+        data = np.frombuffer(unescaped, np.uint8)
+        outside = ~np.logical_xor.accumulate(data == ord('"'))
+        actions = (~outside | (data > ord(" "))).view(np.uint8)
+        digit = outside & (data == ord("9"))
+        first = np.flatnonzero(digit[1:-1] & digit[2:] & ~digit[:-2]) + 1
+        before = np.where(data[first - 1] == ord("-"), data[first - 2], data[first - 1])
+        actions[first[~np.isin(before, list(b".eE+"))]] = NOT_ZERO
+        return actions
+
+    def nines(self, begin: Ints, end: Ints) -> Ints:
+        """How many digits, at most 19, each stretch begins with."""
+        window = self.data.take(begin[:, None] + np.arange(20), mode="clip") == ord("9")
+        window[:, -1] = False
+        count: Ints = np.minimum(window.argmin(axis=1), np.maximum(end - begin, 0))
+        return count
+
+    def is_integer(self, begin: Ints, end: Ints) -> Mask:
+        found: Mask = (self.nines(begin, end) == end - begin) & (end - begin <= 18)
+        return found
 
 
-def _members(text: bytes) -> Iterator[tuple[str, tuple[int, int]]]:
-    """The key of each member of a JSON object, and where its value is."""
-    at = 0
-    for key, value in _MEMBERS.decode(text).items():
-        found = _KEY.match(text, at)
-        if not found or found[1] != key.encode() or not text.startswith(value, found.end()):
-            raise _Unusual
-        at = found.end() + len(value)
-        yield key, (found.end(), at)
-    if at and text[at:].strip() != b"}":  # a key came twice
-        raise _Unusual
+def _templates(text: _Text, events: list[Any], wanted: ArgColumns) -> list[Template | None]:
+    values = {
+        key: text.places([getattr(each, key) for each in events]) for key in ("ts", "dur", "id", "args")
+    }
+    places = {"flow_id": values["id"], "args": values["args"]}
+    plain = np.array([each.id is _ABSENT or each.ph in FLOW_PHASES for each in events])
+    plain &= text.is_integer(*values["id"])
+    for key in ("ts", "dur"):
+        begin, end = values[key]
+        point = begin + text.nines(begin, end)
+        decimals = np.minimum(point + 1, end)
+        fraction = (text.data[point] == ord(".")) & text.is_integer(decimals, end) & (end - decimals <= 3)
+        plain &= ((point == end) | fraction) & (point - begin <= 16)
+        places[key], places[f"{key} fraction"] = np.stack([begin, point]), np.stack([decimals, end])
+
+    cuts = np.concatenate(list(values.values()))
+    cuts = np.vstack([text.begins, np.sort(np.where(cuts > 0, cuts, text.ends), axis=0), text.ends])
+    nines = np.flatnonzero(text.data == ord("9"))
+    for label, between in zip(LABELS, cuts.reshape(len(LABELS), 2, -1), strict=True):
+        places[label] = between * (np.diff(np.searchsorted(nines, between), axis=0) > 0)
+    bounds = pa.py_buffer(cuts.T.astype(np.int32, order="C"))
+    parts = pa.Array.from_buffers(pa.binary(), cuts.size - 1, [None, bounds, pa.py_buffer(text.bytes)])
+    labels = [
+        parts.take(nullable(np.arange(first, cuts.size, len(cuts)))) for first in range(0, len(cuts), 2)
+    ]
+
+    spans = np.array([each.ph in SPAN_PHASES for each in events]) & (text.data[values["args"][0]] == ord("{"))
+    for (key, column), (begin, end) in _arg_places(events, values["args"][0], spans, wanted).items():
+        if (key, column) not in wanted.texts:
+            quoted = (text.data[begin] == ord('"')) & ((key, column) in wanted.ids)
+            number = quoted | np.isin(text.data[begin], list(b"-9"))
+            begin, end = np.where(number, [begin + quoted, end - quoted], 0)
+            plain &= text.is_integer(begin, end) & (~quoted | (end > begin))
+        known = places.get(column, np.zeros_like(values["ts"]))
+        places[column] = np.where(known[1] > 0, known, [begin, end])
+
+    actions, (begin, end) = text.byte_actions(), values["args"]
+    dropped = np.flatnonzero(actions == DROP)
+    size = end - begin - (np.searchsorted(dropped, end) - np.searchsorted(dropped, begin))
+    table = np.vstack([*(np.maximum(places[field] - text.begins, 0) for field in fields(wanted)), size])
+    rows, all_actions = np.ascontiguousarray(table.T, np.int32), actions.tobytes()
+    columns = (
+        begin.tolist(),
+        end.tolist(),
+        pc.binary_join_element_wise(*labels, b"\0").to_pylist(),
+        plain.tolist(),
+    )
+    return [
+        Template(row.tobytes(), all_actions[first:last], label) if sound else None
+        for row, first, last, label, sound in zip(rows, *columns, strict=True)
+    ]
 
 
-def _matched(pattern: re.Pattern[bytes], text: bytes, place: tuple[int, int]) -> re.Match[bytes]:
-    if match := pattern.fullmatch(text, *place):
-        return match
-    raise _Unusual
+def _arg_places(
+    events: list[Any], begins: Ints, spans: Mask, wanted: ArgColumns
+) -> dict[tuple[str, str], Ints]:
+    """Where the wanted members of the args of `spans` are, given where those args begin."""
+    args = [each.args if is_span else b"{}" for each, is_span in zip(events, spans.tolist(), strict=True)]
+    joined = _Text(b"[%b]" % b",".join(args), np.array(list(map(len, args))) + 1)
+    shift = begins - joined.begins
+    found = map(joined.places, arg_values(joined.bytes, tuple(key for key, _ in chain(*wanted))))
+    return {pair: np.where(at > 0, at + shift, 0) for pair, at in zip(chain(*wanted), found, strict=True)}

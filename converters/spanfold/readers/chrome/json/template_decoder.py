@@ -8,6 +8,7 @@ reads it; the two give the same columns.
 """
 
 import re
+import threading
 
 import msgspec
 import numpy as np
@@ -17,7 +18,7 @@ import pyarrow as pa
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, booleans, integers, joined_bytes, nullable
 from spanfold.readers.chrome.json.decode import NOT_JSON, ArgColumns, Piece, identify
 from spanfold.readers.chrome.json.digits import parse_digits
-from spanfold.readers.chrome.json.template import NOT_ZERO, Template, fields, make_template
+from spanfold.readers.chrome.json.template import LABELS, NOT_ZERO, Template, fields, make_templates
 
 Bytes = npt.NDArray[np.uint8]
 
@@ -29,7 +30,7 @@ _SCALE = np.array([1000, 100, 10, 1])
 _LEAST = np.array([0, 0, *(10**length for length in range(1, 18))])  # by the number of digits
 _REMEMBERED_BYTES = 1 << 24
 # Making a template takes as long as decoding this many events.
-_TEMPLATE_COST = 5
+_TEMPLATE_COST = 3
 _MOST_UNUSUAL = 32
 
 
@@ -45,6 +46,7 @@ class TemplateDecoder:
         self._wanted = wanted
         self._templates: dict[bytes, Template | None] = {}
         self._size = 0
+        self._learning = threading.Lock()
         # Templates never take much longer to make than the events so far would have taken to decode.
         self._credit = 0
 
@@ -64,7 +66,8 @@ class TemplateDecoder:
         data = np.frombuffer(text, np.uint8)
         bounds = _event_bounds(text, data)
         encoded = _slices(_digits_alike(data), bounds).dictionary_encode()
-        found = self._templates_of(encoded.dictionary.to_pylist(), len(encoded))
+        with self._learning:
+            found = self._templates_of(encoded.dictionary.to_pylist(), len(encoded))
         codes, templates = integers(encoded.indices).astype(np.intp), list(filter(None, found))
         if len(templates) < len(found):
             odd = np.flatnonzero(np.array([not template for template in found])[codes])
@@ -93,13 +96,11 @@ class TemplateDecoder:
         if len(new) * _TEMPLATE_COST > self._credit:
             raise _Declined
         self._credit -= len(new) * _TEMPLATE_COST
-        unusual = 0
-        for shape in new:
-            if shape not in known:  # another thread may have just made it
-                known[shape] = make_template(shape.translate(_RESTORED), self._wanted)
-                self._size += len(shape)
-            unusual += not known[shape]
-            if unusual > _MOST_UNUSUAL:
+        for some in filter(None, (new[: 2 * _MOST_UNUSUAL], new[2 * _MOST_UNUSUAL :])):
+            made = make_templates([shape.translate(_RESTORED) for shape in some], self._wanted)
+            known.update(zip(some, made, strict=True))
+            self._size += sum(map(len, some))
+            if made.count(None) > _MOST_UNUSUAL:
                 raise _Declined
         return [known[shape] for shape in shapes]
 
@@ -195,7 +196,7 @@ class _Events:
         written = joined_bytes(self._cut(self._having("args"), "args"))
         all_actions = pa.array([template.args_actions for template in self._templates], pa.binary())
         byte_actions = np.frombuffer(joined_bytes(all_actions.take(nullable(self._codes))), np.uint8)
-        if np.any((byte_actions == ord(NOT_ZERO)) & (np.frombuffer(written, np.uint8) == ord("0"))):
+        if np.any((byte_actions == NOT_ZERO) & (np.frombuffer(written, np.uint8) == ord("0"))):
             raise _Declined
         ends = np.cumsum(self._args_size.take(self._codes), dtype=np.int64)
         if ends[-1] < len(written):
@@ -205,8 +206,11 @@ class _Events:
 
     def examples(self) -> tuple[Ints, Ints]:
         """One event for each name, category, process and thread, in order; and each event's example."""
-        key = self._codes.astype(np.int64)
-        for field in ("label 0", "label 1", "label 2"):
+        numbers: dict[bytes, int] = {}
+        key = np.array([numbers.setdefault(each.labels, len(numbers)) for each in self._templates])[
+            self._codes
+        ]
+        for field in LABELS:
             rows = self._having(field)
             if len(key[rows]):
                 label = np.zeros(len(key), np.int64)
