@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from spanfold.analysis.cut import cut
     from spanfold.analysis.diff import diff
     from spanfold.analysis.estimate import estimate
+    from spanfold.analysis.graphs.join import join_capture
     from spanfold.analysis.layerwise import model_tree
     from spanfold.analysis.layerwise.vllm import write_vllm
     from spanfold.analysis.merge import merge
@@ -30,6 +31,7 @@ __all__ = [
     "device_summary",
     "diff",
     "estimate",
+    "join_capture",
     "merge",
     "model_tree",
     "read",
@@ -49,6 +51,7 @@ _HOMES = {
     "device_summary": "analysis.summary",
     "diff": "analysis.diff",
     "estimate": "analysis.estimate",
+    "join_capture": "analysis.graphs.join",
     "merge": "analysis.merge",
     "model_tree": "analysis.layerwise",
     "read": "api",

@@ -27,7 +27,7 @@ def test_the_largest_change_comes_first(tmp_path):
 def test_across_runtimes_shares_of_groups_are_compared(tmp_path):
     qnn = spanfold.read(shared("formats/qnn/samples/layers_constructed.json"))
     with pytest.warns(spanfold.SpanfoldWarning, match="comparing shares.*device time.*device cycles"):
-        table = spanfold.diff(trace(tmp_path, training_step()), qnn)
+        table = spanfold.diff(trace(tmp_path, training_step()), qnn, "group")
     assert column(table, "share_change")["matmul"] == pytest.approx(42_000 / 80_000 - 40 / 95)
     assert (set(table["compared"].to_pylist()), table["change"].null_count) == ({"share"}, len(table))
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from spanfold.cli.main import main
-from spanfold.cli.output import shorten
+from spanfold.support.shorten import shorten
 from tests.analysis.summary.traces import span, training_step, write
 from tests.support import FIXTURES, cli
 

@@ -4,12 +4,13 @@ To add a table, define `TABLE`, a `summary.subject.Table`, in a module, and name
 """
 
 # Sums of records, which `summary.tables.key_for` defines.
-KEYS = ("name", "category", "op", "shape", "group", "layer")
+KEYS = ("name", "category", "op", "shape", "group", "block", "kind", "layer")
 
 # Tables with columns of their own, and the module under `spanfold.analysis` that makes each.
 TABLES = {
     "step": "steps.table",
     "device": "summary.devices",
+    "lane": "summary.lanes",
 }
 
 SUMMARY = (*KEYS, "module", *TABLES)

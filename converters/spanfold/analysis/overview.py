@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+import msgspec
 import numpy as np
 
 from spanfold.model.arrays import INT64_MAX, NULL, integers, is_any, valid
@@ -45,6 +46,7 @@ def overview(profile: Profile) -> Iterator[tuple[str, str]]:
     yield "format", header.format_version
     for source in header.sources:
         yield "source", _source(source)
+    yield from dict.fromkeys(fact for source in header.sources for fact in _run(source))
     yield "records", ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count) or "none"
     if first <= last:
         unix = all(source.clock == "unix" for source in header.sources) and first > 0
@@ -61,6 +63,8 @@ def overview(profile: Profile) -> Iterator[tuple[str, str]]:
             )
     yield from _tracks(header, per_track)
     for source in header.sources:
+        if source.metadata_repeats:
+            yield "metadata", f"left out {counted(source.metadata_repeats, 'repeat')} of events already kept"
         yield from (("cut", cut) for cut in source.cuts)
         yield from (("warning", str(notice)) for notice in source.warnings)
 
@@ -69,6 +73,22 @@ def _source(source: Source) -> str:
     rank = "" if source.rank is None else f"rank {source.rank}"
     dialect = f" ({source.dialect})" if source.dialect else ""
     return ", ".join(filter(None, [source.producer + dialect, rank, source.name, f"id {source.id}"]))
+
+
+class _Run(msgspec.Struct):
+    model: object = None
+    threads: object = None
+
+
+def _run(source: Source) -> Iterator[tuple[str, str]]:
+    """The model and the number of threads, where the source's metadata has them."""
+    try:
+        run = msgspec.json.decode(source.metadata or "{}", type=_Run)
+    except (msgspec.DecodeError, RecursionError):
+        return
+    yield from (
+        (name, str(each)) for name, each in msgspec.structs.asdict(run).items() if isinstance(each, str | int)
+    )
 
 
 def _tracks(header: Header, records: Counter[int]) -> Iterator[tuple[str, str]]:

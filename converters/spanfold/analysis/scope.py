@@ -4,8 +4,18 @@ from spanfold.analysis.cut import Numbers, cut
 from spanfold.model.profile import Profile
 
 
-def scoped(profile: Profile, *, steps: Numbers | None = None, step_span: str | None = None) -> Profile:
-    """`profile` with the spans called `step_span` as its steps, and then only the given `steps`."""
+def scoped(
+    profile: Profile,
+    *,
+    steps: Numbers | None = None,
+    step_span: str | None = None,
+    capture: Profile | None = None,
+) -> Profile:
+    """`profile` joined to `capture`, with the spans called `step_span` as steps, and only the `steps`."""
+    if capture is not None:
+        from spanfold.analysis.graphs.join import join_capture
+
+        profile = join_capture(profile, capture)
     if step_span is not None:
         from spanfold.analysis.steps.marking import with_steps
 

@@ -5,6 +5,7 @@ from statistics import median
 from typing import Any
 
 from spanfold.analysis.steps.table import one_off
+from spanfold.analysis.summary.lanes import imbalance
 from spanfold.analysis.summary.subject import Style, Subject, described
 from spanfold.cli.output import print_heading, print_table
 from spanfold.cli.sections import Row, print_note, print_omitted
@@ -60,6 +61,9 @@ def _cell(row: Row, column: str, style: Style) -> str:
 def print_opening(subject: Subject, limit: int) -> None:
     """What comes before the tree: the findings, and the devices."""
     if sentence := subject.once(one_off):
+        print_note(sentence)
+        print()
+    for sentence in imbalance(subject):
         print_note(sentence)
         print()
     if len(subject.table("device")):

@@ -14,7 +14,7 @@ from spanfold.errors import SpanfoldError
 @click.command(cls=options.Sectioned)
 @click.argument("base")
 @click.argument("new")
-@options.by(catalog.DIFF, "What to match, by default names or across runtimes groups")
+@options.by(catalog.DIFF, "What to match, by default names, or across runtimes blocks or kinds")
 @click.option(
     "--fail-over",
     metavar="PERCENT",

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from spanfold.cli import values
+from spanfold.cli import graphs, values
 
 Command = Callable[..., int | None]
 Reading = Scope = dict[str, Any]
@@ -101,8 +101,12 @@ def scope(command: Command) -> Command:
         "--steps", metavar="N,N-M,N-", multiple=True, help="Only these steps and what they launched."
     )
     @step_span
+    @graphs.option
     @functools.wraps(command)
-    def gathering(steps: Sequence[str], step_span: str | None, **given: Any) -> int | None:
-        return command(scope={"steps": values.numbers("--steps", steps), "step_span": step_span}, **given)
+    def gathering(
+        steps: Sequence[str], step_span: str | None, capture: Sequence[str], **given: Any
+    ) -> int | None:
+        chosen = {"steps": values.numbers("--steps", steps), "step_span": step_span}
+        return command(scope=chosen | {"capture": graphs.read(capture)}, **given)
 
     return gathering

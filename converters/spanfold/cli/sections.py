@@ -3,13 +3,17 @@
 import shutil
 import sys
 import textwrap
-from collections.abc import Sequence
-from itertools import groupby
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from spanfold.analysis.base.forest import depths, skipping
+from spanfold.analysis.base.records import Floats, Records
+from spanfold.analysis.summary.figures import parts_by
 from spanfold.cli.output import print_heading, print_table
+from spanfold.model.arrays import Ints, Mask, find, nullable
 from spanfold.support.figures import amount, count, percent, size
 from spanfold.support.text import printable
 
@@ -43,107 +47,127 @@ def print_omitted(rows: int, detail: str = "") -> None:
         print(f"… {rows:,} more{detail}; --limit 0 shows all")
 
 
-def print_summary(table: pa.Table, by: str | None, limit: int) -> None:
-    everything = [row for row in table.to_pylist() if row.get("role") != "recording"]
-    if not everything:
+def summed_tracks(records: Records) -> set[str | None]:
+    """The bases on which a source has spans on several threads or streams."""
+    basis, track = records.labels("basis"), records.numbers("track_id")
+    source = {each.id: each.source_id for each in records.header.tracks}
+    counted = records.span & ~records.aside.present & (track >= 0)
+    found = set()
+    for text in basis.texts:
+        used = pa.array(track[counted & basis.among(text)]).unique().to_pylist()
+        if len(used) > len(set(map(source.get, used))):
+            found.add(text)
+    return found
+
+
+def print_summary(table: pa.Table, by: str | None, limit: int, summed: set[str | None]) -> None:
+    if by is None:
+        table = table.filter(pc.not_equal(table["role"], "recording").fill_null(True))
+    if not len(table):
         print("No spans or totals to sum.")
-    several = len({row["producer"] for row in everything}) > 1
+    several = len(table["producer"].unique()) > 1
     marks: set[str] = set()
-    sections = groupby(
-        everything, lambda row: (row["producer"], row["basis"], row["unit"], by and row["lane"])
-    )
-    for position, ((producer, basis, unit, lane), members) in enumerate(sections):
-        rows = list(members)
-        whole = _whole(rows, "self" if by else "total")
-        heading = title(basis, unit, lane, producer if several else None) + (f" by {by}" if by else "")
-        if whole:
-            waits = by and any(row["relation"] == "part" and row["total"] > 1.01 * whole for row in rows)
-            heading += f": {amount(whole, unit)}{_summed_over(rows)}"
-            heading += ", without the parts that other sections count" if waits else ""
+    sections = parts_by(table, ("producer", "basis", "unit", *["lane"] * bool(by)))
+    for position, ((producer, basis, unit, *lane), rows) in enumerate(sections):
+        heading = title(basis, unit, *lane or [None], producer if several else None) + (
+            f" by {by}" if by else ""
+        )
+        if whole := _whole(rows, "self" if by else "total"):
+            over = ["streams" if basis == "device" else "threads"] * (basis == "cpu" or basis in summed)
+            over += ["ranks"] * (rows["slowest_rank"].null_count < len(rows))
+            heading += f": {amount(whole, unit)}" + f", summed over {' and '.join(over)}" * bool(over)
+            if by and (_numbers(rows, "total")[_are(rows, "relation", "part")] > 1.01 * whole).any():
+                heading += ", without the parts that other sections count"
         print(end="\n" * bool(position))
         print_heading(heading)
         shown = _print_flat(rows, by, limit) if by else _print_tree(rows, limit)
         marks.update(_MARKS.get(row["relation"], "") for row in shown)
+        if not position:
+            _print_members(shown, limit)
     if legend := [text for mark, text in _LEGEND.items() if mark in marks]:
         print(f"\nNot added to the rest: {'; '.join(legend)}.")
 
 
-def _whole(rows: Sequence[Row], column: str) -> float:
-    return next((row[column] / row["share"] for row in rows if row["share"]), 0.0)
+def _numbers(table: pa.Table, column: str) -> Floats:
+    return np.asarray(table[column].cast(pa.float64()).to_numpy())
 
 
-def _summed_over(rows: Sequence[Row]) -> str:
-    over = ["threads"] * (rows[0]["basis"] == "cpu")
-    if rows[0]["producer"] in ("kineto", "chrome"):
-        over = ["streams" if rows[0]["basis"] == "device" else "threads"]
-    over += ["ranks"] * any(row["slowest_rank"] is not None for row in rows)
-    return f", summed over {' and '.join(over)}" if over else ""
+def _are(table: pa.Table, column: str, *wanted: str) -> Mask:
+    return np.asarray(pc.is_in(table[column], pa.array(wanted)).to_numpy())
+
+
+def _whole(rows: pa.Table, column: str) -> float:
+    share = _numbers(rows, "share")
+    first = np.flatnonzero(np.nan_to_num(share))[:1]
+    return float((_numbers(rows, column)[first] / share[first]).sum())
 
 
 def _marked(row: Row, name: str) -> str:
     return f"{_MARKS[row['relation']]} {name}" if row["relation"] in _MARKS else name
 
 
-def _print_flat(rows: list[Row], by: str, limit: int) -> list[Row]:
-    parts = [row for row in rows if row["relation"] == "part"]
-    asides = [row for row in rows if row["relation"] != "part"]
+def _print_flat(table: pa.Table, by: str, limit: int) -> list[Row]:
+    is_part = _are(table, "relation", "part")
+    parts, asides = np.flatnonzero(is_part), np.flatnonzero(~is_part)
     kept = len(parts) if by == "layer" or not limit else limit
-    shown = parts[:kept] + asides[: max(limit // 5, 1) if limit else None]
+    shown: list[Row] = table.take(
+        np.append(parts[:kept], asides[: max(limit // 5, 1) if limit else None])
+    ).to_pylist()
     names = [_marked(row, f"{row['name']} {row.get('shape') or ''}".rstrip()) for row in shown]
     _print_figures(by, names, shown, ("self", "share", "total"))
-    rest = sum(row["share"] or 0 for row in parts[kept:])
-    print_omitted(len(rows) - len(shown), f" ({percent(rest)})" if rest else "")
+    rest = np.nansum(_numbers(table, "share")[parts[kept:]])
+    print_omitted(len(table) - len(shown), f" ({percent(rest)})" if rest else "")
     return shown
 
 
-def _print_tree(rows: list[Row], limit: int) -> list[Row]:
-    folded = _folded(rows) if limit else set()
-    chosen = _largest(rows, folded, limit)
-    indent: dict[int | None, int] = {None: -1}
-    lanes = {row["id"]: row["lane"] for row in rows}
-    shown, names = [], []
-    for row in rows:
-        if row["id"] in chosen:
-            indent[row["id"]] = indent[row["parent_id"]] + (row["id"] not in folded)
-            if row["id"] not in folded:
-                lane = f"{row['lane']}: " if row["lane"] not in (None, lanes.get(row["parent_id"])) else ""
-                skipped = "… " if row["parent_id"] in folded else ""
-                margin = "  " * min(indent[row["id"]], _DEEPEST_INDENT)
-                if indent[row["id"]] > _DEEPEST_INDENT:
-                    margin += f"[{indent[row['id']]}] "
-                names.append(margin + skipped + _marked(row, lane + row["name"]))
-                shown.append(row)
+def _print_members(groups: list[Row], limit: int) -> None:
+    """A line for each group, or with no limit as many as its members take."""
+    width = shutil.get_terminal_size((120, 24)).columns
+    for position, row in enumerate(each for each in groups if each.get("members")):
+        print(end="\n" * (not position))
+        line = f"{row['name']}: {row['members']}"
+        print_note(line if not limit or len(line) <= width else line[: width - 1] + "…")
+
+
+def _print_tree(table: pa.Table, limit: int) -> list[Row]:
+    ids, above = (table[name].fill_null(-1).to_numpy() for name in ("id", "parent_id"))
+    parent = find(ids, above)
+    # Python frames that do little but call one other thing.
+    folded = np.zeros(len(table) + 1, np.bool_)
+    folded[parent[_numbers(table, "parent_share") >= _PASSES_THROUGH]] = bool(limit)
+    folded &= np.append(_are(table, "role", "function"), False)
+    visible = _largest(table, parent, folded, limit) & ~folded[:-1]
+    rows = np.flatnonzero(visible)
+    indents = depths(find(rows, skipping(parent, visible)[rows])).tolist()
+    outer_lanes = table["lane"].take(nullable(parent[rows], -1)).to_pylist()
+    shown: list[Row] = table.take(rows).to_pylist()
+    names = []
+    for row, indent, outer_lane, skips in zip(shown, indents, outer_lanes, folded[parent[rows]], strict=True):
+        lane = f"{row['lane']}: " if row["lane"] not in (None, outer_lane) else ""
+        margin = "  " * min(indent, _DEEPEST_INDENT) + f"[{indent}] " * (indent > _DEEPEST_INDENT)
+        names.append(margin + ("… " if skips else "") + _marked(row, lane + row["name"]))
     _print_figures("name", names, shown, ("total", "share", "parent_share", "self"))
-    print_omitted(len(rows) - len(shown))
+    print_omitted(len(table) - len(shown))
     return shown
 
 
-def _folded(rows: list[Row]) -> set[int]:
-    """Python frames that do little but call one other thing."""
-    frames = {row["id"] for row in rows if row["role"] == "function"}
-    return {
-        row["parent_id"]
-        for row in rows
-        if row["parent_id"] in frames and (row["parent_share"] or 0) >= _PASSES_THROUGH
-    }
-
-
-def _largest(rows: list[Row], folded: set[int], limit: int) -> set[int]:
-    """The ids of about `limit` rows with the largest totals, and of their ancestors."""
-    parents = {row["id"]: row["parent_id"] for row in rows}
-    chosen: set[int] = set()
-    visible = asides = 0
-    for row in sorted((row for row in rows if row["id"] not in folded), key=lambda row: -row["total"]):
-        if limit and visible >= limit:
+def _largest(table: pa.Table, parent: Ints, folded: Mask, limit: int) -> Mask:
+    """About `limit` rows with the largest totals, and their ancestors."""
+    chosen = np.full(len(table), not limit)
+    order = np.argsort(-_numbers(table, "total"), kind="stable")
+    order = order[~folded[order]]
+    if len(table) > limit:
+        aside = _are(table, "relation", "alternative", "overlap")[order]
+        order = order[~aside | (np.cumsum(aside) <= max(limit // 5, 1))]
+    visible = 0
+    for row in order:
+        if visible >= limit:
             break
-        asides += (aside := row["relation"] in ("alternative", "overlap"))
-        if aside and asides > max(limit // 5, 1) and len(rows) > limit > 0:
-            continue
-        node = row["id"]
-        while node is not None and node not in chosen:
-            chosen.add(node)
-            visible += node not in folded
-            node = parents[node]
+        node = row
+        while node >= 0 and not chosen[node]:
+            chosen[node] = True
+            visible += not folded[node]
+            node = parent[node]
     return chosen
 
 
@@ -170,6 +194,8 @@ def _print_figures(heading: str, names: list[str], rows: list[Row], first: tuple
         columns |= {name: amounts(name) for name in ("mean", "p50", "p99")}
     columns["per token"] = amounts("per_token")
     columns["bytes"] = [size(row["bytes"]) for row in rows]
+    for name, shown_as in (("params", "parameters"), ("macs", "MACs")):
+        columns[shown_as] = [amount(row.get(name), "") for row in rows]
     columns["slowest rank"] = [_straggler(row) for row in rows]
     print_table([heading, *columns], list(zip(names, *columns.values(), strict=True)), _SPARE)
 
@@ -179,4 +205,6 @@ def _straggler(row: Row) -> str:
         return ""
     if not row["rank_median"]:
         return f"{row['slowest_rank']} (few)"
+    if row["waited_for"]:
+        return f"{row['slowest_rank']} (others wait)"
     return f"{row['slowest_rank']} {row['rank_max'] / row['rank_median'] - 1:>+5.0%}"

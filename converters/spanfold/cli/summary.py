@@ -49,7 +49,7 @@ def summary(
         by = "module"
     by = by or ("group" if groups else None)
     analysis.check(by, catalog.SUMMARY, groups)
-    rules = load(groups)
+    rules = load(groups, by)
     profile = scoped(read_for_figures(source, **reading), **scope)
     if by == "module":
         from spanfold.cli.modules import show
@@ -69,4 +69,4 @@ def summary(
     else:
         if by is None:
             answers.print_opening(subject, limit)
-        sections.print_summary(table, by, limit)
+        sections.print_summary(table, by, limit, sections.summed_tracks(subject.records))

@@ -1,12 +1,17 @@
 """Text columns as small integers, so that work on text is done once for each distinct value."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 
 from spanfold.model.arrays import Ints, Mask, integers, nullable
+
+_T = TypeVar("_T", bound=np.generic)
+_BLOCK = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -21,62 +26,100 @@ class Labels:
         """The column `texts[codes]`, from texts that may repeat."""
         known: dict[str | None, int] = {None: 0}
         recode = np.array([known.setdefault(text, len(known)) for text in texts], np.int32)
-        return Labels(recode.take(codes), list(known))
+        return Labels(gathered(recode, codes), list(known))
 
     @property
     def present(self) -> Mask:
         return np.asarray(self.codes != 0)
 
     def among(self, *wanted: str | None) -> Mask:
-        hits = np.array([text in wanted for text in self.texts])
-        return hits.take(self.codes) if hits.any() else np.zeros(len(self.codes), np.bool_)
+        hits = np.zeros(len(self.texts), np.bool_)
+        hits[[self.texts.index(text) for text in wanted if text in self.texts]] = True
+        return gathered(hits, self.codes) if hits.any() else np.zeros(len(self.codes), np.bool_)
 
     def where(self, test: Callable[[str], object]) -> Mask:
         """The rows whose text passes `test`, which a null never does."""
-        return np.array([text is not None and bool(test(text)) for text in self.texts])[self.codes]
+        return gathered(np.array([text is not None and bool(test(text)) for text in self.texts]), self.codes)
 
     def map(self, change: Callable[[str], str | None]) -> "Labels":
-        return Labels.of(self.codes, (text and change(text) for text in self.texts))
+        texts = [text and change(text) for text in self.texts]
+        return self if texts == self.texts else Labels.of(self.codes, texts)
 
     def change(self, where: Mask, change: Callable[[str], str]) -> "Labels":
         """`map` for some rows only."""
-        used = set(self.codes[where].tolist())
-        texts = [change(text) if text and code in used else text for code, text in enumerate(self.texts)]
+        used = np.zeros(len(self.texts), np.bool_)
+        used[self.codes[where]] = True
+        texts = self.texts.copy()
+        for code in np.flatnonzero(used).tolist():
+            texts[code] = (text := texts[code]) and change(text)
         return self if texts == self.texts else self.replace(where, Labels(self.codes, texts))
 
     def take(self, rows: Ints) -> "Labels":
         """The labels at `rows`, and null where a row is -1."""
-        return Labels(np.where(rows < 0, 0, self.codes[rows]), self.texts)
+        if len(self.texts) == 1 or not len(self.codes):
+            return Labels(np.broadcast_to(np.int32(0), len(rows)), self.texts)
+        codes = gathered(self.codes, rows)
+        codes *= rows >= 0
+        return Labels(codes, self.texts)
 
     def replace(self, where: Mask, other: "Labels | str | None") -> "Labels":
+        """With the labels of `other` in the rows of `where`. The codes of this column's texts stay."""
         if not where.any():
             return self
-        codes, texts = (other.codes, other.texts) if isinstance(other, Labels) else (0, [other])
-        return Labels.of(np.where(where, codes + len(self.texts), self.codes), self.texts + texts)
+        theirs = other.codes[where] if isinstance(other, Labels) else np.zeros(1, np.int32)
+        known = dict(zip(self.texts, range(len(self.texts)), strict=True))
+        texts = other.texts if isinstance(other, Labels) else [other]
+        recode = np.array([known.setdefault(text, len(known)) for text in texts], np.int32)
+        codes = self.codes.astype(np.int32)
+        codes[where] = recode[theirs]
+        return Labels(codes, list(known))
 
     def tolist(self) -> list[str | None]:
         return [self.texts[code] for code in self.codes.tolist()]
 
     def arrow(self) -> pa.Array:
-        if len(self.codes) < len(self.texts):
+        if len(self.codes) * 4 < len(self.texts):
             return pa.array(self.tolist(), pa.string())
-        return pa.array(self.texts, pa.string()).take(nullable(self.codes))
+        return pa.array(self.texts, pa.string()).take(nullable(self.codes.astype(np.int32)))
 
 
-def classes(*keys: Ints) -> tuple[Ints, Ints]:
-    """A number for each distinct combination of non-negative `keys`: each row's, and a row of each."""
-    joint = np.zeros(len(keys[0]), np.int64)
+def blocks(count: int) -> Iterator[slice]:
+    """Rows in runs that are short enough for a temporary array of them to cost no memory worth counting."""
+    return (slice(first, first + _BLOCK) for first in range(0, count, _BLOCK))
+
+
+def gathered(values: npt.NDArray[_T], rows: Ints) -> npt.NDArray[_T]:
+    """`values[rows]`. NumPy's quick way would first widen all of `rows` to 64 bits."""
+    if len(rows) and (values.strides == (0,) or rows.strides == (0,)):
+        return np.full(len(rows), values[rows[0]])
+    found = np.empty(len(rows), values.dtype)
+    for block in blocks(len(rows)):
+        values.take(rows[block], out=found[block], mode="wrap")
+    return found
+
+
+def classes(*keys: Ints | Mask) -> tuple[Ints, Ints]:
+    """A number for each distinct combination of non-negative `keys`: each row's, and the first row of each.
+
+    Keys [7, 3, 7, 7] and [0, 0, 0, 1] give the numbers [0, 1, 0, 2] and the rows [0, 1, 3].
+    """
+    joint = np.zeros(len(keys[0]), np.int32)
     span = 1
     for key in keys:
-        width = 1 if (key == key[:1]).all() else int(key.max()) + 1
+        width = 1 if key.strides == (0,) or (key == key[:1]).all() else int(key.max()) + 1
         if span * width >= 1 << 63:
-            joint, span = classes(joint)[0].astype(np.int64), len(joint)
+            joint, span = classes(joint)[0], len(joint)
         if width > 1:
+            span *= width
+            joint = joint.astype(np.int32 if span < 1 << 31 else np.int64, copy=not joint.flags.writeable)
             joint *= width
             joint += key
-            span *= width
-    encoded = nullable(joint).dictionary_encode()
+    encoded = pa.Array.from_buffers(
+        pa.from_numpy_dtype(joint.dtype), len(joint), [None, pa.py_buffer(joint)]
+    ).dictionary_encode()
+    del joint
     numbers = integers(encoded.indices)
-    example = np.empty(len(encoded.dictionary), np.int64)
-    example[numbers[::-1]] = np.arange(len(numbers))[::-1]
-    return numbers, example
+    # Numbers are handed out in order of first appearance, so the largest so far rises at each first row.
+    return numbers, np.searchsorted(
+        np.maximum.accumulate(numbers), np.arange(len(encoded.dictionary), dtype=np.int32)
+    )

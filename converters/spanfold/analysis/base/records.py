@@ -127,7 +127,7 @@ class Records:
         self, profile: Profile, columns: dict[str, Any], fetch: Callable[[Sequence[str]], dict[str, Any]]
     ) -> None:
         self.header = profile.header
-        self._profile, self._columns, self._fetch = profile, columns, fetch
+        self.profile, self._columns, self._fetch = profile, columns, fetch
         self.role = self.labels("role")
         self.span = self.labels("kind").among("span")
         self.count = len(self.span)
@@ -171,7 +171,7 @@ class Records:
             self.need(*names)
             return {name: self._columns[name].take(chosen) for name in names}
 
-        return Records(self._profile, fetch(("kind", "role")), fetch)
+        return Records(self.profile, fetch(("kind", "role")), fetch)
 
     def args(self, rows: Ints) -> pa.ChunkedArray:
         """The `args` of distinct or repeated rows. They are most of a profile, so each call is a scan."""
@@ -184,7 +184,7 @@ class Records:
             wanted = {name: np.unique(ids[each], return_inverse=True) for name, each in members.items()}
             seen = {name: np.full(len(distinct), -1) for name, (distinct, _) in wanted.items()}
             count = 0
-            for batch in batches(self._profile, ["source_id", "id", "args"], within):
+            for batch in batches(self.profile, ["source_id", "id", "args"], within):
                 for name in wanted.keys() & set(batch["source_id"].unique().to_pylist()):
                     place = find(wanted[name][0], integers(batch["id"]))
                     hits = np.flatnonzero((place >= 0) & is_any(batch["source_id"], name))

@@ -12,11 +12,11 @@ from spanfold.analysis.cut import Numbers
 from spanfold.analysis.diff import entries, gate
 from spanfold.analysis.diff.entries import Section, Sections
 from spanfold.analysis.diff.gate import regressions
+from spanfold.analysis.graphs.captured import warn_if_missing
 from spanfold.analysis.scope import scoped
 from spanfold.analysis.steps.survey import survey
-from spanfold.analysis.summary import check, columns_for, tables
-from spanfold.analysis.summary.groups import Groups, Rules, load
-from spanfold.analysis.summary.names import no_layers
+from spanfold.analysis.summary import BY_LAUNCH, check, columns_for, names, tables
+from spanfold.analysis.summary.groups import Groups, Rules, load, shared_question
 from spanfold.analysis.summary.subject import Subject, described
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.profile import Profile, known_rows
@@ -37,6 +37,7 @@ def diff(
     layer_token: str | None = None,
     steps: Numbers | None = None,
     step_span: str | None = None,
+    capture: Profile | None = None,
 ) -> pa.Table:
     """Each entry's self time in `base` and in `new`, a section at a time, the largest change first.
 
@@ -45,10 +46,11 @@ def diff(
     `base_share`, `new_share`, `share_change`, `base_calls` and `new_calls`. `compared` is `amount`, or
     `share` where the profiles have no section in common.
 
-    Without `by`, entries are groups across runtimes, paths against a prediction, and otherwise names.
+    Without `by`, entries are blocks or kinds across runtimes, paths against a prediction, and otherwise
+    names, with the numbers of layers merged.
     The other arguments are those of `summary`, and apply to both profiles.
     """
-    base, new = (scoped(each, steps=steps, step_span=step_span) for each in (base, new))
+    base, new = (scoped(each, steps=steps, step_span=step_span, capture=capture) for each in (base, new))
     return compare(base, new, by, groups, layer_token).table
 
 
@@ -89,15 +91,18 @@ def compare(
 ) -> Comparison:
     chosen = by or ("group" if groups is not None else _default(base, new))
     check(chosen, catalog.DIFF, groups)
-    rules = load(groups)
     subjects = [Subject(each, token, columns_for(chosen)) for each in (base, new)]
+    if chosen == "block" and by is None:
+        chosen = shared_question(subjects[0].records, subjects[1].records, token)
+    rules = load(groups, chosen)
     small = sum(known_rows(each) or 0 for each in (base, new)) <= _AT_ONCE
     with ThreadPoolExecutor(min(jobs(), 2) if small and base is not new else 1) as pool:
-        before, after = pool.map(lambda subject: _side(subject, chosen, rules), subjects)
+        before, after = pool.map(lambda subject: _side(subject, chosen, rules, by is None), subjects)
+    rules.warn()
     for name, side in (("base", before), ("new", after)):
         named = (each["name"].unique().to_pylist() for each in side.entries.values())
         if chosen == "layer" and all(each == [tables.NO_LAYER] for each in named):
-            raise SpanfoldError(f"in the {name} profile, {no_layers(token)}")
+            raise SpanfoldError(f"in the {name} profile, {names.no_layers(token)}")
         if not side.entries:
             advice = f": {described(chosen).missing}" if chosen in catalog.TABLES else ""
             raise SpanfoldError(f"the {name} profile has nothing to compare by {chosen}{advice}")
@@ -112,16 +117,23 @@ def compare(
 
 
 def _default(base: Profile, new: Profile) -> str:
+    """Across runtimes it is `block`, which gives way to `kind` if either side cannot tell its blocks."""
     ours, theirs = ({source.producer for source in each.header.sources} for each in (base, new))
     if not ours & theirs:
-        return "group"
+        return "block"
     return "path" if ours == theirs == {"estimate"} else "name"
 
 
-def _side(subject: Subject, by: str, rules: Rules) -> _Side:
+def _side(subject: Subject, by: str, rules: Rules, merge_layers: bool) -> _Side:
     records = subject.records
     key = tables.key_for(records, "name" if by in catalog.TABLES else by, rules, subject.layer_token)
+    if by == "name" and merge_layers:
+        key = tables.named(names.merged_suffixes(records, key.name))
     table = tables.table(records, key, self_only=True)
+    if by in BY_LAUNCH:
+        warn_if_missing(records)
+    if by == "layer":
+        tables.warn_of_token(table, subject.layer_token)
     if "shape" in table.column_names:
         both = pc.binary_join_element_wise(table["name"], table["shape"], " ")
         name = pc.if_else(pc.not_equal(table["shape"], "").fill_null(False), both, table["name"])

@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from spanfold.analysis.base.forest import at, nearest
 from spanfold.analysis.base.loading import Rows
-from spanfold.analysis.base.records import Records, by_source
+from spanfold.analysis.base.records import Records, by_source, positions
 from spanfold.model.arrays import Ints, Mask, is_any, run_starts, valid
 from spanfold.model.columns import DEVICE_WORK
+from spanfold.model.forest import on_cycles
 from spanfold.model.modules import LAYERWISE
 from spanfold.model.nesting import Nester
 from spanfold.model.profile import Profile
@@ -124,6 +125,24 @@ class Owners:
         holder = np.where(self.outer_scope[inner] >= 0, self.outer_scope[inner], root[inner])
         np.subtract.at(own, holder, self.duration[inner])
         return own
+
+
+def owner_through_backward(records: Records, wanted: Mask) -> Ints:
+    """As `Records.owner`, but the backward pass belongs to the forward operator that it differentiates."""
+    link = np.where(records.launch >= 0, records.launch, records.parent)
+    source = records.labels("source_id")
+    for owners in map(owners_of, sources(records.profile)):
+        ours = np.flatnonzero(
+            source.among(*owners.host.labels("source_id").take(np.arange(len(owners.host))[:1]).tolist())
+        )
+        rows = at(ours, positions(records.numbers("id")[ours], owners.host.numbers("id")))
+        moved = owners.backward & (owners.works_for != owners.parent) & (owners.works_for >= 0) & (rows >= 0)
+        link[rows[moved]] = rows[owners.works_for[moved]]
+    found = records.owner(wanted)
+    # Annotations and frames are not among a module's parents, so a link could lead back to where it began.
+    link[on_cycles(link)] = -1
+    followed = nearest(link, wanted)
+    return np.where(followed >= 0, followed, found)
 
 
 def owners_of(records: Records) -> Owners:

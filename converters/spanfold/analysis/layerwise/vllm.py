@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from spanfold.analysis.base import forest
 from spanfold.analysis.layerwise.trees import listed, merged, numbers, profile_nodes
-from spanfold.errors import SpanfoldError
+from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import is_any
 from spanfold.model.modules import LAYERWISE
 from spanfold.model.profile import Profile, inputs_of, scan
@@ -49,7 +49,9 @@ def vllm_csv(profile: Profile, tree: Tree) -> Iterator[str]:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["", *_FIELDS[tree]])
-    for index, (_, entry) in enumerate(_entries(profile_nodes(profile, traces=tree == "model"), tree)):
+    nodes = profile_nodes(profile, traces=tree == "model")
+    _warn_if_no_device(nodes)
+    for index, (_, entry) in enumerate(_entries(nodes, tree)):
         writer.writerow([index, *(cell_text(v) if isinstance(v, str) else v for v in entry.values())])
     yield text.getvalue()
 
@@ -57,6 +59,7 @@ def vllm_csv(profile: Profile, tree: Tree) -> Iterator[str]:
 def vllm_json(profile: Profile) -> Iterator[str]:
     """The context, then both trees of each step, in pieces of text."""
     nodes, running = profile_nodes(profile, traces=True), _phase_metadata(profile)
+    _warn_if_no_device(nodes)
     yield f'{{"context":{_json(_context(profile))}'
     for number, phase in enumerate(_phases(profile, nodes)):
         metadata = running.get((phase["source_id"][0].as_py(), phase["step"][0].as_py()))
@@ -68,6 +71,14 @@ def vllm_json(profile: Profile) -> Iterator[str]:
             yield "]"
         yield "}"
     yield "}\n"
+
+
+def _warn_if_no_device(nodes: pa.Table) -> None:
+    if not any(numbers(nodes, name).any() for name in ("device_ns", "backward_device_ns")):
+        warn(
+            "the profile has no device work, so every CUDA time in vLLM's layout is 0; "
+            "for the host's times use --by module with --format table, csv or json"
+        )
 
 
 def _json(value: object) -> str:

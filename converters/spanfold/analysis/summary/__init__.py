@@ -7,13 +7,17 @@ import pyarrow as pa
 from spanfold.analysis import catalog
 from spanfold.analysis.base.records import Records
 from spanfold.analysis.cut import Numbers
+from spanfold.analysis.graphs.captured import warn_if_missing
 from spanfold.analysis.scope import scoped
 from spanfold.analysis.summary import names, tables
-from spanfold.analysis.summary.groups import Groups, Rules, built_in, load
+from spanfold.analysis.summary.groups import QUESTIONS, Groups, Rules, built_in, load
 from spanfold.analysis.summary.subject import Subject
 from spanfold.analysis.summary.tree import tree
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile
+
+# The tables that divide device time by what launched it.
+BY_LAUNCH = ("op", "shape", "layer", *QUESTIONS)
 
 
 def summary(
@@ -24,6 +28,7 @@ def summary(
     layer_token: str | None = None,
     steps: Numbers | None = None,
     step_span: str | None = None,
+    capture: Profile | None = None,
 ) -> pa.Table:
     """The call tree, or with `by` a flat table. Rows of one `producer`, `basis` and `unit` are a section.
 
@@ -35,12 +40,15 @@ def summary(
     of their own.
 
     `groups` is a rule file, or patterns by group. `layer_token` is the text before a name's layer number.
-    `steps` keeps those steps, as in `cut`, and `step_span` names the span that is a step.
+    `steps` keeps those steps, as in `cut`, and `step_span` names the span that is a step. `capture` is joined
+    to the profile as by `join_capture`.
     """
     check(by, catalog.SUMMARY, groups)
-    rules = load(groups)
+    rules = load(groups, by)
     subject = Subject(
-        scoped(profile, steps=steps, step_span=step_span), layer_token, ("bytes", *columns_for(by))
+        scoped(profile, steps=steps, step_span=step_span, capture=capture),
+        layer_token,
+        ("bytes", *columns_for(by)),
     )
     return answer(subject, by, rules)
 
@@ -61,8 +69,9 @@ def check(by: str | None, choices: tuple[str, ...], groups: Groups | None) -> No
 
 def columns_for(by: str | None) -> tuple[str, ...]:
     """The columns that a table needs beyond the common ones, to be loaded with them."""
-    links = ("launch_id",) if by not in (None, "name", "path", "category") else ()
-    return (*links, by) if by in ("shape", "category") else links
+    links = ("launch_id", "extra", "launch_op") if by in BY_LAUNCH else ()
+    own = {"shape": ("shape", "launch_shape"), **dict.fromkeys(("category", *QUESTIONS), ("category",))}
+    return (*links, *own.get(by or "", ()))
 
 
 def answer(subject: Subject, by: str | None, rules: Rules) -> pa.Table:
@@ -73,15 +82,25 @@ def answer(subject: Subject, by: str | None, rules: Rules) -> pa.Table:
         return module_summary(subject.profile)
     if by is not None and by in catalog.TABLES:
         return subject.table(by)
-    return summarise(subject.records, by, rules, subject.layer_token)
+    found = summarise(subject.records, by, rules, subject.layer_token)
+    if by in BY_LAUNCH:
+        warn_if_missing(subject.records)
+    rules.warn()
+    return found
 
 
 def summarise(records: Records, by: str | None, rules: Rules, layer_token: str | None = None) -> pa.Table:
     """The tree, or the table by one of the catalog's `KEYS`."""
     if by is None:
         return tree(records, layer_token)
-    found = tables.table(records, tables.key_for(records, by, rules, layer_token))
-    return tables.with_empty_groups(found, rules) if by == "group" and not rules.built_in else found
+    key = tables.key_for(records, by, rules, layer_token)
+    found = tables.table(records, key)
+    if by == "layer":
+        tables.warn_of_token(found, layer_token)
+    if by not in QUESTIONS:
+        return found
+    found = tables.with_members(found, records, key, layer_token)
+    return found if rules.built_in else tables.with_empty_groups(found, rules)
 
 
 def layers_by_op(records: Records, layer_token: str | None = None) -> pa.Table:

@@ -1,15 +1,17 @@
 """The figures that the tree and the tables share, for records that are sorted into entries."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.base.labels import Labels, classes
-from spanfold.analysis.base.records import Floats, Measure, Records, floats
-from spanfold.model.arrays import NULL, Ints, Mask, booleans, integers
+from spanfold.analysis.base import phases
+from spanfold.analysis.base.labels import Labels, blocks, classes
+from spanfold.analysis.base.records import Floats, Measure, Records
+from spanfold.analysis.summary.groups import built_in, matches
+from spanfold.model.arrays import NULL, Ints, Mask, booleans, combined, integers
 from spanfold.model.columns import DEVICE_WORK
 
 SECTION = [(name, pa.string()) for name in ("producer", "basis", "unit", "lane")]
@@ -22,7 +24,9 @@ FIGURES = [
     ("bytes", pa.int64()),
     *((name, pa.float64()) for name in ("rank_min", "rank_median", "rank_max")),
     ("slowest_rank", pa.int64()),
+    ("waited_for", pa.bool_()),
 ]
+_SPREAD = [name for name, _ in FIGURES[-5:]]
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:
@@ -36,76 +40,142 @@ class Entries:
     of_row: Ints
     example: Ints
 
-    def sum(self, values: Floats, where: Mask | np.bool_ = np.True_) -> Floats:
+    def sum(self, values: Floats | Ints, where: Mask | None = None) -> Floats:
         """NaN for an entry with no value."""
-        known = where & ~np.isnan(values)
-        entry, values = (self.of_row, values) if known.all() else (self.of_row[known], values[known])
-        sums = np.full(len(self.example), np.nan)
-        sums[entry] = 0
-        np.add.at(sums, entry, values)
-        return sums
+        sums, seen = np.zeros(len(self.example)), np.zeros(len(self.example), np.bool_)
+        for block in blocks(len(values)):
+            some = values[block]
+            known = ~np.isnan(some) if some.dtype.kind == "f" else some != NULL
+            known &= True if where is None else where[block]
+            entry = self.of_row[block][known]
+            seen[entry] = True
+            np.add.at(sums, entry, some[known].astype(np.float64, copy=False))
+        return np.where(seen, sums, np.nan)
 
     def per_call(
-        self, records: Records, measure: Measure, where: Mask, counts_only: bool = False
+        self,
+        records: Records,
+        measure: Measure,
+        where: Mask,
+        caller: Ints | None = None,
+        counts_only: bool = False,
     ) -> dict[str, Floats]:
-        """Calls, and what is known for each call, over the records in `where`."""
+        """Calls, and what is known for each call, over the records in `where`.
+
+        Work that one `caller` launched is one call, whose length is the sum of its pieces.
+        """
         where = where & ~np.isnan(measure.total)
-        if counts_only:
-            return {"calls": self.sum(floats(records.numbers("calls")), where)}
-        result = self._percentiles(measure.total, where & records.span)
-        for name, rate in (("calls", "mean"), ("tokens", "per_token"), ("bytes", "")):
-            given = where & (records.numbers(name) != NULL)
-            if name == "tokens":
-                given &= measure.total > 0  # a stage that did not run saw no tokens
-            if given.any():
-                result[name] = self.sum(floats(records.numbers(name)), given)
-                if rate:
-                    result[rate] = ratio(self.sum(measure.total, given), result[name])
+        calls, firsts, lengths = records.numbers("calls"), where, measure.total
+        if caller is not None and len(
+            pieces := np.flatnonzero(where & records.span & records.role.among(*DEVICE_WORK))
+        ):
+            call, example = classes(self.of_row[pieces], caller[pieces] + 1)
+            firsts, lengths = where.copy(), lengths.copy()
+            firsts[pieces], firsts[pieces[example]] = False, True
+            lengths[pieces[example]] = np.bincount(call, lengths[pieces])
+        result = {"calls": self.sum(calls, firsts)}
+        if not counts_only:
+            result["mean"] = ratio(self.sum(lengths, firsts & (calls != NULL)), result["calls"])
+            result["bytes"] = self.sum(records.numbers("bytes"), where)
+            result |= self._percentiles(lengths, firsts & records.span)
         return result
 
-    def _percentiles(self, values: Floats, where: Mask) -> dict[str, Floats]:
-        entry, values = self.of_row[where], values[where]
-        ordered = np.append(_sorted_within(entry, values), np.nan)
-        sizes = np.bincount(entry, minlength=len(self.example))
-        before = np.cumsum(sizes) - sizes
-        return {f"p{p}": ordered[np.where(sizes, before + (sizes * p - 1) // 100, -1)] for p in (50, 99)}
+    def per_token(
+        self, records: Records, measure: Measure, where: Mask, time: Floats | None = None
+    ) -> dict[str, Floats]:
+        """Tokens, and the time for each where that is of one phase.
 
-    def spread(self, records: Records, values: Floats) -> dict[str, Floats]:
-        """How the sums of `values` differ among a producer's ranks. A rank without the entry has 0."""
+        An entry's `time` is given where it holds several stages. They see the same tokens, so in each step
+        and layer only the stage that saw most is counted.
+        """
+        tokens = records.numbers("tokens")
+        given = where & (tokens != NULL) & (measure.total > 0)  # a stage that did not run saw no tokens
+        if not len(rows := np.flatnonzero(given)):
+            return {}
+        entry = self.of_row[rows]
+        if time is None:
+            time, seen = self.sum(measure.total, given), self.sum(tokens, given)
+        else:
+            ours = records.take(rows)
+            place = combined(
+                entry, ours.labels("source_id").codes, ours.numbers("step"), ours.numbers("layer")
+            )
+            stage, example = classes(place, ours.labels("name").codes)
+            most = np.zeros(place.max() + 1)
+            np.maximum.at(most, place[example], np.bincount(stage, tokens[rows]))
+            seen = Entries(entry[classes(place)[1]], self.example).sum(most)
+        phase = phases.inherited(records).take(rows)
+        one_phase = np.bincount(entry[classes(entry, phase.codes)[1]], minlength=len(seen)) == 1
+        one_phase[entry[phase.among(phases.MIXED)]] = False
+        return {"tokens": seen, "per_token": np.where(one_phase, ratio(time, seen), np.nan)}
+
+    def _percentiles(self, values: Floats, where: Mask) -> dict[str, Floats]:
+        sizes = np.nan_to_num(self.sum(np.broadcast_to(1.0, len(values)), where)).astype(np.int64)
+        before = np.cumsum(sizes) - sizes
+        places = {f"p{p}": (before + (sizes * p - 1) // 100)[sizes > 0] for p in (50, 99)}
+        result = {name: np.full(len(sizes), np.nan) for name in places}
+        pick = self._sorted(values, where)
+        for name, place in places.items():
+            result[name][sizes > 0] = pick(place)
+        return result
+
+    def _sorted(self, values: Floats, where: Mask) -> Callable[[Ints], Floats]:
+        """What is at given places once the values in `where` are ordered by entry and then by size."""
+        bits = int(values.max(initial=0, where=where)).bit_length()
+        packed, filled = np.empty(np.count_nonzero(where), np.int64), 0
+        for block in blocks(len(values)):
+            some = values[block][where[block]]
+            if bits + len(self.example).bit_length() > 63 or (np.abs(np.trunc(some)) != some).any():
+                ordered: Floats = values[where][np.lexsort((values[where], self.of_row[where]))]
+                return ordered.take
+            entry = self.of_row[block][where[block]].astype(np.int64)
+            packed[filled : filled + len(some)] = entry << bits | some.astype(np.int64)
+            filled += len(some)
+        packed.sort()  # many times faster than `lexsort`
+        return lambda places: (packed[places] & (1 << bits) - 1).astype(np.float64)
+
+    def spread(self, records: Records, values: Floats, where: Mask | None = None) -> dict[str, Floats]:
+        """How the sums of `values` differ among a producer's ranks. A rank without the entry has 0.
+
+        The slowest rank has the most, but in a collective the least: the others wait for it there.
+        """
         rank = records.numbers("rank")
         if (rank == rank[0]).all():
             return {}
         count, producer = len(self.example), records.producer.codes
-        result = {
-            name: np.full(count, np.nan) for name in ("rank_min", "rank_median", "rank_max", "slowest_rank")
-        }
+        result = {name: np.full(count, np.nan) for name in _SPREAD}
+        waits = self._collectives(records, values, where)
         for code in np.unique(producer[self.example]):
-            rows = np.flatnonzero((producer == code) & (rank != NULL))
-            ranks, column = np.unique(rank[rows], return_inverse=True)
+            ranked = (producer == code) & (rank != NULL)
+            ranks = np.unique(
+                np.concatenate([np.unique(rank[each][ranked[each]]) for each in blocks(len(rank))])
+            )
             if len(ranks) > 1:
-                cell = self.of_row[rows].astype(np.int64) * len(ranks) + column
-                sums = np.bincount(cell, np.nan_to_num(values[rows]), count * len(ranks)).reshape(count, -1)
-                ours = sums.any(axis=1)
-                found = (
-                    sums.min(axis=1),
-                    np.median(sums, axis=1),
-                    sums.max(axis=1),
-                    ranks[sums.argmax(axis=1)],
+                sums = np.zeros((count, len(ranks)))
+                ranked &= ~np.isnan(values) & (True if where is None else where)
+                for block in blocks(len(rank)):
+                    rows = block.start + np.flatnonzero(ranked[block])
+                    cell = self.of_row[rows].astype(np.int64) * len(ranks) + np.searchsorted(
+                        ranks, rank[rows]
+                    )
+                    np.add.at(sums.ravel(), cell, values[rows])
+                slowest = np.where(
+                    waits, np.where(sums > 0, sums, np.inf).argmin(axis=1), sums.argmax(axis=1)
                 )
+                found = (sums.min(axis=1), np.median(sums, axis=1), sums.max(axis=1), ranks[slowest], waits)
+                ours = sums.any(axis=1)
                 for target, each in zip(result.values(), found, strict=True):
                     target[ours] = each[ours]
         return result
 
-
-def _sorted_within(entry: Ints, values: Floats) -> Floats:
-    """`values` by entry and then by size."""
-    whole = values.astype(np.int64)
-    bits = int(whole.max(initial=0)).bit_length()
-    if bits + int(entry.max(initial=0)).bit_length() > 63 or (whole != np.abs(values)).any():
-        return values[np.lexsort((values, entry))]
-    packed = entry.astype(np.int64) << bits | whole  # sorting values is many times faster than `lexsort`
-    packed.sort()
-    return (packed & (1 << bits) - 1).astype(np.float64)
+    def _collectives(self, records: Records, values: Floats, where: Mask | None) -> Mask:
+        """The entries that are mostly a device's communication."""
+        name = records.labels("name")
+        chosen = matches(name, built_in().patterns["communication"])[name.codes] & records.role.among(
+            *DEVICE_WORK
+        )
+        chosen &= True if where is None else where
+        return np.asarray(self.sum(values, chosen) * 2 > self.sum(values, where))
 
 
 def section_columns(records: Records, measure: Measure, rows: Ints) -> dict[str, Any]:
@@ -128,7 +198,8 @@ def to_table(schema: pa.Schema, columns: Mapping[str, Any], rows: Ints) -> pa.Ta
             return pa.nulls(len(rows), field.type)
         if isinstance(values, Labels):
             return values.take(rows).arrow()
-        return pa.array(values[rows], mask=np.isnan(values[rows])).cast(field.type, safe=False)
+        chosen = values[rows].astype(np.float64, copy=False)
+        return pa.array(chosen, mask=np.isnan(chosen)).cast(field.type, safe=False)
 
     return pa.table([array(field) for field in schema], schema=schema)
 

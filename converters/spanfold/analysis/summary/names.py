@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from spanfold.analysis.base import phases, work
 from spanfold.analysis.base.forest import paths
 from spanfold.analysis.base.labels import Labels
 from spanfold.analysis.base.records import Records
@@ -20,6 +21,8 @@ _NUMBER = re.compile(r"\d+")
 _LAYER = re.compile(
     r"(?<![a-z])(?:layers?|blocks?|blk)[._/ ]\d{1,9}(?![a-z\d])[._/]?|-\d{1,9}(?= \(|$)", re.I
 )
+_SUFFIX = re.compile(r"(?<=-)\d{1,9}(?= \(|$)")
+_LENGTHS = re.compile(r"\(sq\d\w*\)")
 _SEPARATORS = "._/ "
 _LONGEST_PATH = 600
 
@@ -27,10 +30,19 @@ _LONGEST_PATH = 600
 def stable_names(records: Records, merge_layers: bool = False) -> Labels:
     """Names with `*` for addresses and step numbers, and if asked for the numbers of layers."""
     name = records.labels("name").map(lambda text: _ADDRESS.sub("0x*", text) if "0x" in text else text)
-    name = name.change(records.role.among("step", "annotation", None), partial(_STEP_NUMBER.sub, r"\1*"))
+    name = name.change(records.role.among("step", "annotation", None), _without_step)
+    if (called_decode := name.among(phases.DECODE)).any():
+        name = name.replace(
+            called_decode & phases.phases(records).phase.among(phases.PREFILL), phases.PREFILL
+        )
     if merge_layers:
         name = name.change(records.role.among("layer"), partial(_NUMBER.sub, "*"))
     return name.replace(~name.present, "(no name)")
+
+
+def _without_step(name: str) -> str:
+    """vLLM's steps are named after the lengths of their sequences, which grow with each."""
+    return _LENGTHS.sub("(*)", name) if name.startswith("execute_") else _STEP_NUMBER.sub(r"\1*", name)
 
 
 def _token(token: str) -> re.Pattern[str]:
@@ -39,8 +51,13 @@ def _token(token: str) -> re.Pattern[str]:
 
 def merged_layers(records: Records, token: str | None) -> Labels:
     """Stable names, with `*` for the number of a layer."""
-    name = stable_names(records, merge_layers=True)
+    name = merged_suffixes(records, stable_names(records, merge_layers=True))
     return name.map(partial(re.compile(rf"(?<={re.escape(token)})\d+").sub, "*")) if token else name
+
+
+def merged_suffixes(records: Records, name: Labels) -> Labels:
+    """`Qcur-*` for `Qcur-3` in layer 3."""
+    return name.change(records.numbers("layer") != NULL, partial(_SUFFIX.sub, "*"))
 
 
 def no_layers(token: str | None) -> str:
@@ -59,8 +76,10 @@ def without_layers(records: Records, token: str | None) -> Labels:
         )
 
     name = stable_names(records, merge_layers=True)
-    bare = without(_token(token) if token else _LAYER)
     numbered = np.True_ if token else records.numbers("layer") != NULL
+    if not numbered.any():
+        return name
+    bare = without(_token(token) if token else _LAYER)
     return name.replace(numbered & ~bare.among(None, ""), bare)
 
 
@@ -83,28 +102,35 @@ def layers(records: Records, token: str | None) -> Ints:
 
 
 def operators(records: Records, token: str | None) -> tuple[Labels, Ints, Mask]:
-    """The operator that each row is charged to, that operator's row, and the rows that count as calls.
+    """The operator that each row is charged to, that operator's row, and the rows that make up its calls.
 
     An operator inside a graph has no row of its own, and the first work that it launched stands for it.
+    Where a cut has dropped the operator, `launch_op` still names it, but its calls are unknown.
     """
-    op, rows = records.labels("op"), np.arange(records.count)
+    op, rows = records.labels("op"), np.arange(records.count, dtype=np.int32)
+    is_work = records.role.among(*DEVICE_WORK)
     owner = records.owner(op.present | records.role.among("operator"))
-    alone = (owner < 0) & records.role.among("stage", *DEVICE_WORK, None)
-    owner = np.where(alone, rows, owner)
+    alone = (owner < 0) & (is_work | records.role.among("stage", None))
+    owner[alone] = rows[alone]
     name = without_layers(records, token).replace(op.present, op).take(owner)
-    calls = (owner == rows) | (records.role.among(*DEVICE_WORK) & (records.parent < 0))
-    if len((in_graph := captured(records).operator_rows(records)).rows):
-        owner[in_graph.rows], calls[in_graph.rows] = in_graph.first, in_graph.first == in_graph.rows
-        name = name.replace(np.isin(rows, in_graph.rows), records.labels("launch_op"))
+    calls = (owner == rows) | (is_work & (records.parent < 0))
+    if is_work.any():
+        stated, found = records.labels("launch_op"), records.labels("name").take(owner)
+        differs = (found.replace(stated.present, stated).codes != found.codes) & ~op.take(owner).present
+        in_graph = captured(records).operator_rows(records)
+        calls &= ~differs
+        owner[in_graph.rows], calls[in_graph.rows], differs[in_graph.rows] = in_graph.first, True, True
+        name = name.replace(differs, stated).replace(
+            alone & ~differs & work.launched_before(records), work.BEFORE
+        )
     return name.replace(owner < 0, NO_OPERATOR), owner, calls
 
 
 def shapes(records: Records, owner: Ints) -> Labels:
     """The shapes of each row's operator, given the `owner` from `operators`."""
-    shape = records.labels("shape")
-    if len(in_graph := captured(records).operator_rows(records).rows):
-        shape = shape.replace(np.isin(np.arange(records.count), in_graph), records.labels("launch_shape"))
-    return shape.take(owner)
+    stated = records.labels("launch_shape")
+    own = records.labels("op").present & records.labels("shape").present
+    return records.labels("shape").take(owner).replace(stated.present & ~own, stated)
 
 
 def path_names(records: Records) -> Labels:

@@ -45,6 +45,7 @@ def _tree(records: Records, measure: Measure, name: Labels, key: Ints, first_id:
     ids = np.full(len(total) + 1, np.nan)
     ids[order] = first_id + np.arange(len(order))
 
+    every = np.broadcast_to(True, records.count)
     columns = figures.section_columns(records, measure, example)
     lane = columns["lane"].codes
     branches = (lane != 0) & ((parent < 0) | (lane != lane[parent])) & ~records.aside.present[example]
@@ -60,7 +61,8 @@ def _tree(records: Records, measure: Measure, name: Labels, key: Ints, first_id:
         "self": entries.sum(measure.own),
         "share": figures.ratio(total, np.where(records.aside.among("overlap")[example], np.nan, whole)),
         "parent_share": figures.ratio(total, np.append(total, np.nan)[merged.parent]),
-        **entries.per_call(records, measure, np.ones(records.count, np.bool_)),
+        **entries.per_call(records, measure, every),
+        **entries.per_token(records, measure, every),
         **entries.spread(records, measure.total),
     }
     return figures.to_table(SCHEMA, columns, order)
