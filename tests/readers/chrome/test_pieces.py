@@ -102,7 +102,7 @@ def test_wrong_guesses_lose_nothing(layout, piece_bytes):
     result = read(trace(events, layout, after=after), piece_bytes, 100)
     assert [json.loads(row["args"]) for row in result.rows] == [event["args"] for event in events]
     assert json.loads(result.source.metadata).items() >= after.items()
-    assert not result.notices
+    assert list(result.notices) == ["stack-samples"]
 
 
 @pytest.mark.parametrize("piece_bytes", [1, 1 << 20])
