@@ -1,147 +1,178 @@
-"""Times spanfold beside the yardstick, HolisticTraceAnalysis and DuckDB. docs/performance.md has the method.
+"""Times spanfold beside a bare parse of its input. docs/performance.md has the method.
 
 Run it alone on a Linux machine. It prints Markdown tables.
 """
 
 import argparse
-import contextlib
 import json
 import os
 import statistics
 import subprocess
 import sys
-import tempfile
-import threading
-import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
+import benchmark_formats as formats
 import benchmark_inputs as inputs
-import psutil
+from benchmark_runs import Case, table
 
 SPANFOLD = (sys.executable, "-m", "spanfold")
-CORES = os.sched_getaffinity(0)
-ONE_CORE = ("taskset", "--cpu-list", str(min(CORES)))
+ONE_CORE = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))))
 YARDSTICK = (
     "import orjson,gc,os,sys; gc.disable(); d=orjson.loads(open(sys.argv[1],'rb').read()); os._exit(0)"
 )
+SIMDJSON = "import simdjson,os,sys; d=simdjson.Parser().load(sys.argv[1]); os._exit(0)"
 HTA = "import sys; from hta.common.trace import parse_trace_file; parse_trace_file(sys.argv[1])"
 DUCKDB = """import duckdb, sys
 events = duckdb.read_json(sys.argv[1], maximum_object_size=2**31 - 1, columns={"traceEvents":
     "STRUCT(ph TEXT, cat TEXT, name TEXT, pid TEXT, tid TEXT, ts DOUBLE, dur DOUBLE, id INT8, args JSON)[]"})
 events.select("unnest(traceEvents, max_depth := 2)").to_parquet(sys.argv[2], compression="zstd")"""
-HEADINGS = "| wall s | range | ratio | ratio of bests | CPU s | peak MB | output MB"
 OUTPUTS = {"Parquet": "parquet", "Perfetto": "pftrace", "Chrome": "json", "protobuf": "spanfold"}
+REAL = ("diff-test", "diff-control", "v100-train-memory", "flux-diffusion")
+GROWN = {"flux-diffusion": 10, "diff-control": 15, "resnet-checkpointing": 30}
 
 
-@dataclass
-class Case:
-    title: str
-    command: Sequence[str | Path]
-    output: Path | None = None
-    once: bool = False
-    walls: list[float] = field(default_factory=list)
-    cpus: list[float] = field(default_factory=list)
-    peak: int = 0
-    size: int = 0
-
-    @property
-    def wall(self) -> float:
-        return statistics.median(self.walls)
-
-    def run(self) -> None:
-        if self.output:
-            self.output.unlink(missing_ok=True)
-        done = threading.Event()
-        with tempfile.TemporaryFile() as log:
-            began = time.perf_counter()
-            process = psutil.Popen(self.command, stdout=log, stderr=log)
-            threading.Thread(target=self._watch, args=(process, done)).start()
-            _, status, usage = os.wait4(process.pid, 0)
-            self.walls.append(time.perf_counter() - began)
-            done.set()
-            log.seek(0)
-            if status:
-                sys.exit(f"{self.title} failed:\n{log.read().decode()}")
-        self.cpus.append(usage.ru_utime + usage.ru_stime)
-        self.peak = max(self.peak, usage.ru_maxrss * 1024)
-        self.size = self.output.stat().st_size if self.output else 0
-
-    def _watch(self, process: psutil.Process, done: threading.Event) -> None:
-        """The system knows the peak of the largest process; this finds that of all together."""
-        while not done.wait(0.25):
-            with contextlib.suppress(psutil.Error):
-                family = [process, *process.children(recursive=True)]
-                self.peak = max(self.peak, sum(each.memory_info().rss for each in family))
+def convert(title: str, source: Path, output: Path, exit_code: int = 0) -> Case:
+    command = [*SPANFOLD, "convert", source, "-o", output]
+    return Case(title, command, None if exit_code else output, exit_code=exit_code)
 
 
-def table(title: str, cases: list[Case], runs: int) -> dict[str, Case]:
-    """Run the cases in turns, so that the machine's moods fall on all alike. Ratios are to the first."""
-    for turn in range(runs):
-        for case in cases:
-            if not (turn and case.once):
-                case.run()
-    print(f"\n### {title}\n\n| {HEADINGS} |\n|---{'|--:' * 7}|")
-    for case in cases:
-        spread = f"{min(case.walls):.2f} to {max(case.walls):.2f}" if len(case.walls) > 1 else "one run"
-        size = f"{case.size / 1e6:,.2f}" if case.size else ""
-        ratio, cpu = case.wall / cases[0].wall, statistics.median(case.cpus)
-        of_bests = min(case.walls) / min(cases[0].walls)
-        figures = f"{case.wall:.2f} | {spread} | {ratio:.2f} | {of_bests:.2f} | {cpu:.1f}"
-        print(f"| {case.title} | {figures} | {case.peak / 1e6:,.0f} | {size} |", flush=True)
-    return {case.title: case for case in cases}
+def python(title: str, code: str, *arguments: Path, once: bool = False) -> Case:
+    return Case(title, [sys.executable, "-c", code, *arguments], once=once)
 
 
-def convert(title: str, source: Path, output: Path) -> Case:
-    return Case(title, [*SPANFOLD, "convert", source, "-o", output], output)
+def seed(options: argparse.Namespace, name: str) -> Path:
+    return options.shared / f"formats/kineto/traces/{name}.json.gz"
 
 
-def grown(options: argparse.Namespace, copies: int) -> tuple[Path, Path, str]:
-    seed = options.traces / "flux-diffusion.json.gz"
-    plain = inputs.made(options.work / f"x{copies}.json", lambda path: inputs.grow(seed, copies, path))
-    packed = inputs.made(options.work / f"x{copies}.json.gz", lambda path: inputs.compress(plain, path))
-    return (
-        plain,
-        packed,
-        f"{plain.stat().st_size / 1e6:,.0f} MB, {packed.stat().st_size / 1e6:,.2f} MB gzipped",
+def grown(options: argparse.Namespace, name: str, copies: int) -> Path:
+    return inputs.made(
+        options.work / f"{name}-x{copies}.json", partial(inputs.grow, seed(options, name), copies)
     )
 
 
-def main_input(options: argparse.Namespace) -> None:
-    work, (plain, packed, size) = options.work, grown(options, 10)
-    damaged = inputs.made(work / "x10-damaged.json", lambda path: inputs.damage(plain, path))
-    stored, other = work / "out.parquet", work / "other.parquet"
+def size(path: Path) -> str:
+    return f"{path.stat().st_size / 1e6:,.0f} MB"
+
+
+def beside_the_yardstick(options: argparse.Namespace, traces: dict[str, int], runs: int) -> None:
+    ratios: dict[str, list[float]] = {}
+    for name, copies in traces.items():
+        trace, stored = grown(options, name, copies), options.work / "out.parquet"
+        cases = [
+            python("yardstick", YARDSTICK, trace),
+            python("simdjson, parse only", SIMDJSON, trace),
+            *(
+                convert(f"to {title}", trace, options.work / f"out.{suffix}")
+                for title, suffix in OUTPUTS.items()
+            ),
+            Case("one core, to Parquet", [*ONE_CORE, *SPANFOLD, "convert", trace, "-o", stored], stored),
+        ]
+        table(f"{name} x{copies}, {size(trace)}", cases, runs)
+        for case in cases[1:]:
+            ratios.setdefault(case.title, []).append(case.wall / cases[0].wall)
+        ratios.setdefault("gain from the other cores", []).append(cases[-1].wall / cases[2].wall)
+    print("\n| ratio to the yardstick | geometric mean | lowest | highest |\n|---|--:|--:|--:|")
+    for title, each in ratios.items():
+        print(f"| {title} | {statistics.geometric_mean(each):.2f} | {min(each):.2f} | {max(each):.2f} |")
+
+
+def real_traces(options: argparse.Namespace) -> None:
+    beside_the_yardstick(options, dict.fromkeys(REAL, 1), 3 * options.runs)
+
+
+def grown_traces(options: argparse.Namespace) -> None:
+    beside_the_yardstick(options, GROWN, options.runs)
+
+
+def other_paths(options: argparse.Namespace) -> None:
+    work, plain = options.work, grown(options, "flux-diffusion", 10)
+    packed = inputs.made(work / "packed.json.gz", partial(inputs.compress, plain))
+    damaged = inputs.made(work / "damaged.json", partial(inputs.damage, plain))
+    stored, other, protobuf = work / "out.parquet", work / "other.parquet", work / "out.spanfold"
+    subprocess.run([*SPANFOLD, "convert", plain, "-o", protobuf], check=True)
+    scan = "import sys, pyarrow as pa, spanfold; all(pa.RecordBatchReader.from_stream(spanfold.read(sys.argv[1])))"
     cases = [
-        Case("yardstick", [sys.executable, "-c", YARDSTICK, plain]),
-        *(convert(f"to {name}", plain, work / f"out.{suffix}") for name, suffix in OUTPUTS.items()),
+        python("yardstick", YARDSTICK, plain),
+        convert("to Parquet", plain, stored),
         convert("gzipped, to Parquet", packed, other),
         convert("one bad event, to Parquet", damaged, other),
-        Case("one core, to Parquet", [*ONE_CORE, *SPANFOLD, "convert", plain, "-o", other], other),
+        python("every record of the .spanfold", scan, protobuf),
         Case("summary of the Parquet", [*SPANFOLD, "summary", stored]),
+        *(
+            Case(f"--by {by}", [*SPANFOLD, "summary", stored, "--by", by])
+            for by in ("idle", "collective", "shape", "memory")
+        ),
         Case("diff of two Parquets", [*SPANFOLD, "diff", stored, other]),
         Case(
             "report of the Parquet", [*SPANFOLD, "report", stored, "-o", work / "out.html"], work / "out.html"
         ),
-        Case("DuckDB to Parquet", [sys.executable, "-c", DUCKDB, plain, other], other, once=True),
     ]
-    if options.hta_python:
-        cases.append(
-            Case("HolisticTraceAnalysis, parse only", [options.hta_python, "-c", HTA, plain], once=True)
-        )
-    found = table(f"A trace of {size}", cases, options.runs)
-    usual = found["to Parquet"]
-    print()
-    for title in ("gzipped, to Parquet", "one bad event, to Parquet"):
-        print(f"- {title}: {found[title].wall / usual.wall:.2f} times the plain, sound file")
-    if (cores := len(CORES)) > 1:
-        alone = found["one core, to Parquet"]
-        serial = (cores * usual.wall / alone.wall - 1) / (cores - 1)
-        print(f"- serial share, by Amdahl's law from 1 and {cores} cores: {serial:.0%}")
+    table(f"A trace of {size(plain)}", cases, options.runs)
+
+
+def peers(options: argparse.Namespace) -> None:
+    plain, output = grown(options, "flux-diffusion", 10), options.work / "out.parquet"
+    cases = [
+        convert("spanfold to Parquet", plain, output),
+        python("DuckDB to Parquet", DUCKDB, plain, output),
+    ]
+    if hta := os.environ.get("SPANFOLD_HTA_PYTHON"):
+        cases.append(Case("HolisticTraceAnalysis, parse only", [hta, "-c", HTA, plain]))
+    table("Other tools", cases, 1)
+
+
+def other_formats(options: argparse.Namespace) -> None:
+    work, samples, output = options.work, options.shared / "formats", options.work / "out.parquet"
+    sample = samples / "nsys/samples/two-ranks-nccl-before.sqlite.gz"
+    export = inputs.made(work / "nsys.sqlite", partial(formats.grow_nsys, sample, 3_000_000))
+    fetch = Case("SELECT * and fetchall", [sys.executable, formats.__file__, export])
+    table("Nsight Systems, 3 million events", [fetch, convert("to Parquet", export, output)], options.runs)
+
+    trace = grown(options, "flux-diffusion", 9)
+    sample = samples / "xplane/samples/tensorflow-v100-bert.xplane.pb.gz"
+    xplane = inputs.made(work / "grown.xplane.pb", partial(formats.grow_xplane, sample, 2_000_000))
+    sample = samples / "rocprof/samples/mi350-pytorch-kernels.json.gz"
+    rocprof = inputs.made(work / "rocprof.json", partial(formats.grow_rocprof, sample, 2_000_000))
+    subprocess.run([*SPANFOLD, "convert", trace, "-o", work / "grown.pftrace"], check=True)
+    sources = {"Kineto": trace, "XPlane": xplane, "Perfetto": work / "grown.pftrace", "rocprofv3": rocprof}
+    cases = [convert(f"{title}, {size(path)}", path, output) for title, path in sources.items()]
+    table("2 million events, to Parquet", cases, options.runs)
+
+    log = inputs.made(work / "timings.log", partial(inputs.timing_lines, 100_000_000))
+    totals = inputs.made(work / "totals.parquet", partial(inputs.totals, 2_000_000))
+    cases = [
+        convert(f"a log of timing lines, {size(log)}, to Parquet", log, output),
+        convert("2 million totals, to Perfetto", totals, work / "out.pftrace"),
+    ]
+    table("Totals", cases, 1)
+
+
+def viewer(options: argparse.Namespace) -> None:
+    trace, output = grown(options, "flux-diffusion", 1), options.work / "out.pftrace"
+    subprocess.run([*SPANFOLD, "convert", trace, "-o", output], check=True)
+    cases = [
+        Case(title, [options.shared / "tools/perfetto-sql", path, "select count(*) from slice"])
+        for title, path in (("the JSON", trace), ("our .pftrace", output))
+    ]
+    table("Loading in Perfetto's trace processor", cases, options.runs)
+
+
+def odd_shapes(options: argparse.Namespace) -> None:
+    work, converting, summing = options.work, [], []
+    for shape in inputs.SHAPES:
+        trace = inputs.made(work / f"{shape}.json", partial(inputs.shaped, shape, 1_000_000))
+        refused = 2 * (shape == "a thread each")
+        converting.append(convert(shape + ", refused" * bool(refused), trace, work / "out.parquet", refused))
+        summing += [] if refused else [Case(shape, [*SPANFOLD, "summary", trace])]
+    tiny = inputs.made(work / "tiny-ranks", partial(inputs.ranks, seed(options, "triton"), 200))
+    converting.append(convert("200 tiny ranks", tiny, work / "out.parquet"))
+    table("A million events, to Parquet", converting, options.runs)
+    table("A million events, summary", summing, options.runs)
 
 
 def small_input(options: argparse.Namespace) -> None:
-    trace = options.traces / "mi250-toy-train.json.gz"
+    trace = seed(options, "mi250-toy-train")
     cases = [Case("import pyarrow.parquet", [sys.executable, "-c", "import pyarrow.parquet"])]
     cases += [
         convert(f"to {name}", trace, options.work / f"small.{suffix}") for name, suffix in OUTPUTS.items()
@@ -150,44 +181,49 @@ def small_input(options: argparse.Namespace) -> None:
 
 
 def many_ranks(options: argparse.Namespace) -> None:
-    seed, output = options.traces / "nccl-train.json.gz", options.work / "ranks.pftrace"
-    folder = inputs.made(options.work / "ranks", lambda path: inputs.ranks(seed, 64, path))
+    trace, output = seed(options, "nccl-train"), options.work / "ranks.pftrace"
+    folder = inputs.made(options.work / "ranks", lambda path: inputs.ranks(trace, 64, path))
     table("64 ranks, merged", [convert("to Perfetto", folder, output)], 1)
-    if options.perfetto_sql:
-        queries = [
-            "select count(*) as n from slice",
-            "select sum(value) as n from stats where severity != 'info'",
-        ]
-        answers = subprocess.check_output([options.perfetto_sql, output, *queries]).splitlines()
-        slices, losses = (json.loads(answer)[0]["n"] for answer in answers)
-        print(
-            f"\n- Perfetto loads {slices:,} of {64 * inputs.slices_in(seed):,} slices, with {losses} errors"
-        )
+    queries = [
+        "select count(*) as n from slice",
+        "select sum(value) as n from stats where severity != 'info'",
+    ]
+    answers = subprocess.check_output([options.shared / "tools/perfetto-sql", output, *queries]).splitlines()
+    slices, losses = (json.loads(answer)[0]["n"] for answer in answers)
+    print(f"\n- Perfetto loads {slices:,} of {64 * inputs.slices_in(trace):,} slices, with {losses} errors")
 
 
 def large_input(options: argparse.Namespace) -> None:
-    plain, packed, size = grown(options, 100)
-    outputs = {name: options.work / f"large.{suffix}" for name, suffix in OUTPUTS.items()}
+    plain = grown(options, "flux-diffusion", 100)
+    outputs = {name: options.work / f"large.{suffix}" for name, suffix in OUTPUTS.items() if name != "Chrome"}
     cases = [convert(f"to {name}", plain, output) for name, output in outputs.items()]
-    every = [part for output in outputs.values() for part in ("-o", output)]
-    table(
-        f"A trace of {size}",
-        [*cases, Case("gzipped, to all four", [*SPANFOLD, "convert", packed, *every])],
-        1,
-    )
+    stored = outputs["Parquet"]
+    cases.append(Case("summary of the Parquet", [*SPANFOLD, "summary", stored]))
+    cases.append(Case("diff of two Parquets", [*SPANFOLD, "diff", stored, stored]))
+    table(f"A trace of {size(plain)}", cases, 1)
 
 
-PARTS = {"main": main_input, "small": small_input, "ranks": many_ranks, "large": large_input}
+PARTS = {
+    "real": real_traces,
+    "grown": grown_traces,
+    "paths": other_paths,
+    "formats": other_formats,
+    "shapes": odd_shapes,
+    "viewer": viewer,
+    "small": small_input,
+    "ranks": many_ranks,
+    "large": large_input,
+    "peers": peers,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("traces", type=Path, help="the folder of real traces")
+    parser.add_argument("shared", type=Path, help="the folder of real samples and tools")
     parser.add_argument("work", type=Path, help="a folder for inputs and outputs; 'large' needs 25 GB")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--hta-python", help="an interpreter that has HolisticTraceAnalysis")
-    parser.add_argument("--perfetto-sql", help="a program that prints the JSON rows of queries on a trace")
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled
     for part in arguments.parts:
         PARTS[part](arguments)

@@ -1,4 +1,4 @@
-"""Makes the benchmark's inputs from real traces."""
+"""Makes the benchmark's inputs, from real traces where it can."""
 
 import gzip
 import json
@@ -12,6 +12,23 @@ _NUMBERED = re.compile(
     rb'("(?:ts|id|correlation|External id|Python id|Python parent id|Ev Idx)": |"name": "ProfilerStep#)(\d+)'
 )
 _ID_STRIDE = 10_000_000
+
+_EVENT = '{"ph": "%s", "cat": "cpu_op", "name": "%s", "pid": 1, "tid": %d, "ts": %d, %s}'
+# Event `n` of `count`: its phase, name, thread, start and last member.
+SHAPES: dict[str, Callable[[int, int], tuple[str, str, int, int, str]]] = {
+    "plain": lambda n, count: ("X", f"op {n % 100}", 1, 10 * n, '"dur": 5'),
+    "deep nesting": lambda n, count: ("X", f"op {n % 100}", 1, n, f'"dur": {2 * (count - n)}'),
+    "distinct names": lambda n, count: ("X", f"op {n:x}", 1, 10 * n, '"dur": 5'),
+    "async": lambda n, count: ("be"[n % 2], f"op {n // 2 % 100}", 1, 10 * n, f'"id": "{n // 2:#x}"'),
+    "10,000 threads": lambda n, count: ("X", f"op {n % 100}", n % 10_000, 10 * n, '"dur": 5'),
+    "a thread each": lambda n, count: ("X", f"op {n % 100}", n, 10 * n, '"dur": 5'),
+}
+_TIMINGS = """\
+llama_perf_context_print:        load time =     512.34 ms
+llama_perf_context_print: prompt eval time =     %(n)d.25 ms /    64 tokens (    2.10 ms per token,   476.19 tokens per second)
+llama_perf_context_print:        eval time =    %(n)d0.50 ms /   127 runs   (   19.69 ms per token,    50.79 tokens per second)
+llama_perf_context_print:       total time =   %(n)d00.75 ms /   191 tokens
+"""  # noqa: E501
 
 
 def made(path: Path, make: Callable[[Path], object]) -> Path:
@@ -75,3 +92,38 @@ def slices_in(trace: Path) -> int:
     return sum(
         event["ph"] in "Xi" for event in json.loads(gzip.decompress(trace.read_bytes()))["traceEvents"]
     )
+
+
+def shaped(shape: str, count: int, target: Path) -> None:
+    events = (_EVENT % SHAPES[shape](n, count) for n in range(count))
+    target.write_text('{"traceEvents": [\n' + ",\n".join(events) + "\n]}\n")
+
+
+def timing_lines(size: int, target: Path) -> None:
+    """A log of nothing but llama.cpp's timings."""
+    target.write_text(
+        "".join(_TIMINGS % {"n": 100 + n % 900} for n in range(size // len(_TIMINGS % {"n": 100})))
+    )
+
+
+def totals(count: int, target: Path) -> None:
+    """Steps of 99 stages each, as spanfold stores them."""
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    import spanfold
+
+    row = np.arange(count)
+    is_root = row % 100 == 0
+    columns = {
+        "kind": pa.repeat("total", count),
+        "id": row,
+        "name": pa.array(["step", *(f"stage {n}" for n in range(1, 100))]).take(row % 100),
+        "parent_id": pa.array(row // 100 * 100, mask=is_root),
+        "step": row // 100,
+        "duration_ns": np.where(is_root, 200_000, 1000 + row % 997),
+    }
+    pq.write_table(pa.table(columns), target)
+    spanfold.read(target).write(stored := target.with_suffix(".stored.parquet"))
+    stored.replace(target)
