@@ -21,6 +21,7 @@ FORMATS = {
     "rocprof": "rocprof",
     "nsys": "nsys",
     "xplane": "xplane",
+    "perfetto": "perfetto",
     "qnn": "qnn",
     "ggml": "ggml",
     "kt": "kt",

@@ -21,7 +21,7 @@ from spanfold.writers.wire import nested, number
 # Perfetto asks for packets under 512 KB, and deflate may add a little to data that it cannot shrink.
 CHUNK_BYTES = 480_000
 _LEVEL = 2
-_IS_JSON = number(OWN, 1)
+_IS_JSON = nested(OWN, "")
 
 
 class Placed(NamedTuple):

@@ -1,0 +1,49 @@
+"""Perfetto's protobuf: track events, PyTorch's GPU packets, rocprofv3's traces and spanfold's own.
+
+`packets` frames and inflates, `sequences` and `clocks` give each packet its state and time, and `interned`
+its texts. `events` and `gpu` add them to a timeline. Descriptors may come late, so `tracks`, `slices`,
+`counters` and `producers` finish the work at the end. `reader` goes through the file.
+"""
+
+import contextlib
+import re
+import zlib
+from typing import TYPE_CHECKING
+
+from spanfold.readers.input import Input, Options
+
+if TYPE_CHECKING:
+    from spanfold.model.profile import Profile
+
+_LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
+_COMPRESSED = re.compile(rb"\x0a%b\x92\x03%b" % (_LENGTH, _LENGTH))
+# A packet of spanfold's own or, from release 1.0, the group that holds all tracks.
+_OWN = re.compile(
+    rb"\x0a%b(?:[\x82\x8a]\xb5\x0a|\xe2\x03%b\x08\x01\x12%b[^\n]*profile)" % (_LENGTH, _LENGTH, _LENGTH)
+)
+_NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+
+
+def recognise(source: Input) -> bool:
+    """There is no magic number, so the first packets must be sound."""
+    if not source.head.startswith(b"\x0a") or not _NOT_TEXT.search(source.head):
+        return False
+    from spanfold.readers.perfetto.packets import starts_soundly
+
+    return bool(_COMPRESSED.match(source.head)) or starts_soundly(source.head)
+
+
+def is_own(head: bytes) -> bool:
+    """Whether spanfold wrote the file that starts so."""
+    with contextlib.suppress(zlib.error):
+        if found := _COMPRESSED.match(head):
+            return bool(_OWN.match(zlib.decompressobj().decompress(head[found.end() :], 1000)))
+    return False
+
+
+def read(source: Input, options: Options) -> "Profile":
+    if not source.head.startswith(b"\x0a"):
+        raise source.error("it is not Perfetto's protobuf; leave out --from")
+    from spanfold.readers.perfetto.reader import read_trace
+
+    return read_trace(source, options)

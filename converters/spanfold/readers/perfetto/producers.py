@@ -1,0 +1,67 @@
+"""Roles, devices and steps, for the producers whose categories are known."""
+
+import re
+
+from spanfold.model.columns import DEVICE_WORK, Role
+from spanfold.readers.chrome.dialects import kineto
+from spanfold.readers.event_columns import in_range, step_numbers
+from spanfold.readers.perfetto.trace import Trace
+from spanfold.readers.perfetto.tracks import Place
+
+_TORCH = {
+    "cpu_op",
+    "user_annotation",
+    "python_function",
+    "cuda_runtime",
+    "cuda_driver",
+    "kernel",
+    "gpu_memcpy",
+}
+_ROCPROF: dict[str | None, Role] = {
+    **dict.fromkeys(("hip_api", "hsa_api", "rccl_api", "rocdecode_api", "rocjpeg_api"), "runtime"),
+    "marker_api": "annotation",
+    "kernel_dispatch": "kernel",
+    "memory_copy": "copy",
+}
+_AGENT = re.compile(r"AGENT \[(\d+)\]")
+
+
+def interpret(trace: Trace, places: list[Place]) -> str:
+    """Returns the producer's name. `places`, by track number, may be changed."""
+    categories = {each.category for each in trace.events.types}
+    if categories & _ROCPROF.keys():
+        _rocprof(trace, places)
+        return "rocprofv3"
+    if categories & _TORCH - {"kernel"} or any(
+        each.role for each in trace.events.types if each.category in _TORCH
+    ):
+        _torch(trace, places)
+        return "kineto"
+    return "perfetto"
+
+
+def _torch(trace: Trace, places: list[Place]) -> None:
+    events = trace.events
+    devices = {places[each.track].process for each in events.types if each.role == "device"}
+    kineto.assign_roles(events)
+    devices |= {places[each.track].process for each in events.types if each.role in DEVICE_WORK}
+    devices -= {places[each.track].process for each in events.types if each.role == "operator"}
+    kineto.place_on_devices(
+        events, {number for number, place in enumerate(places) if place.process in devices}
+    )
+
+
+def _rocprof(trace: Trace, places: list[Place]) -> None:
+    """Its slices repeat their times in args. Those are right even where overlapping kernels were cut."""
+    events = trace.events
+    events.retype_all(lambda each: each._replace(role=_ROCPROF.get(each.category)))
+    rows, begin, end = trace.take("stated", 3)
+    sound = in_range(end) & (end >= begin) & events.where(lambda each: each.kind == "span")[events.code[rows]]
+    events.start[rows[sound]], events.duration[rows[sound]] = begin[sound], (end - begin)[sound]
+    ranges = events.rows(lambda each: each.role == "annotation" and each.kind == "span")
+    events.put("step", ranges, step_numbers(events.names(ranges)))
+    events.retype(ranges[events.sparse("step").at(ranges, -1) >= 0], role="step")
+    for track in {each.track for each in events.types if each.role in DEVICE_WORK}:
+        name = places[track].thread or places[track].process
+        agent = _AGENT.search(name)
+        places[track] = Place(f"GPU agent {agent[1]}" if agent else "GPU", name)

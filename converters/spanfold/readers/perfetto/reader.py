@@ -1,0 +1,183 @@
+"""From a trace's packets to its profile."""
+
+import itertools
+import re
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from spanfold.model.arrays import Ints, Mask
+from spanfold.model.header import Source, header_from_json
+from spanfold.model.profile import Profile
+from spanfold.readers import read_stream
+from spanfold.readers.event_columns import in_range, report_unsound
+from spanfold.readers.input import Input, Options
+from spanfold.readers.marks import read_back, register_tracks
+from spanfold.readers.perfetto import gpu, producers, slices
+from spanfold.readers.perfetto.annotations import TooDeepError
+from spanfold.readers.perfetto.clocks import Clocks
+from spanfold.readers.perfetto.events import add_events
+from spanfold.readers.perfetto.packets import Packets
+from spanfold.readers.perfetto.sequences import Sequences
+from spanfold.readers.perfetto.trace import Block, Trace
+from spanfold.readers.wire import NESTED, Messages, WireError
+from spanfold.support import limits
+from spanfold.support.perfetto_fields import OWN, OWN_RECORDS, Packet
+from spanfold.support.scratch import Scratch
+from spanfold.support.viewers import TOTALS
+
+_READ = (
+    *(Packet.CLOCK_SNAPSHOT, Packet.EVENT, Packet.INTERNED, Packet.DEFAULTS, Packet.TRACK),
+    *(Packet.GPU_WORK, Packet.GPU_COUNTERS, OWN),
+)
+_DRAWN = re.compile(rf"(?:{re.escape(TOTALS)}|\((?:1 cycle as 1 ns|cycles at \S+ MHz)\))$")
+_YEAR_2001_NS = 10**18
+
+
+class _Description(msgspec.Struct, rename="camel"):
+    shift_ns: int
+    header: msgspec.Raw
+
+
+def read_trace(source: Input, options: Options) -> Profile:
+    reader = _Reader(source)
+    try:
+        blocks = reader.packets.blocks()
+        for packets in blocks:
+            if packets.has(OWN_RECORDS, NESTED).any():
+                return reader.drawn_records(itertools.chain([packets], blocks), options)
+            reader.add(packets)
+        return reader.own_timeline() if reader.trace.is_own else reader.timeline()
+    except WireError as error:
+        raise reader.packets.damaged() from error
+    except msgspec.DecodeError as error:
+        raise reader.packets.damaged(f"what spanfold wrote in it does not read back ({error})") from error
+    except TooDeepError as error:
+        raise source.error(
+            f"an argument nests over {limits.JSON_DEPTH // 2} deep; check that the file is not damaged"
+        ) from error
+
+
+class _Reader:
+    def __init__(self, source: Input) -> None:
+        self._source, self.trace = source, Trace(source.name)
+        self.packets = Packets(source, self.trace.notices)
+        self._sequences, self._clocks = Sequences(self.trace.notices), Clocks()
+        self._gpu_counters, self._description = gpu.Counters(self.trace), list[bytes]()
+
+    def add(self, packets: Messages) -> None:
+        trace, state = self.trace, self._sequences.follow(packets)
+        time, clock = self._clocks.times(packets, state)
+        self._description += packets.repeated(OWN)[1].binary().to_pylist()
+        trace.is_own = bool(self._description)
+        trace.tracks.describe(packets)
+        self._gpu_counters.describe(*trace.tables.add(packets, state.epoch))
+        rows, fields = packets.fields()
+        read = np.zeros(packets.rows, np.bool_)
+        read[rows[np.isin(fields, _READ)]] = True
+        self._count(
+            "skipped-packet", "a packet is of a kind that holds no track or GPU event; skipped", ~read
+        )
+
+        for field, add in (
+            (Packet.EVENT, add_events),
+            (Packet.GPU_WORK, gpu.add_work),
+            (Packet.GPU_COUNTERS, lambda _, block: self._gpu_counters.add(block)),
+        ):
+            present = packets.has(field, NESTED)
+            self._count(
+                "state-lost", "an event needs earlier packets that were lost; left out", present & state.lost
+            )
+            present &= ~state.lost
+            report_unsound(in_range(time[present]), trace.notices, "")
+            if len(rows := np.flatnonzero(present & in_range(time))):
+                inherited = (each[rows] for each in (state.epoch, time, clock, state.default_track))
+                add(trace, Block(Messages(packets.nested(field).take(rows)), *inherited))
+        for table in trace.tables.values():
+            table.keep(self._sequences.open_epochs)
+
+    def _count(self, code: str, message: str, rows: Mask) -> None:
+        if rows.any():
+            self.trace.notices.add(code, message, count=int(rows.sum()))
+
+    def _join(self) -> None:
+        trace = self.trace
+        if unknown := sum(table.unknown for table in trace.tables.values()):
+            trace.notices.add(
+                "unknown-text", "an event names a text that no packet defines; kept without it", count=unknown
+            )
+        slices.link_flows(trace, slices.join_slices(trace, self._clocks))
+        slices.finish_counters(trace)
+
+    def _move_to(self, tracks: Ints) -> None:
+        self.trace.events.retype_all(lambda each: each._replace(track=int(tracks[each.track])))
+
+    def timeline(self) -> Profile:
+        source, trace = self._source, self.trace
+        if any(map(_DRAWN.search, trace.tracks.names())):
+            raise source.error(
+                "it is a drawing of totals or cycles, and does not hold their records; give what it was made from"
+            )
+        if not trace.events.count:
+            cut = any(notice.code == "cut-short" for notice in trace.notices.all())
+            raise source.error(
+                "the file is cut short before its first event; copy it again"
+                if cut
+                else "the trace has no track events or GPU packets, which are what spanfold reads; record with "
+                "the track_event data source"
+            )
+        self._join()
+        places = list(map(trace.tracks.place, trace.tracks.keys))
+        producer = producers.interpret(trace, places)
+        tracks = np.zeros(len(places), np.int64)
+        for number, place in sorted(
+            enumerate(places), key=lambda each: (each[1].process.startswith("GPU"), each[0])
+        ):
+            tracks[number] = trace.timeline.track(place.process, place.thread, pid=place.pid, tid=place.tid)
+        self._keep_apart(tracks)
+        self._move_to(tracks)
+        offset = self._clocks.unix_offset()
+        is_unix = offset == 0 or trace.events.start[0] >= _YEAR_2001_NS
+        described = Source(
+            source.source_id,
+            producer,
+            dialect="perfetto",
+            clock="unix" if is_unix else "monotonic" if offset or producer == "rocprofv3" else "",
+            metadata=f'{{"unixOffsetNs":{offset}}}' if offset and not is_unix else "",
+        )
+        return trace.timeline.finish(described)
+
+    def _keep_apart(self, tracks: Ints) -> None:
+        """Tracks of one name show as one row, but a slice on one is no child of a slice on another."""
+        events, later = self.trace.events, np.ones(len(tracks), np.bool_)
+        later[np.unique(tracks, return_index=True)[1]] = False
+        rows = events.rows(lambda each: later[each.track])
+        events.put("operation", rows, events.tracks(rows))
+
+    def own_timeline(self) -> Profile:
+        trace = self.trace
+        described = msgspec.json.decode(b"".join(self._description), type=_Description)
+        header = header_from_json(bytes(described.header), self._source.name)
+        places = [trace.tracks.described(key).get("own", -1) - 1 for key in trace.tracks.keys]
+        if not header.sources or not all(-1 <= place <= len(header.tracks) for place in places):
+            raise self.packets.damaged("it has tracks that spanfold did not write")
+        self._join()
+        trace.events.start[:] -= min(described.shift_ns, 2**62)
+        self._move_to(register_tracks(trace.timeline, header)[places])
+        notices = [each for each in trace.notices.all() if each.code != "begin-without-end"]
+        return read_back(trace.timeline.finish(*header.sources), header.sources, notices)
+
+    def drawn_records(self, blocks: Iterator[Messages], options: Options) -> Profile:
+        """A drawing of totals starts with its records as Parquet. The rest of it is only the picture."""
+        stored = Scratch()
+        for packets in blocks:
+            for part in packets.repeated(OWN_RECORDS)[1].binary().to_pylist():
+                stored.append(part)
+        content = stored.view()
+        if self.trace.events.count or content[-4:] != b"PAR1":
+            raise self._source.error(
+                "the records of the totals drawn in it are not whole; copy the file again"
+            )
+        return read_stream(self._source.name, pa.BufferReader(content), "stored", options)

@@ -1,0 +1,55 @@
+"""What has been read of a trace so far."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from spanfold.model.arrays import Ints
+from spanfold.model.header import Notices
+from spanfold.model.scratch_columns import Column
+from spanfold.readers.perfetto.annotations import Annotations
+from spanfold.readers.perfetto.interned import Tables
+from spanfold.readers.perfetto.tracks import Tracks
+from spanfold.readers.wire import Messages
+from spanfold.timeline import TimelineBuilder
+
+
+class Block(NamedTuple):
+    """One kind of message from a block's packets, with what each inherits from its packet."""
+
+    messages: Messages
+    epoch: Ints
+    time: Ints
+    clock: Ints
+    default_track: Ints
+
+
+class Trace:
+    """Until the end, the track of an event's type is a number of `tracks`, and its time is on its own clock."""
+
+    def __init__(self, name: str) -> None:
+        self.notices = Notices()
+        self.timeline = TimelineBuilder(name, self.notices)
+        self.events = self.timeline.events
+        self.tables, self.tracks = Tables(), Tracks()
+        self.annotations = Annotations(self.tables, self.notices)
+        self.is_own = False
+        self._kept: dict[str, list[Column]] = defaultdict(list)
+
+    def keep(self, name: str, *columns: Ints) -> None:
+        """Set rows aside for the end, when they are taken all together."""
+        if len(columns[0]):
+            kept = self._kept[name] = self._kept[name] or [Column(np.int64) for _ in columns]
+            for column, values in zip(kept, columns, strict=True):
+                column.append(np.broadcast_to(values, len(columns[0])))
+
+    def take(self, name: str, width: int) -> list[Ints]:
+        return [column.release() for column in self._kept.pop(name, [])] or [np.empty(0, np.int64)] * width
+
+    def put_columns(self, rows: Ints, columns: dict[str, pa.Array]) -> None:
+        for name in columns.keys() & {"correlation_id", "bytes", "shape"}:
+            self.events.put(
+                name, rows, columns[name].dictionary_encode() if name == "shape" else columns[name]
+            )

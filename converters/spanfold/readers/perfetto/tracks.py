@@ -1,0 +1,106 @@
+"""Track descriptors, which may come late and in parts, and the processes and threads that they make."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spanfold.model.arrays import Ints
+from spanfold.readers.event_columns import mapped
+from spanfold.readers.perfetto.interned import text_of
+from spanfold.readers.wire import NESTED, Messages
+from spanfold.support.perfetto_fields import OWN, Descriptor, Packet
+
+_DEEPEST = 100
+
+
+class Place(NamedTuple):
+    """The arguments of `TimelineBuilder.track`."""
+
+    process: str
+    thread: str | None
+    pid: str = ""
+    tid: str = ""
+
+
+class Tracks:
+    """A track is known by a number, in order of first use: that of a uuid, or of a place that has none."""
+
+    def __init__(self) -> None:
+        self.keys: dict[int | Place, int] = {}
+        self._described: dict[int, dict[str, Any]] = defaultdict(dict)
+        self._process_names: dict[int, str] = {}
+
+    def number(self, key: int | Place) -> int:
+        return self.keys.setdefault(key, len(self.keys))
+
+    def numbers(self, uuids: Ints) -> Ints:
+        return mapped(self.number, uuids)
+
+    def described(self, key: int | Place) -> dict[str, Any]:
+        return self._described.get(key, {}) if isinstance(key, int) else {}
+
+    def names(self) -> list[str]:
+        return [each["name"] for each in self._described.values() if "name" in each]
+
+    def describe(self, packets: Messages) -> None:
+        _, listed = packets.repeated(Packet.TRACK)
+        if not listed.rows:
+            return
+        tracks = Messages(listed)
+        process, thread, counter = (
+            Messages(tracks.nested(field))
+            for field in (Descriptor.PROCESS, Descriptor.THREAD, Descriptor.COUNTER)
+        )
+        names = (Descriptor.NAME, Descriptor.STATIC_NAME, Descriptor.ATRACE_NAME)
+        fields = [
+            *(("name", text_of(tracks, field).to_pylist()) for field in reversed(names)),
+            ("thread_name", text_of(thread, Descriptor.THREAD_NAME).to_pylist()),
+            ("process_name", text_of(process, Descriptor.PROCESS_NAME).to_pylist()),
+            ("parent", _numbers(tracks, Descriptor.PARENT)),
+            ("own", _numbers(tracks, OWN)),
+            *(("pid", _numbers(each, Descriptor.PID)) for each in (process, thread)),
+            ("tid", _numbers(thread, Descriptor.TID)),
+            ("is_counter", [each or None for each in tracks.has(Descriptor.COUNTER, NESTED).tolist()]),
+            ("multiplier", _numbers(counter, Descriptor.MULTIPLIER)),
+            ("is_incremental", _numbers(counter, Descriptor.INCREMENTAL)),
+        ]
+        for row, uuid in enumerate(tracks.number(Descriptor.UUID).tolist()):
+            known = self._described[uuid]
+            known.update((name, values[row]) for name, values in fields if values[row] not in (None, ""))
+            if (
+                "pid" in known
+                and "tid" not in known
+                and (name := known.get("process_name", known.get("name")))
+            ):
+                self._process_names[known["pid"]] = name
+
+    def place(self, key: int | Place) -> Place:
+        """A track below a thread or a process is named by its path from there; any other by its root."""
+        if isinstance(key, Place):
+            return key
+        path: list[str] = []
+        track = self.described(key)
+        for _ in range(_DEEPEST):
+            if "pid" in track:
+                break
+            if "name" in track and not track.get("is_counter") and path[:1] != [track["name"]]:
+                path.insert(0, track["name"])
+            if not track.get("parent"):
+                break
+            track = self.described(track["parent"])
+        if "pid" not in track:
+            root, *below = path or [
+                "global" if not key or track.get("is_counter") else f"track {key % 2**64}"
+            ]
+            return Place(root, " / ".join(below) or None)
+        pid, tid = track["pid"], track.get("tid")
+        if tid is not None:
+            name = track.get("thread_name") or track.get("name") or f"thread {tid}"
+            path = path if path[:1] == [name] else [name, *path]
+        process = self._process_names.get(pid, f"process {pid}")
+        return Place(process, " / ".join(path) or None, str(pid), "" if tid is None else str(tid))
+
+
+def _numbers(messages: Messages, field: int) -> list[int | None]:
+    return list(np.where(messages.has(field), messages.number(field).astype(object), None))  # type: ignore[call-overload]
