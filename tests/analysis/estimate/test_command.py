@@ -26,3 +26,13 @@ def test_what_has_no_effect_is_printed(tmp_path, capsys):
     assert "'ffMM' has a load and no count" in capsys.readouterr().err
     assert main(["summary", str(tmp_path / "m.toml")]) == 2
     assert "spanfold estimate" in capsys.readouterr().err
+
+
+def test_the_step_and_its_bubble_are_printed(tmp_path, capsys):
+    """Four micro-batches fill and drain two stages of 6 ms in five turns, one of them idle."""
+    path = tmp_path / "m.toml"
+    path.write_text('unit="ms"\nstages=[[2],[2]]\nmicro_batches=4\nloads={mm=3}\ncounts={mm=1}\n')
+    assert main(["estimate", str(path)]) == 0
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert ["step", "30.00", "ms", "100.0%"] in rows
+    assert ["bubble", "6.00", "ms", "20.0%"] in rows
