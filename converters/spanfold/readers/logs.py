@@ -1,15 +1,20 @@
 """One pass over a text log that finds every dialect of timing lines in it."""
 
-import re
-from collections.abc import Iterator, Sequence
+import string
+from collections.abc import Collection, Iterator, Sequence
 from typing import ClassVar
 
-from spanfold.model.profile import Profile
-from spanfold.model.tree import TreeBuilder
-from spanfold.readers.input import Input, Options
-from spanfold.support import limits
+import pyarrow as pa
 
-_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]")
+from spanfold.model.arrays import integers, is_any, labels, valid
+from spanfold.model.profile import Bounds, Profile, derive, scan
+from spanfold.model.tree import TreeBuilder
+from spanfold.readers import lines, unread
+from spanfold.readers.input import Input, Options
+
+_SHAPE = bytes.maketrans(
+    (string.ascii_uppercase + string.digits).encode(), (string.ascii_lowercase + "0" * 10).encode()
+)
 
 
 class Dialect:
@@ -17,7 +22,7 @@ class Dialect:
 
     producer: ClassVar[str]
     name: ClassVar[str]
-    # A line is fed when it holds one of these, letter case aside.
+    # A line is fed when it holds one of these, letter case aside. A digit stands for any digit.
     markers: ClassVar[tuple[str, ...]]
     # Of a longer line only the end is fed, as text gets glued to the front.
     looked_at: ClassVar[int] = 1 << 14
@@ -26,8 +31,13 @@ class Dialect:
         self.source = source
         self.builder = builder
         self.options = options
+        # Whether it has made rows. The scan notes those that go to the builder.
+        self.found = False
         # Set when the lines are this dialect's but hold no times: the cause and what to do.
         self.no_timings = ""
+
+    def meet(self, dialects: Sequence["Dialect"]) -> None:
+        """Be told of all the log's dialects, before any line."""
 
     def feed(self, line: str, number: int) -> bool:
         """Take a line, without colour codes. Return True to be fed the next one whatever it holds."""
@@ -36,104 +46,109 @@ class Dialect:
     def close(self) -> None:
         """Add whatever is still open at the end of the log."""
 
+    def settle(self, found: Sequence["Dialect"]) -> bool:
+        """Whether another of the dialects found counts the wall time of the roots in this one's category."""
+        return False
+
 
 def read_log(source: Input, options: Options, kinds: Sequence[type[Dialect]]) -> Profile:
     builder = TreeBuilder(source.name)
-    scan = _Scan([kind(source, builder, options) for kind in kinds], builder)
-    for first, block in blocks(source):
-        scan.feed(block, first)
-    scan.close()
-    found = [dialect for dialect in scan.dialects if dialect in scan.found]
+    dialects = [kind(source, builder, options) for kind in kinds]
+    for dialect in dialects:
+        dialect.meet(dialects)
+    refusal = _Scan(dialects, builder).run(source)
+    found = [dialect for dialect in dialects if dialect.found]
     if not found:
-        causes = [dialect.no_timings for dialect in scan.dialects if dialect.no_timings]
+        causes = [dialect.no_timings for dialect in dialects if dialect.no_timings]
         causes += [f"{source.damage}; copy the file again"] if source.damage else []
+        causes += filter(None, [refusal, unread.incomplete_table(source.head_text)])
         causes += [f"no timings could be read: {notice}" for notice in builder.notices.all()]
-        raise source.error(causes[0] if causes else _NOTHING)
+        raise source.error(causes[0] if causes else unread.unknown(source))
     if source.damage:
         builder.notices.add("cut-short", f"{source.damage}; read as far as it goes")
-    for dialect in scan.dialects:
+    for dialect in dialects:
         if dialect.no_timings:
             builder.notices.add(f"{dialect.name}-no-timings", dialect.no_timings)
+    restated = [dialect.name for dialect in found if dialect.settle(found)]
     producers = ", ".join(dict.fromkeys(dialect.producer for dialect in found))
-    return builder.finish(source.source_id, producers, ", ".join(dialect.name for dialect in found))
+    profile = builder.finish(source.source_id, producers, ", ".join(dialect.name for dialect in found))
+    return _overlapping(profile, restated) if restated else profile
 
 
 class _Scan:
     """Hands each line, in order, to the dialects that want it."""
 
     def __init__(self, dialects: list[Dialect], builder: TreeBuilder) -> None:
-        self.dialects = dialects
-        # The dialects that have added rows.
-        self.found: set[Dialect] = set()
+        self._dialects = dialects
         self._builder = builder
-        self._hungry: set[Dialect] = set()
-        self._markers = {marker.lower() for dialect in dialects for marker in dialect.markers}
+        self._markers = {dialect: [_shape(marker) for marker in dialect.markers] for dialect in dialects}
+        self._hungry: list[Dialect] = []
 
-    def feed(self, block: str, first: int) -> None:
-        marked = self._marked(block)
+    def run(self, source: Input) -> str | None:
+        """Returns why the log is not read, if it has lines that are known only to be refused."""
+        refusal = None
+        blocks = lines.blocks(source)
+        if width := lines.wrap_width(source, lambda line: bool(self._takers([_shape(line)]))):
+            blocks = lines.unwrapped(blocks, width)
+            self._builder.metadata["wrapped_at"] = width
+        for first, block in blocks:
+            self._feed(block, first)
+            if not (refusal or self._builder.rows):
+                refusal = unread.refusal(block)
+        for dialect in self._dialects:
+            before = self._builder.rows
+            dialect.close()
+            dialect.found |= self._builder.rows > before
+        return refusal
+
+    def _feed(self, block: str, first: int) -> None:
+        shapes = _shape(block).split(b"\n")
+        marked = self._takers(set(shapes))
         if not marked and not self._hungry:
             return
         builder, hungry = self._builder, self._hungry
-        for index, line in enumerate(block.split("\n")):
-            takers = marked.get(index, ())
+        for number, (line, takers) in enumerate(
+            zip(block.split("\n"), map(marked.get, shapes), strict=True), first
+        ):
             if hungry:
-                takers = [dialect for dialect in self.dialects if dialect in hungry or dialect in takers]
+                if hungry != takers:
+                    wanting = {*hungry, *(takers or ())}
+                    takers = [dialect for dialect in self._dialects if dialect in wanting]
                 hungry.clear()
-            for dialect in takers:
+            for dialect in takers or ():
                 before = builder.rows
-                if dialect.feed(line[-dialect.looked_at :], first + index):
-                    hungry.add(dialect)
+                if dialect.feed(line[-dialect.looked_at :], number):
+                    hungry.append(dialect)
                 if builder.rows > before:
-                    self.found.add(dialect)
+                    dialect.found = True
 
-    def _marked(self, block: str) -> dict[int, Sequence[Dialect]]:
-        """The dialects whose markers each line holds, by the line's index in the block."""
-        folded = block.lower()
-        present = {marker for marker in self._markers if marker in folded}
-        lines = folded.split("\n") if present else []
-        hits = {marker: [at for at, line in enumerate(lines) if marker in line] for marker in present}
-        marked: dict[int, Sequence[Dialect]] = {}
-        for dialect in self.dialects:
-            for index in set().union(*(hits.get(marker.lower(), ()) for marker in dialect.markers)):
-                marked[index] = (*marked.get(index, ()), dialect)
-        return marked
-
-    def close(self) -> None:
-        for dialect in self.dialects:
-            before = self._builder.rows
-            dialect.close()
-            if self._builder.rows > before:
-                self.found.add(dialect)
+    def _takers(self, shapes: Collection[bytes]) -> dict[bytes, list[Dialect]]:
+        """The dialects whose markers each shape of line holds, for the shapes that hold any."""
+        text = b"\n".join(shapes)
+        takers: dict[bytes, list[Dialect]] = {}
+        for dialect, markers in self._markers.items():
+            for shape in {
+                shape for marker in markers if marker in text for shape in shapes if marker in shape
+            }:
+                takers.setdefault(shape, []).append(dialect)
+        return takers
 
 
-_NOTHING = (
-    "no timings found: it is not a trace, profile or log in a format that spanfold reads; "
-    "check that profiling was switched on, or name the format with --from"
-)
+def _shape(text: str) -> bytes:
+    """In lower case, with every digit a 0. A log has far fewer shapes than lines."""
+    return text.encode(errors="replace").translate(_SHAPE)
 
 
-def blocks(source: Input) -> Iterator[tuple[int, str]]:
-    """Runs of whole lines, each with the number of its first line."""
-    number, size = 1, 0
-    unfinished: list[str] = []
-    for chunk in source.text_chunks():
-        lines, newline, rest = chunk.rpartition("\n")
-        if newline:
-            block = "".join([*unfinished, lines])
-            yield number, _plain(block)
-            number += block.count("\n") + 1
-            unfinished, size = [], 0
-        unfinished.append(rest)
-        size += len(rest)
-        if size > limits.LINE_BYTES:
-            raise source.error(
-                f"a line is longer than {limits.LINE_BYTES // limits.MIB} MiB; check that this is a text log",
-                f"line {number}",
-            )
-    if last := "".join(unfinished):
-        yield number, _plain(last)
+def _overlapping(profile: Profile, categories: Collection[str]) -> Profile:
+    """`profile` with those categories' roots of wall time as `overlap`."""
 
+    def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
+        needed = dict.fromkeys([*columns, "relation", "category", "basis", "parent_id"])
+        for batch in scan(profile, list(needed), within):
+            roots = ~valid(batch["parent_id"]) & is_any(batch["basis"], "wall")
+            words = [*batch["relation"].dictionary.to_pylist(), "overlap"]
+            codes = integers(batch["relation"].indices).copy()
+            codes[roots & is_any(batch["category"], *categories)] = len(words) - 1
+            yield batch.set_column(batch.schema.names.index("relation"), "relation", labels(codes, words))
 
-def _plain(text: str) -> str:
-    """Without a terminal's colour codes, or the no-break spaces of text copied from a web page."""
-    return (_COLOUR.sub("", text) if "\x1b" in text else text).replace("\xa0", " ")
+    return derive(profile, scanner=scanner)

@@ -20,7 +20,8 @@ def ancestors(row):
 
 def test_two_reports(sample):
     rows = sample("dflash_stats_constructed.log")
-    assert len(rows.where(category="dflash", role="step")) == 2
+    assert values(rows.roots, "duration_ns") == [1_248_320 * US, 822_380 * US]
+    assert [row.parent.name for row in rows.where(name="dflash", step=0)] == ["prompt eval", "eval"]
     assert values(rows.where(name="llama_decode"), "duration_ns") == [191_768 * US, 117_686 * US]
     ffn, main, kv = (rows.one(name, step=0) for name in ("ffn", "graph_compute", "kv.compute"))
     assert (ffn.duration_ns, ffn.calls) == (51_935 * US, 200)
@@ -48,11 +49,14 @@ def test_timers_nest_where_they_run(sample):
         "llama_decode",
         "draft",
         "dflash",
+        "eval",
+        "total",
+        "request",
     ]
     assert above["kv.read"][0] == "internal.build"
     assert above["kv workspace.sync"][0] == "llama_decode"
-    assert above["accept.output_copy"] == ["dflash"]
-    assert above["append.new_rows"] == ["accept.append", "accept.total", "dflash"]
+    assert above["accept.output_copy"][0] == "dflash"
+    assert above["append.new_rows"][:3] == ["accept.append", "accept.total", "dflash"]
     assert values(rows.where(category="dflash", step=0, relation="overlap"), "name") == ["capture"]
 
 

@@ -22,16 +22,16 @@ def content(rows):
     ]
 
 
-def test_every_dialect_in_a_log_has_a_process_of_its_own(read):
+def test_of_the_dialects_that_time_one_run_the_finest_counts(read):
     rows = read("".join(map(fixture, LOGS)))
-    assert {(root.category, root.process): root.duration_ns / US for root in rows.roots} == {
-        ("vulkan", "Vulkan"): 168,
-        ("ik-print-timing", "IK_PRINT_TIMING"): 474,
-        ("server-summary", "llama.cpp server"): 400_250,
-        ("drafting", "llama.cpp drafting"): 41_512,
-        ("run-summary", "llama.cpp runs"): 905_500,
-        ("graph-print", "ggml_graph_print"): 410,
-        ("hexagon", "Hexagon"): 100,
+    assert {(root.process, root.relation, root.duration_ns / US) for root in rows.roots} == {
+        ("Vulkan", "part", 168),
+        ("IK_PRINT_TIMING", "part", 474),
+        ("IK_PRINT_TIMING", "part", 905_500 - 474),
+        ("llama.cpp server", "overlap", 400_250),
+        ("llama.cpp runs", "overlap", 905_500),
+        ("ggml_graph_print", "overlap", 410),
+        ("Hexagon", "part", 100),
     }
     assert (rows.source.producer, rows.warnings) == ("ggml", {})
 
@@ -76,7 +76,7 @@ def test_a_log_copied_from_a_web_page(read):
 @pytest.mark.parametrize("name", FILES)
 def test_a_cut_file_never_gives_a_time_that_the_whole_file_lacks(read, name):
     def times(rows):
-        return {(row.name, row.duration_ns) for row in rows if not row.children}
+        return {(row.name, row.duration_ns) for row in rows if not row.children and "derived" not in row.args}
 
     text = fixture(name)
     whole = {(row.name, row.duration_ns) for row in read(text)}

@@ -1,6 +1,6 @@
 import pytest
 
-from spanfold.readers.ggml.names import base_name, layer_of
+from spanfold.readers.ggml.names import base_name, ends_layer, layer_of
 
 
 @pytest.mark.parametrize(
@@ -23,3 +23,7 @@ from spanfold.readers.ggml.names import base_name, layer_of
 )
 def test_base_name_and_layer(name, base, layer):
     assert (base_name(name), layer_of(name)) == (base, layer)
+
+
+def test_either_name_ends_a_layer():
+    assert list(map(ends_layer, ["l_out-3", "l_last-3 (view)", "ffn_out-3"])) == [True, True, False]

@@ -1,7 +1,11 @@
+import json
+import textwrap
+
 import pytest
 
 from spanfold.errors import SpanfoldError
-from tests.readers.ggml.rows import MS, US, values
+from tests.readers.ggml.rows import MS, US, fixture, values
+from tests.support import shared
 
 
 def measured(rows, *names, **wanted):
@@ -65,13 +69,14 @@ def test_server_with_drafting(sample):
     ]
     draft = rows.one("draft")
     assert (draft.duration_ns, draft.calls, draft.parent.name) == (325_555 * US, 87, "draft-eagle3")
-    assert draft.process != rows.one("eval").process
+    assert (draft.counted, draft.parent.parent.name) == (True, "eval")
+    assert values(rows.roots, "duration_ns") == [2_596_830 * US]
     assert rows.one("request").args["draft_accepted"] == 167
 
 
 def test_old_server_rows_have_more_digits(sample):
     rows = sample("perf_server_legacy_real.log")
-    assert measured(rows, "prompt eval", "generation eval") == [(2_078_885, 190), (107_381_013, 1557)]
+    assert measured(rows, "prompt eval", "eval") == [(2_078_885, 190), (107_381_013, 1557)]
     assert (rows.one("total").duration_ns, rows.roots[0].args["task"]) == (109_459_898 * US, 753)
 
 
@@ -121,3 +126,78 @@ def test_a_missing_row_warns(read):
 def test_other_lines_are_not_summaries(read, line):
     with pytest.raises(SpanfoldError, match="no timings found"):
         read(line)
+
+
+DRAFTING = "statistics draft: #calls(b,g,a) = {} 5 5, dur(b,g,a) = 0.000, {}, 0.000 ms\n"
+
+
+@pytest.mark.parametrize(("requests", "milliseconds"), [(1, "2.500"), (7, "1.500")])
+def test_drafting_that_is_not_all_of_its_request_is_not_counted(read, requests, milliseconds):
+    rows = read(request("1.00", "2.00", "3.00") + DRAFTING.format(requests, milliseconds))
+    assert (rows.one("draft", role="stage").counted, rows.one("eval").self_ns) == (False, 2 * MS)
+    assert (values(rows.roots, "duration_ns"), rows.warnings) == ([3 * MS], {})
+
+
+def test_a_run_summary_restates_the_requests_and_a_draft_model_its_target(read):
+    rows = read(request("1.00", "2.00", "3.00") + run(1, 2, 50))
+    assert values(rows.where(parent_id=None, relation="part"), "duration_ns") == [3 * MS]
+    rows = read(f"draft:\n\n{run(1, 2, 49)}\ntarget:\n\n{run(3, 4, 50)}")
+    assert values(rows.where(parent_id=None, relation="part"), "duration_ns") == [50 * MS]
+
+
+@pytest.mark.parametrize(("second", "warnings"), [("0.01.002.000", 1), ("0.01.004.000", 0)])
+def test_slots_that_ran_side_by_side_warn(read, second, warnings):
+    text = "".join(
+        f"{stamp} I slot print_timing: id  {slot} | task 0 | \n" + request("1.00", "2.50", "3.50")
+        for slot, stamp in enumerate(["0.01.000.000", second])
+    )
+    assert read(text).warnings.get("server-summary-concurrent", 0) == warnings
+
+
+@pytest.mark.parametrize(
+    ("figures", "tokens"),
+    [
+        ("200.00 ms / 5 tokens ( 50.00 ms per token, 20.00 tokens per second)", 4),
+        ("200.00 ms / 5 tokens ( 40.00 ms per token, 25.00 tokens per second)", 5),
+        ("999.00 ms / 1000 tokens ( 1.00 ms per token, 1000.00 tokens per second)", 999),
+        ("999.00 ms / 1000 tokens ( 1.00 ms per token, 1001.00 tokens per second)", 1000),
+    ],
+)
+def test_the_rate_shows_whether_the_first_token_was_timed(read, figures, tokens):
+    assert read(f"eval time = {figures}\n").one("eval").tokens == tokens
+
+
+@pytest.mark.parametrize("name", ["server_legacy_real", "server_speculative_real", "print_timings_real"])
+def test_lines_that_a_terminal_wrapped(read, name):
+    text = shared(f"formats/ggml/samples/perf_{name}.log").read_text()
+
+    def figures(rows):
+        return [(row.name, row.duration_ns, row.tokens, row.thread) for row in rows], rows.warnings
+
+    for width in range(60, 160, 11):
+        pieces = (
+            line[at : at + width] for line in text.splitlines() for at in range(0, len(line) + 1, width)
+        )
+        assert figures(read("\n".join(pieces))) == figures(read(text)), width
+
+
+def test_rows_that_an_editor_wrapped_between_words(read):
+    text = request("1.00", "2.00", "3.00")
+    rows = read("\n".join(textwrap.fill(line, 28) for line in text.splitlines()))
+    assert measured(rows, "prompt eval", "eval") == [(1000, 2), (2000, 3)]
+
+
+def test_labels_of_older_builds(read):
+    rows = read("llama_print_timings: sample time = 1.00 ms / 2 runs\n")
+    assert (rows.one("sampling").duration_ns, rows.one("sampling").args) == (MS, {"label": "sample"})
+
+
+def test_a_run_whose_timers_were_off(read):
+    rows = read(fixture("bench/timers-off.log"))
+    assert rows.warnings == {"run-summary-timers-off": 2}
+    assert values(rows.where(name="eval"), "duration_ns") == [None, None]
+
+
+def test_the_model_and_threads(read):
+    text = "system_info: n_threads = 6 (n_threads_batch = 8)\nload_model: loading model '/home/me/a.gguf'\n"
+    assert json.loads(read(text + run(1, 2, 3)).source.metadata) == {"threads": 6, "model": "a.gguf"}

@@ -47,15 +47,15 @@ def test_v4_convolutions(sample):
 
 def test_a_whole_run(sample):
     rows = sample("vulkan_b9222_generated.log")
-    first, *_, last = rows.roots
-    assert [len(block.children) for block in rows.roots] == [19, 19, 17, 17, 17]
+    first, *_, last = blocks = rows.where(parent_id=None, category="vulkan")
+    assert [len(block.children) for block in blocks] == [19, 19, 17, 17, 17]
     assert (first.duration_ns, first.args["printed_total_ns"]) == (19_734_978_169, 19_735_000_000)
     assert (facts(last), rows.warnings) == ((17, 39, 2_347_080), {})
 
 
 def test_concurrent_ops_keep_one_time(sample):
     rows = sample("vulkan_b9222_concurrent_generated.log")
-    assert [facts(block)[:2] for block in rows.roots] == [(12, 69), (12, 46)]
+    assert [facts(block)[:2] for block in rows.roots[:2]] == [(12, 69), (12, 46)]
     assert (rows.roots[1].duration_ns, rows.warnings) == (8_373_488, {})
     groups = [row for row in rows.roots[1].children if "concurrent" in row.args]
     assert [len(row.args["concurrent"]) for row in groups] == [3, 2, 3]
@@ -75,3 +75,10 @@ def test_a_cut_row_is_skipped_and_counted(read, row):
 def test_rows_without_their_heading(read):
     rows = read("ADD: 2 x 5,5 us = 11 us\nTotal time: 11 us.\n")
     assert (rows.roots[0].duration_ns, rows.warnings) == (11 * US, {"vulkan-cut-start": 1})
+
+
+def test_blocks_are_told_apart_by_their_columns(sample):
+    """The run was of 16 prompt tokens, twice, and then of single tokens."""
+    blocks = sample("vulkan_b9222_generated.log").where(category="vulkan", role="step")
+    assert values(blocks, "name") == ["prefill graph"] * 2 + ["decode graph"] * 3
+    assert sample("vulkan_v4_conv_real.log").roots[0].name == "graph"

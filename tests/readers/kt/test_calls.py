@@ -16,7 +16,8 @@ def test_one_tree_for_each_call_and_partition():
         *(("tp.1", 32), ("tp.0", 32), ("tp.0", None), ("tp.1", None))
     ]
     assert [rows.time("total", thread=thread) for thread in ("tp.0", "tp.1")] == [9_106_000, 9_419_000]
-    assert (calls[0]["duration_ns"], rows.time(parent_id=calls[0]["id"])) == (8_573_000, 8_567_000)
+    assert (calls[0]["duration_ns"], rows.time(parent_id=calls[0]["id"] + 1)) == (8_573_000, 8_567_000)
+    assert [row["name"] for row in calls] == ["prefill", "prefill", "decode", "decode"]
     assert rows.time("up_gate") == 11_286_000
     assert (set(rows.column("layer")), rows.warnings) == ({None}, {})
 
@@ -28,7 +29,7 @@ def test_stages_keep_their_order(tmp_path, text):
     rows = read_text(tmp_path, text)
     call = rows.one("total")
     assert [row["duration_ns"] for row in rows.children(call)] == list(range(1000, 9000, 1000))
-    assert (call["self_ns"], call["relation"]) == (4000, "parallel")
+    assert (call["self_ns"], rows.one("prefill")["relation"]) == (4000, "parallel")
     assert args(call) == {"activated_expert": 2, "max_local_num": 5, "qlen": 9}
 
 

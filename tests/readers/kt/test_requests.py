@@ -73,7 +73,7 @@ def test_the_lines_of_ranks_may_be_mixed(tmp_path):
         (SCHEDULER[:90].rpartition(",")[0], "kt-damaged-request"),
         ("".join(CHAT[:4]), "kt-damaged-reply"),
         ("".join(CHAT[3:] + CHAT), "kt-damaged-reply"),
-        ("".join(CHAT).replace("1.5s", "1.5ms"), "kt-damaged-reply"),
+        ("".join(CHAT).replace("1.5s", "1.5 parsecs"), "kt-damaged-reply"),
     ],
     ids=range(6),
 )

@@ -43,7 +43,7 @@ def test_a_directory_renames_adds_and_replaces(tmp_path):
     files = {"a.1.json": table(1, ____x=5, y=6), "a.2.json": table(0.5, y=7), "groups.json": '{"MLP": []}'}
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    assert qnn.layer_tables(str(tmp_path)) == [tmp_path / "a.1.json", tmp_path / "a.2.json"]
+    assert qnn.claim(str(tmp_path)) == [tmp_path / "a.1.json", tmp_path / "a.2.json"]
     result = Result(tmp_path)
     assert result.one("latency")["duration_ns"] == 1_500_000
     assert {row["name"]: row["cycles"] for row in result.where(role="operator")} == {"a___x": 5, "a_y": 7}
@@ -54,7 +54,7 @@ def test_a_directory_renames_adds_and_replaces(tmp_path):
 def test_a_directory_of_other_files_is_not_a_table(tmp_path):
     (tmp_path / "optrace.json").write_text(fixture_text("optrace.json"))
     (tmp_path / "folder.json").mkdir()
-    assert not qnn.layer_tables(str(tmp_path))
+    assert not qnn.claim(str(tmp_path))
     with pytest.raises(SpanfoldError, match=r"no \*\.json layer tables"):
         qnn.read_directory(str(tmp_path), Options())
 
@@ -67,7 +67,7 @@ def test_a_directory_of_other_files_is_not_a_table(tmp_path):
         ("/model/layers.7/self_attn/MatMul", 7),
         ("_model_layers_7_mlp_Mul_1", 7),
         ("/encoder/stages.1/layers.3/Add", None),
-        ("/blocks.1/layers.3/Add", None),
+        ("/blocks.1/layers.3/Add", 1),
         ("/layer1/layer1.0/conv1/Conv", None),
         ("player_2", None),
         ("MatMul_4", None),

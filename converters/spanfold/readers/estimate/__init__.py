@@ -3,6 +3,7 @@
 import re
 
 from spanfold.model.profile import Profile
+from spanfold.readers import unread
 from spanfold.readers.csv_table import Table, find_table
 from spanfold.readers.input import Input, Options
 
@@ -31,7 +32,8 @@ def read(source: Input, options: Options) -> Profile:
     text = source.text()
     if (found := _find(text)) is None:
         raise source.error(
-            "found no header with path,value,unit or with HyperParallel's columns; check the first row"
+            unread.incomplete_table(text)
+            or "found no header with path,value,unit or with HyperParallel's columns; check the first row"
         )
     reader = {
         _PLAIN: paths.read,

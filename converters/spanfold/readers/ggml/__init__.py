@@ -5,6 +5,7 @@ import re
 from typing import TYPE_CHECKING
 
 from spanfold.model.profile import Profile
+from spanfold.readers.formats import Answer
 from spanfold.readers.input import Input, Options
 
 if TYPE_CHECKING:
@@ -16,7 +17,15 @@ _OPENCL_TRACE = re.compile(
 )
 _CHROME = re.compile(r'"(?:traceEvents|ph)"\s*:')
 _DFLASH_FIELD = re.compile(r"""["']graph_(?:kv|main)_node_\w{1,64}["']\s*:""", re.IGNORECASE)
-_SCHEDULER = re.compile(r'"profiler"\s*:\s*"ggml"')
+# JSON that is scanned as a log, since it also comes a line at a time and mixed with one.
+_OBJECTS = re.compile(
+    r"""["'](?:avg_ns|avg_ts|speed_pp|prompt_ms|predicted_ms|eval_duration)["']\s?:|"profiler"\s*:\s*"ggml\""""
+)
+# A long answer puts its timings far into the file.
+_RESPONSE = re.compile(
+    r'"(?:generation_settings|choices|id_slot)"\s?:|"created_at"\s?:[^{}]{1,99}"(?:response|message)"'
+)
+_LOG = "log"
 
 
 def _reader_of(source: Input) -> str | None:
@@ -28,8 +37,8 @@ def _reader_of(source: Input) -> str | None:
         return None
     if top.startswith(("{", "[", "```", "//")) and _DFLASH_FIELD.search(top):
         return "dflash_json"
-    if top.startswith("{") and _SCHEDULER.search(top):
-        return "unmerged"
+    if top.startswith(("{", "[")) and (_OBJECTS.search(source.head_text) or _RESPONSE.search(top)):
+        return _LOG
     if "kernel" in top.lower():
         from spanfold.readers.ggml.opencl_csv import find_header
 
@@ -38,23 +47,38 @@ def _reader_of(source: Input) -> str | None:
     return None
 
 
-def recognise(source: Input) -> bool:
-    return _reader_of(source) is not None
+def recognise(source: Input) -> Answer:
+    module = _reader_of(source)
+    if module == _LOG and not _OBJECTS.search(source.head_text):
+        return Answer.MAYBE
+    return Answer(module is not None)
 
 
 def read(source: Input, options: Options) -> Profile:
-    profile: Profile = importlib.import_module(f"{__name__}.{_reader_of(source)}").read(source)
+    if (module := _reader_of(source)) == _LOG:
+        from spanfold.readers.logs import read_log
+
+        return read_log(source, options, log_dialects())
+    profile: Profile = importlib.import_module(f"{__name__}.{module}").read(source)
     return profile
 
 
 def log_dialects() -> list[type["Dialect"]]:
+    from spanfold.readers.ggml.bench import Bench
+    from spanfold.readers.ggml.bench_tables import BenchTables
     from spanfold.readers.ggml.dflash import DFlash
     from spanfold.readers.ggml.drafting import Drafting
     from spanfold.readers.ggml.graph_print import GraphPrint
     from spanfold.readers.ggml.hexagon import Hexagon
     from spanfold.readers.ggml.ik_timing import IkTiming
-    from spanfold.readers.ggml.summaries import RunSummary, ServerSummary
-    from spanfold.readers.ggml.unmerged import ProfilerTable
+    from spanfold.readers.ggml.objects import BenchObjects
+    from spanfold.readers.ggml.responses import Ollama, OllamaObjects, Timings
+    from spanfold.readers.ggml.server import ServerSummary
+    from spanfold.readers.ggml.setup import Setup
+    from spanfold.readers.ggml.summaries import RunSummary
     from spanfold.readers.ggml.vulkan import Vulkan
 
-    return [RunSummary, ServerSummary, Drafting, DFlash, GraphPrint, IkTiming, Vulkan, Hexagon, ProfilerTable]
+    return [
+        *(Setup, RunSummary, ServerSummary, Drafting, DFlash, Timings, Ollama, OllamaObjects),
+        *(BenchTables, BenchObjects, Bench, GraphPrint, IkTiming, Vulkan, Hexagon),
+    ]

@@ -1,10 +1,12 @@
 """ik_llama's `statistics dflash SECTION:` lines, printed after each server request."""
 
 import re
+from collections.abc import Sequence
 
 from spanfold.readers.ggml.dflash_tree import KV_NODES, MAIN_NODES, Counters, report
 from spanfold.readers.ggml.dialect import COUNT
 from spanfold.readers.ggml.drafting import STAGES, Drafting, Head
+from spanfold.readers.logs import Dialect
 from spanfold.readers.numbers import MS, NUMBER, nanoseconds
 
 _SECTION = re.compile(r"statistics dflash ([a-z_ ]{1,40}):\s*")
@@ -47,6 +49,10 @@ class DFlash(Drafting):
         self._counters = Counters()
         self._place = ("", 0)
 
+    def meet(self, dialects: Sequence[Dialect]) -> None:
+        super().meet(dialects)
+        self.server.before_finish.append(self.close)
+
     def reads(self, kind: str) -> bool:
         return kind == "dflash"
 
@@ -55,7 +61,7 @@ class DFlash(Drafting):
             if section[1] in self._sections or len(self._sections) >= _MOST_SECTIONS:
                 self.close()
             if not (self._head or self._sections):
-                self._place = self.thread, number
+                self._place = self.server.thread, number
             text = self._sections[section[1]] = line[section.end() :].strip()
             if section[1] not in _UNTIMED and not _read_section(section[1], text, self._counters):
                 self.notice("damaged", "part of a DFlash line is cut short or damaged; skipped it", number)
@@ -65,6 +71,8 @@ class DFlash(Drafting):
         return False
 
     def close(self) -> None:
+        if not (self._head or self._sections):
+            return
         head, counters = self._head, self._counters
         args: dict[str, object] = dict(self._sections)
         if head:
@@ -76,7 +84,7 @@ class DFlash(Drafting):
                     counters.tokens[stage] = head.counters[key]
         self._check()
         if counters.times:
-            self.add(report(counters, args), *self._place)
+            self.place(report(counters, args), head, *self._place)
         self._head, self._sections, self._counters = None, {}, Counters()
 
     def _check(self) -> None:

@@ -1,12 +1,14 @@
 """The server's `statistics TYPE:` line for speculative decoding, whose counters never restart."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 from spanfold.model.tree import Node, group
-from spanfold.readers.ggml.dialect import COUNT, GgmlDialect
-from spanfold.readers.ggml.summaries import SLOT
+from spanfold.readers.ggml.dialect import COUNT, GgmlDialect, Precedence
+from spanfold.readers.ggml.server import ServerSummary
+from spanfold.readers.logs import Dialect
 from spanfold.readers.numbers import MS, NUMBER, nanoseconds
 
 STAGES = ("begin", "draft", "accept")
@@ -36,11 +38,14 @@ class Head:
 class Drafting(GgmlDialect):
     name = "drafting"
     process = "llama.cpp drafting"
-    markers: ClassVar[tuple[str, ...]] = ("#calls(b,g,a)", "print_timing")
+    precedence = Precedence.DRAFTING
+    markers: ClassVar[tuple[str, ...]] = ("#calls(b,g,a)",)
 
     def start(self) -> None:
-        self.thread = "requests"
         self._previous: dict[tuple[str, str], dict[str, int]] = {}
+
+    def meet(self, dialects: Sequence[Dialect]) -> None:
+        self.server = next(dialect for dialect in dialects if isinstance(dialect, ServerSummary))
 
     def feed(self, line: str, number: int) -> bool:
         if head := self.head(line, number):
@@ -49,16 +54,22 @@ class Drafting(GgmlDialect):
                 for stage in STAGES
             ]
             stages[1].tokens, stages[2].tokens = map(head.counters.get, ("gen_tokens", "acc_tokens"))
-            self.add(group(head.kind, stages, args=head.args), head.thread, number)
+            self.place(group(head.kind, stages, args=head.args), head, head.thread, number)
         return False
+
+    def place(self, report: Node, head: Head | None, thread: str, number: int) -> None:
+        """Inside the request above it, or else on its own."""
+        report.category = self.name
+        if self.server.hold(report, is_its_own=not head or head.counters["begin_calls"] <= 1):
+            self.found = True
+        else:
+            self.add(report, thread, number)
 
     def reads(self, kind: str) -> bool:
         return kind != "dflash"
 
     def head(self, line: str, number: int) -> Head | None:
-        """The line's counters, if it is of a kind that this dialect reads. Notes any slot that it names."""
-        if slot := SLOT.search(line):
-            self.thread = f"slot {slot[1] or slot[3]}"
+        """The line's counters, if it is of a kind that this dialect reads."""
         match = _HEAD.search(line)
         if not match or not self.reads(match[1]):
             return None
@@ -70,7 +81,7 @@ class Drafting(GgmlDialect):
         printed |= {f"{s}_ns": nanoseconds(text, MS) for s, text in zip(STAGES, times.groups(), strict=True)}
         printed |= {f"{what}_{unit}": int(count) for what, unit, count in _COUNTER.findall(line)}
         # The servers that pad this line keep one set of counters for all slots.
-        thread = "all slots" if "  " in line[match.start() : calls.end()] else self.thread
+        thread = "all slots" if "  " in line[match.start() : calls.end()] else self.server.thread
         previous = self._previous.get((match[1], thread), {})
         self._previous[match[1], thread] = printed
         added = {key: value - previous.get(key, 0) for key, value in printed.items()}

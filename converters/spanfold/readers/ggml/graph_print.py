@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from spanfold.model.tree import Node, group
-from spanfold.readers.ggml.dialect import COUNT, GgmlDialect
-from spanfold.readers.ggml.graphs import shape_of
+from spanfold.readers.ggml.dialect import COUNT, GgmlDialect, Precedence
+from spanfold.readers.ggml.graphs import phased, shape_of
 from spanfold.readers.numbers import MS, NUMBER, nanoseconds
 
 _DIMENSIONS = r"\[[\d,\s]{1,100}\]"
@@ -26,6 +26,7 @@ _PER_OP = re.compile(rf"perf_total_per_op_us\[\s*(\w+)\] =\s*({NUMBER}) ms", re.
 class GraphPrint(GgmlDialect):
     name = "graph-print"
     process = "ggml_graph_print"
+    precedence = Precedence.GRAPH_OPS
     markers = ("n_nodes =", "cpu =", "perf_total_per_op_us")
 
     def start(self) -> None:
@@ -93,7 +94,9 @@ class GraphPrint(GgmlDialect):
             )
         restated.relation = "alternative"
         children = [*counted.children, restated] if restated.children else counted.children
-        return group("graph", children, args=None if self._size is None else {"n_nodes": self._size})
+        return group(
+            phased("graph", nodes), children, args=None if self._size is None else {"n_nodes": self._size}
+        )
 
 
 def _make_node(start: re.Match[str], times: re.Match[str]) -> Node:

@@ -1,7 +1,7 @@
 """What the nodes of a ggml graph have in common, whichever backend timed them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from spanfold.model.tree import Node
@@ -38,3 +38,12 @@ def inherit_layers(nodes: Sequence[Node]) -> None:
             node.layer = layer
             if layer is None:
                 waiting.append(node)
+
+
+def phased(name: str, nodes: Iterable[Node]) -> str:
+    """`name` after `prefill` or `decode`, if a ROPE shows which: its shape is width x heads x tokens."""
+    for node in nodes:
+        for op in (node, *node.children[:1]):
+            if op.op and op.shape and "rope" in op.op.lower() and op.shape.count("x") >= 2:
+                return f"{'decode' if op.shape.split('x')[2] == '1' else 'prefill'} {name}"
+    return name

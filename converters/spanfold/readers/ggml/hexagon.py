@@ -6,7 +6,7 @@ from typing import Any
 
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, GgmlDialect
-from spanfold.readers.ggml.graphs import OPEN_ROWS, ends_graph, inherit_layers, shape_of
+from spanfold.readers.ggml.graphs import OPEN_ROWS, ends_graph, inherit_layers, phased, shape_of
 from spanfold.readers.ggml.names import ends_layer, is_unnamed, layer_of
 from spanfold.readers.numbers import US, decimal
 
@@ -126,7 +126,7 @@ class Hexagon(GgmlDialect):
     def _finish(self, device: _Device) -> None:
         inherit_layers(device.rows)
         if device.batch:
-            device.batch.children = device.rows
+            device.batch.name, device.batch.children = phased(device.batch.name, device.rows), device.rows
             if len(device.rows) < device.size < OPEN_ROWS:
                 self.notice(
                     "incomplete",
@@ -136,7 +136,7 @@ class Hexagon(GgmlDialect):
                 )
             self.add(device.batch, device.name, device.opened)
         elif device.rows:
-            graph = group("graph", device.rows)
+            graph = group(phased("graph", device.rows), device.rows)
             # A host call has no cycles of its own, so their sum would leave its op out.
             graph.cycles = graph.cycles if all(row.cycles is not None for row in device.rows) else None
             self.add(graph, device.name, device.opened)

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from spanfold.model.tree import Node, group
-from spanfold.readers.ggml.dialect import COUNT, GgmlDialect
+from spanfold.readers.ggml.dialect import COUNT, GgmlDialect, Precedence
 from spanfold.readers.ggml.graphs import ends_graph, inherit_layers
 from spanfold.readers.ggml.names import layer_of
 
@@ -26,6 +26,7 @@ _LOOKED_AT = 200
 class IkTiming(GgmlDialect):
     name = "ik-print-timing"
     process = "IK_PRINT_TIMING"
+    precedence = Precedence.BATCH_OPS
     markers = ("): ",)
 
     def start(self) -> None:

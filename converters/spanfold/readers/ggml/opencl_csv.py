@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 from spanfold.model.profile import Profile
 from spanfold.model.tree import Node, TreeBuilder, group
+from spanfold.readers import unread
 from spanfold.readers.csv_table import Table, find_table
-from spanfold.readers.ggml.graphs import OPEN_ROWS, ends_graph, inherit_layers, shape_of
+from spanfold.readers.ggml.graphs import OPEN_ROWS, ends_graph, inherit_layers, phased, shape_of
 from spanfold.readers.ggml.names import layer_of
 from spanfold.readers.input import Input
-from spanfold.readers.logs import blocks
+from spanfold.readers.lines import blocks
 from spanfold.readers.numbers import MS, NUMBER, nanoseconds
 
 # What the header calls the op is the name of its tensor.
@@ -32,7 +33,7 @@ def read(source: Input) -> Profile:
         for node in nodes:
             node.shape = node.children[-1].shape
         inherit_layers(nodes)
-        builder.add(group("graph", nodes, category="opencl", role="step", step=step), track)
+        builder.add(group(phased("graph", nodes), nodes, category="opencl", role="step", step=step), track)
     if source.damage:
         builder.notices.add("cut-short", f"{source.damage}; read as far as it goes")
     if not builder.rows:
@@ -66,7 +67,7 @@ def _launches(source: Input, builder: TreeBuilder) -> Iterator[tuple[int, str, N
     table = find_header(source.head_text)
     duration = next((name for name in _DURATIONS if table and name in table.columns), None)
     if not table or not duration:
-        raise source.error(f"the OpenCL table has no {_DURATIONS[0]!r} column; export it again")
+        raise source.error(unread.lacks("OpenCL's cl_profiling.csv", _DURATIONS[0]))
     width = max(table.columns.values()) + 1
     for first, block in blocks(source):
         rest = dataclasses.replace(table, line=max(table.line + 1 - first, 0))

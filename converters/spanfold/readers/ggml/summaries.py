@@ -1,4 +1,4 @@
-"""The `LABEL time = X ms` rows that llama.cpp prints after a run, and its server after a request."""
+"""The `LABEL time = X ms` rows that llama.cpp prints after a run. Its server prints the like."""
 
 import re
 from typing import Any, ClassVar
@@ -6,36 +6,43 @@ from typing import Any, ClassVar
 import msgspec
 
 from spanfold.model.tree import Node, group
-from spanfold.readers.ggml.dialect import COUNT, GgmlDialect
+from spanfold.readers.ggml.dialect import COUNT, GgmlDialect, Precedence
 from spanfold.readers.numbers import MS, NUMBER, nanoseconds
 
-_LIBRARY = re.compile(r"(?:llama_print_timings|(?:llama|common)_perf_(?:[a-z]{1,16}_)?print):", re.IGNORECASE)
-_LABEL = re.compile(
-    r"(load|sample|sampling|samplers|prompt eval|generation eval|eval|total|unaccounted) time\s+=",
+PREFILL, DECODE = "prompt eval", "eval"
+
+LIBRARY = re.compile(r"(?:llama_print_timings|(?:llama|common)_perf_(?:[a-z]{1,16}_)?print):", re.IGNORECASE)
+REUSED = re.compile(rf"graphs reused =\s*({COUNT})", re.IGNORECASE)
+
+# Each label as builds have printed it, and the name that its row has in all of them.
+_NAMES = {
+    **{label: label for label in (PREFILL, DECODE, "load", "sampling", "samplers", "total", "unaccounted")},
+    "generation eval": DECODE,
+    "sample": "sampling",
+}
+_TIME = re.compile(
+    rf"\s*=\s*({NUMBER}) ?ms(?:\s*/\s*({COUNT}) ?(tokens|runs)"
+    r"(?:\s*\(\s*(\S{1,30}?) ?ms ?per ?(?:token|run)(?:\)|,\s*(\S{1,30}?) ?tokens))?)?",
     re.IGNORECASE,
 )
-_TIME = re.compile(rf"\s*({NUMBER}) ms(?:\s+/\s+({COUNT}) (tokens|runs))?", re.IGNORECASE)
-_REUSED = re.compile(rf"graphs reused =\s*({COUNT})", re.IGNORECASE)
-_DRAFTS = re.compile(rf"\(\s*({COUNT}) accepted /\s*({COUNT}) generated\)")
-
-SLOT = re.compile(
-    rf"print_timing: id\s+({COUNT}) \| task ({COUNT})|id_slot\"?[=:]({COUNT})[ ,]\"?id_task\"?[=:]({COUNT})"
-)
-
-# The older server repeats each time with more digits.
-_PRECISE = {
-    label: re.compile(rf'\b{key}"?[=:](\d{{1,20}}\.\d{{1,30}})')
-    for label, key in [
-        ("prompt eval", "t_prompt_processing"),
-        ("generation eval", "t_token_generation"),
-        ("total", "t_total"),
-    ]
-}
-_EVALS = {"prompt eval", "eval", "generation eval"}
-_PRINTED_DIGIT = MS // 100
+_EQUALS = re.compile(r"\s*(?:=|$)")
+_DRAFT_MODEL = re.compile(r"(?:^|\s)draft:\s*$")
 
 
-class _Summary(GgmlDialect):
+def find_label(line: str) -> tuple[str, int] | None:
+    """A row's label in lower case, and where its ` time` ends."""
+    folded = line.lower() if line.isascii() else line.encode("ascii", "replace").decode().lower()
+    at = -1
+    while (at := folded.find(" time", at + 1)) >= 0:
+        if folded.endswith(_LABELS, 0, at) and _EQUALS.match(line, at + 5):
+            return next(label for label in _LABELS if folded.endswith(label, 0, at)), at + 5
+    return None
+
+
+_LABELS = tuple(sorted(_NAMES, key=len, reverse=True))
+
+
+class Summary(GgmlDialect):
     """Collects rows until one of them begins the next summary."""
 
     root: ClassVar[str]
@@ -44,36 +51,48 @@ class _Summary(GgmlDialect):
         self.rows: dict[str, Node] = {}
         self.args: dict[str, Any] = {}
         self.opened = 0
+        # A row that stops early, whose rest may be on the next line.
+        self._broken: tuple[str, tuple[str, int], int] | None = None
 
-    def row(self, line: str, label: re.Match[str], number: int) -> Node | None:
-        time = _TIME.match(line, label.end())
-        if not time:
+    def feed(self, line: str, number: int) -> bool:
+        label = find_label(line)
+        if self._broken:
+            self._mend("" if label else line)
+        if not self.wants(line, label) or not label:
+            return False
+        time = _TIME.match(line, label[1])
+        if time and (time[4] or not label[0].endswith(DECODE)):
+            self.take(_row(label[0], time), time, number)
+            return False
+        self._broken = line, label, number
+        return True
+
+    def wants(self, line: str, label: tuple[str, int] | None) -> bool:
+        """Whether the line, with this label, is a row. Notes whatever else it says."""
+        raise NotImplementedError
+
+    def _mend(self, rest: str) -> None:
+        assert self._broken
+        (line, (label, at), number), self._broken = self._broken, None
+        if time := _TIME.match(line + rest, at):
+            self.take(_row(label, time), time, number)
+        else:
             self.damaged(number)
-            return None
-        node = Node(label[1].lower(), nanoseconds(time[1], MS), role="stage")
-        if time[2]:
-            # A count of 0 is printed as 1, so as not to divide by it.
-            count = 0 if node.duration_ns == 0 and time[2] == "1" else int(time[2])
-            node.calls = count if time[3].lower() == "runs" else None
-            node.tokens = count
-        return node
 
-    def take(self, node: Node, number: int) -> None:
+    def take(self, node: Node, time: re.Match[str], number: int) -> None:
         if node.name in self.rows or ("total" in self.rows and node.name != "unaccounted"):
             self.finish()
         self.opened = self.opened or number
         self.rows[node.name] = node
 
-    def emit(self, rows: dict[str, Node], thread: str) -> None:
-        load, total, rest, samplers = (
-            rows.pop(n, None) for n in ("load", "total", "unaccounted", "samplers")
-        )
-        if samplers and "sampling" in rows:
-            rows["sampling"].children = [samplers]
-        elif samplers:
-            rows["samplers"] = samplers
+    def tree(self, rows: dict[str, Node]) -> Node:
+        load, total = rows.pop("load", None), rows.pop("total", None)
+        if rest := rows.pop("unaccounted", None):
+            self.args["unaccounted_ns"] = rest.duration_ns
+        if "samplers" in rows and "sampling" in rows:
+            rows["sampling"].children = [rows.pop("samplers")]
         children = list(rows.values())
-        if total and len(rows.keys() & _EVALS) < 2:
+        if total and not (PREFILL in rows and DECODE in rows):
             self.notice(
                 "incomplete",
                 f"a {self.root}'s summary lacks an eval row; its time is in the total's own",
@@ -83,50 +102,82 @@ class _Summary(GgmlDialect):
             total.children, children = children, [total]
         elif rows.keys() != {"sampling"}:
             self.notice("cut-short", f"a {self.root}'s summary is cut short before its total", self.opened)
-        if rest:
-            self.args["unaccounted_ns"] = rest.duration_ns
         if load:
             # Loading may come before the total's clock starts, or after.
             children.insert(0, msgspec.structs.replace(load, relation="overlap" if children else "part"))
-        if children:
-            self.add(group(self.root, children, args=self.args or None), thread, self.opened)
+        return group(self.root, children, args=self.args or None)
 
     def finish(self) -> None:
         self.rows, self.args, self.opened = {}, {}, 0
 
     def close(self) -> None:
+        if self._broken:
+            self._mend("")
         self.finish()
 
 
-class RunSummary(_Summary):
+def _row(label: str, time: re.Match[str]) -> Node:
+    node = Node(_NAMES[label], nanoseconds(time[1], MS), role="stage")
+    if node.name != label:
+        node.args = {"label": label}
+    if time[2]:
+        # A count of 0 is printed as 1, so as not to divide by it.
+        node.tokens = 0 if node.duration_ns == 0 and time[2] == "1" else int(time[2])
+        node.calls = node.tokens if time[3].lower() == "runs" else None
+    return node
+
+
+class RunSummary(Summary):
     name = "run-summary"
     process = "llama.cpp runs"
+    precedence = Precedence.RUN
     root = "run"
-    markers = ("llama_print_timings", "_perf_")
+    markers = ("llama_print_timings", "_perf_", "draft:")
 
     def start(self) -> None:
         super().start()
         self._previous: dict[str, Node] = {}
         self._continued = 0
+        self._of_draft_model = False
 
-    def feed(self, line: str, number: int) -> bool:
-        prefix = _LIBRARY.search(line)
-        if not prefix:
+    def wants(self, line: str, label: tuple[str, int] | None) -> bool:
+        if not LIBRARY.search(line):
+            if _DRAFT_MODEL.search(line):
+                self.finish()
+                self._of_draft_model = True
             return False
-        if label := _LABEL.search(line, prefix.end()):
-            if node := self.row(line, label, number):
-                self.take(node, number)
-        elif reused := _REUSED.search(line):
+        if not label and (reused := REUSED.search(line)):
             self.args["graphs_reused"] = int(reused[1])
-        return False
+        return True
 
     def finish(self) -> None:
         if self.rows:
             added = _since(self.rows, self._previous)
             self._previous = self.rows
             self._continued += added is not None
-            self.emit(added if added and self.options.cumulative else dict(self.rows), "runs")
+            rows = added if added and self.options.cumulative else dict(self.rows)
+            self._check_timers(rows)
+            run = self.tree(rows)
+            if self._of_draft_model:
+                # The clocks of a draft model and its target run at the same time.
+                run.name, run.relation = "draft model", "overlap"
+            if run.children:
+                self.add(run, "draft model" if self._of_draft_model else "runs", self.opened)
+            self._of_draft_model = False
         super().finish()
+
+    def _check_timers(self, rows: dict[str, Node]) -> None:
+        """With its timers off, as llama-bench has them, llama.cpp counts tokens and prints times of 0."""
+        evals = [rows[name] for name in (PREFILL, DECODE) if name in rows]
+        if any(row.tokens for row in evals) and not any(row.duration_ns for row in evals):
+            for row in evals:
+                rows[row.name] = msgspec.structs.replace(row, duration_ns=None)
+            self.notice(
+                "timers-off",
+                "a run's prompt eval and eval times are all zero, as llama.cpp's timers were off; "
+                "llama-bench has its times in its table (standard output), and other tools need --perf",
+                self.opened,
+            )
 
     def close(self) -> None:
         super().close()
@@ -139,7 +190,7 @@ class RunSummary(_Summary):
 
 def _since(rows: dict[str, Node], previous: dict[str, Node]) -> dict[str, Node] | None:
     """What each row added to the previous summary, if none of them fell and the model is the same."""
-    if rows.keys() != previous.keys() or rows.get("load") != previous.get("load"):
+    if rows.get("load") != previous.get("load") or rows.keys() != previous.keys():
         return None
     added = {}
     for name, row in rows.items():
@@ -153,59 +204,3 @@ def _since(rows: dict[str, Node], previous: dict[str, Node]) -> dict[str, Node] 
         if name != "load":
             added[name] = msgspec.structs.replace(row, **changes)
     return added
-
-
-class ServerSummary(_Summary):
-    name = "server-summary"
-    process = "llama.cpp server"
-    root = "request"
-    markers = ("print_timing", "eval time", "total time", "draft acceptance")
-
-    def start(self) -> None:
-        super().start()
-        # The slot and task of the open summary, and those named for the next.
-        self._request: tuple[int, int] | None = None
-        self._announced: tuple[int, int] | None = None
-
-    def feed(self, line: str, number: int) -> bool:
-        # Other ggml programs, whisper.cpp for one, print like rows after `NAME_print_timings:`.
-        if _LIBRARY.search(line) or "_print_timings:" in line:
-            return False
-        if slot := SLOT.search(line):
-            self._announced = int(slot[1] or slot[3]), int(slot[2] or slot[4])
-        if label := _LABEL.search(line):
-            self._row(line, label, number)
-        elif self.rows and (reused := _REUSED.search(line)):
-            self.args["graphs_reused"] = int(reused[1])
-        elif self.rows and (drafts := _DRAFTS.search(line)):
-            self.args |= {"draft_accepted": int(drafts[1]), "draft_generated": int(drafts[2])}
-        return False
-
-    def _row(self, line: str, label: re.Match[str], number: int) -> None:
-        name = label[1].lower()
-        awaited = self._announced or (self.rows and "total" not in self.rows)
-        if not (name.endswith("eval") or name == "total") or not (awaited or "ms per token" in line):
-            return
-        if node := self.row(line, label, number):
-            if name in _PRECISE and (precise := _PRECISE[name].search(line)):
-                node.duration_ns = nanoseconds(precise[1], MS)
-            if self._announced not in (None, self._request):
-                self.finish()
-            self.take(node, number)
-            self._request, self._announced = self._announced or self._request, None
-
-    def finish(self) -> None:
-        if self.rows:
-            if self._request:
-                self.args |= {"slot": self._request[0], "task": self._request[1]}
-            self._undo_rounding()
-            self.emit(self.rows, f"slot {self._request[0]}" if self._request else "requests")
-        self._request = None
-        super().finish()
-
-    def _undo_rounding(self) -> None:
-        """The total is only prompt plus eval, and rounding each can leave it a digit short of their sum."""
-        total = self.rows.get("total")
-        parts = sum(row.duration_ns or 0 for row in self.rows.values() if row is not total)
-        if total and 0 < parts - (total.duration_ns or 0) <= _PRINTED_DIGIT:
-            total.args, total.duration_ns = {"printed_ns": total.duration_ns}, parts

@@ -97,7 +97,11 @@ class Vulkan(GgmlDialect):
 
     def _finish(self, printed: int | None) -> None:
         if self._rows:
-            root = group("graph", self._rows, args=None if printed is None else {"printed_total_ns": printed})
+            root = group(
+                _graph_name(self._rows),
+                self._rows,
+                args=None if printed is None else {"printed_total_ns": printed},
+            )
             if printed is not None:
                 self._check(root.duration_ns or 0, printed)
             self.add(root, "GPU", self._opened)
@@ -121,6 +125,23 @@ class Vulkan(GgmlDialect):
                 "empty", "a 'Vulkan Timings:' heading has no rows; the log is cut short", self._opened
             )
         self._finish(None)
+
+
+def _graph_name(rows: list[Node]) -> str:
+    """A language model, known by its ROPE, multiplies its weights by a column for each token.
+
+    A prompt's last layer and head work on one column too, but are fewer than its other products.
+    """
+    one = many = 0
+    for row in rows:
+        if row.op == "MUL_MAT" and row.shape and "batch=" not in row.shape:
+            if "n=" not in row.shape or "n=1 " in row.shape:
+                one += row.calls or 0
+            else:
+                many += row.calls or 0
+    if not (one or many) or not any(row.op == "ROPE" for row in rows):
+        return "graph"
+    return "decode graph" if not many else "prefill graph" if many > one else "mixed graph"
 
 
 @lru_cache(maxsize=1024)

@@ -47,7 +47,8 @@ class Calls(Dialect):
             return False
         scope, tokens, total = f"tp.{int(partition[1])}", counts.get("qlen"), times.pop("total")
         steps = [Node(name, ns, calls=1, tokens=tokens, role="stage") for name, ns in times.items()]
-        call = Node("total", total, steps, calls=1, tokens=tokens, category=scope, role="stage", args=counts)
-        call.relation = "parallel"
-        self.builder.add(call, self.builder.track("KTransformers MoE calls", scope), place)
+        call = Node("total", total, steps, calls=1, tokens=tokens, role="stage", args=counts)
+        phase = "prefill" if "prepare" in times else "decode"
+        root = Node(phase, total, [call], 1, tokens=tokens, category=scope, role="stage", relation="parallel")
+        self.builder.add(root, self.builder.track("KTransformers MoE calls", scope), place)
         return True

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter, deque
-from dataclasses import dataclass, field
 
 from spanfold.model.tree import Node, TreeBuilder, group
+from spanfold.readers import replies
 from spanfold.readers.input import Input, Options
 from spanfold.readers.kt import PRODUCER
 from spanfold.readers.logs import Dialect
@@ -25,13 +25,6 @@ _SCHEDULER = _pattern(
     r"prefill length: @, prefill time: #, prefill tps \S{1,40}, decode length: @, decode time: #, decode tps"
 )
 _SCHEDULER_START = _pattern("prefill length: @, prefill")
-_CHAT = re.compile(r"(?<![\w-])(prompt\s)?eval\s(count|duration|rate):\s*")
-_CHAT_VALUES = {
-    "count": re.compile(r"(\d{1,18})\s*token"),
-    "duration": re.compile(rf"({NUMBER})\s*s\b"),
-    "rate": re.compile(rf"({NUMBER})\s*token"),
-}
-_RANK = re.compile(r"\[rank:\s?(\d{1,9})\]")
 
 
 def _phase(name: str, seconds: str, tokens: int | None = None) -> Node:
@@ -105,65 +98,48 @@ class Server(Dialect):
         self.builder.add(request, self.builder.track(_PROCESS, reporter), place)
 
 
-@dataclass
-class _Reply:
-    place: str
-    # By phase and figure, as printed.
-    figures: dict[tuple[str, str], str] = field(default_factory=dict)
-
-
 class Chat(Dialect):
-    """Six lines a reply. On NPUs each rank prints its own, mixed with the others'."""
+    """Six lines a reply."""
 
     producer = PRODUCER
     name = "kt-chat"
-    markers = ("count:", "duration:", "rate:")
+    markers = replies.MARKERS
 
     def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
         super().__init__(source, builder, options)
-        self._open: dict[int | None, _Reply] = {}
-        self._replies: Counter[int] = Counter()
+        self._replies = replies.Replies(self._finish)
+        self._counts: Counter[int] = Counter()
 
     def feed(self, line: str, number: int) -> bool:
-        line = line.lower()
-        if not (label := _CHAT.search(line)):
-            return False
-        rank = int(prefix[1]) if (prefix := _RANK.search(line)) else None
-        key = ("prefill" if label[1] else "decode", label[2])
-        if rank in self._open and (key in self._open[rank].figures or key == ("prefill", "count")):
-            self._finish(rank)
-        reply = self._open.setdefault(rank, _Reply(f"line {number}"))
-        if value := _CHAT_VALUES[label[2]].match(line, label.end()):
-            reply.figures[key] = value[1]
-        if key == ("decode", "rate"):
-            self._finish(rank)
+        self._replies.feed(line, number)
         return False
 
     def close(self) -> None:
-        for rank in list(self._open):
-            self._finish(rank)
+        self._replies.close()
 
-    def _finish(self, rank: int | None) -> None:
-        reply = self._open.pop(rank)
-        if len(reply.figures) < 6:
+    def _finish(self, reply: replies.Reply) -> None:
+        if reply.is_ollama or not reply.has_eval:
+            return
+        place, rank = f"line {reply.line}", reply.rank
+        if (sound := sum(reply.lines.values())) < 6:
             self.builder.notices.add(
                 "kt-damaged-reply",
-                f"only {len(reply.figures)} of a chat reply's six 'eval' lines could be read; "
+                f"only {sound} of a chat reply's six 'eval' lines could be read; "
                 "the others are missing or damaged",
-                reply.place,
+                place,
             )
-        phases = []
-        for phase in ("prefill", "decode"):
-            if seconds := reply.figures.get((phase, "duration")):
-                count = reply.figures.get((phase, "count"))
-                phases.append(_phase(phase, seconds, int(count) if count else None))
+        phases = [
+            Node(phase, reply.times[label], calls=1, tokens=reply.counts.get(label), role="stage")
+            for phase, label in (("prefill", "prompt eval"), ("decode", "eval"))
+            if label in reply.times
+        ]
         if not phases:
             return
         request = _request(
-            _next_request(self.builder) if rank is None else self._replies[rank], phases, self.name
+            _next_request(self.builder) if rank is None else self._counts[rank], phases, self.name
         )
         if rank is not None:
-            self._replies[rank] += 1
+            self._counts[rank] += 1
             request.relation = "parallel" if rank else "part"
         thread = "chat" if rank is None else f"chat rank {rank}"
-        self.builder.add(request, self.builder.track(_PROCESS, thread), reply.place)
+        self.builder.add(request, self.builder.track(_PROCESS, thread), place)

@@ -3,6 +3,7 @@
 import re
 
 from spanfold.model.tree import TreeBuilder
+from spanfold.readers import unread
 from spanfold.readers.input import Input, Options
 from spanfold.readers.kt import PRODUCER
 from spanfold.readers.kt.counters import Layer, Snapshot
@@ -34,7 +35,7 @@ _ROUNDING_NS = 500
 class Table(Dialect):
     producer = PRODUCER
     name = "kt-table"
-    markers = ("us/token", "forward.", "backward.", "weights.b", _DISABLED)
+    markers = ("us/token", "total_ms", "forward.", "backward.", "weights.b", _DISABLED)
 
     def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
         super().__init__(source, builder, options)
@@ -47,8 +48,10 @@ class Table(Dialect):
         line, place = line.lower(), f"line {number}"
         if _DISABLED in line:
             self._disabled = True
-        elif "us/token" in line and "total_ms" in line:
+        elif sum(column in line for column in _COLUMNS[3:]) >= 4:
             headings = [word for word in re.findall(r"[\w/%]+", line)[-len(_COLUMNS) :] if word in _COLUMNS]
+            if len(missing := [column for column in _COLUMNS if column not in line]) == 1:
+                raise self.source.error(unread.lacks("KTransformers' profile table", missing[0]), place)
             if headings != sorted(headings, key=_COLUMNS.index):
                 raise self.source.error(
                     f"a KT table has the columns {', '.join(_COLUMNS)}; save it as it was printed", place

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from spanfold.model.modules import LAYERWISE
 from spanfold.model.tree import Node, TreeBuilder, group
+from spanfold.readers import unread
 from spanfold.readers.input import Input, Options
 from spanfold.readers.layerwise import PRODUCER
 from spanfold.readers.layerwise.entries import PROCESS, Entry, totals
@@ -15,6 +16,7 @@ _FIGURE = r"\d{1,15}[.,]\d\d"
 _CELLS = rf"\| {{0,20}}({_FIGURE}) {{0,20}}\| {{0,20}}({_FIGURE}) {{0,20}}\| {{0,20}}({_FIGURE})"
 _ROW = re.compile(rf"{_CELLS} {{0,20}}(?:\||$)")
 _HEADING = re.compile(r"name {1,200}\| (cpu_time_us {0,20}\| )?cuda_time_us {0,20}\| pct_cuda", re.IGNORECASE)
+_TITLE, _COLUMNS = "vLLM's layerwise table", ("name", "cuda_time_us", "pct_cuda")
 _CSV_HEADING = re.compile(r"cuda_time_us\W{1,4}pct_cuda_time", re.IGNORECASE)
 _INDENT = re.compile(r"\|(-+) ")
 # Figures have two decimals, so each may be this far out.
@@ -42,7 +44,7 @@ class _Table:
 class PrintedTables(Dialect):
     producer = PRODUCER
     name = "layerwise-table"
-    markers = ("cuda_time_us",)
+    markers = ("cuda_time_us", "pct_cuda")
     looked_at = 1 << 12
 
     def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
@@ -58,6 +60,8 @@ class PrintedTables(Dialect):
                 "vLLM's CSV table has no depths, so its tree cannot be recovered; "
                 "read the JSON or the printed table of the same run"
             )
+        elif "|" in line and len(missing := [name for name in _COLUMNS if name not in line.lower()]) == 1:
+            self.no_timings = f"line {number}: {unread.lacks(_TITLE, missing[0])}"
         elif '"cuda_time_us":' in line:
             self.no_timings = "vLLM's layerwise JSON has other text before it; save the JSON alone"
         elif self._tables and (cells := _ROW.search(line.rstrip())):

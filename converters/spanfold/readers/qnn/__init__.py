@@ -36,7 +36,7 @@ def log_dialects() -> "list[type[Dialect]]":
     return [ViewerText]
 
 
-def layer_tables(directory: str) -> list[Path]:
+def claim(directory: str) -> list[Path]:
     """The `*.json` files directly inside a directory that start as a layer table does. They are one input."""
     return sorted(filter(_starts_as_layer_table, Path(directory).glob("*.json")))
 
@@ -51,4 +51,4 @@ def _starts_as_layer_table(path: Path) -> bool:
 def read_directory(location: str, options: Options) -> Profile:
     from spanfold.readers.qnn import layer_table
 
-    return layer_table.read_directory(location, layer_tables(location))
+    return layer_table.read_directory(location, claim(location))

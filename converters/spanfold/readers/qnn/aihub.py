@@ -10,8 +10,10 @@ from spanfold.readers.input import Input
 from spanfold.readers.numbers import US, nanoseconds
 from spanfold.readers.qnn import names
 from spanfold.readers.qnn.document import Amount, Count, load
+from spanfold.readers.qnn.op_types import op_type
 
 _PROCESS = "AI Hub"
+_UNSPECIFIED = "UNSPECIFIED"
 
 
 class _Summary(msgspec.Struct):
@@ -50,7 +52,7 @@ def read(source: Input, builder: TreeBuilder) -> str:
 
     # These three describe the same inference, and the layers' minimums need not fit in the others.
     views = []
-    if layers := [_layer(layer) for layer in result.execution_detail or []]:
+    if layers := [_layer(layer, builder) for layer in result.execution_detail or []]:
         views.append(group("execution_detail", layers, category="table"))
     if summary.estimated_inference_time:
         views.append(_timed("estimated_inference_time", summary.estimated_inference_time, role="step"))
@@ -70,14 +72,22 @@ def _timed(name: str, time: float, **fields: Any) -> Node:
     return Node(name, nanoseconds(time, US), calls=1, category="call", **fields)
 
 
-def _layer(layer: _Layer) -> Node:
+def _layer(layer: _Layer, builder: TreeBuilder) -> Node:
+    unit = (layer.compute_unit or "").strip().upper() or _UNSPECIFIED
+    basis = "wall" if unit in ("CPU", _UNSPECIFIED) else "device"
+    if unit not in ("CPU", "GPU", "NPU"):
+        builder.notices.add(
+            "qnn-unknown-compute-unit",
+            f"the compute unit {unit!r:.40} is not CPU, GPU or NPU; the layer is counted as {basis} time",
+            layer.name,
+        )
     return names.operator(
         layer.name,
         duration_ns=None if layer.execution_time is None else nanoseconds(layer.execution_time, US),
         cycles=layer.execution_cycles,
         calls=1,
-        op=layer.type,
+        op=layer.type or op_type(layer.name),
         category="node",
-        basis="device" if (layer.compute_unit or "").strip().upper() in ("NPU", "GPU") else "wall",
+        basis=basis,
         args={"compute_unit": layer.compute_unit},
     )

@@ -125,6 +125,7 @@ class CallTrees:
         if event.amount is None:
             return nodes
         total = nodes[0]
+        names.number_staged_layers(total.children)
         total.relation = "alternative" if restated else "part"
         parts = sum(child.cycles or 0 for child in total.children if child.relation == "part")
         if not total.children or total.cycles is None or parts == total.cycles:

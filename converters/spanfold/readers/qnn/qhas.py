@@ -9,6 +9,7 @@ from spanfold.readers import documents
 from spanfold.readers.input import Input
 from spanfold.readers.qnn import names
 from spanfold.readers.qnn.document import Amount, Count, load
+from spanfold.readers.qnn.op_types import op_type
 
 T = TypeVar("T")
 Row = dict[str, Any]
@@ -86,7 +87,9 @@ def read(source: Input, builder: TreeBuilder) -> str:
 
 def _add_instances(tables: _Tables, rows: list[Row], builder: TreeBuilder) -> None:
     instances = tables.htp_op_instances.data
-    types = {node.qnn_op: node.qnn_op_type for node in tables.qnn_op_instances_nodes.data}
+    types = {
+        node.qnn_op: node.qnn_op_type or op_type(node.qnn_op) for node in tables.qnn_op_instances_nodes.data
+    }
     tracks = {
         (htp, tid): builder.track(f"Core {htp}", names.htp_thread(tid))
         for htp, tid in sorted({(op.htp, op.tid) for op in instances})
@@ -102,11 +105,13 @@ def _add_regroupings(tables: _Tables, raw: dict[str, list[Row]], builder: TreeBu
     """Only the finest table that has rows is counted."""
     regroupings = {
         "qnn_op_instances_nodes": [
-            names.operator(node.qnn_op, cycles=node.cycles, op=node.qnn_op_type, category="node")
+            names.operator(
+                node.qnn_op, cycles=node.cycles, op=node.qnn_op_type or op_type(node.qnn_op), category="node"
+            )
             for node in tables.qnn_op_instances_nodes.data
         ],
-        "qnn_op_types": [_op_type(kind) for kind in tables.qnn_op_types.data],
-        "htp_op_types": [_op_type(kind) for kind in tables.htp_op_types.data],
+        "qnn_op_types": [_type_row(kind) for kind in tables.qnn_op_types.data],
+        "htp_op_types": [_type_row(kind) for kind in tables.htp_op_types.data],
     }
     for name, nodes in regroupings.items():
         for node, row in zip(nodes, raw.get(name, []), strict=True):
@@ -117,7 +122,7 @@ def _add_regroupings(tables: _Tables, raw: dict[str, list[Row]], builder: TreeBu
             builder.add(table, builder.track(names.PROCESS, f"{name} (restated)" if builder.rows else name))
 
 
-def _op_type(kind: _Type) -> Node:
+def _type_row(kind: _Type) -> Node:
     return names.operator(kind.op, cycles=kind.cycles, calls=kind.instances, op=kind.op, category="op type")
 
 

@@ -8,16 +8,9 @@ from pathlib import Path
 
 from spanfold.readers.csv_table import find_table
 from spanfold.readers.input import Input
+from spanfold.readers.unread import QNN_EVENTS
 
-CSV_COLUMNS = (
-    "msg timestamp",
-    "message",
-    "time",
-    "unit of measurement",
-    "timing source",
-    "event level",
-    "event identifier",
-)
+CSV_COLUMNS = tuple(map(str.lower, QNN_EVENTS))
 # What a copy of the symbolic link `qnn-profiling-data.log` holds.
 LINK = re.compile(rb"\s*(?:[\w./-]{0,200}/)?(qnn-profiling-data_\d{1,9}\.log)\s*")
 

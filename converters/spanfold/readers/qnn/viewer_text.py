@@ -32,6 +32,15 @@ _PREAMBLE = (
     re.compile(r"(qnn-profile-viewer|qnn-net-run|Backend):? +(v\d\S*)"),
 )
 _LIKE_A_ROW = re.compile(r"netrun|backend ?\(|\) time|opid_", re.IGNORECASE)
+# An excerpt without the title starts at a section's heading, or else at a row that only QNN prints.
+_ROW_MARKERS = ("netrun:", "(execute) time", "(finalize) time", "(load binary) time", "opid_0")
+_EXCERPT = re.compile(
+    rf"(?:{'|'.join(sorted(_SECTIONS, key=len, reverse=True))}) stats? ?(?:\(\w+\)|\d+)? ?:?\s*$"
+    r"|(?P<row>(?:NetRun|Backend ?\(.*\)|(?:QNN |RPC |QNN accelerator |Accelerator )\([a-z ]+\) time.*"
+    r"|(?<!\S)\S*(?: |:)OpId_\d+ \(cycles\)) *: *\d+ +(?:us|cycles|count)\s*$)",
+    re.IGNORECASE,
+)
+_UNNAMED = "UNKNOWN"
 
 # A report is over after this many lines in a row that are not its own.
 _PATIENCE = 100
@@ -40,7 +49,7 @@ _PATIENCE = 100
 class ViewerText(Dialect):
     producer = "qnn"
     name = "viewer-text"
-    markers = (_TITLE, "log file location:", "log file created:", "execute stat")
+    markers = (_TITLE, "log file location:", "log file created:", "execute stat", " stats:", *_ROW_MARKERS)
 
     def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
         super().__init__(source, builder, options)
@@ -59,10 +68,16 @@ class ViewerText(Dialect):
         elif found := [match for form in _PREAMBLE for match in form.finditer(line)]:
             self._preamble |= {match[1]: match[2].strip() for match in found}
             self._idle = 0
-        return self._idle < _PATIENCE
+        elif not self._report and (start := _EXCERPT.search(line, max(len(line) - 1000, 0))):
+            self._report = _Report(self.builder, line[: start.start()].rstrip(), is_excerpt=True)
+            if start["row"]:
+                self._report.open(Call(_UNNAMED, f"line {number}"))
+            self._report.take(line, f"line {number}")
+            self._idle = 0
+        return self._idle < _PATIENCE if self._report or self._preamble else False
 
     def close(self) -> None:
-        if self._report and not self._report.finish():
+        if self._report and not self._report.finish() and not self._report.is_excerpt:
             self.no_timings = (
                 "the qnn-profile-viewer report holds no timings; "
                 "check that it is whole and that the run had --profiling_level set"
@@ -73,8 +88,11 @@ class ViewerText(Dialect):
 class _Report:
     """The lines from one title to the next."""
 
-    def __init__(self, builder: TreeBuilder, prefix: str) -> None:
+    def __init__(self, builder: TreeBuilder, prefix: str, is_excerpt: bool = False) -> None:
         self._builder = builder
+        self.is_excerpt = is_excerpt
+        # Other programs print `Init Stats:` too, so an excerpt is believed only from its first QNN row.
+        self._is_doubted = is_excerpt
         self._trees = CallTrees(builder)
         self._prefix = _prefix_pattern(prefix)
         # Set-up calls are added ahead of the first inference, and statistics and de-init after the last.
@@ -96,28 +114,29 @@ class _Report:
         line = line.expandtabs(4).replace("\xa0", " ")
         text = " ".join(line.split())
         if text.lower().startswith("printing all data received"):
-            self._open(None)
+            self.open(None)
             self._from_backend = True
         elif run := _RUN.fullmatch(text):
-            self._open(Call(events.EXECUTE, place, number=int(run[1])))
+            self.open(Call(events.EXECUTE, place, number=int(run[1])))
         elif section := _SECTION.fullmatch(text):
             name = _SECTIONS.get(section[1].lower(), section[1].upper())
-            self._open(Call(name, place, statistic=section[2] and section[2].title()))
+            self.open(Call(name, place, statistic=section[2] and section[2].title()))
         elif self._call is None:
             return False
         elif graph := _GRAPH.fullmatch(text):
             if self._call.events or self._call.time_us is not None:
-                self._open(Call(self._call.name, place, statistic=self._call.statistic))
+                self.open(Call(self._call.name, place, statistic=self._call.statistic))
             self._call.args["label"] = f"Graph {graph[1]}: {graph[2]}"
         elif self._ended or not self._row(self._call, line):
             self._ended = self._from_backend and _is_closed(self._call)
-            if _LIKE_A_ROW.search(text):
+            if _LIKE_A_ROW.search(text) and not self._is_doubted:
                 self._builder.notices.add("qnn-bad-row", "skipped a row that is cut short or damaged", place)
             return False
         return True
 
     def _row(self, call: Call, line: str) -> bool:
         event = _event(line.strip())
+        self._is_doubted = self._is_doubted and not (event and _LIKE_A_ROW.search(line))
         if event is None:
             return False
         if event.unit == "inf/sec":
@@ -132,10 +151,14 @@ class _Report:
             self._indents.append(indent)
         return True
 
-    def _open(self, following: Call | None) -> None:
+    def open(self, following: Call | None) -> None:
         call, self._call, self._indents, self._ended = self._call, following, [], False
-        if call is None or not call.happened:
+        if call is None or not call.happened or self._is_doubted:
             return
+        if call.name == _UNNAMED:
+            has_nodes = any(event.is_cycle_total or names.is_node(event.name) for event in call.events)
+            named = (event.call for event in call.events if event.call)
+            call.name = next(named, events.EXECUTE if has_nodes else _UNNAMED)
         if call.number is not None:
             self._add_set_up()
             self._trees.add([call])
@@ -157,7 +180,7 @@ class _Report:
 
     def finish(self) -> bool:
         """Add what is left. Returns whether the report had any timings."""
-        self._open(None)
+        self.open(None)
         self._add_set_up()
         self._trees.add(self._statistics + self._tear_down)
         if self._trees.added and not self._statistics and not self._trees.inferences:

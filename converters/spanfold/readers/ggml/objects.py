@@ -1,0 +1,102 @@
+"""Flat JSON objects of timings: alone, in a list, a line each, in a stream or among a log's lines."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from spanfold.errors import SpanfoldError
+from spanfold.readers import documents
+from spanfold.readers.ggml.bench import Bench
+from spanfold.readers.ggml.dialect import GgmlDialect
+from spanfold.readers.logs import Dialect
+from spanfold.support import limits
+
+_BODY = re.compile(r"""(?:[^{}"']++|"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')*+""")
+_CONTENT = re.compile(r"""["'{}]|$""")
+_MOST_LINES = 1 << 14
+
+
+def quoted(*keys: str) -> tuple[str, ...]:
+    """Markers for the keys, in JSON and as Python prints a dict."""
+    return tuple(f"{quote}{key}{quote}" for key in keys for quote in "\"'")
+
+
+def any_key(*keys: str) -> re.Pattern[str]:
+    return re.compile(rf"""["'](?:{"|".join(keys)})["']\s?:""")
+
+
+class Objects(GgmlDialect):
+    """Finds each object by a key, and reads it from its opening brace or else from that key on."""
+
+    looked_at = limits.LINE_BYTES
+    key: ClassVar[re.Pattern[str]]
+
+    def start(self) -> None:
+        self._lines: list[str] = []
+        self._opened = 0
+
+    def take(self, fields: dict[str, Any], number: int) -> None:
+        raise NotImplementedError
+
+    def feed(self, line: str, number: int) -> bool:
+        at = 0
+        if self._lines and line.strip():
+            # A log's prefix may stand before a key. The lines of a list of numbers have none.
+            content = _CONTENT.search(line)
+            at = content.start() if content and content[0] else 0
+        while self._lines or (at := self._find(line, at, number)) >= 0:
+            body = _BODY.match(line, at)
+            assert body
+            self._lines.append(body[0])
+            at = body.end()
+            if at == len(line) and len(self._lines) < _MOST_LINES:
+                return True
+            self._finish(is_whole=line.startswith("}", at))
+        return False
+
+    def _find(self, line: str, at: int, number: int) -> int:
+        if not (key := self.key.search(line, at)):
+            return -1
+        self._opened = number
+        return self.opening(line, at, key.start())
+
+    def opening(self, line: str, at: int, key: int) -> int:
+        """Where to begin reading the object that has a key at `key`."""
+        brace = line.rfind("{", at, key)
+        body = _BODY.match(line, brace + 1)
+        return brace + 1 if brace >= 0 and body and body.end() > key else key
+
+    def _finish(self, is_whole: bool) -> None:
+        text, self._lines = "\n".join(self._lines), []
+        try:
+            fields = documents.parse(f"{{{text}}}", self.source) if is_whole else None
+        except SpanfoldError:
+            fields = None
+        if isinstance(fields, dict):
+            self.take(fields, self._opened)
+        else:
+            cause = f"skipped an object of {self.process} timings that is cut short or damaged"
+            self.notice("damaged", cause, self._opened)
+
+    def close(self) -> None:
+        if self._lines:
+            self._finish(is_whole=False)
+
+
+# The first key as each tool prints it, and as `jq -S` sorts it, and one that every object has.
+BENCH_KEYS = ("build_commit", "avg_ns", "n_prompt", "n_kv_max", "speed_pp")
+
+
+class BenchObjects(Objects):
+    """Hands the JSON and JSONL of the benchmarks to `Bench`."""
+
+    name = "bench"
+    process = Bench.process
+    markers = quoted(*BENCH_KEYS)
+    key = any_key(*BENCH_KEYS)
+
+    def meet(self, dialects: Sequence[Dialect]) -> None:
+        self._bench = next(dialect for dialect in dialects if isinstance(dialect, Bench))
+
+    def take(self, fields: dict[str, Any], number: int) -> None:
+        self._bench.take(fields, number, doubted=not fields.keys() & {"avg_ns", "avg_ts", "t_pp", "t_tg"})

@@ -1,1 +1,0 @@
-from spanfold.readers.csv_table import find_table as find_table

@@ -1,0 +1,22 @@
+"""Logs and tables shaped like those in public bug reports, each with a query and its right answer."""
+
+import json
+
+import pytest
+
+import spanfold
+from tests.support import samples, shared
+
+LOGS = [path for path in samples("formats/wild/*") if path.endswith((".log", ".md", ".txt"))]
+
+
+@pytest.mark.parametrize("path", LOGS)
+def test_it_is_right_or_refused_by_name(path):
+    duckdb = pytest.importorskip("duckdb")
+    expected = json.loads(shared("formats/wild/expected.json").read_bytes())[shared(path).name]
+    if shared(path).name in ("kt-model-execution-time.log", "torch-key-averages.txt"):
+        with pytest.raises(spanfold.SpanfoldError, match=f": .*{expected['message_mentions'][0]}"):
+            spanfold.read(shared(path))
+    else:
+        database = duckdb.connect().register("t", spanfold.read(shared(path), strict=True).table)
+        assert list(map(list, database.sql(expected["sql"]).fetchall())) == expected["rows"]
