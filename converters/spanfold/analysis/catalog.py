@@ -11,8 +11,11 @@ TABLES = {
     "step": "steps.table",
     "device": "summary.devices",
     "lane": "summary.lanes",
+    "idle": "why.idle",
+    "collective": "why.collectives",
+    "memory": "why.memory",
 }
 
 SUMMARY = (*KEYS, "module", *TABLES)
 # Of `TABLES`, `diff` takes those whose `total`, in nanoseconds, can be summed by `name`.
-DIFF = ("path", *KEYS)
+DIFF = ("path", *KEYS, "idle", "collective")

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from statistics import median
 from typing import Any
 
-from spanfold.analysis.steps.table import one_off
-from spanfold.analysis.summary.lanes import imbalance
 from spanfold.analysis.summary.subject import Style, Subject, described
+from spanfold.analysis.why.findings import findings
 from spanfold.cli.output import print_heading, print_table
 from spanfold.cli.sections import Row, print_note, print_omitted
 from spanfold.support.figures import amount, count, percent, size
+from spanfold.support.text import printable
 
 _STYLES: dict[Style, Callable[[Any], str]] = {
     "size": size,
@@ -58,14 +58,13 @@ def _cell(row: Row, column: str, style: Style) -> str:
     return _STYLES[style](value)
 
 
-def print_opening(subject: Subject, limit: int) -> None:
+def print_opening(subject: Subject, limit: int, arguments: str) -> None:
     """What comes before the tree: the findings, and the devices."""
-    if sentence := subject.once(one_off):
-        print_note(sentence)
-        print()
-    for sentence in imbalance(subject):
-        print_note(sentence)
-        print()
+    found = findings(subject, arguments)
+    for text, command in found:
+        print_note(text)
+        print(printable(f"    {command}"))
+    print(end="\n" * bool(found))
     if len(subject.table("device")):
         _print_devices(subject, limit)
         print()

@@ -9,11 +9,23 @@ from spanfold.cli import dataset, graphs, options, values
 from spanfold.errors import SpanfoldError
 
 
-@click.command()
+@click.command(cls=options.Sectioned)
 @click.argument("sources", metavar="IN...", nargs=-1, required=True)
 @options.outputs
 @click.option(
-    "--to", metavar="FORMAT", help="perfetto, chrome, parquet, arrow or protobuf. By default, told by suffix."
+    "--to",
+    metavar="FORMAT",
+    help="perfetto, chrome, parquet, arrow, protobuf, pprof or folded. By default, told by suffix.",
+)
+@click.option(
+    "--measure",
+    metavar="NAME",
+    help="What .folded holds and .pb.gz shows first: device, wall, cpu, predicted, cycles or calls.",
+)
+@click.option(
+    "--group-tracks",
+    is_flag=True,
+    help="In Perfetto output, put all tracks in one ordered group, by rank, not in processes and threads.",
 )
 @options.clock_mhz
 @click.option(
@@ -23,9 +35,10 @@ from spanfold.errors import SpanfoldError
     help="Shift a rank's or an input's clock, as in 3=-120us. Repeatable.",
 )
 @graphs.option
+@options.step_span
 @click.option("--scheduler", metavar="ADDRESS", help="Write a dataset on this Dask scheduler's workers.")
 @click.option("--window", metavar="FROM..TO", help="Keep this time from the start, as in 10ms..25ms.")
-@click.option("--steps", metavar="N,N-M", multiple=True, help="Keep these steps and what they launched.")
+@click.option("--steps", metavar="N,N-M,N-", multiple=True, help="Keep these steps and what they launched.")
 @click.option("--ranks", metavar="N,N-M", multiple=True, help="Keep these ranks.")
 @click.option(
     "--tracks", metavar="NAMES", multiple=True, help="Keep these processes or threads, as in 'GPU *'."
@@ -41,14 +54,17 @@ def convert(
     sources: Sequence[str],
     outputs: Sequence[str],
     to: str | None,
+    measure: str | None,
+    group_tracks: bool,
     clock_mhz: float | None,
     offset: Sequence[str],
     capture: Sequence[str],
+    step_span: str | None,
     scheduler: str | None,
     reading: options.Reading,
     **cutting: Any,
 ) -> None:
-    """Convert profiles to Perfetto, Parquet, Chrome trace, Arrow or protobuf, merging and cutting them.
+    """Convert profiles to Perfetto, Parquet, Chrome trace, pprof and more, merging and cutting them.
 
     IN is a file, a directory, a glob, a URL, or - for standard input. Several inputs are merged.
     An output that ends in / is a Parquet dataset, with a file for each input.
@@ -63,24 +79,25 @@ def convert(
     if dataset.is_wanted(outputs, to, bool(offsets), scheduler):
         from spanfold.dataset.task import settings_of
 
-        if capture:
+        if capture or step_span is not None:
+            option = "--capture" if capture else "--step-span"
             raise SpanfoldError(
-                "--capture does not apply to a dataset; convert to a .parquet file and add that"
+                f"{option} does not apply to a dataset; convert to a .parquet file and add that"
             )
         dataset.write(sources, outputs[0], settings_of(*how, **cuts), scheduler)
         return
     files = expand(sources, outputs)
     writers.check(outputs, to=to, inputs=files)
     profile = read_files(files, sources, *how, offsets)
-    if captured := graphs.read(capture):
-        from spanfold.analysis.graphs.join import join_capture
+    if capture or step_span is not None:
+        from spanfold.analysis.scope import scoped
 
-        profile = join_capture(profile, captured)
+        profile = scoped(profile, capture=graphs.read(capture), step_span=step_span)
     if cuts:
         from spanfold.analysis.cut import cut
 
         profile = cut(profile, **cuts)
-    writers.write(profile, outputs, to=to, clock_mhz=clock_mhz)
+    writers.write(profile, outputs, to=to, clock_mhz=clock_mhz, measure=measure, group_tracks=group_tracks)
 
 
 def _cuts(

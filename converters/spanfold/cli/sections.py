@@ -196,8 +196,18 @@ def _print_figures(heading: str, names: list[str], rows: list[Row], first: tuple
     columns["bytes"] = [size(row["bytes"]) for row in rows]
     for name, shown_as in (("params", "parameters"), ("macs", "MACs")):
         columns[shown_as] = [amount(row.get(name), "") for row in rows]
+    for name, shown_as in (
+        ("tflop_per_s", "TFLOP/s"),
+        ("gb_per_s", "GB/s"),
+        ("flop_per_cycle", "FLOP/cycle"),
+    ):
+        columns[shown_as] = [_rate(row.get(name)) for row in rows]
     columns["slowest rank"] = [_straggler(row) for row in rows]
     print_table([heading, *columns], list(zip(names, *columns.values(), strict=True)), _SPARE)
+
+
+def _rate(value: float | None) -> str:
+    return "" if value is None else f"{value:,.1f}" if value >= 10 else f"{value:.3g}"
 
 
 def _straggler(row: Row) -> str:

@@ -4,6 +4,7 @@ import click
 
 from spanfold.analysis import catalog
 from spanfold.cli import options, output
+from spanfold.cli.invocation import arguments_given
 from spanfold.errors import SpanfoldError
 
 
@@ -40,6 +41,7 @@ def summary(
     from spanfold.analysis.summary.groups import load
     from spanfold.analysis.summary.names import no_layers
     from spanfold.analysis.summary.subject import Subject, described
+    from spanfold.analysis.why import rates
     from spanfold.api import read_for_figures
     from spanfold.cli import answers, sections
 
@@ -68,5 +70,7 @@ def summary(
         answers.print_answer(subject, str(by), limit)
     else:
         if by is None:
-            answers.print_opening(subject, limit)
+            answers.print_opening(subject, limit, arguments_given())
         sections.print_summary(table, by, limit, sections.summed_tracks(subject.records))
+        if by == "shape" and table["shape"].null_count == table["flops"].null_count == len(table):
+            print(f"\n{rates.MISSING}")

@@ -5,18 +5,34 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from spanfold.analysis.base.labels import classes
-from spanfold.analysis.base.records import Records
+from spanfold.analysis.base.loading import Rows
+from spanfold.analysis.base.records import Records, load
 from spanfold.errors import warn
-from spanfold.model.arrays import Ints, Mask
+from spanfold.model.arrays import Ints, Mask, is_any
 from spanfold.model.columns import DEVICE_WORK
+from spanfold.model.devices import device_work
+from spanfold.model.profile import Profile
 
 KEY = "captured"
 # How the codes of the pairing's warnings begin.
 CODE = "graph-"
 
 _GRAPH_LAUNCH = re.compile(r"(?:cuda|cu|hip)GraphLaunch")
+
+
+def _work_or_launch(batch: pa.RecordBatch) -> Mask:
+    texts = batch["name"].dictionary
+    launches = texts.filter(pc.match_substring_regex(texts, _GRAPH_LAUNCH.pattern)).to_pylist()
+    return is_any(batch["kind"], "span") & (device_work(batch) | is_any(batch["name"], *launches))
+
+
+# All that `uncaptured_ns` needs.
+ROWS = Rows(_work_or_launch, ("kind", "name", "role", "relation"))
+COLUMNS = ("name", "launch_id", "parent_id", "relation", "basis", "duration_ns", "op", "extra")
 
 
 class Module(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -83,12 +99,12 @@ def _call(extra: str | None) -> Call | None:
 
 
 def replayed(records: Records) -> Mask:
-    """The device work that a graph launch started."""
+    """The kernels and copies that a graph launch started."""
     launches = records.labels("name").where(_GRAPH_LAUNCH.match)
     if not launches.any():
         return launches
     by_graph = np.append(launches, False)[records.launch]
-    return np.asarray(by_graph & records.span & records.role.among(*DEVICE_WORK))
+    return np.asarray(by_graph & records.span & records.role.among("kernel", "copy"))
 
 
 def uncaptured_ns(records: Records) -> tuple[int, int]:
@@ -113,6 +129,10 @@ def warn_if_missing(records: Records) -> None:
     missing, whole = uncaptured_ns(records)
     if missing:
         warn(
-            f"{missing / whole:.1%} of device time was replayed from graphs, and has no operator, shape or module "
-            "of its own; give the trace of the graphs' capture with --capture FILE"
+            f"{missing / whole:.1%} of device time was replayed from graphs, and has no operator or "
+            "module of its own; give the trace of the graphs' capture with --capture FILE"
         )
+
+
+def warn_if_profile_lacks(profile: Profile) -> None:
+    warn_if_missing(load(profile, COLUMNS, ROWS))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -73,8 +73,14 @@ def _rows(step: Step) -> Iterator[dict[str, Any]]:
         yield _row(name, own | times, step.elapsed, step.unit)
 
 
-def one_off(subject: Subject) -> str | None:
-    """A sentence on a cost that the first step has and the later ones of its kind do not."""
+class OneOff(NamedTuple):
+    text: str
+    excess: float
+    next_step: int
+
+
+def one_off(subject: Subject) -> OneOff | None:
+    """A cost that the first step has and the later ones of its kind do not."""
     steps = [each for each in subject.once(survey).steps if each.number is not None and each.unit == "ns"]
     alike = [
         each
@@ -91,10 +97,8 @@ def one_off(subject: Subject) -> str | None:
     if lengths[first] < _LONGER * typical:
         return None
     cause = _cause(subject, first, later, (lengths[first] - typical) / 2)
-    return (
-        f"Step {first} took {amount(lengths[first])}, against {amount(typical)} for later steps{cause}. "
-        f"--steps {later[0]}- leaves it out."
-    )
+    text = f"Step {first} took {amount(lengths[first])}, against {amount(typical)} for later steps{cause}."
+    return OneOff(text, lengths[first] - typical, later[0])
 
 
 def _cause(subject: Subject, first: int, later: list[int], least: float) -> str:
@@ -116,8 +120,8 @@ def _cause(subject: Subject, first: int, later: list[int], least: float) -> str:
 
 
 def _notes(subject: Subject) -> Iterator[str]:
-    if sentence := subject.once(one_off):
-        yield sentence
+    if first := subject.once(one_off):
+        yield f"{first.text} --steps {first.next_step}- leaves it out."
 
 
 TABLE = Table(

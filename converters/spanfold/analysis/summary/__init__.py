@@ -7,12 +7,13 @@ import pyarrow as pa
 from spanfold.analysis import catalog
 from spanfold.analysis.base.records import Records
 from spanfold.analysis.cut import Numbers
-from spanfold.analysis.graphs.captured import warn_if_missing
+from spanfold.analysis.graphs.captured import warn_if_missing, warn_if_profile_lacks
 from spanfold.analysis.scope import scoped
 from spanfold.analysis.summary import names, tables
 from spanfold.analysis.summary.groups import QUESTIONS, Groups, Rules, built_in, load
 from spanfold.analysis.summary.subject import Subject
 from spanfold.analysis.summary.tree import tree
+from spanfold.analysis.why.rates import with_rates
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile
 
@@ -79,6 +80,7 @@ def answer(subject: Subject, by: str | None, rules: Rules) -> pa.Table:
     if by == "module":
         from spanfold.analysis.layerwise import module_summary
 
+        warn_if_profile_lacks(subject.profile)
         return module_summary(subject.profile)
     if by is not None and by in catalog.TABLES:
         return subject.table(by)
@@ -97,6 +99,8 @@ def summarise(records: Records, by: str | None, rules: Rules, layer_token: str |
     found = tables.table(records, key)
     if by == "layer":
         tables.warn_of_token(found, layer_token)
+    if by == "shape":
+        return with_rates(found, records, key)
     if by not in QUESTIONS:
         return found
     found = tables.with_members(found, records, key, layer_token)

@@ -59,13 +59,14 @@ def _compared(lane: str, lanes: dict[str, dict[str, float]]) -> dict[str, Any]:
     return row
 
 
-def imbalance(subject: Subject) -> Iterator[str]:
-    """A sentence on the slowest lane, if it is notably slow."""
+def imbalance(subject: Subject) -> Iterator[tuple[str, float]]:
+    """A sentence on the slowest lane, if it is notably slow, and how far it is over the mean."""
     rows = [row for row in subject.table("lane").to_pylist() if (row["over_mean"] or 0) >= _WORTH_SAYING]
     if row := max(rows, key=lambda row: row["over_mean"], default=None):
         yield (
             f"The lanes are uneven: {row['name']} took {row['over_mean']:.1%} more than their mean, "
-            f"most of all in {row['stage']} (+{amount(row['stage_over_mean'], row['unit'])})."
+            f"most of all in {row['stage']} (+{amount(row['stage_over_mean'], row['unit'])}).",
+            row["total"] * row["over_mean"] / (1 + row["over_mean"]),
         )
 
 
@@ -74,5 +75,5 @@ TABLE = Table(
     "Lanes that run side by side",
     {"basis": ("basis", "place"), "total": ("total", "amount"), "over_mean": ("over the mean", "share")},
     "the profile has no branches that run in parallel, as KTransformers' tp.N do",
-    notes=imbalance,
+    notes=lambda subject: (text for text, _ in imbalance(subject)),
 )

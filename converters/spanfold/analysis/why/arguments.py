@@ -1,0 +1,43 @@
+"""Single keys out of many rows' `args`, without parsing each row in Python."""
+
+import re
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spanfold.analysis.base.labels import Labels
+from spanfold.analysis.base.records import Floats
+from spanfold.model.arrays import integers
+
+_TEXT = r'"(?:[^"\\]|\\.)*"'
+_NUMBER = r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"
+# A list ends at the last bracket before the next key, whose colon is outside any text or object.
+_LIST = rf'\[(?:{_TEXT}|\{{[^{{}}]*\}}|[^"{{}}:])*\]'
+
+
+def _extract(args: pa.ChunkedArray, key: str, value: str) -> pa.Array:
+    pattern = rf'"{re.escape(key)}"\s*:\s*{value}'
+    return pc.struct_field(pc.extract_regex(args, pattern), "value").combine_chunks()
+
+
+def texts(args: pa.ChunkedArray, key: str) -> Labels:
+    """The JSON of each row's text, number or list under `key`."""
+    found = _extract(args, key, f"(?P<value>{_TEXT}|{_NUMBER}|{_LIST})").dictionary_encode()
+    return Labels.of(integers(found.indices, -1), [*found.dictionary.to_pylist(), None])
+
+
+def numbers(args: pa.ChunkedArray, key: str) -> Floats:
+    """Each row's number under `key`, in quotes or not, or NaN."""
+    found = _extract(args, key, f'"?(?P<value>{_NUMBER})"?\\s*[,}}]').cast(pa.float64())
+    return np.asarray(found.to_numpy(zero_copy_only=False))
+
+
+def decoded(text: str | None) -> Any:
+    """The value of one of `texts`, or None."""
+    try:
+        return orjson.loads(text or "null")
+    except orjson.JSONDecodeError:
+        return None

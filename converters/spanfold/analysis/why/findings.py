@@ -1,0 +1,150 @@
+"""The few sentences that open a summary and a report. Every rule is here; docs/why-slow.md lists them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spanfold.analysis.base.labels import Labels
+from spanfold.analysis.base.records import Records, by_source
+from spanfold.analysis.graphs import captured
+from spanfold.analysis.steps.table import one_off
+from spanfold.analysis.summary import names
+from spanfold.analysis.summary.devices import Work
+from spanfold.analysis.summary.lanes import imbalance
+from spanfold.analysis.summary.subject import Subject
+from spanfold.analysis.why import collectives, idle
+from spanfold.model.columns import DEVICE_WORK
+from spanfold.support.figures import amount
+from spanfold.support.shorten import shorten
+
+_MOST = 5
+# The shares of the devices' time, first work to last, from which a loss is worth a sentence.
+_NOTABLE, _NOTABLE_WAITING = 0.10, 0.05
+# The share of all work from which one operator, or work that has none, is.
+_DOMINANT = 0.25
+_NEARLY_ALL, _MOST_OF = 0.9, 0.5
+# A rank is named if the others waited for it this many times as long as for any other.
+_STRAGGLER = 2
+_CAUSES = {
+    idle.HOST: "waiting for the host",
+    idle.SHORT_GAP: "in short gaps between kernels",
+    idle.OTHER: "waiting for events or other streams",
+}
+_LONGEST_NAME = 60
+
+
+class Finding(NamedTuple):
+    text: str
+    command: str
+
+
+class _Candidate(NamedTuple):
+    """`size` is the time that the sentence is about."""
+
+    size: float
+    text: str
+    options: str
+
+
+def findings(subject: Subject, arguments: str = "IN") -> list[Finding]:
+    """At most five, largest first. `arguments` is how a command names the profile."""
+    devices = subject.table("device").to_pylist()
+    found = [_Candidate(excess, text, "--by lane") for text, excess in imbalance(subject)]
+    if first := subject.once(one_off):
+        found.append(_Candidate(first.excess, first.text, f"--steps {first.next_step}-"))
+    if window := sum(row["window_ns"] for row in devices):
+        for rule in (_idle, _communication, _device_work):
+            found += rule(subject, devices, window)
+    else:
+        found += _operator(subject)
+    found.sort(key=lambda each: -each.size)
+    return [Finding(each.text, f"spanfold summary {arguments} {each.options}") for each in found[:_MOST]]
+
+
+def _percent(share: float) -> str:
+    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def _idle(subject: Subject, devices: list[dict[str, Any]], window: int) -> Iterator[_Candidate]:
+    if (idle_ns := sum(row["idle_ns"] for row in devices)) < _NOTABLE * window:
+        return
+    kinds = {str(row["device"]).partition(" ")[0] for row in devices}
+    noun = kinds.pop() if kinds in ({"GPU"}, {"TPU"}) else "device"
+    text = f"The {noun} was" if len(devices) == 1 else f"The {len(devices):,} {noun}s were"
+    text += f" idle {_percent(idle_ns / window)} of the time"
+    causes = Counter[str]()
+    for gaps in subject.once(idle.gaps):
+        causes.update(gaps.by_cause())
+    [(cause, total)] = causes.most_common(1)
+    if cause in _CAUSES and total > _MOST_OF * idle_ns:
+        text += f", {'nearly all' if total >= _NEARLY_ALL * idle_ns else 'most'} of it {_CAUSES[cause]}"
+    yield _Candidate(idle_ns, f"{text}.", "--by idle")
+
+
+def _communication(subject: Subject, devices: list[dict[str, Any]], window: int) -> Iterator[_Candidate]:
+    if (exposed := sum(row["exposed_communication_ns"] for row in devices)) >= _NOTABLE * window:
+        text = f"Communication ran with no computation beside it {_percent(exposed / window)} of the time."
+        yield _Candidate(exposed, text, "--by collective")
+    if len(devices) < 2 or sum(row["communication_ns"] for row in devices) < _NOTABLE_WAITING * window:
+        return
+    kinds, ranks, _ = subject.once(collectives.collectives)
+    caused = sorted(((row["caused"] or 0, row["name"]) for row in ranks.to_pylist()), reverse=True)
+    if (waiting := sum(time for time, _ in caused)) >= _NOTABLE_WAITING * window:
+        text = f"Ranks waited in collectives {_percent(waiting / window)} of the time"
+        if caused[0][0] >= max(_STRAGGLER * caused[1][0], _MOST_OF * waiting):
+            text += f", mostly for {caused[0][1]}"
+        yield _Candidate(waiting, f"{text} ({collectives.presence(kinds)}).", "--by collective")
+
+
+def _device_work(subject: Subject, devices: list[dict[str, Any]], window: int) -> Iterator[_Candidate]:
+    """Graph replays that lack their capture, or else the largest operator. Communication has its own rule."""
+    operators, kernels, replayed, whole = Counter[str](), Counter[str](), 0, 0
+    for records in by_source(subject.profile, (*captured.COLUMNS, "start_ns", "launch_op"), captured.ROWS):
+        replayed += captured.uncaptured_ns(records)[0]
+        work = Work(records)
+        op, length = work.records.labels("op"), work.end - work.start
+        op = op.replace(~op.present, work.records.labels("launch_op"))
+        whole += int(length.sum())
+        length = length * ~(work.communicates | work.before)
+        operators.update(_sums(op, length))
+        kernels.update(_sums(work.records.labels("name"), length * ~op.present))
+    if replayed and replayed >= _DOMINANT * whole:
+        text = (
+            f"Graph replays took {_percent(replayed / whole)} of device time, and their capture is missing."
+        )
+        yield _Candidate(replayed, text, "--by op --capture FILE")
+        return
+    for name, time in (operators + kernels).most_common(1) if len(operators + kernels) > 2 else ():
+        if time >= max(_DOMINANT * whole, _NOTABLE * window):
+            yield _largest(name, time, whole, "device", "ns", "--by op" if name in operators else "--by name")
+
+
+def _operator(subject: Subject) -> Iterator[_Candidate]:
+    """With no timeline of a device, the largest operator by self time, on the basis that operators have."""
+    records: Records = subject.records
+    is_work = records.role.among("operator", *DEVICE_WORK) & ~records.aside.present & ~records.lane.present
+    if not is_work.any() or len({source.producer for source in records.header.sources}) > 1:
+        return
+    basis = records.labels("basis")
+    leading = "device" if (is_work & basis.among("device")).any() else "wall"
+    section = basis.among(leading) & ~records.aside.present & ~records.lane.present
+    name, owner, _ = names.operators(records, subject.layer_token)
+    for unit, column in (("ns", "self_ns"), ("cycles", "self_cycles")):
+        own = records.numbers(column, 0) * section
+        if sums := _sums(name, own * np.append(is_work, False)[owner]):
+            [(top, time)] = sums.most_common(1)
+            if len(sums) > 2 and time >= _DOMINANT * own.sum():
+                yield _largest(top, time, int(own.sum()), leading, unit, "--by op")
+            return
+
+
+def _sums(name: Labels, amounts: Any) -> Counter[str]:
+    sums = np.bincount(name.codes, amounts, len(name.texts)).tolist()
+    return Counter({text: int(each) for text, each in zip(name.texts, sums, strict=True) if text and each})
+
+
+def _largest(name: str, time: int, whole: int, basis: str, unit: str, options: str) -> _Candidate:
+    of = f"{basis} {'time' if unit == 'ns' else unit} ({amount(time, unit)})"
+    return _Candidate(time, f"{shorten(name, _LONGEST_NAME)} took {_percent(time / whole)} of {of}.", options)

@@ -1,0 +1,22 @@
+"""The running command's input, as another command would have to name it."""
+
+import shlex
+
+import click
+
+# The options that change which records a command sees.
+_KEPT = ("input_format", "cumulative", "strategy", "unit", "capture", "step_span", "steps", "layer_token")
+
+
+def arguments_given() -> str:
+    """Such as `trace.json --steps 2-`, quoted for a shell."""
+    context = click.get_current_context()
+    words = []
+    for parameter in context.command.params:
+        given = context.params.get(parameter.name or "")
+        for value in given if isinstance(given, tuple) else [given] * (given not in (None, False)):
+            if isinstance(parameter, click.Argument):
+                words.append(str(value))
+            elif parameter.name in _KEPT:
+                words += [parameter.opts[0], *[str(value)] * (value is not True)]
+    return shlex.join(words)

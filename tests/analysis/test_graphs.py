@@ -1,0 +1,180 @@
+import json
+import warnings
+from collections import Counter
+
+import pytest
+
+import spanfold
+from tests.support import cli, shared
+from tests.traces import kernel, launch, profile_of, read_quietly, span
+
+DECODE = "formats/graphs/samples/vllm-decode"
+
+
+def captured(start, calls, size=None, named=True):
+    """One graph, from each call's (kernel, operator, rows of its shape, module)."""
+    events = [
+        launch("cudaStreamBeginCapture", start + 1, 1, start),
+        launch("cudaStreamEndCapture", start + 98, 1, start + 98),
+    ]
+    if size:
+        events.append(span(f"capture_{size}_FULL", start, 100, cat="user_annotation"))
+    for place, (name, op, rows, module) in enumerate(calls):
+        at = start + 5 + 10 * place
+        call = launch("cudaMemsetAsync" if name == "Memset" else "cudaLaunchKernel", at + 2, 1, at)
+        call["args"] |= {"kernel": name} if named and name != "Memset" else {}
+        args = {"Input Dims": [[rows, 4], [4, 2]], "Input type": ["float", "float"]}
+        events += [
+            span(f"nn.Module: {module}", at, 9, cat="python_function"),
+            span(op, at + 1, 7, cat="cpu_op", args=args),
+            call,
+        ]
+    return events
+
+
+def replayed(*graphs, batch=None, streams=1):
+    name = f"step[DECODE bs={batch}]" if batch else "serve"
+    events = [span(name, 0, 1000, cat="user_annotation")]
+    for number, names in enumerate(graphs, 1):
+        events.append(launch("cudaGraphLaunch", 100 * number, 1, number))
+        for place, each in enumerate(names):
+            category = "gpu_memset" if each == "Memset" else "kernel"
+            events.append(
+                kernel(
+                    each,
+                    100 * number + 10 * place + 5,
+                    place + 1,
+                    number,
+                    cat=category,
+                    tid=7 + place % streams,
+                )
+            )
+    return events
+
+
+def joined(folder, replay, capture):
+    """The joined profile, and the text of its warnings."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        profile = spanfold.join_capture(profile_of(folder, replay), profile_of(folder, capture))
+    return profile, " ".join(str(each.message) for each in caught)
+
+
+def work(profile, column="launch_op"):
+    return [row[column] for row in profile.table.to_pylist() if row["role"] in ("kernel", "copy")]
+
+
+def model(rows=8):
+    return [
+        ("a", "aten::mm", rows, "Block_0"),
+        ("Memset", "aten::zero_", rows, "Block_1"),
+        ("b", "aten::add", rows, "Block_1"),
+    ]
+
+
+def test_kernels_get_operators_modules_and_layers(tmp_path):
+    profile, said = joined(tmp_path, replayed(*[["a", "Memset", "b"]] * 2), captured(0, model()))
+    assert (work(profile), said) == (["aten::mm", "aten::zero_", "aten::add"] * 2, "")
+    layers = spanfold.summary(profile, "layer", layer_token="Block_").to_pylist()
+    assert {row["name"]: row["total"] for row in layers if row["basis"] == "device"} == {
+        "layer 0": 2000,
+        "layer 1": 10_000,
+    }
+    [block] = (row for row in spanfold.summary(profile, "module").to_pylist() if row["role"] == "module")
+    assert (block["name"], block["calls"], block["device_ns"]) == ("Block", 6, 12_000)
+    [mm] = (row for row in spanfold.summary(profile, "shape").to_pylist() if row["name"] == "aten::mm")
+    assert (mm["calls"], mm["flops"], mm["gb_per_s"]) == (2, 2 * 2 * 8 * 4 * 2, 4 * (32 + 8 + 16) / 1000)
+
+
+def test_calls_without_kernel_names_are_checked_by_kind_and_it_says_so(tmp_path):
+    replay = replayed(["x", "Memset", "y"], ["x", "y", "Memset"])
+    profile, said = joined(tmp_path, replay, captured(0, model(), named=False))
+    assert work(profile) == ["aten::mm", "aten::zero_", "aten::add", None, None, None]
+    assert "only counts and kinds" in said
+    assert "3 kernels and copies in 1 of 2 graph launches (50.0% of their time) were not paired" in said
+
+
+@pytest.mark.parametrize(("batch", "rows"), [(8, 8), (9, 16), (3, 8), (17, None), (None, None)])
+def test_a_tie_goes_to_the_size_that_the_batch_is_padded_to(tmp_path, batch, rows):
+    capture = captured(0, model(16), 16) + captured(200, model(8), 8)
+    profile, said = joined(tmp_path, replayed(["a", "Memset", "b"], batch=batch), capture)
+    assert work(profile, "launch_shape") == [rows and f"[[{rows},4],[4,2]]"] * 3
+    assert ("not paired" in said) == (rows is None)
+
+
+@pytest.mark.parametrize(("launches", "ops"), [(2, ["first", "second"]), (3, [None] * 3)])
+def test_alike_graphs_of_one_pass_replay_in_order(tmp_path, launches, ops):
+    capture = [span("capture_8_PIECEWISE", 0, 1000, cat="user_annotation")]
+    capture += captured(100, [("a", "first", 8, "Block_0")]) + captured(300, [("a", "second", 8, "Block_1")])
+    assert work(joined(tmp_path, replayed(*[["a"]] * launches, batch=8), capture)[0]) == ops
+
+
+@pytest.mark.parametrize(
+    ("streams", "named", "ops"),
+    [(2, True, ["aten::add", "aten::mm", "aten::zero_"]), (2, False, [None] * 3), (1, True, [None] * 3)],
+)
+def test_work_out_of_order_is_paired_only_by_name_and_across_streams(tmp_path, streams, named, ops):
+    replay = replayed(["b", "a", "Memset"], streams=streams)
+    assert work(joined(tmp_path, replay, captured(0, model(), named=named))[0]) == ops
+
+
+def test_a_trace_with_no_captured_graph_is_refused(tmp_path):
+    with pytest.raises(spanfold.SpanfoldError, match="StreamBeginCapture"):
+        joined(tmp_path, replayed(["a"]), replayed(["a"]))
+
+
+def test_a_folder_whose_file_names_give_the_sizes(tmp_path):
+    (tmp_path / "graphs").mkdir()
+    for size in (4, 8):
+        (tmp_path / f"graphs/bs_{size}_rank0.json").write_text(
+            json.dumps({"traceEvents": captured(0, model(size))})
+        )
+    profile_of(tmp_path, replayed(["a", "Memset", "b"], batch=7))
+    result = cli("summary", tmp_path / "trace.json", "--capture", tmp_path / "graphs", "--by", "shape")
+    assert "aten::mm [[8,4],[4,2]]" in result.stdout, result.stderr
+
+
+def test_a_stored_profile_keeps_a_real_pairing(tmp_path):
+    replay, out = shared(f"{DECODE}.json.gz"), tmp_path / "joined.parquet"
+    result = cli("convert", replay, "--capture", shared(f"{DECODE}-capture.json.gz"), "-o", out)
+    assert result.returncode == 0, result.stderr
+    profile, filled = spanfold.read(out), ["launch_op", "launch_shape", "extra"]
+    assert profile.table.drop_columns(filled) == read_quietly(replay).table.drop_columns(filled)
+
+    paired = [row for row in profile.table.to_pylist() if "captured" in (row["extra"] or "")]
+    assert (len(paired), sum(row["duration_ns"] for row in paired)) == (421, 10_388_482)
+    pieces = Counter(row["launch_op"] for row in paired)
+    times = {
+        row["name"]: row["total"]
+        for row in spanfold.summary(profile, "op").to_pylist()
+        if row["basis"] == "device"
+    }
+    expected = {
+        "vllm::moe_forward": (72, 7_171_530),
+        "aten::addmm": (72, 953_882),
+        "vllm::unified_attention_with_output": (36, 724_360),
+    }
+    assert {name: (pieces[name], times[name]) for name in expected} == expected
+    modules = {row["name"]: row["device_ns"] for row in spanfold.summary(profile, "module").to_pylist()}
+    assert modules["GptOssForCausalLM"] == 10_388_482
+
+
+def test_25_real_graphs_for_25_launches_and_no_layers_from_graph_modules():
+    replay = read_quietly(shared("formats/kineto/traces/vllm-cuda-graphs.json.gz"))
+    capture = read_quietly(shared("formats/graphs/samples/vllm-cuda-graphs-capture.json.gz"))
+    rows = spanfold.join_capture(replay, capture).table.to_pylist()
+    launches = {row["id"] for row in rows if row["name"] == "hipGraphLaunch" and row["kind"] == "span"}
+    inside = [row for row in rows if row["launch_id"] in launches]
+    assert (len(launches), len(inside)) == (25, 4 + 23 * 15 + 12)
+    assert all(row["launch_op"] and row["layer"] is None for row in inside)
+    operators = [
+        json.loads(row["extra"])["captured"]["operator"]
+        for row in inside
+        if row["launch_op"] == "aten::addmm"
+    ]
+    assert operators == sorted(set(operators))
+
+
+@pytest.mark.parametrize("by", [(), ("--by", "op"), ("--by", "module")])
+def test_without_a_capture_it_says_that_one_is_missing(by):
+    result = cli("summary", shared(f"{DECODE}.json.gz"), *by)
+    assert "--capture FILE" in result.stdout + result.stderr

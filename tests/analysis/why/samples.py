@@ -1,0 +1,35 @@
+"""The real samples that these tests share, each read once."""
+
+import gzip
+import sqlite3
+from functools import cache
+
+from tests.support import shared
+from tests.traces import read_quietly
+
+TWO_RANKS = "formats/nsys/samples/two-ranks-nccl-before.sqlite.gz"
+
+
+@cache
+def sample(relative):
+    return read_quietly(shared(relative))
+
+
+def kineto(name):
+    return sample(f"formats/kineto/traces/{name}" + (".json.gz" if name != "two-ranks" else ""))
+
+
+def nsys_sql(folder, relative, query):
+    """The rows of `query` on the export's own tables."""
+    path = folder / "export.sqlite"
+    path.write_bytes(gzip.decompress(shared(relative).read_bytes()))
+    connection = sqlite3.connect(path)
+    try:
+        return connection.execute(query).fetchall()
+    finally:
+        connection.close()
+
+
+def totals(table, **where):
+    rows = [row for row in table.to_pylist() if where.items() <= row.items()]
+    return {row["name"]: row["total"] for row in rows}

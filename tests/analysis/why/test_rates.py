@@ -1,0 +1,132 @@
+import gzip
+import json
+from math import prod
+
+import pytest
+
+import spanfold
+from spanfold.analysis.why import formulas
+from tests.analysis.why.samples import TWO_RANKS, kineto, sample
+from tests.support import shared
+from tests.traces import kernel, launch, profile_of, span
+
+MM = {"Input Dims": [[100, 50], [50, 200]], "Input type": ["c10::Half", "c10::Half"]}
+
+
+def rated(profile, basis=None):
+    rows = spanfold.summary(profile, "shape").to_pylist()
+    return [row for row in rows if row["flops"] and basis in (None, row["basis"])]
+
+
+@pytest.mark.parametrize(
+    ("name", "product", "attention"), [("qwen-h100", 610.67, 90.29), ("qwen-mi300", 466.82, 61.43)]
+)
+def test_real_traces_agree_with_tracelens(name, product, attention):
+    rows = rated(kineto(name))
+    assert {row["basis"] for row in rows} == {"device"}
+    [mm] = (row for row in rows if row["shape"] == "[[8944,1024],[1024,2816]]")
+    [flash] = (row for row in rows if row["name"] == "aten::_flash_attention_forward")
+    # TraceLens takes the mean of the calls' rates, which is a little above the rate of all calls together.
+    assert (mm["tflop_per_s"], flash["tflop_per_s"]) == pytest.approx((product, attention), rel=5e-3)
+
+
+def test_the_time_is_that_of_all_the_calls_device_work(tmp_path):
+    events = [
+        span("aten::mm", 0, 50, cat="cpu_op", args=MM),
+        span("aten::copy_", 5, 10, cat="cpu_op"),
+        span("aten::mm", 100, 50, cat="cpu_op", args=MM),  # its kernel was not recorded
+        *(launch("cudaLaunchKernel", at, 1, at) for at in (6, 20, 110)),
+        kernel("copy", 30, 1, 6),
+        kernel("gemm", 40, 3, 20),
+    ]
+    [row] = rated(profile_of(tmp_path, events))
+    assert (row["basis"], row["flops"], row["tflop_per_s"]) == ("device", 2e6, 0.5)
+    assert row["gb_per_s"] == 2 * (5000 + 10_000 + 20_000) / 4000
+
+
+@pytest.mark.parametrize(("devices", "rates"), [([], [0.04]), ([{"id": 0}], [])])
+def test_host_time_gives_a_rate_only_with_no_sign_of_a_device(tmp_path, devices, rates):
+    profile = profile_of(tmp_path, [span("aten::mm", 0, 50, cat="cpu_op", args=MM)], deviceProperties=devices)
+    assert [row["tflop_per_s"] for row in rated(profile)] == rates
+
+
+@pytest.mark.parametrize(
+    "shape", ["[]", "[[2,3],[4,5]]", '[["a",3],[3,5]]', "[[[2],3],[3,5]]", "{}", "7", "["]
+)
+def test_shapes_that_do_not_fit_have_no_count(shape):
+    assert str(formulas.cost("aten::mm", shape, {})) == "(nan, nan)"
+
+
+def test_with_no_shapes_there_is_no_rate():
+    assert not rated(sample(TWO_RANKS))
+
+
+def test_counts_agree_with_torchs_own_counter():
+    torch = pytest.importorskip("torch")
+    from torch.utils.flop_counter import FlopCounterMode
+
+    functional, ones = torch.nn.functional, torch.ones
+
+    def run():
+        image = ones(2, 4, 17, 13, requires_grad=True)
+        weight = ones(6, 2, 3, 5, requires_grad=True)
+        functional.conv2d(image, weight, None, (2, 1), (1, 2), (1, 2), 2)
+        functional.conv2d(image, ones(6, 4, 3, 3, requires_grad=True), None, 2).sum().backward()
+        functional.conv_transpose2d(image, ones(4, 3, 2, 2), stride=2)
+        functional.linear(ones(3, 5, 7), ones(11, 7), ones(11))
+        torch.bmm(ones(3, 5, 7), ones(3, 7, 2))
+        torch.mm(ones(5, 7), ones(7, 2))
+
+    with FlopCounterMode(display=False) as counter:
+        run()
+    with torch.profiler.profile(record_shapes=True) as profiler:
+        run()
+    rows = rated(spanfold.read(profiler))
+    theirs = {f"aten::{op.__name__}": count for op, count in counter.get_flop_counts()["Global"].items()}
+    assert len(theirs) == 5
+    assert {name: sum(row["flops"] for row in rows if row["name"] == name) for name in theirs} == theirs
+
+
+def test_attention_formulas_read_the_input_that_torch_calls_causal():
+    torch = pytest.importorskip("torch")
+    for name in (each for each in formulas.FORMULAS if each.startswith("aten::") and "attention" in each):
+        inputs = [each.name for each in getattr(torch.ops.aten, name[6:]).default._schema.arguments]
+        shape = json.dumps([[2, 8, 8, 4]] * len(inputs))
+
+        def count(shape=shape, name=name, inputs=inputs, **given):
+            values = [given.get(each, "" if "window" in each else "0") for each in inputs]
+            return formulas.cost(name, shape, {"Concrete Inputs": values})[0]
+
+        full = 4 * 2 * 8 * 8 * 8 * 4 * (2.5 if "backward" in name else 1)
+        assert (count(), count(is_causal="True", custom_mask_type="1")) == (full, full / 2), name
+        if "window_size_left" in inputs:
+            assert str(count(window_size_left="4")) == "nan", name
+
+
+def test_onnx_runtime_convolutions():
+    relative = "formats/ort/samples/squeezenet-1.32.json.gz"
+    events = json.loads(gzip.decompress(shared(relative).read_bytes()))
+    calls = [each["args"] for each in events if each["args"].get("op_name") == "Conv"]
+    shapes = [(each["output_type_shape"][0]["float"], each["input_type_shape"][1]["float"]) for each in calls]
+    expected = sum(2 * prod(output) * prod(weight[1:]) for output, weight in shapes)
+    assert sum(row["flops"] for row in rated(sample(relative))) == expected
+
+
+def test_ggml_products_and_qnn_macs():
+    [head] = (
+        row
+        for row in rated(sample("formats/ggml/samples/hexagon_v4_real.log"))
+        if row["shape"] == "128000x1" and row["unit"] == "ns"
+    )
+    assert head["flops"] == 2 * 2048 * 128_000 * head["calls"]
+    vulkan = {
+        row["shape"]: row["tflop_per_s"]
+        for row in rated(sample("formats/ggml/samples/vulkan_v4_conv_real.log"))
+    }
+    assert vulkan["m=2048 n=4032 k=68"] == pytest.approx(0.190585)
+
+    relative = "formats/qnn/samples/layers_constructed.json"
+    layers = json.loads(shared(relative).read_text())["layers"].values()
+    rows = rated(sample(relative))
+    assert sum(row["flops"] for row in rows) == sum(2 * each["macs"] for each in layers if each["latency"])
+    assert all(row["flop_per_cycle"] and row["tflop_per_s"] is None for row in rows)
