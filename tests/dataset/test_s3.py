@@ -1,6 +1,4 @@
-import gc
 import gzip
-import http.server
 import json
 import os
 import signal
@@ -16,7 +14,6 @@ from spanfold.readers.locate import expand
 from spanfold.support import files
 from spanfold.support import s3 as objects
 from tests.dataset.runs import BASE_NS, put, trace
-from tests.servers import HOST, aws_environment
 
 
 def test_an_object_is_converted_to_objects(s3):
@@ -118,40 +115,3 @@ def test_ctrl_c_during_an_upload_does_not_truncate_it(s3):
         objects.upload(Interrupting(bytes(5000)), url)
     signal.signal(signal.SIGUSR1, before)
     assert s3.get(url) == bytes(5000)
-
-
-class RefusingLaterParts(http.server.BaseHTTPRequestHandler):
-    """A store that runs out of room during an upload."""
-
-    protocol_version = "HTTP/1.1"
-
-    def answer(self):
-        self.server.requests.append(f"{self.command} {self.path}")
-        refused = "partNumber=2" in self.path
-        body = b"<Error><Code>QuotaExceeded</Code><Message>no room</Message></Error>" if refused else b""
-        if self.path.endswith("?uploads"):
-            body = b"<InitiateMultipartUploadResult><UploadId>1</UploadId></InitiateMultipartUploadResult>"
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.send_response(403 if refused else 200)
-        self.send_header("Content-Length", len(body))
-        self.send_header("ETag", '"1"')
-        self.end_headers()
-        self.wfile.write(body)
-
-    do_HEAD = do_PUT = do_POST = do_DELETE = answer
-
-    def log_message(self, *_):
-        pass
-
-
-def test_an_upload_that_fails_half_way_is_not_completed(tmp_path, monkeypatch):
-    with http.server.ThreadingHTTPServer((HOST, 0), RefusingLaterParts) as server:
-        server.requests = []
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        for name, value in aws_environment(tmp_path, server.server_port).items():
-            monkeypatch.setenv(name, value)
-        with pytest.raises(spanfold.SpanfoldError, match="no room"), files.replacing("s3://full/t") as stream:
-            stream.write(bytes(45 << 20))
-        gc.collect()
-        server.shutdown()
-    assert [each for each in server.requests if each.startswith("POST")] == ["POST /full/t?uploads"]

@@ -1,7 +1,11 @@
 import contextlib
 import operator
 import os
+import subprocess
+import sys
+import threading
 import time
+from unittest import mock
 
 import psutil
 import pytest
@@ -42,3 +46,31 @@ def test_workers_start_after_the_first_calls_and_pass_errors_on():
         with pytest.raises(ValueError, match="'x'"):
             processes.call(int, "x")
     assert here == [True, False, False]
+
+
+@pytest.mark.parametrize(("jobs", "most"), [("1", 0), ("2", 2)])
+def test_threads_obey_the_number_of_jobs(monkeypatch, jobs, most):
+    monkeypatch.setenv("SPANFOLD_JOBS", jobs)
+    used = set(workers.in_threads(lambda _: time.sleep(0.01) or threading.get_ident(), range(12), 16))
+    assert len(used - {threading.get_ident()}) == most
+
+
+def arrow_threads(_):
+    import pyarrow as pa
+
+    return pa.cpu_count(), pa.io_thread_count()
+
+
+def test_arrow_obeys_the_number_of_jobs_in_the_command_and_its_workers():
+    code = "from spanfold.cli.startup import *; prepare_process(); import pyarrow as pa; "
+    code += "print(pa.cpu_count(), pa.io_thread_count())"
+    printed = subprocess.check_output([sys.executable, "-c", code], env={**os.environ, "SPANFOLD_JOBS": "3"})
+    assert printed.split() == [b"3", b"3"]
+    assert dict(workers.each_apart(arrow_threads, [0], 3)) == {0: (3, 3)}
+
+
+def test_on_windows_a_worker_is_in_a_group_that_ignores_ctrl_c(monkeypatch):
+    monkeypatch.setattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0x200, raising=False)
+    with mock.patch.object(subprocess, "Popen", side_effect=OSError) as start, pytest.raises(OSError):
+        workers.Processes(2, calls_here=0).call(int, "1")
+    assert start.call_args.kwargs["creationflags"] == 0x200

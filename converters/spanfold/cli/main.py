@@ -1,7 +1,9 @@
 """The `spanfold` command: its subcommands and exit codes."""
 
+import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import click
 
@@ -20,15 +22,40 @@ from spanfold.errors import SpanfoldError
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+# As a shell reports a program that SIGPIPE ended.
+CLOSED_PIPE = 141
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        with _stopping_at_closed_pipe():
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _stopping_at_closed_pipe():  # --help and --version print here
+            return super().parse_args(ctx, args)
+
+
+@contextlib.contextmanager
+def _stopping_at_closed_pipe() -> Iterator[None]:
+    """Click would exit with 1, which here says that a check failed."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise click.exceptions.Exit(CLOSED_PIPE) from None
 
 
 @click.group(
+    cls=_Commands,
     commands=[convert, info, validate, summary, diff, estimate, record, report, view],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="spanfold", message="%(prog)s %(version)s")
 def spanfold() -> None:
-    """Open PyTorch, KTransformers, ggml and QNN profiles in Perfetto, and store them as Parquet.
+    """Read any ML profiler's output: sum it, compare it, open it in Perfetto, store it as Parquet.
 
     Example: spanfold convert trace.json.gz -o trace.pftrace -o trace.parquet
     """
@@ -59,6 +86,9 @@ def run() -> None:
     try:
         prepare_process()
         sys.exit(main())
+    except SpanfoldError as error:
+        terminal.say("error", error)
+        sys.exit(BAD_INPUT)
     except KeyboardInterrupt:  # before the command began, or while it was cleaning up
         terminal.say("error", "interrupted")
         sys.exit(INTERRUPTED)

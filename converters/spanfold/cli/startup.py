@@ -6,6 +6,9 @@ import os
 import signal
 import sys
 
+from spanfold.cli.streams import prepare_streams
+from spanfold.support.workers import at_most_jobs, jobs
+
 
 class _NoPandas:
     @staticmethod
@@ -17,9 +20,7 @@ class _NoPandas:
 def prepare_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that nothing uses
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
-    # Redirected results are UTF-8 whatever the locale, which may lack a name's letters.
-    encoding = None if sys.stdout.isatty() else "utf-8"
-    sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]
+    prepare_streams()
     # Imports and readers make many objects and few cycles, and at exit nothing is worth collecting.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
@@ -34,3 +35,5 @@ def prepare_process() -> None:
 
     pa.array([])
     sys.meta_path.remove(_NoPandas)
+    pa.set_cpu_count(jobs())
+    pa.set_io_thread_count(at_most_jobs(pa.io_thread_count()))

@@ -1,7 +1,9 @@
 """Opening inputs and replacing outputs, on the local disk or at a URL."""
 
 import contextlib
+import errno
 import os
+import stat
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -28,7 +30,7 @@ def reading(location: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        advice = s3.ADVICE if s3.is_url(location) else "check the path"
+        advice = s3.advice(error) if s3.is_url(location) else "check the path"
         raise SpanfoldError(f"{location}: cannot read it: {describe(error)}; {advice}") from error
 
 
@@ -40,14 +42,16 @@ def writing(location: str) -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        advice = "check the folder and its free space"
+        advice = "check the path" if error.errno == errno.ELOOP else "check the folder and its free space"
         if s3.is_url(location):
-            advice = f"check the free space in {tempfile.gettempdir()}" if error.errno else s3.ADVICE
+            advice = f"check the free space in {tempfile.gettempdir()}" if error.errno else s3.advice(error)
         raise SpanfoldError(f"{location}: cannot write it: {describe(error)}; {advice}") from error
 
 
 def open_input(location: str) -> BinaryIO:
     if location == STANDARD_STREAM:
+        if sys.stdin is None:
+            raise SpanfoldError("standard input is closed; pipe a profile into it, or name a file")
         return open(sys.stdin.fileno(), "rb", closefd=False)
     with reading(location):
         return s3.open_object(location) if s3.is_url(location) else Path(location).open("rb")
@@ -59,7 +63,7 @@ def identity(location: str) -> str | None:
         return s3.normal(location)
     try:
         status = os.fstat(sys.stdin.fileno()) if location == STANDARD_STREAM else Path(location).stat()
-    except (OSError, ValueError):
+    except (OSError, ValueError, AttributeError):  # the last, with no standard input
         return None
     return f"{status.st_dev}:{status.st_ino}"
 
@@ -67,7 +71,7 @@ def identity(location: str) -> str | None:
 @contextlib.contextmanager
 def replacing(location: str) -> Iterator[BinaryIO]:
     """A stream whose bytes become the file at `location` only if the block ends without an error."""
-    with writing(location):
+    with writing("standard output" if location == STANDARD_STREAM else location):
         if location == STANDARD_STREAM:
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
@@ -76,12 +80,20 @@ def replacing(location: str) -> Iterator[BinaryIO]:
             with _closing(cast(BinaryIO, tempfile.TemporaryFile())) as stream:
                 yield stream
                 s3.upload(stream, location)
-        elif Path(location).exists() and not Path(location).is_file():  # a pipe or a device is not replaced
+        elif not _is_replaceable(Path(location)):
             with _closing(Path(location).open("wb")) as stream:
                 yield stream
         else:
-            with _replacing_file(Path(location).resolve()) as stream:
+            with _replacing_file(Path(os.path.realpath(location))) as stream:
                 yield stream
+
+
+def _is_replaceable(path: Path) -> bool:
+    """A pipe or a device is not. A loop of links raises an error."""
+    try:
+        return stat.S_ISREG(path.stat().st_mode)
+    except FileNotFoundError:
+        return True
 
 
 @contextlib.contextmanager

@@ -1,4 +1,8 @@
-"""Objects at `s3://` URLs, through Arrow's S3 client. Failures are raised as `OSError`."""
+"""Objects at `s3://` URLs, through Arrow's S3 client.
+
+Failures are raised as `OSError`, but those of an open object as `SpanfoldError`: its reader would blame the
+content.
+"""
 
 import fnmatch
 import functools
@@ -8,13 +12,20 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any, BinaryIO
 
-SCHEME = "s3://"
-ADVICE = "check the URL and the AWS_ environment variables"
+from spanfold.errors import SpanfoldError
 
+SCHEME = "s3://"
+
+# The pauses between attempts double from 50 ms, so these take about 13 s.
+_ATTEMPTS = 10
+_CONNECT_SECONDS, _STALL_SECONDS = 10, 60
 _LEAST_READ_BYTES, _MOST_READ_BYTES = 1 << 18, 8 << 20
 _UPLOAD_BYTES = 40 << 20
 _WILDCARD = re.compile(r"[*?[]")
 _DETAIL = re.compile(r"AWS Error ([A-Z_]+)[^:]*: (.*)")
+_PASSING = re.compile(
+    r"NETWORK_CONNECTION|SLOW_DOWN|UNAVAILABLE|INTERNAL_FAILURE|TIMEOUT|THROTTL|status 5|stops short"
+)
 
 
 def is_url(location: str) -> bool:
@@ -48,15 +59,32 @@ def _connect(bucket: str, settings: tuple[tuple[str, str], ...]) -> Any:
     from pyarrow import fs
 
     given = dict(settings)
-    if endpoint := given.get("AWS_ENDPOINT_URL_S3") or given.get("AWS_ENDPOINT_URL"):
-        return fs.S3FileSystem(endpoint_override=endpoint)
-    return fs.FileSystem.from_uri(SCHEME + bucket)[0]  # this finds the bucket's region
+    endpoint = given.get("AWS_ENDPOINT_URL_S3") or given.get("AWS_ENDPOINT_URL")
+    return fs.S3FileSystem(
+        **({"endpoint_override": endpoint} if endpoint else {"region": fs.resolve_s3_region(bucket)}),
+        retry_strategy=fs.AwsDefaultS3RetryStrategy(_attempts() - 1),  # it counts only the retries
+        connect_timeout=_CONNECT_SECONDS,
+        request_timeout=_STALL_SECONDS,
+    )
+
+
+def _attempts() -> int:
+    wanted = os.environ.get("AWS_MAX_ATTEMPTS") or str(_ATTEMPTS)
+    if not re.fullmatch(r"[1-9][0-9]{0,5}", wanted):
+        raise SpanfoldError(f"AWS_MAX_ATTEMPTS is {wanted!r}; set it to a number from 1, such as {_ATTEMPTS}")
+    return int(wanted)
 
 
 def cause(error: OSError) -> str:
     """Arrow's message without the request that it repeats, if the error is from S3."""
     found = _DETAIL.search(str(error))
     return f"{found[1].lower().replace('_', ' ')} ({found[2].rstrip('.')})" if found else str(error)
+
+
+def advice(error: OSError) -> str:
+    if _PASSING.search(str(error)):
+        return "check that the server is up and try again, or raise AWS_MAX_ATTEMPTS"
+    return "check the URL and the AWS_ environment variables"
 
 
 def kind(url: str) -> str | None:
@@ -67,7 +95,11 @@ def kind(url: str) -> str | None:
 def version(url: str) -> str:
     """A value that changes with the object's content."""
     with _client(url).open_input_file(_path(url)) as file:
-        return f"{file.size()} {file.metadata().get('ETag')}"
+        return _version(file)
+
+
+def _version(file: Any) -> str:
+    return f"{file.size()} {file.metadata().get('ETag')}"
 
 
 def below(url: str) -> list[str]:
@@ -113,19 +145,25 @@ def _plain(steps: list[str], hiding: str) -> bool:
 
 
 def require_bucket(url: str) -> None:
-    if kind(SCHEME + _path(url).partition("/")[0]) is None:
-        raise OSError("there is no such bucket")
+    """Finds a mistyped bucket before long work. Credentials that are limited to a prefix may not ask."""
+    try:
+        if kind(SCHEME + _path(url).partition("/")[0]) is None:
+            raise OSError("there is no such bucket")
+    except OSError as error:
+        if "ACCESS_DENIED" not in str(error):
+            raise
 
 
 def open_object(url: str) -> BinaryIO:
-    return io.BufferedReader(_Ranges(_client(url).open_input_file(_object(url))), _MOST_READ_BYTES)
+    return io.BufferedReader(_Ranges(url), _MOST_READ_BYTES)
 
 
 class _Ranges(io.RawIOBase):
     """Each read is a request: small after a jump, as in Parquet, and growing while the reading runs on."""
 
-    def __init__(self, file: Any) -> None:
-        self._file, self._size = file, file.size()
+    def __init__(self, url: str) -> None:
+        self._url, self._file = url, _client(url).open_input_file(_object(url))
+        self._size, self._version = self._file.size(), _version(self._file)
         self._position, self._window = 0, _LEAST_READ_BYTES
 
     def readable(self) -> bool:
@@ -141,12 +179,44 @@ class _Ranges(io.RawIOBase):
         return position
 
     def readinto(self, buffer: Any) -> int:
-        wanted = min(len(buffer), self._window, self._size - self._position)
-        data = self._file.read_at(wanted, self._position) if wanted > 0 else b""
-        buffer[: len(data)] = data
-        self._position += len(data)
+        count = max(0, min(len(buffer), self._window, self._size - self._position))
+        try:
+            if count:
+                self._fill(memoryview(buffer)[:count])
+        except OSError as error:
+            reason = cause(error).partition("\n")[0]
+            raise SpanfoldError(f"{self._url}: cannot read it: {reason}; {advice(error)}") from error
+        self._position += count
         self._window = min(4 * self._window, _MOST_READ_BYTES)
-        return len(data)
+        return count
+
+    def _fill(self, buffer: memoryview) -> None:
+        """Arrow calls a short reply whole, so the last byte is marked, to see whether it is written.
+
+        The mark changes with each attempt, as it may happen to be the right byte.
+        """
+        for attempt in range(max(2, _attempts())):
+            buffer[-1] = mark = 0xF9 ^ attempt % 2
+            try:
+                self._file.seek(self._position)
+                count = self._file.readinto(buffer)
+            except OSError as error:
+                if not _PASSING.search(str(error)):  # a shorter object has no such range
+                    self._check_version()
+                raise
+            self._check_version()
+            if count == len(buffer) and buffer[-1] != mark:
+                return
+        raise OSError(f"the server's reply stops short after byte {self._position:,} of {self._size:,}")
+
+    def _check_version(self) -> None:
+        """Arrow cannot send If-Match, so the ETag is asked for after each read, before its bytes are used."""
+        try:
+            unchanged = version(self._url) == self._version
+        except FileNotFoundError:
+            unchanged = False
+        if not unchanged:
+            raise SpanfoldError(f"{self._url}: the object changed while it was being read; read it again")
 
 
 def upload(content: IO[bytes], url: str) -> None:

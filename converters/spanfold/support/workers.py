@@ -42,8 +42,17 @@ def jobs() -> int:
     return min(cores or 1, _MOST_BY_DEFAULT)
 
 
+def at_most_jobs(threads: int) -> int:
+    """Threads that mostly wait may outnumber the cores, but not a `SPANFOLD_JOBS` that someone has set."""
+    return min(threads, jobs()) if os.environ.get("SPANFOLD_JOBS") else threads
+
+
 def in_threads(function: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R, None, None]:
     """`map` that runs a bounded distance ahead of its consumer, for work that releases the GIL."""
+    if at_most_jobs(2) == 1:
+        yield from map(function, items)
+        return
+    threads = at_most_jobs(threads)
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[R]] = deque()
     try:
@@ -126,7 +135,7 @@ def each_apart(
 
 class _Worker:
     def __init__(self, cores: int = 1) -> None:
-        # In a session of its own it does not see Ctrl-C; it ends when its input closes.
+        # In a session of its own, or on Windows a group, it does not see Ctrl-C. It ends with its input.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
             stdin=subprocess.PIPE,
@@ -135,9 +144,11 @@ class _Worker:
                 **os.environ,
                 "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
                 "OPENBLAS_NUM_THREADS": "1",
-                "SPANFOLD_JOBS": str(cores),
+                # The last two size Arrow's pools.
+                **dict.fromkeys(("SPANFOLD_JOBS", "OMP_NUM_THREADS", "ARROW_IO_THREADS"), str(cores)),
             },
             start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout

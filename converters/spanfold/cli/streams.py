@@ -1,0 +1,53 @@
+"""The standard streams, which a program may be started without, and which may fail at any write."""
+
+import io
+import os
+import sys
+from typing import Any
+
+from spanfold.errors import SpanfoldError
+from spanfold.support.files import writing
+
+
+class _Results(io.FileIO):
+    """Fails once, as any other output does. What is still buffered after that is dropped."""
+
+    failed = absent = False
+
+    def write(self, data: Any) -> int:
+        if self.failed:
+            return len(data)
+        self.failed = True
+        if self.absent:
+            raise SpanfoldError("standard output is closed; leave it open, or redirect it to a file")
+        with writing("standard output"):
+            written = super().write(data)
+        self.failed = False
+        return written
+
+
+class _Messages(io.FileIO):
+    """That a warning cannot be shown is no reason to stop."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
+def prepare_streams() -> None:
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if stream is None:  # or the next file to be opened would take its place
+            os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
+    if sys.stdout and sys.stdout.isatty():
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    else:
+        results = _Results(1, "w", closefd=False)
+        results.absent = sys.stdout is None
+        # Redirected results are UTF-8 whatever the locale, which may lack a name's letters.
+        sys.stdout = io.TextIOWrapper(io.BufferedWriter(results), "utf-8", "backslashreplace")
+    if not (sys.stderr and sys.stderr.isatty()):
+        messages = io.BufferedWriter(_Messages(2, "w", closefd=False))
+        encoding = getattr(sys.stderr, "encoding", None)
+        sys.stderr = io.TextIOWrapper(messages, encoding, "backslashreplace", line_buffering=True)
