@@ -66,3 +66,15 @@ def test_summary_and_diff_take_it(lake, capsys):
     assert main(["summary", str(lake), "--by", "name", "--format", "json"]) == 0
     assert set("abcde") <= {row["name"] for row in json.loads(capsys.readouterr().out)}
     assert main(["diff", str(lake / "run=1"), str(lake / "run=1"), "--fail-over", "1%"]) == 0
+
+
+@pytest.mark.parametrize("names", [("001", "1"), ("1.1", "1.10"), ("2026-01-01", "2026-1-1")])
+def test_names_that_look_like_one_number_or_date_stay_apart(tmp_path, names):
+    for name in names:
+        put(tmp_path / "runs" / name / name, trace(name))
+        spanfold.write_dataset(tmp_path / "runs", tmp_path / "lake")
+    for engine in ENGINES.values():
+        found = {(row["run"], row["input"], row["name"]) for row in engine(tmp_path / "lake")}
+        assert found == {(name,) * 3 for name in names}
+    assert len(spanfold.write_dataset(tmp_path / "runs", tmp_path / "lake").unchanged) == 2
+    assert len(spanfold.read(tmp_path / "lake").header.sources) == 2

@@ -1,3 +1,5 @@
+import base64
+import json
 import os
 import shutil
 import subprocess
@@ -270,3 +272,41 @@ def test_an_empty_trace_fails_and_an_empty_log_is_skipped(runs, lake):
     put(runs / "x/stderr.log", b"")
     report = write(runs, lake)
     assert (report["failed"], report["skipped"]) == (["x/2.json.gz"], ["x/stderr.log"])
+
+
+def footers(lake):
+    """Each footer as text, with the origin's base64 decoded."""
+    found = [pq.read_metadata(path).metadata for path in files(lake)]
+    return [str((each, base64.b64decode(json.loads(each[b"spanfold.dataset"])["input"]))) for each in found]
+
+
+def test_no_footer_has_the_directories_above_a_run(tmp_path, lake):
+    put(tmp_path / "alice/runs/x/0.json", trace("a"))
+    put(tmp_path / "alice/runs/x/copy.json", trace("a"))
+    write(tmp_path / "alice/runs", lake)
+    assert ["alice" in footer for footer in footers(lake)] == [False, False]
+
+
+def as_release_1_0(path, source):
+    """Give a file the columns and the origin that release 1.0 wrote."""
+    origin = json.loads(pq.read_metadata(path).metadata[b"spanfold.dataset"])
+    origin = {"input": base64.b64encode(bytes(source)).decode(), "stamp": "old", "sources": origin["sources"]}
+    table = pq.ParquetFile(path).read().drop_columns(["launch_op", "launch_shape"])
+    header = table.schema.metadata[b"spanfold"].replace(b'"1.1"', b'"1.0"')
+    pq.write_table(
+        table.replace_schema_metadata({"spanfold": header, "spanfold.dataset": json.dumps(origin)}), path
+    )
+
+
+def test_a_dataset_of_release_1_0_is_brought_up_to_date(runs, lake):
+    write(runs, lake)
+    for run, name, _ in ROWS:
+        as_release_1_0(*files(lake / f"run={run}/input={name}"), runs / run / name)
+    assert spanfold.read(lake).table["name"].to_pylist() == ["a", "c", "b"]
+    (runs / "x/1.json").unlink()
+    (runs / "y").rename(runs / "z")
+    with pytest.warns(spanfold.SpanfoldWarning, match=r"null until these are converted again: x/1\.json$"):
+        assert len(spanfold.write_dataset(runs, lake).converted) == 2
+    assert query(lake) == [*ROWS[:2], ("z", "0.json", "c")]
+    assert query(lake, "count(launch_op)") == [(0,)]
+    assert not any(str(runs) in footer for footer in footers(lake))

@@ -1,14 +1,12 @@
 """Keeps each source in one file only, so that no query counts it twice."""
 
-import os
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from spanfold.dataset.store import Origin
+from spanfold.dataset.trail import follow
 from spanfold.readers.locate import natural_key
-from spanfold.support import s3
 
 
 @dataclass(frozen=True)
@@ -37,11 +35,11 @@ def verdicts(origins: dict[str, Origin], fresh: Collection[str], heirs: Collecti
         rivals = list(dict.fromkeys(holders[source] for source in mine.sources if source in holders))
         theirs = [origins[rival] for rival in rivals]
         held, holds = _covers(theirs, mine), all(_covers([mine], each) for each in theirs)
-        if holds and (not held or all(map(_has_gone, theirs))):
-            yield from (Verdict(rival, key, _cause(origins[rival])) for rival in rivals)
+        if holds and (not held or all(_has_gone(rival, origins[rival]) for rival in rivals)):
+            yield from (Verdict(rival, key, _cause(rival, origins[rival])) for rival in rivals)
             holders |= dict.fromkeys(mine.sources, key)
         elif rivals:
-            yield Verdict(key, rivals[0], _cause(mine) if held else "clash")
+            yield Verdict(key, rivals[0], _cause(key, mine) if held else "clash")
 
 
 def orphans(origins: dict[str, Origin]) -> list[str]:
@@ -61,13 +59,12 @@ def _covers(holders: Iterable[Origin], wanted: Origin) -> bool:
     return all(key in held and cuts[: len(held[key])] == held[key] for key, cuts in wanted.sources.items())
 
 
-def _cause(origin: Origin) -> Literal["moved", "copy"]:
-    return "moved" if _has_gone(origin) else "copy"
+def _cause(key: str, origin: Origin) -> Literal["moved", "copy"]:
+    return "moved" if _has_gone(key, origin) else "copy"
 
 
-def _has_gone(origin: Origin) -> bool:
-    location = os.fsdecode(origin.input)
+def _has_gone(key: str, origin: Origin) -> bool:
     try:
-        return s3.kind(location) is None if s3.is_url(location) else not Path(location).exists()
+        return origin.trail is not None and follow(origin.trail, key) is None
     except OSError:  # out of reach is not gone
         return False

@@ -3,9 +3,12 @@
 Neither key is a column, as pandas and pyarrow refuse a dataset in which a key is one.
 """
 
+import contextlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from functools import partial
 from pathlib import PurePath
 from urllib.parse import quote, unquote
 
@@ -14,6 +17,8 @@ import xxhash
 from spanfold.support import s3
 
 KEY = re.compile(r"run=[^/]+/input=[^/]+/[0-9a-f]{16}\.parquet")
+# A file with no rows, whose keys can only be text. With it, engines read every run and input as text.
+TEXT_KEY = f"run=no-rows/input=keeps-names-text/{0:016}.parquet"
 
 _WILDCARD = re.compile(r"[*?[]")
 _VALUE_BYTES = 240  # most file systems allow a name 255
@@ -33,12 +38,39 @@ def names(files: Sequence[str], named: Sequence[str]) -> list[tuple[str, str]]:
 
 
 def key(run: str, name: str, location: str) -> str:
-    digest = xxhash.xxh3_64_hexdigest(location.encode(errors="surrogatepass"))
-    return f"run={_value(run)}/input={_value(name)}/{digest}.parquet"
+    return f"run={_value(run)}/input={_value(name)}/{digest(location)}.parquet"
+
+
+def digest(location: str) -> str:
+    return xxhash.xxh3_64_hexdigest(location.encode(errors="surrogatepass"))
+
+
+def names_in(key: str) -> tuple[str, str]:
+    """The run and the input's name."""
+    run, name, _ = (unquote(step.partition("=")[2]) for step in key.split("/"))
+    return run, name
 
 
 def run_of(key: str) -> str:
-    return unquote(key.partition("/")[0].removeprefix("run="))
+    return names_in(key)[0]
+
+
+def would_collide(keys: Iterable[str]) -> bool:
+    """Whether an engine that guesses the keys' types could take two names, such as `001` and `1`, for one."""
+    columns = map(set, zip(*map(names_in, keys), strict=True))
+    return any(len(set(map(_guessed, names))) < len(names) for names in columns)
+
+
+def _guessed(name: str) -> object:
+    """The widest reading that any engine gives a name."""
+    for read in (float, partial(int, base=0), _moment):
+        with contextlib.suppress(ValueError):
+            return read(name)
+    return {"true": True, "false": False}.get(name.lower(), name)
+
+
+def _moment(name: str) -> datetime:
+    return datetime.fromisoformat(re.sub(r"\b(\d)\b", r"0\1", name))
 
 
 def _spelled(location: str) -> tuple[str, ...]:

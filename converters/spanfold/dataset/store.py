@@ -1,6 +1,7 @@
 """The files of a dataset. Each says in its own footer what it was made from, so there is no manifest."""
 
 import contextlib
+import stat
 from pathlib import Path
 
 import msgspec
@@ -8,12 +9,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spanfold.dataset import layout
-from spanfold.errors import SpanfoldError
+from spanfold.dataset.trail import Trail
+from spanfold.errors import SpanfoldError, warn
+from spanfold.model.columns import COMPACT
 from spanfold.model.header import Header
-from spanfold.model.profile import Profile
+from spanfold.model.profile import Profile, scan, schema_of
 from spanfold.readers import read_location
 from spanfold.support import s3
 from spanfold.support.files import PARTIAL_SUFFIX, reading, replacing, writing
+from spanfold.support.text import listed
 from spanfold.writers import parquet
 
 NOTHING = Profile(Header(), lambda columns, within: ())
@@ -24,13 +28,22 @@ _FOOTER_KEY = b"spanfold.dataset"
 class Origin(msgspec.Struct, frozen=True):
     """What one file was made from."""
 
-    input: bytes  # a path need not be Unicode
+    # The run and the name. Release 1.0 wrote the whole path, and no trail.
+    input: bytes
     # A hash of the input's size and time, the options and the format version.
     stamp: str
     # The cuts of each source, by its id.
     sources: dict[str, tuple[str, ...]]
     # The file has no rows, because other files hold these sources.
     duplicate: bool = False
+    trail: Trail | None = None
+
+
+def with_own_columns(profile: Profile) -> Profile:
+    """With exactly the columns of this release, as every file of a dataset must have the same."""
+    if unknown := [name for name in schema_of(profile).names if name not in COMPACT.names]:
+        warn(f"left out {listed(unknown)}, as every file of a dataset must have the same columns")
+    return Profile(profile.header, lambda *wanted: scan(profile, *wanted))
 
 
 class Store:
@@ -48,8 +61,10 @@ class Store:
         with writing(self.directory):
             if self._remote:
                 s3.require_bucket(self.directory)
-            elif Path(self.directory).is_file():
-                raise SpanfoldError(f"{self.directory}: this is a file; name a directory for the dataset")
+                return
+            with contextlib.suppress(FileNotFoundError):
+                if not stat.S_ISDIR(Path(self.directory).stat().st_mode):
+                    raise SpanfoldError(f"{self.directory}: this is a file; name a directory for the dataset")
 
     def keys(self) -> list[str]:
         """Of every file that a query would meet, ours or not."""
@@ -90,6 +105,9 @@ class Store:
         with replacing(location) as sink:
             parquet.write(profile, sink, {_FOOTER_KEY: msgspec.json.encode(origin)})
 
+    def copy(self, donor: str, key: str, origin: Origin) -> None:
+        self.put(key, with_own_columns(read_location(self.location(donor), "stored")), origin)
+
     def vacate(self, key: str, origin: Origin) -> Origin:
         """Take the rows out of a file, keeping the record that its input needs no converting."""
         vacant = msgspec.structs.replace(origin, duplicate=True)
@@ -99,7 +117,7 @@ class Store:
     def fill(self, key: str, origin: Origin, donor: str) -> Origin:
         """Give a vacant file the rows of the file `donor`."""
         filled = msgspec.structs.replace(origin, duplicate=False)
-        self.put(key, read_location(self.location(donor), "stored"), filled)
+        self.copy(donor, key, filled)
         return filled
 
     def remove(self, key: str) -> None:

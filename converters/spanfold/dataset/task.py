@@ -1,6 +1,5 @@
 """The conversion of one input, which runs in a worker process."""
 
-import os
 import warnings
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -13,16 +12,15 @@ from spanfold.analysis.cut import cut
 from spanfold.analysis.cut.outcome import NothingKeptError
 from spanfold.analysis.cut.selection import Selection, checked
 from spanfold.api import read_files
-from spanfold.dataset.store import NOTHING, Origin, Store
+from spanfold.dataset.store import NOTHING, Origin, Store, with_own_columns
+from spanfold.dataset.trail import trail_of
 from spanfold.errors import SpanfoldError, SpanfoldWarning, warn
 from spanfold.model import header
-from spanfold.model.columns import COMPACT
-from spanfold.model.profile import Profile, scan, schema_of
+from spanfold.model.profile import Profile, derive
 from spanfold.readers import FORMATS, EmptyFileError, NotAProfileError
 from spanfold.readers.input import Options
 from spanfold.support import s3
 from spanfold.support.files import reading
-from spanfold.support.text import listed
 
 # The arguments of `cut`, in the order of a selection's fields.
 _CUTS = ("window_ns", "steps", "ranks", "tracks", "categories", "drop_python", "drop_args", "min_duration_ns")
@@ -106,11 +104,10 @@ def _convert(task: Task) -> None:
     profile = read_files(named, named, settings.format, settings.strict, settings.options)
     if settings.selection.words():
         profile = _cut(profile, settings.selection)
-    if unknown := [name for name in schema_of(profile).names if name not in COMPACT.names]:
-        warn(f"left out {listed(unknown)}, as every file of a dataset must have the same columns")
     sources = tuple(replace(each, name=each.name or task.name) for each in profile.header.sources)
-    stored = Profile(replace(profile.header, sources=sources), lambda *wanted: scan(profile, *wanted))
-    origin = Origin(os.fsencode(task.absolute), task.stamp, {each.id: each.cuts for each in sources})
+    stored = with_own_columns(derive(profile, header=replace(profile.header, sources=sources)))
+    cuts = {each.id: each.cuts for each in sources}
+    origin = Origin(task.name.encode(), task.stamp, cuts, trail=trail_of(task.absolute))
     Store(task.directory).put(task.key, stored, origin)
 
 

@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
+import msgspec
+
 from spanfold.dataset import duplicates, layout
 from spanfold.dataset.runners import Runner, runner
-from spanfold.dataset.store import Origin, Store
+from spanfold.dataset.store import NOTHING, Origin, Store
 from spanfold.dataset.task import Outcome, Settings, Task, stamp
+from spanfold.dataset.trail import follow, trail_of
 from spanfold.errors import SpanfoldError, warn
 from spanfold.readers.locate import absolute, expand, is_within
 from spanfold.support import progress
@@ -34,9 +37,9 @@ class Report:
 
 
 def update(named: Sequence[str], directory: str, settings: Settings, scheduler: str | None) -> Report:
-    tasks = _tasks(named, directory, settings)
     store = Store(directory)
     store.check()
+    tasks = _tasks(named, directory, settings)
     with runner(scheduler) as run:
         report = _Update(store, run, tasks, set(named)).perform()
     if len(report.skipped) == len(tasks):
@@ -68,6 +71,11 @@ def _in_its_run(task: Task, stored: str | None) -> Task:
     return dataclasses.replace(task, key=stored, name=f"{run}/{PurePosixPath(task.name).name}")
 
 
+def _without_path(key: str, origin: Origin) -> Origin:
+    name = "/".join(layout.names_in(key)).encode()
+    return msgspec.structs.replace(origin, input=name, trail=trail_of(os.fsdecode(origin.input)))
+
+
 class _Update:
     def __init__(self, store: Store, run: Runner, tasks: list[Task], required: set[str]) -> None:
         self._store, self._run, self._required = store, run, required
@@ -76,7 +84,11 @@ class _Update:
         self._skipped: set[str] = set()
         self._fresh: set[str] = set()
         self._heirs: set[str] = set()
+        self._has_text_key = False
         self._origins = self._survey({task.key for task in tasks})
+        # The files that release 1.0 wrote.
+        self._old = [key for key, origin in self._origins.items() if origin.trail is None]
+        self._origins |= {key: _without_path(key, self._origins[key]) for key in self._old}
         stored = {PurePosixPath(key).name: key for key in self._origins}
         tasks = [_in_its_run(task, stored.get(PurePosixPath(task.key).name)) for task in tasks]
         self._tasks = {task.key: task for task in in_threads(self._stamped, tasks, _LOOKUPS) if task.stamp}
@@ -94,6 +106,9 @@ class _Update:
                 break
         for key in (key for key in orphans if key not in self._tasks):
             warn(f"{self._name(key)}: the inputs that held its records have changed; convert it again")
+        self._upgrade()
+        if not self._has_text_key and layout.would_collide(self._origins):
+            self._store.put(layout.TEXT_KEY, NOTHING, Origin(b"", "", {}))
         self._warn_of_shared_runs()
         written = [self._origins[key] for key in self._tasks if key in self._fresh and key in self._origins]
         if len(written) == len(self._tasks) > 0 and not any(origin.sources for origin in written):
@@ -115,7 +130,19 @@ class _Update:
                 f"{self._store.directory}: queries may fail on {counted(len(strays), 'file')}, damaged or "
                 f"not of the dataset, such as {strays[0]}; keep other files elsewhere"
             )
+        self._has_text_key = found.pop(layout.TEXT_KEY, None) is not None
         return {key: origin for key, origin in found.items() if origin}
+
+    def _upgrade(self) -> None:
+        """Files of 1.0 that were not made again get this release's columns, and lose their input's path."""
+        old = [key for key in self._old if key in self._origins and key not in self._fresh]
+        for key in old:
+            try:
+                self._store.copy(key, key, self._origins[key])
+            except SpanfoldError as error:
+                warn(f"not brought up to this release's columns: {error}")
+        if with_rows := [self._name(key) for key in old if not self._origins[key].duplicate]:
+            warn(f"launch_op and launch_shape are null until these are converted again: {listed(with_rows)}")
 
     def _is_current(self, task: Task) -> bool:
         return task.key in self._origins and self._origins[task.key].stamp == task.stamp
@@ -184,7 +211,12 @@ class _Update:
                 )
 
     def _name(self, key: str) -> str:
-        return self._tasks[key].location if key in self._tasks else os.fsdecode(self._origins[key].input)
+        if key in self._tasks:
+            return self._tasks[key].location
+        with contextlib.suppress(OSError):
+            if (trail := self._origins[key].trail) and (found := follow(trail, key)):
+                return found
+        return "/".join(layout.names_in(key))
 
     def _remove(self, key: str) -> None:
         self._store.remove(key)
@@ -203,14 +235,15 @@ class _Update:
                 self._heirs.add(heir)
 
     def _warn_of_shared_runs(self) -> None:
-        folders: dict[str, dict[bytes, None]] = {}
+        examples: dict[str, dict[str, str]] = {}
         for key, origin in self._origins.items():
-            folders.setdefault(layout.run_of(key), {})[os.path.dirname(origin.input)] = None  # noqa: PTH120
+            if origin.trail:
+                examples.setdefault(layout.run_of(key), {}).setdefault(origin.trail.folder, key)
         for run in sorted({layout.run_of(key) for key in self._fresh}):
-            if len(folders.get(run, ())) > 1:
+            if len(keys := examples.get(run, {}).values()) > 1:
                 warn(
-                    f"the run {run!r} has inputs from {listed(list(map(os.fsdecode, folders[run])))}; "
-                    "to tell them apart, convert the directory above them"
+                    f"the run {run!r} has inputs from several directories, such as "
+                    f"{listed(list(map(self._name, keys)))}; to tell them apart, convert the one above them"
                 )
 
     def _report(self) -> Report:
