@@ -69,7 +69,7 @@ def large(tmp_path_factory):
     """Three row groups, and many blocks."""
     chance, rows = random.Random(1), range(150_000)
     table = {"kind": ["instant"] * len(rows), "name": ["a"] * len(rows), "start_ns": rows}
-    table["args"] = [f'{{"n":{chance.getrandbits(40)}}}' for _ in rows]
+    table["args"] = [f'{{"n":{chance.getrandbits(40)}}}' if row % 100 else None for row in rows]
     return spanfold.read(written(tmp_path_factory.mktemp("large"), pa.table(table)))
 
 
@@ -85,7 +85,7 @@ def test_damage_in_the_middle_of_a_large_file_shows_when_it_is_read(suffix, larg
     if suffix == "parquet":  # whose columns are read apart
         assert sum(batch.num_rows for batch in scan(profile, ["start_ns"])) == 150_000
     for check in (lambda: profile.table, lambda: spanfold.validate(path)):
-        with pytest.raises(spanfold.SpanfoldError, match=f"bytes {at // BLOCK * BLOCK:,} to .* do not match"):
+        with pytest.raises(spanfold.SpanfoldError, match=rf"^[^(]*\(bytes {at // BLOCK * BLOCK:,} to [^(]*$"):
             check()
 
 
@@ -98,7 +98,7 @@ def test_row_groups_encoded_apart_are_one_file_to_other_tools(large, tmp_path, m
     assert pq.read_table(path, page_checksum_verification=True) == large.table
     assert pl.read_parquet(path)["args"].to_list() == large.table["args"].to_pylist()
     late = duckdb.sql(f"select count(args), min(id) from '{path}' where start_ns >= 140000").fetchall()
-    assert late == [(10_000, 140_000)]
+    assert late == [(9900, 140_000)]
 
 
 @pytest.mark.parametrize("size", [0, 1, BLOCK - 1, BLOCK, BLOCK + 1, 3 * BLOCK])

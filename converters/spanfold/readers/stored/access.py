@@ -23,6 +23,8 @@ class StoredFile:
         self.name, self._format = source.name, format
         self._content = content = content_of(source)
         self.size = content.size
+        # Why a read that Arrow asked for was refused. Arrow may report that in words of its own.
+        self.refusal: SpanfoldError | None = None
         footer_bytes = footer_size(content.read_at(max(0, self.size - _ENDING_BYTES), _ENDING_BYTES))
         with self.refusing_damage():
             checked = find_checksums(content.read_at, self.size, footer_bytes)
@@ -58,7 +60,7 @@ class StoredFile:
         try:
             yield
         except (pa.ArrowException, OSError, UnicodeDecodeError, MemoryError, ChecksumError) as error:
-            raise self.damaged(str(error).strip().partition("\n")[0].rstrip(".")) from error
+            raise self.refusal or self.damaged(str(error).strip().partition("\n")[0].rstrip(".")) from error
 
 
 class _Cursor(io.RawIOBase):
@@ -76,7 +78,11 @@ class _Cursor(io.RawIOBase):
         return position
 
     def read(self, size: int = -1) -> bytes:
-        data = self._file.read_at(self._position, self._file.size if size < 0 else size)
+        try:
+            data = self._file.read_at(self._position, self._file.size if size < 0 else size)
+        except SpanfoldError as error:
+            self._file.refusal = error
+            raise
         self._position += len(data)
         return data
 
