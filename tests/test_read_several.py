@@ -69,7 +69,8 @@ def test_a_directory_without_profiles():
 def test_a_second_run_does_not_read_its_outputs(inputs, capsys):
     if inputs == 1:
         Path("runs/b.json").unlink()
-    outputs = [f"runs/all.{end}" for end in ("json", "json.gz", "parquet", "arrow", "spanfold", "pftrace")]
+    ends = ("json", "json.gz", "parquet", "arrow", "spanfold", "pftrace", "pb.gz", "folded")
+    outputs = [f"runs/all.{end}" for end in ends]
     contents = []
     for _ in range(2):
         assert main(["convert", "runs", *(f"--output={path}" for path in outputs)]) == 0

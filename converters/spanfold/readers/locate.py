@@ -60,7 +60,10 @@ def absolute(location: str) -> str:
     if s3.is_url(location):
         return s3.normal(location)
     path = Path(location)
-    return str(path.resolve() if os.path.isdir(path) else path.parent.resolve() / path.name)  # noqa: PTH112
+    # pathlib raises on a name that is too long, and on a loop of links.
+    if os.path.isdir(path):  # noqa: PTH112
+        return os.path.realpath(path)
+    return str(Path(os.path.realpath(path.parent), path.name))
 
 
 def is_within(location: str, directory: str) -> bool:

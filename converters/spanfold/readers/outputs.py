@@ -14,6 +14,8 @@ from spanfold.support.s3 import is_url
 # A Perfetto trace that opens with compressed packets, and the end of the first line of our Chrome JSON.
 PERFETTO = re.compile(rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f]\x92\x03")
 _CHROME = re.compile(rb'\{[^\n]*"baseTimeNanoseconds": -?\d+, "traceEvents": \[\n')
+_PPROF = re.compile(rb"\x32\x00\x32.Written by spanfold", re.DOTALL)
+_FOLDED = re.compile(rb"[^\n]* \d+\n")
 _DRAWN = re.compile(r"\.(?:json|pftrace|perfetto-trace)(?:\.gz|\.zst)?$", re.IGNORECASE)
 
 
@@ -21,8 +23,10 @@ def is_earlier_output(location: str, others: Sequence[str]) -> bool:
     """Whether spanfold drew the file, merged it, or stored one of `others` in it."""
     try:
         with contextlib.closing(Input(location, open_input(location))) as source:
+            if ".folded" in PurePath(location).suffixes and _FOLDED.match(source.head):
+                return True
             if not stored.recognise(source):
-                return not source.head or bool(PERFETTO.match(source.head) or _CHROME.match(source.head))
+                return not source.head or any(each.match(source.head) for each in (PERFETTO, _CHROME, _PPROF))
         sources = read_location(location).header.sources
     except SpanfoldError:
         return False

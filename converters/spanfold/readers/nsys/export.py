@@ -15,8 +15,8 @@ from spanfold.readers.input import Input
 
 
 class Export:
-    def __init__(self, connection: adbc.AdbcConnection) -> None:
-        self._connection = connection
+    def __init__(self, connection: adbc.AdbcConnection, cleanup: contextlib.ExitStack) -> None:
+        self._connection, self._cleanup = connection, cleanup
         # Views and virtual tables are left out: they could run for ever.
         self.tables: dict[str, set[str]] = {}
         for table, column in self._rows(
@@ -72,19 +72,20 @@ class Export:
         return _tuples(self._batches(query))
 
     def _batches(self, query: str) -> Iterator[pa.RecordBatch]:
-        with adbc.AdbcStatement(self._connection) as statement:
-            statement.set_options(**{adbc_driver_sqlite.StatementOptions.BATCH_ROWS.value: str(BATCH_ROWS)})
-            statement.set_sql_query(query)
-            with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as reader:
-                yield from (batch for batch in reader if batch.num_rows)
+        statement = self._cleanup.enter_context(adbc.AdbcStatement(self._connection))
+        statement.set_options(**{adbc_driver_sqlite.StatementOptions.BATCH_ROWS.value: str(BATCH_ROWS)})
+        statement.set_sql_query(query)
+        reader = self._cleanup.enter_context(pa.RecordBatchReader.from_stream(statement.execute_query()[0]))
+        return (batch for batch in reader if batch.num_rows)
 
 
 @contextlib.contextmanager
 def opened(source: Input) -> Iterator[Export]:
     address = f"{source.local_path().absolute().as_uri()}?mode=ro&immutable=1"
     try:
-        with adbc_driver_sqlite.connect(address) as database, adbc.AdbcConnection(database) as connection:
-            yield Export(connection)
+        with contextlib.ExitStack() as cleanup:
+            database = cleanup.enter_context(adbc_driver_sqlite.connect(address))
+            yield Export(cleanup.enter_context(adbc.AdbcConnection(database)), cleanup)
     except (adbc.Error, pa.ArrowException, OSError, UnicodeDecodeError) as error:
         cause = str(error).partition("\n")[0].rpartition(": ")[2][:100].rstrip(".")
         raise source.error(f"the SQLite file is cut short or damaged ({cause}); export it again") from None
