@@ -4,6 +4,7 @@ import pytest
 
 import spanfold
 from spanfold.capture.torch import Recorder, collect, trace_handler
+from spanfold.capture.torch.private import Results
 from tests.support import perfetto_sql
 
 
@@ -22,6 +23,29 @@ def test_a_recording_can_be_taken_twice(model, train):
         train()
     first, second = (spanfold.summary(recorder.profile(), by="module") for _ in range(2))
     assert first.equals(second)
+
+
+@pytest.mark.parametrize("steps", [0, 2])
+@pytest.mark.parametrize("through_export", [False, True])
+def test_steps_are_recorded_with_no_schedule(model, train, monkeypatch, steps, through_export):
+    if through_export:
+        monkeypatch.setattr(Results, "complete", False)
+    with Recorder(model) as recorder:
+        for _ in range(steps):
+            train()
+            recorder.step()
+        train()
+    rows = recorder.profile().table.to_pylist()
+    assert [row["step"] for row in rows if row["role"] == "step"] == [*range(steps)]
+    assert [row["step"] for row in rows if row["name"] == "aten::embedding"] == [*range(steps), None]
+
+
+def test_steps_that_torch_ignored_are_reported(torch):
+    with torch.profiler.profile() as profiler:
+        torch.ones(1)
+        profiler.step()
+    with pytest.warns(spanfold.SpanfoldWarning, match="without a schedule"):
+        spanfold.read(profiler)
 
 
 def run_cycles(torch, train, handler):

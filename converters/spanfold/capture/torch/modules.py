@@ -8,10 +8,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.layerwise.forest import at, nearest
-from spanfold.analysis.layerwise.owners import owners_of
-from spanfold.analysis.layerwise.records import by_source
-from spanfold.capture.torch.private import ModuleCall
+from spanfold.analysis.base.forest import at, nearest
+from spanfold.analysis.layerwise.owners import owners_of, sources
+from spanfold.capture.torch.activities import ModuleCall
 from spanfold.model.arrays import NULL, Ints, integers, is_any, nullable
 from spanfold.model.modules import PARAMETERS, PATH
 from spanfold.model.profile import Bounds, Profile, derive, scan
@@ -20,7 +19,7 @@ _LAYER = re.compile(r"(?<![^.])[0-9]{1,18}(?![^.])")
 
 
 def with_modules(trace: Profile, calls: Iterable[ModuleCall], paths: Mapping[int, str]) -> Profile:
-    """`trace`, fresh from the Chrome reader (so ids are row numbers), with the details of `calls`.
+    """`trace`, fresh from the timeline engine (so ids are row numbers), with the details of `calls`.
 
     `paths` has the attribute path of each module by its address.
     """
@@ -70,7 +69,7 @@ def _layers(trace: Profile, numbered: dict[int, int]) -> Ints:
     batches = scan(trace, ["parent_id", "launch_id"])
     pairs = [(integers(batch["parent_id"], -1), integers(batch["launch_id"], -1)) for batch in batches]
     link = np.concatenate([np.where(launch >= 0, launch, parent) for parent, launch in pairs])
-    for owners in map(owners_of, by_source(trace)):
+    for owners in map(owners_of, sources(trace)):
         ids = owners.host.numbers("id")
         link[ids] = at(ids, owners.works_for)
     own = np.full(len(link), NULL)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from spanfold import writers
+from spanfold.capture.torch.private import every_step
 from spanfold.capture.torch.results import NAME, module_paths, read_profiler
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.profile import Profile
@@ -37,6 +38,7 @@ class Recorder:
             import torch
         except ImportError as error:
             raise SpanfoldError("recording needs torch; install it with: pip install torch") from error
+        options["schedule"] = options.get("schedule") or every_step
         self.profiler = torch.profiler.profile(**{"with_stack": True, "record_shapes": True, **options})
         self._model = model
 
@@ -48,7 +50,7 @@ class Recorder:
         self.profiler.__exit__(*exception)
 
     def step(self) -> None:
-        """End a step of the `schedule` option."""
+        """End a step. Without a `schedule`, every step is recorded, and what follows the last is in none."""
         self.profiler.step()
 
     def profile(self) -> Profile:

@@ -1,49 +1,117 @@
 """From a finished torch profiler to a profile."""
 
+import contextlib
+import sys
 import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from spanfold.capture.torch.modules import with_modules
-from spanfold.capture.torch.private import Results
-from spanfold.capture.torch.trace import chrome_trace
+from spanfold.capture.torch.private import Results, UnexpectedError
+from spanfold.capture.torch.timeline import LiveTimeline
 from spanfold.errors import SpanfoldError
-from spanfold.model.header import Notice
-from spanfold.model.profile import Profile, derive
+from spanfold.model.arrays import NULL, integers, is_any, nullable
+from spanfold.model.devices import device_work
+from spanfold.model.header import Notices
+from spanfold.model.profile import Bounds, Profile, derive, scan
 from spanfold.readers import read_stream
 from spanfold.readers.input import Options
 
 NAME = "torch profiler"
 
-_REBUILT = Notice(
-    "rebuilt-trace",
-    "this torch gives kernels' and collectives' attributes only to an export, so they are left out; "
-    "use spanfold.capture.torch.Recorder or trace_handler to keep them",
-    count=1,
-)
-
 
 def read_profiler(source: object, model: Any = None, *, export: bool = False) -> Profile:
     """The profile in a torch profiler or its Kineto results.
 
-    Kineto exports a recording only once. `export` says that it is ours to use up.
+    Kineto exports a recording only once. `export` says that it is ours to use up; otherwise we do so only
+    where there is no other way to the work or the values.
     """
-    results = Results(source)
-    paths = module_paths(model)
+    results, paths, notices = Results(source), module_paths(model), Notices()
+    trace = _trace(results, export, notices)
+    if results.device and not _has_device_work(trace):
+        message = (
+            f"the profiler was asked for {results.device}, but recorded no work there; "
+            "check that the model ran on it, and torch's own warnings"
+        )
+        notices.add("no-device-work", message)
+    if results.unmarked_steps:
+        notices.add("no-steps", "torch ignores step() without a schedule; give it one, or use Recorder")
+    try:
+        trace = with_modules(trace, results.module_calls(), paths)
+    except UnexpectedError as error:
+        notices.add("no-module-details", f"{_torch()} gave no paths or parameters for modules ({error})")
+    (described,) = trace.header.sources
+    described = msgspec.structs.replace(described, warnings=(*described.warnings, *notices.all()))
+    return derive(trace, header=msgspec.structs.replace(trace.header, sources=(described,)))
+
+
+def _trace(results: Results, export: bool, notices: Notices) -> Profile:
+    if export and not results.complete:
+        with contextlib.suppress(UnexpectedError):
+            return _exported(results)
+    try:
+        timeline, unfinished = LiveTimeline(NAME), f"ProfilerStep#{results.unfinished_step}"
+        timeline.add(activity for activity in results.activities() if activity.name != unfinished)
+        trace = timeline.finish(results.start_ns(), results.metadata())
+    except UnexpectedError as error:
+        try:
+            return _exported(results)
+        except UnexpectedError as second:
+            raise SpanfoldError(
+                f"{_torch()} does not give its results as expected ({error}), nor export them ({second}); "
+                "read the file that export_chrome_trace(PATH) writes"
+            ) from error
+    if timeline.empty_counters or (export and results.device and not _has_device_work(trace)):
+        with contextlib.suppress(UnexpectedError):
+            return _exported(results)
+    if not results.complete:
+        message = (
+            "this torch gives kernels' and collectives' attributes only to an export, so they are left out; "
+            "use spanfold.capture.torch.Recorder or trace_handler to keep them"
+        )
+        notices.add("rebuilt-trace", message)
+    return trace
+
+
+def _exported(results: Results) -> Profile:
     with tempfile.TemporaryDirectory(prefix="spanfold-", ignore_cleanup_errors=True) as folder:
-        path = Path(folder, "trace.json")
-        exported = export and results.save(str(path)) and path.exists()
-        if not exported:
-            with path.open("w", encoding="utf-8") as stream:
-                stream.writelines(chrome_trace(results))
+        results.export(str(Path(folder, "trace.json")))
+        if (path := next(Path(folder).glob("trace.json*"), None)) is None:
+            raise UnexpectedError("it wrote no file")
         trace = read_stream(NAME, path.open("rb"), "chrome", Options())
-    if not (exported or results.complete):
-        (described,) = trace.header.sources
-        described = msgspec.structs.replace(described, warnings=(*described.warnings, _REBUILT))
-        trace = derive(trace, header=msgspec.structs.replace(trace.header, sources=(described,)))
-    return with_modules(trace, results.module_calls(), paths)
+    return trace if results.unfinished_step is None else _without_step(trace, results.unfinished_step)
+
+
+def _without_step(trace: Profile, number: int) -> Profile:
+    """`trace` with that step's span as a mere annotation, and nothing in the step."""
+
+    def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
+        for batch in scan(trace, list(dict.fromkeys([*columns, "step", "role"])), within):
+            step, role = integers(batch["step"]), batch["role"]
+            demoted = (step == number) & is_any(role, "step")
+            changed = {
+                "step": nullable(np.where(step == number, NULL, step)),
+                "role": pc.if_else(demoted, "annotation", role.cast(pa.string()))
+                .dictionary_encode()
+                .cast(role.type),
+            }
+            yield pa.record_batch([changed.get(name, batch[name]) for name in columns], names=list(columns))
+
+    return derive(trace, scanner=scanner)
+
+
+def _has_device_work(trace: Profile) -> bool:
+    return any(device_work(batch).any() for batch in scan(trace, ["role", "relation"]))
+
+
+def _torch() -> str:
+    return f"torch {getattr(sys.modules.get('torch'), '__version__', '')}"
 
 
 def module_paths(model: Any) -> dict[int, str]:
