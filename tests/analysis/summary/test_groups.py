@@ -1,6 +1,11 @@
+import warnings
+
+import numpy as np
 import pytest
 
 import spanfold
+from spanfold.analysis.base.labels import Labels
+from spanfold.analysis.summary.groups import matches
 from tests.analysis.summary.traces import column, span, trace, training_step
 from tests.support import shared
 
@@ -32,6 +37,86 @@ def test_built_in_groups(tmp_path, name, group):
     ]
 
 
+def operator(name, op=None):
+    builder = spanfold.Builder("test")
+    builder.span(name, 0, 5, role="operator", op=op, layer=3)
+    return builder.build()
+
+
+@pytest.mark.filterwarnings("ignore:.*in no known block")
+@pytest.mark.parametrize(
+    ("name", "op", "block", "kind"),
+    [
+        ("ffn_up-3", "MUL_MAT", "MLP/MoE", "matmul"),
+        ("attn_out-3", "MUL_MAT", "attention", "matmul"),
+        ("kq-3", "MUL_MAT", "attention", "attention core"),
+        ("ffn_moe_probs-3", "SOFT_MAX", "MLP/MoE", "elementwise"),
+        ("attn_norm-3", "MUL", "norm", "elementwise"),
+        ("ffn_inp-3", "ADD", "other", "elementwise"),
+        ("cache_k_l3 (view)", "SET_ROWS", "attention", "copy"),
+        ("result_output", "MUL_MAT", "head", "matmul"),
+        ("/layer.0/attention/output/dense/MatMul", "MatMul", "attention", "matmul"),
+        ("/layer.0/attention/output/LayerNorm/Add", "LayerNormalization", "norm", "elementwise"),
+        ("/model/layers.0/attn/GQA", "GroupQueryAttention", "attention", "attention core"),
+        ("/model/embed_tokens/Gather", "Gather", "embedding", "copy"),
+        ("r1_nchwc", "FusedConv", "other", "matmul"),
+        ("all-reduce-start.1", "all-reduce-start", "other", "communication"),
+        ("fusion.7", "convolution fusion", "other", "matmul"),
+        ("loop_add_fusion", "loop_add_fusion.2", "other", "elementwise"),
+        ("nvjet_tst_192x192_64x4_2x1_v_bz_coopB_TNN", None, "other", "matmul"),
+        ("volta_sgemm_128x64_nn", None, "other", "matmul"),
+        ("fbgemm_gpu::permute_2D_data_kernel", None, "other", "other"),
+        ("_ZN5aiter24add_rmsnorm_quant_kernelIDF16bE", None, "norm", "elementwise"),
+        ("kernel_unified_attention_2d", None, "attention", "attention core"),
+        ("triton_poi_fused__to_copy_addmm_gelu_view_24", None, "MLP/MoE", "elementwise"),
+        ("elementwise_kernel<128, direct_copy_kernel_cuda>", None, "other", "copy"),
+        ("ncclDevKernel_SendRecv", None, "other", "communication"),
+    ],
+)
+def test_block_and_kind_are_answered_apart(name, op, block, kind):
+    found = [spanfold.summary(operator(name, op), by)["name"].to_pylist() for by in ("block", "kind")]
+    assert found == [[block], [kind]]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "taken", "left"),
+    [
+        (
+            "*gemm*",
+            ["GEMM", "sm90_gemm_f32", "s1688gemm", "ImplicitGemmConv", "a_sgemm"],
+            ["fbgemm", "Gemma"],
+        ),
+        ("*expert*", ["fused_experts", "MoEExpert"], ["expertise"]),
+        ("*norm", ["RMSNorm", "input_layernorm"], ["enorm", "norm_3"]),
+        ("*all*reduce*", ["allreduce", "all_reduce", "ncclAllReduce"], ["small_reduce"]),
+        ("**gemm**", ["fbgemm", "Gemma"], ["gem_m"]),
+    ],
+)
+def test_a_star_stands_for_whole_words(pattern, taken, left):
+    labels = Labels.of(np.arange(len(taken + left)), taken + left)
+    assert matches(labels, [pattern])[labels.codes].tolist() == [True] * len(taken) + [False] * len(left)
+
+
+@pytest.mark.parametrize("by", ["group", "kind"])
+def test_the_matrix_products_of_a_model_that_uses_fbgemm(by):
+    table = spanfold.summary(spanfold.read(shared("formats/kineto/traces/two-ranks")), by)
+    assert round(column(table, "self", basis="device")["matmul"] / 1e6, 2) == 137.39
+
+
+def test_a_pattern_that_only_one_side_matches_gets_no_warning():
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        spanfold.diff(operator("old"), operator("new"), groups={"both": ["old", "new", "neither"]})
+    assert [str(each.message).partition(";")[0] for each in caught] == [
+        "in the groups, nothing matches 'neither'"
+    ]
+
+
+def test_a_profile_that_has_no_blocks_says_so():
+    with pytest.warns(spanfold.SpanfoldWarning, match="100% of the matrix products.*--by kind"):
+        spanfold.summary(operator("aten::mm"), "block")
+
+
 def test_a_kernel_that_no_rule_names_takes_its_operators_group(tmp_path):
     table = spanfold.summary(trace(tmp_path, training_step()), "group")
     expected = {"matmul": 40_000, "communication": 25_000, "copy": 20_000, "norm": 10_000}
@@ -45,7 +130,8 @@ def test_qnn_groups_with_others_and_empty_groups():
     )
     expected = {"others": 30_500, "MLP": 27_000, "Attention": 19_500, "Norm": 3000}
     assert column(table, "self", unit="cycles") == expected
-    table = spanfold.summary(profile, "group", groups={"none": ["absent"]})
+    with pytest.warns(spanfold.SpanfoldWarning, match="nothing matches 'absent'"):
+        table = spanfold.summary(profile, "group", groups={"none": ["absent"]})
     assert column(table, "self", unit="cycles") == {"others": 80_000, "none": 0}
 
 

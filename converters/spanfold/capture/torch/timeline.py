@@ -125,8 +125,8 @@ class LiveTimeline:
     def _args(self, members: str) -> tuple[str | None, _Args]:
         if not members:
             return None, _Args()
-        text = f"{{{members}}}"
         try:
+            text = msgspec.json.format(f"{{{members}}}", indent=-1)
             return text, _ARGS.decode(text)
         except msgspec.DecodeError:
             message = "torch's attributes of an event are not the JSON expected; kept as text in its args"

@@ -14,12 +14,13 @@ from spanfold.analysis.base.forest import at
 from spanfold.analysis.base.labels import Labels
 from spanfold.analysis.base.records import Floats, Records
 from spanfold.analysis.graphs.captured import captured
+from spanfold.analysis.layerwise.owners import owner_through_backward
 from spanfold.analysis.summary import names
 from spanfold.analysis.summary.groups.modules import Modules
 from spanfold.analysis.summary.groups.patterns import Words, first_match
 from spanfold.analysis.summary.groups.rules import ENOUGH_PLACED, Rules, built_in
 from spanfold.errors import SpanfoldError
-from spanfold.model.arrays import Ints
+from spanfold.model.arrays import Ints, Mask
 from spanfold.model.columns import DEVICE_WORK
 
 # These are named after files, classes and counters, which say little about the work inside them.
@@ -122,7 +123,7 @@ class _Sorter:
         core = self._names[0].match(_WHOLE_ATTENTION)[self._names[0].codes]
         if (batched := records.labels("name").among(*_BATCHED_PRODUCTS)).any():
             # A projection may be a batched product too, but it is then inside aten::linear.
-            batched &= records.owner(records.labels("name").among("aten::linear")) < 0
+            batched &= self._owner(records.labels("name").among("aten::linear"), backward=True) < 0
             core |= batched & self.blocks.among("attention")
         return _named(self._inherited(group), rules).replace(records.owner(core) >= 0, "attention core")
 
@@ -150,8 +151,13 @@ class _Sorter:
         return np.where(self._records.role.among(*_UNMATCHED_ROLES), -1, _either(*found))
 
     def _inherited(self, group: Ints, backward: bool = False) -> Ints:
-        wanted = group >= 0
-        return at(group, self._records.owner(wanted)) if wanted.any() else group
+        return at(group, self._owner(group >= 0, backward)) if (group >= 0).any() else group
+
+    def _owner(self, wanted: Mask, backward: bool) -> Ints:
+        """With `backward`, the backward pass goes with the forward operator that it differentiates."""
+        if backward and any(text and text.startswith("autograd::") for text in self._bare.texts):
+            return owner_through_backward(self._records, wanted)
+        return self._records.owner(wanted)
 
 
 def _either(*groups: Ints) -> Ints:
