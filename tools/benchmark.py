@@ -91,13 +91,13 @@ def other_paths(options: argparse.Namespace) -> None:
     damaged = inputs.made(work / "damaged.json", partial(inputs.damage, plain))
     stored, other, protobuf = work / "out.parquet", work / "other.parquet", work / "out.spanfold"
     subprocess.run([*SPANFOLD, "convert", plain, "-o", protobuf], check=True)
-    scan = "import sys, pyarrow as pa, spanfold; all(pa.RecordBatchReader.from_stream(spanfold.read(sys.argv[1])))"
+    scan = "import sys, pyarrow, spanfold\nfor _ in pyarrow.RecordBatchReader.from_stream(%s): pass"
     cases = [
         python("yardstick", YARDSTICK, plain),
         convert("to Parquet", plain, stored),
         convert("gzipped, to Parquet", packed, other),
         convert("one bad event, to Parquet", damaged, other),
-        python("every record of the .spanfold", scan, protobuf),
+        python("every record of the .spanfold", scan % "spanfold.read(sys.argv[1])", protobuf),
         Case("summary of the Parquet", [*SPANFOLD, "summary", stored]),
         *(
             Case(f"--by {by}", [*SPANFOLD, "summary", stored, "--by", by])

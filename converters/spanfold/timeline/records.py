@@ -51,7 +51,7 @@ class Records:
 
         def by_type(name: str) -> pa.Array:
             codes, texts = self._by_type[name]
-            return labels(codes[code], texts)
+            return labels(codes[used], texts).take(among_used)
 
         def number(name: str) -> pa.Array | None:
             return nullable(ordered.sparse[name].between(rows)) if len(ordered.sparse[name]) else None
@@ -67,6 +67,11 @@ class Records:
             return nullable(np.where(linked < first, NULL, linked - first))
 
         event, code = dense("event"), dense("code")
+        present = np.bincount(code) > 0
+        used, among_used = (
+            np.flatnonzero(present),
+            nullable((np.cumsum(present, dtype=np.int32) - 1)[code], -1),
+        )
         return {
             **{name: partial(by_type, name) for name in self._by_type},
             **{name: partial(number, name) for name in NUMBERS},

@@ -31,17 +31,23 @@ EVENTS = [
     | {"args": {"correlation": 1044, "bytes": 4096, "nested": [{"a": 10}, {"ph": 1}]}},
     span("f.py(10): g", 5, 1, cat="python_function", args={"correlation": 10}),
     event("f", "ac2g", 30.25, id=1044, cat="ac2g", bp="e"),
+    span('a "quoted\\" 7', 1, 1),
+    span("", 1, 1),
+    {"ph": "E", "ts": 5},
+    event("M", "thread_name", 0, args={"name": "worker 12"}),
     event("i", "[memory]", 11, s="t", args=None),
 ]
+
+
+def names_of(piece):
+    names = piece.names if isinstance(piece.names, list) else piece.names.cast("string").to_pylist()
+    return [None if code < 0 else names[code] for code in piece.name_codes]
 
 
 def as_rows(piece):
     bounds = piece.args_bounds.tolist()
     args = [piece.args[begin:end] or b"null" for begin, end in itertools.pairwise(bounds)]
-    labels = [
-        (piece.signatures[c], piece.names[n])
-        for c, n in zip(piece.signature_codes, piece.name_codes, strict=True)
-    ]
+    labels = [piece.signatures[code] for code in piece.signature_codes], names_of(piece)
     sparse = {(name, *pair) for name, pairs in piece.numbers.items() for pair in zip(*pairs, strict=True)}
     for name, (rows, codes, texts) in piece.texts.items():
         sparse |= {(name, row, texts[code]) for row, code in zip(rows, codes, strict=True)}
@@ -94,4 +100,4 @@ def test_only_the_stretch_around_an_unusual_event_is_decoded_slowly(at):
     events.insert(at, span("odd", 1, 1, tts=5))
     parts = list(pieces.read_pieces(iter([json.dumps(events).encode()]), ARG_COLUMNS))
     assert [each for text, _ in parts for each in json.loads(text)] == events
-    assert [run.piece.names for _, run in parts if "odd" in run.piece.names] == [["odd"]]
+    assert [names_of(run.piece) for _, run in parts if "odd" in names_of(run.piece)] == [["odd"]]

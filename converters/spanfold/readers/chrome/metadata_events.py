@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from spanfold.model.arrays import NULL, Ints, combined, integers
+from spanfold.model.arrays import NULL, Ints, combined, integers, nullable
 from spanfold.readers.chrome.json.decode import Piece
 from spanfold.support.text import microseconds
 from spanfold.timeline.events import members
@@ -19,13 +19,13 @@ class MetadataEvents:
         self._starts: dict[bytes, int] = {}
         self._count = 0
 
-    def add(self, piece: Piece, rows: Ints, args: pa.Array) -> Iterator[bytes]:
+    def add(self, piece: Piece, rows: Ints, names: pa.Array, args: pa.Array) -> Iterator[bytes]:
         """Take these rows of a piece, and yield the JSON of the distinct ones."""
         self._count += len(rows)
         where, codes, texts = piece.texts.get("extra", (rows[:0], rows[:0], []))
         extra = np.full(len(piece.start), -1)
         extra[where] = codes
-        args = args.take(rows)
+        args = args.take(nullable(rows))
         same = combined(
             piece.signature_codes[rows],
             piece.name_codes[rows],
@@ -35,13 +35,14 @@ class MetadataEvents:
         last = np.zeros(same.max() + 1, np.int64)
         last[same] = np.arange(len(rows))
         last.sort()
-        for row, text in zip(rows[last].tolist(), args.take(last).to_pylist(), strict=True):
+        columns = names.take(nullable(rows[last])).to_pylist(), args.take(nullable(last)).to_pylist()
+        for row, name, text in zip(rows[last].tolist(), *columns, strict=True):
             phase, category, pid, tid, scope, binding = piece.signatures[piece.signature_codes[row]]
             event = {
                 **{
                     "ph": phase,
                     "cat": category,
-                    "name": piece.names[piece.name_codes[row]],
+                    "name": None if name is None else name.decode(),
                     "pid": pid,
                     "tid": tid,
                 },

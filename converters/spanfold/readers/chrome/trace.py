@@ -61,7 +61,7 @@ class Trace:
         if declares.any():
             rows = np.flatnonzero(declares[piece.signature_codes])
             self.events.drop(rows + first)
-            for text in self.metadata_events.add(piece, rows, args):
+            for text in self.metadata_events.add(piece, rows, names, args):
                 self.tracks.declare(text)
 
     def categories(self) -> set[str | None]:
@@ -104,8 +104,11 @@ class Trace:
         if not len(rows):
             return
         extra = events.labels("extra", rows)
+        keys_written = bytes(joined_bytes(extra.dictionary))
 
         def written(key: str, value: str = r'"?(?P<value>(?:[^"\\,}]|\\.)*)') -> Ints:
+            if key.encode() not in keys_written:
+                return np.full(len(rows), -1)
             found = pc.struct_field(pc.extract_regex(extra.dictionary, f'[{{,]"{key}":{value}'), "value")
             return np.append(integers(found.dictionary_encode().indices, -1), -1)[integers(extra.indices, -1)]
 
@@ -148,5 +151,6 @@ def whole_numbers(texts: pa.Array, pattern: str = r"^(?P<n>-?\d{1,18})$") -> pa.
     return pc.struct_field(pc.extract_regex(texts, pattern), "n").cast(pa.int64())
 
 
-def _labels(codes: Ints, texts: list[str | None] | list[bytes]) -> pa.DictionaryArray:
-    return pa.DictionaryArray.from_arrays(nullable(codes, -1), pa.array(texts, pa.large_binary()), safe=False)
+def _labels(codes: Ints, texts: pa.Array | list[str] | list[bytes]) -> pa.DictionaryArray:
+    texts = pa.array(texts, pa.large_binary()) if isinstance(texts, list) else texts
+    return pa.DictionaryArray.from_arrays(nullable(codes, -1), texts, safe=False)

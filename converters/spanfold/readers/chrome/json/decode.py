@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import chain, compress, count
+from itertools import chain, compress, count, pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -79,9 +79,10 @@ class Piece:
     """Events in file order. The optional columns are (rows, values) or by row."""
 
     signatures: list[Signature]
-    names: list[str | None]
-    signature_codes: npt.NDArray[np.int32]
-    name_codes: npt.NDArray[np.int32]
+    signature_codes: Ints
+    # A list, or an Arrow array. An event without a name has code -1.
+    names: Any
+    name_codes: Ints
     start: Ints
     duration: Ints
     # Row i's args are `args[args_bounds[i] : args_bounds[i + 1]]`: empty or `null` if it has none.
@@ -137,48 +138,53 @@ def _whole(number: Raw) -> bytes:
     return bytes(number).removesuffix(b".0")
 
 
-class Labels(NamedTuple):
-    """The first four fields of a piece."""
-
-    signatures: list[Signature]
-    names: list[str | None]
-    signature_codes: npt.NDArray[np.int32]
-    name_codes: npt.NDArray[np.int32]
+def identify(examples: bytes) -> tuple[list[Signature], Ints]:
+    """The distinct signatures of the events in a JSON array, and which each has."""
+    return _signatures(_EVENTS.decode(examples))
 
 
-def identify(examples: bytes, example: Ints) -> Labels:
-    """The labels of events that each have those of one event in the JSON array `examples`."""
-    return _labels(_EVENTS.decode(examples), example)
-
-
-def _labels(events: Sequence[Any], rows: Ints | slice) -> Labels:
-    seen, shared = _numbering(), _numbering()
+def _signatures(events: Sequence[Any]) -> tuple[list[Signature], Ints]:
+    seen = _numbering()
     if events and type(events[0]) is _Event:
-        numbered = [seen[e.name, e.ph, e.cat, e.pid, e.tid, e.s, e.bp] for e in events]
+        numbered = [seen[e.ph, e.cat, e.pid, e.tid, e.s, e.bp] for e in events]
     else:
-        numbered = [seen[e.name, e.ph, e.cat, e.pid, e.tid, None, None] for e in events]
-    codes = np.fromiter(numbered, np.int32, len(events))[rows]
-    signature_codes = np.array([shared[key[1:]] for key in seen], np.int32).take(codes)
-    return Labels(list(map(Signature._make, shared)), [key[0] for key in seen], signature_codes, codes)
+        numbered = [seen[e.ph, e.cat, e.pid, e.tid, None, None] for e in events]
+    return list(map(Signature._make, seen)), np.array(numbered, np.int32)
+
+
+def _names(events: Sequence[Any]) -> tuple[list[str], Ints]:
+    seen = _numbering()
+    seen[None] = -1
+    codes = np.array([seen[e.name] for e in events], np.int32)
+    return list(seen)[1:], codes
 
 
 def _columns(
     events: Sequence[Any], extras: dict[int, dict[str, Any]], not_events: int, wanted: ArgColumns
 ) -> Piece:
-    labels = _labels(events, slice(None))
     start, odd_starts = _times([e.ts for e in events])
     duration, odd_durations = _times([e.dur for e in events])
     args = [e.args for e in events]
-    piece = Piece(*labels, start, duration, *_minified(args), odd_starts, odd_durations, not_events)
+    piece = Piece(
+        *_signatures(events),
+        *_names(events),
+        start,
+        duration,
+        *_minified(args),
+        odd_starts,
+        odd_durations,
+        not_events,
+    )
 
     def rows_of(*phases: str) -> list[int]:
-        chosen = np.array([each.phase in phases for each in labels.signatures], np.bool_)
-        return list(np.flatnonzero(chosen[labels.signature_codes]).tolist())
+        chosen = np.array([each.phase in phases for each in piece.signatures], np.bool_)
+        return list(np.flatnonzero(chosen[piece.signature_codes]).tolist())
 
     _copy_args(piece, args, rows_of(*SPAN_PHASES), wanted)
     if events and type(events[0]) is _Event:
         _identifiers(piece, [e.id for e in events], rows_of(*FLOW_PHASES), extras)
-    piece.texts["extra"] = _texts(list(extras), map(_compact, extras.values()))
+    text, bounds = _minified(list(extras.values()))
+    piece.texts["extra"] = _texts(list(extras), (text[begin:end] for begin, end in pairwise(bounds.tolist())))
     return piece
 
 
@@ -194,7 +200,7 @@ def _compact(value: Any) -> bytes:
     return msgspec.json.format(msgspec.json.encode(value), indent=-1)
 
 
-def _minified(values: list[Raw]) -> tuple[bytes, Ints]:
+def _minified(values: list[Any]) -> tuple[bytes, Ints]:
     """JSON values without their white space, end to end, and where each starts and the last ends."""
     marked = [_MARK] * (2 * len(values))
     marked[::2] = values
@@ -253,9 +259,8 @@ def _identifiers(piece: Piece, ids: list[Any], flows: list[int], extras: dict[in
     if len(rows) == len(flows) == len(ids) - ids.count(None):
         return
     modelled = set(rows.tolist())
-    for row, written in enumerate(ids):
-        if written is not None and row not in modelled:
-            extras.setdefault(row, {})["id"] = written
+    written = {row: {"id": each} for row, each in enumerate(ids) if each is not None and row not in modelled}
+    extras |= written | {row: extras[row] | written[row] for row in extras.keys() & written.keys()}
     kept = {row: extras.get(row, {}) for row in flows if row not in modelled}
     named = {
         row: keys.get("id", keys.get("id2")) for row, keys in kept.items() if keys.keys() & {"id", "id2"}

@@ -1,10 +1,10 @@
 """Where the values lie in an event, worked out once for all events that differ from it only in digits.
 
     {"ph": "X", "name": "mm 9", "ts": 999.99, "args": {"correlation": 99}, "tid": 9}
-    '-------------- label 0 ---------'ts     '- label 1 '------ args ----''label 2'
+    '---- label 0 -----' name '---1--'  ts  '---2----'------ args ------''label 3'
 
-A label is the text between the values of `ts`, `dur`, `id` and `args`. Events with equal labels have the same
-name, category, phase, process and thread. Templates are made many at a time, from one text that joins them.
+A label is the text between the values of `name`, `ts`, `dur`, `id` and `args`. Events with equal labels have
+the same signature. Templates are made many at a time, from one text that joins their events.
 """
 
 from collections.abc import Sequence
@@ -33,9 +33,9 @@ from spanfold.support import limits
 
 # What becomes of each byte of the args: white space goes, and a number's first digit must not be 0.
 DROP, KEEP, NOT_ZERO = 0, 1, 2
-LABELS = ("label 0", "label 1", "label 2", "label 3", "label 4")
+LABELS = tuple(f"label {number}" for number in range(6))
 
-_FIELDS = ("ts", "ts fraction", "dur", "dur fraction", "flow_id", "args", *LABELS)
+_FIELDS = ("ts", "ts fraction", "dur", "dur fraction", "flow_id", "name", "args", *LABELS)
 _SPACE = b" \t\r\n"
 _ABSENT = Raw(b"")
 
@@ -52,11 +52,11 @@ class Template(NamedTuple):
 class _Plain(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     ph: str | None = None
     cat: str | None = None
-    name: str | None = None
     pid: int | str | None = None
     tid: int | str | None = None
     s: str | None = None
     bp: str | None = None
+    name: Raw = _ABSENT
     ts: Raw = _ABSENT
     dur: Raw = _ABSENT
     id: Raw = _ABSENT
@@ -144,11 +144,15 @@ class _Text:
 
 def _templates(text: _Text, events: list[Any], wanted: ArgColumns) -> list[Template | None]:
     values = {
-        key: text.places([getattr(each, key) for each in events]) for key in ("ts", "dur", "id", "args")
+        key: text.places([getattr(each, key) for each in events])
+        for key in ("name", "ts", "dur", "id", "args")
     }
     places = {"flow_id": values["id"], "args": values["args"]}
+    places["name"] = np.where(values["name"] > 0, values["name"] + [[1], [-1]], 0)
     plain = np.array([each.id is _ABSENT or each.ph in FLOW_PHASES for each in events])
-    plain &= text.is_integer(*values["id"])
+    plain &= text.is_integer(*values["id"]) & (
+        (values["name"][0] == 0) | (text.data[values["name"][0]] == ord('"'))
+    )
     for key in ("ts", "dur"):
         begin, end = values[key]
         point = begin + text.nines(begin, end)

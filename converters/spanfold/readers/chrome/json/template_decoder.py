@@ -79,8 +79,9 @@ class TemplateDecoder:
             text[begin:end]
             for begin, end in zip(bounds[examples].tolist(), bounds[examples + 1].tolist(), strict=True)
         ]
-        labels = identify(b"[%b]" % b"".join(samples).rstrip(b" \t\r\n,]"), example)
-        piece = Piece(*labels, events.times("ts"), events.times("dur"), *events.args(), {}, {}, 0)
+        signatures, codes = identify(b"[%b]" % b"".join(samples).rstrip(b" \t\r\n,]"))
+        times = events.times("ts"), events.times("dur")
+        piece = Piece(signatures, codes.take(example), *events.names(), *times, *events.args(), {}, {}, 0)
         ids, numbers, texts = ({column for _, column in keys} for keys in self._wanted)
         piece.numbers = {column: events.numbers(column) for column in ("flow_id", *ids, *numbers)}
         piece.texts = {column: events.texts(column) for column in texts}
@@ -192,6 +193,16 @@ class _Events:
         texts = [msgspec.json.format(text, indent=-1) for text in encoded.dictionary.to_pylist()]
         return self._numbered(rows), integers(encoded.indices).astype(np.int64), texts
 
+    def names(self) -> tuple[pa.Array, Ints]:
+        encoded = self._cut(slice(None), "name").dictionary_encode()
+        names = encoded.dictionary
+        if b"\\" in bytes(joined_bytes(names)):
+            quoted = b'["%b"]' % b'","'.join(names.to_pylist())
+            names = pa.array(msgspec.json.decode(quoted), pa.binary())
+        named = self._begin["name"] > 0
+        codes = integers(encoded.indices)
+        return names, codes if named.all() else np.where(named[self._codes], codes, -1)
+
     def args(self) -> tuple[memoryview, Ints]:
         written = joined_bytes(self._cut(self._having("args"), "args"))
         all_actions = pa.array([template.args_actions for template in self._templates], pa.binary())
@@ -205,7 +216,7 @@ class _Events:
         return written, np.append(0, ends)
 
     def examples(self) -> tuple[Ints, Ints]:
-        """One event for each name, category, process and thread, in order; and each event's example."""
+        """One event for each distinct set of labels, in order; and each event's example."""
         numbers: dict[bytes, int] = {}
         key = np.array([numbers.setdefault(each.labels, len(numbers)) for each in self._templates])[
             self._codes
