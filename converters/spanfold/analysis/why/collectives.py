@@ -230,6 +230,11 @@ def _doubts(found: _Gathered, kernels: _Kernels, matched: Mask, last: Ints) -> I
         yield f"{unlike:,} matched all-reduces differ in size between ranks, so a trace may lack some."
     if not sized.any():
         yield "With no sizes there is no bandwidth. PyTorch records them with record_shapes=True."
+    if (
+        2 * kernels.duration[kernels.kind == found.kinds.get(messages.UNNAMED, -1)].sum()
+        > kernels.duration.sum()
+    ):
+        yield "To name the collectives, record their calls too: nsys --trace=nvtx or rocprofv3 --rccl-trace."
 
 
 def presence(kinds: pa.Table) -> str:

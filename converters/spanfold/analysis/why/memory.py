@@ -36,7 +36,7 @@ _PEAKS_NOTED = 8
 
 
 class Memory(NamedTuple):
-    """`holders` divides each device's peak among the operators that allocated it."""
+    """`holders` divides each device's peak among the operators that allocated it, the highest peak first."""
 
     holders: pa.Table
     over_time: pa.Table
@@ -64,6 +64,7 @@ def memory(subject: Subject) -> Memory:
             holders += [place | {"unit": "bytes"} | row for row in _holders(records, events, device)]
             repeated = {key: pa.repeat(value, len(points["start_ns"])) for key, value in place.items()}
             over_time.append(pa.table(repeated | points).cast(OVER_TIME))
+    holders.sort(key=lambda row: (row["device"] == "CPU", -row["peak"]))
     return Memory(pa.Table.from_pylist(holders, SCHEMA), pa.concat_tables(over_time))
 
 
@@ -85,8 +86,7 @@ def _by_device(records: Records) -> Iterator[tuple[str, _Events]]:
         np.nan_to_num(each[known], nan=-1).clip(-1, 1 << 20).astype(np.int64) for each in (kind, number)
     )
     device, example = classes(codes + 1, indices + 1)
-    # The host comes last.
-    for each in np.lexsort((indices[example], codes[example] == 0)).tolist():
+    for each in np.lexsort((indices[example], codes[example])).tolist():
         ours, code, index = known[device == each], int(codes[example[each]]), int(indices[example[each]])
         name = _DEVICE_TYPES.get(code, "device") + (f" {index}" if index >= 0 else "")
         yield (
@@ -158,7 +158,7 @@ def _points(records: Records, events: _Events) -> dict[str, Any]:
 def _notes(subject: Subject) -> Iterator[str]:
     peaks = {(row["source_id"], row["device"]): row for row in subject.once(memory).holders.to_pylist()}
     ranked = len({row["rank"] for row in peaks.values()}) > 1
-    for row in sorted(peaks.values(), key=lambda row: -row["peak"])[:_PEAKS_NOTED]:
+    for row in list(peaks.values())[:_PEAKS_NOTED]:
         device = f"Rank {row['rank']}, {row['device']}" if ranked else row["device"]
         step = "" if row["step"] is None else f" in step {row['step']},"
         reserved = f" It reserved up to {size(row['reserved'])}." if row["reserved"] else ""

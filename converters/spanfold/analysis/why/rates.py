@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.base.forest import at, rolled_up, skipping
+from spanfold.analysis.base.forest import at, nearest, rolled_up
 from spanfold.analysis.base.labels import Labels, classes
 from spanfold.analysis.base.records import Floats, Records, floats
 from spanfold.analysis.graphs.captured import captured
@@ -22,6 +22,8 @@ MISSING = "No shapes were recorded, so there are no rates. PyTorch records them 
 _KEY = ("producer", "basis", "unit", "lane", "name", "shape")
 # These record counts of their own, for operators of any kind.
 _COUNTING = ("ggml", "qnn", "xla")
+# The two ends of an XLA operation that runs in the background. Neither lasts as long as the work.
+_ASYNCHRONOUS = re.compile(r"-(?:start|update|done)\b")
 _HAS_DEVICE = re.compile(r'"deviceProperties"\s*:\s*\[\s*\{')
 
 
@@ -38,7 +40,9 @@ def with_rates(table: pa.Table, records: Records, key: Key) -> pa.Table:
 def _rates(records: Records, key: Key) -> Iterator[tuple[tuple[str | None, ...], Floats]]:
     name, shape, owner = key.name, cast(Labels, key.shape), cast(Ints, key.caller)
     is_call = (name.among(*formulas.FORMULAS) & shape.present) | records.producer.among(*_COUNTING)
-    is_call &= (owner == np.arange(records.count)) & ~records.aside.present
+    is_call &= (
+        ~name.where(_ASYNCHRONOUS.search) & (owner == np.arange(records.count)) & ~records.aside.present
+    )
     if not len(calls := np.flatnonzero(is_call)):
         return
     name, shape = name.take(calls), shape.take(calls)
@@ -122,14 +126,17 @@ def _work(
 def _device_time(records: Records, is_call: Mask, owner: Ints) -> Ints:
     """The time of the device work of each call and of the operators inside it, or 0 if it has no kernel."""
     work = np.flatnonzero(records.span & records.role.among(*DEVICE_WORK) & ~records.aside.present)
-    position = np.where(is_call, np.cumsum(is_call) - 1, -1)
-    direct = at(position, owner[work])
-    holder = np.where(direct >= 0, direct, at(position, records.owner(is_call)[work]))
+    # Walking the operators alone is much quicker than walking every record.
+    is_owner = owner == np.arange(records.count)
+    operator = np.cumsum(is_owner) - 1
+    above = at(operator, at(owner, records.parent[is_owner]))
+    call = at(np.cumsum(is_call[is_owner]) - 1, nearest(above, is_call[is_owner]))
+    holder = at(call, at(operator, owner[work]))
     own = np.zeros((int(is_call.sum()) + 1, 2), np.int64)
     amounts = (records.numbers("duration_ns", 0)[work], ~records.role.among("copy")[work])
     for column, values in enumerate(amounts):
         np.add.at(own[:, column], holder, values)
-    time, kernels = rolled_up(at(position, skipping(records.parent, is_call)[is_call]), own[:-1]).T
+    time, kernels = rolled_up(at(call, above[is_call[is_owner]]), own[:-1]).T
     return np.where(kernels > 0, time, 0)
 
 
