@@ -1,10 +1,11 @@
 """Walks over a forest given as each row's parent, or -1 at a root. None takes a step for each row."""
 
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from spanfold.analysis.base.labels import classes
+from spanfold.analysis.base.labels import blocks, classes, gathered
 from spanfold.model.arrays import Ints, Mask
 from spanfold.model.forest import depth_first
 from spanfold.model.nesting import by_group
@@ -20,31 +21,43 @@ def at(values: Ints, rows: Ints, missing: int = -1) -> Ints:
 
 def nearest(parent: Ints, wanted: Mask) -> Ints:
     """For each row, itself if it is wanted, else its closest wanted ancestor, else -1."""
-    inherited = np.append(wanted, False)[parent].any()
+    inherited = gathered(np.append(wanted, False), parent).any()
     found = np.where(wanted, np.arange(len(parent), dtype=np.int32), parent if inherited else -1)
     settled = np.append(wanted, True)
-    active = np.flatnonzero(~settled[found]).astype(np.int32)
-    while len(active):
-        moved = found[active] = found[found[active]]
-        active = active[~settled[moved]]
+
+    def climb(rows: Ints) -> Ints:
+        found[rows] = found[found[rows]]
+        return rows[~settled[found[rows]]]
+
+    _until_done(~gathered(settled, found), climb)
     return found
+
+
+def _until_done(pending: Mask, advance: Callable[[Ints], Ints]) -> None:
+    """Call `advance`, which returns the rows that it is not done with, in rounds over a block at a time."""
+    parts: Iterable[Ints] = (each.start + np.flatnonzero(pending[each]) for each in blocks(len(pending)))
+    while parts := [left.astype(np.int32) for rows in parts if len(left := advance(rows.astype(np.int64)))]:
+        pass
 
 
 def skipping(parent: Ints, kept: Mask) -> Ints:
     """Each row's closest ancestor in `kept`, or -1."""
-    if np.append(kept, True)[parent].all():
+    if gathered(np.append(kept, True), parent).all():
         return parent
-    return np.where(parent < 0, -1, nearest(parent, kept)[parent])
+    return np.where(parent < 0, -1, gathered(nearest(parent, kept), parent))
 
 
 def depths(parent: Ints) -> Ints:
     """0 at a root."""
-    depth = np.append(parent >= 0, False).astype(np.int32)
-    above = np.append(parent, np.int32(-1))
-    while above.max() >= 0:
-        depth += depth[above]
-        above = above[above]
-    return depth[:-1]
+    depth, above = (parent >= 0).astype(np.int32), parent.copy()
+
+    def climb(rows: Ints) -> Ints:
+        reached = above[rows]
+        depth[rows], above[rows] = depth[rows] + depth[reached], above[reached]
+        return rows[above[rows] >= 0]
+
+    _until_done(parent >= 0, climb)
+    return depth
 
 
 class Paths(NamedTuple):
@@ -71,7 +84,9 @@ def paths(parent: Ints, key: Ints) -> Paths:
         of_row[:-1], example = np.argsort(order)[numbers], example[order]
     else:
         examples, count = [], 0
-        for rows in np.split(by_group(depth), np.cumsum(np.bincount(depth))[:-1]):
+        levels = np.split(by_group(depth), np.cumsum(np.bincount(depth))[:-1])
+        del depth
+        for rows in levels:
             numbers, example = classes(of_row[parent[rows]] + 1, key[rows])
             of_row[rows] = numbers + count
             examples.append(rows[example])
@@ -111,4 +126,4 @@ def outermost(parent: Ints, key: Ints) -> Mask:
     order = np.argsort(place)
     first = np.ones(len(order), np.bool_)
     first[order[1:]] = np.maximum.accumulate(end[order])[:-1] <= place[order[1:]]
-    return first[merged.of_row]
+    return gathered(first, merged.of_row)

@@ -26,7 +26,7 @@ class Labels:
         """The column `texts[codes]`, from texts that may repeat."""
         known: dict[str | None, int] = {None: 0}
         recode = np.array([known.setdefault(text, len(known)) for text in texts], np.int32)
-        return Labels(gathered(recode, codes), list(known))
+        return Labels(gathered(recode, codes, shared=True), list(known))
 
     @property
     def present(self) -> Mask:
@@ -88,10 +88,10 @@ def blocks(count: int) -> Iterator[slice]:
     return (slice(first, first + _BLOCK) for first in range(0, count, _BLOCK))
 
 
-def gathered(values: npt.NDArray[_T], rows: Ints) -> npt.NDArray[_T]:
-    """`values[rows]`. NumPy's quick way would first widen all of `rows` to 64 bits."""
+def gathered(values: npt.NDArray[_T], rows: Ints, shared: bool = False) -> npt.NDArray[_T]:
+    """`values[rows]`, without first widening all of `rows` to 64 bits. If `shared`, it may be read-only."""
     if len(rows) and (values.strides == (0,) or rows.strides == (0,)):
-        return np.full(len(rows), values[rows[0]])
+        return np.broadcast_to(values[rows[0]], len(rows)) if shared else np.full(len(rows), values[rows[0]])
     found = np.empty(len(rows), values.dtype)
     for block in blocks(len(rows)):
         values.take(rows[block], out=found[block], mode="wrap")

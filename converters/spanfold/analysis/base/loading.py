@@ -5,13 +5,17 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 
 from spanfold.analysis.base.labels import Labels
 from spanfold.model.arrays import NULL, Ints, Mask, is_any, valid
-from spanfold.model.columns import LABEL
+from spanfold.model.columns import LABEL, VOCABULARY
 from spanfold.model.profile import Bounds, Profile, scan, schema_of
 from spanfold.support.workers import jobs
+
+# The codes of a column of the format's own words take one byte, unless it has more texts than this.
+_FEW = 60
 
 
 class Rows(NamedTuple):
@@ -47,7 +51,7 @@ class Columns:
 
     def __init__(self, profile: Profile, names: Sequence[str]) -> None:
         types = {field.name: field.type for field in schema_of(profile)}
-        self._columns = {name: _Column(types.get(name, LABEL)) for name in names}
+        self._columns = {name: _Column(types.get(name, LABEL), name in VOCABULARY) for name in names}
 
     def add(self, batch: pa.RecordBatch, rows: Ints) -> None:
         present = set(batch.schema.names)
@@ -59,13 +63,15 @@ class Columns:
 
 
 class _Column:
-    """A column that has one value throughout takes no memory."""
+    """A column that has one value throughout takes no memory. Others grow in place, and are never copied."""
 
-    def __init__(self, type: pa.DataType) -> None:
+    def __init__(self, type: pa.DataType, few_texts: bool) -> None:
         self._is_text = type in (LABEL, pa.string())
-        self._null: Any = np.int32(0) if self._is_text else np.nan if type == pa.float64() else np.int64(NULL)
-        self._pieces: list[Any] = []
+        self._code = np.int8 if few_texts else np.int32
+        self._null: Any = np.int8(0) if self._is_text else np.nan if type == pa.float64() else np.int64(NULL)
         self._texts: dict[str | None, int] = {None: 0}
+        self._first, self._count = np.array([self._null]), 0
+        self._bytes: bytearray | None = None
 
     def add(self, array: pa.Array, rows: Ints) -> None:
         if array.null_count == len(array):
@@ -76,23 +82,39 @@ class _Column:
             values = array.to_numpy(zero_copy_only=False)[rows]
         else:
             values = _chosen(array, rows, NULL)
-        constant = values.strides == (0,) or (values == values[0]).all()
-        self._pieces.append(np.broadcast_to(values[0], len(rows)) if constant else values)
+        if not self._count:
+            self._first = values[:1].copy()
+        distinct = values[:1] if values.strides == (0,) else values
+        if self._bytes is not None or not _all_are(distinct, self._first[0]):
+            wide = np.promote_types(self._first.dtype, values.dtype)
+            if self._bytes is None or wide != self._first.dtype:
+                self._bytes, self._first = (
+                    bytearray(self._values().astype(wide).data),
+                    self._first.astype(wide),
+                )
+            self._bytes += np.ascontiguousarray(values, wide).data
+        self._count += len(rows)
 
     def _codes(self, array: pa.DictionaryArray, rows: Ints) -> Ints:
         codes = [self._texts.setdefault(text, len(self._texts)) for text in array.dictionary.to_pylist()]
+        code = self._code if len(self._texts) <= _FEW else np.int32
         if len(codes) == 1 and not array.null_count:
-            return np.broadcast_to(np.int32(codes[0]), len(rows))
-        return np.array([*codes, 0], np.int32).take(_chosen(array.indices, rows, -1), mode="wrap")
+            return np.broadcast_to(code(codes[0]), len(rows))
+        return np.array([*codes, 0], code).take(_chosen(array.indices, rows, -1), mode="wrap")
+
+    def _values(self) -> npt.NDArray[Any]:
+        if self._bytes is None:
+            return np.broadcast_to(self._first[0], self._count)
+        return np.frombuffer(self._bytes, self._first.dtype)
 
     def finish(self) -> Any:
-        pieces, self._pieces = self._pieces, []
-        first = pieces[0][0] if pieces else self._null
-        if all(each.strides == (0,) and np.array_equal(each[0], first, equal_nan=True) for each in pieces):
-            values = np.broadcast_to(first, sum(map(len, pieces)))
-        else:
-            values = np.concatenate(pieces)
-        return Labels(values, list(self._texts)) if self._is_text else values
+        if self._is_text and self._bytes is None:
+            self._first = self._first.astype(np.promote_types(self._first.dtype, self._code))
+        return Labels(self._values(), list(self._texts)) if self._is_text else self._values()
+
+
+def _all_are(values: npt.NDArray[Any], value: Any) -> bool:
+    return bool((np.isnan(values) if np.isnan(value) else values == value).all())
 
 
 def _chosen(array: pa.Array, rows: Ints, null: int) -> Ints:

@@ -10,11 +10,11 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from spanfold.analysis.base.forest import nearest, skipping
-from spanfold.analysis.base.labels import Labels, classes
+from spanfold.analysis.base.labels import Labels, blocks, classes, gathered
 from spanfold.analysis.base.loading import Columns, Rows, batches, rows_with
 from spanfold.model.arrays import NULL, Ints, Mask, find, integers, is_any, nullable
 from spanfold.model.nesting import by_group
-from spanfold.model.profile import Bounds, Profile
+from spanfold.model.profile import Bounds, Profile, known_rows
 
 Floats = npt.NDArray[np.float64]
 
@@ -24,6 +24,7 @@ COMMON = (
     *("parent_id", "relation", "name", "basis", "calls", "duration_ns", "self_ns", "cycles", "self_cycles"),
     *("cost", "cost_unit", "tokens", "layer", "op"),
 )
+_MANY = 4_000_000
 _ALWAYS = ("kind", "role", "source_id", "id", "rank", "track_id")
 
 
@@ -45,17 +46,21 @@ class Measure:
 def positions(ids: Ints, wanted: Ints) -> Ints:
     """Where each of `wanted` is in `ids`, or -1."""
     end = int(ids.max(initial=0)) + 1
-    if ids.min(initial=0) >= 0 and end <= 8 * len(ids):
-        where = np.full(end + 1, -1, np.int32)
-        where[ids] = np.arange(len(ids), dtype=np.int32)
-        return where.take(np.clip(wanted, -1, end))
-    order = np.argsort(ids)
-    return np.append(order, -1)[find(ids[order], wanted)].astype(np.int32)
+    if ids.min(initial=0) < 0 or end > 8 * len(ids):
+        order = np.argsort(ids)
+        return np.append(order, -1)[find(ids[order], wanted)].astype(np.int32)
+    where, found = np.full(end + 1, -1, np.int32), np.empty(len(wanted), np.int32)
+    where[ids] = np.arange(len(ids), dtype=np.int32)
+    for block in blocks(len(wanted)):
+        found[block] = where.take(np.clip(wanted[block], -1, end))
+    return found
 
 
 def load(profile: Profile, columns: Sequence[str] = COMMON, rows: Rows = TIMED) -> "Records":
     """The `rows` of every source. A column that is not in `columns` costs a scan on first use."""
     fetch = partial(_gather, profile, rows, None)
+    if (known_rows(profile) or 0) > _MANY:  # few rows have it, and it is needed only briefly
+        columns = [name for name in columns if name != "bytes"]
     return Records(profile, fetch((*_ALWAYS, *columns)), fetch)
 
 
@@ -140,6 +145,11 @@ class Records:
         if missing := [name for name in names if name not in self._columns]:
             self._columns |= self._fetch(missing)
 
+    def release(self, *names: str) -> None:
+        """Where memory counts for more than another scan, let go of columns that have been used."""
+        for name in names if self.count > _MANY else ():
+            self._columns.pop(name, None)
+
     def _column(self, name: str) -> Any:
         self.need(name)
         return self._columns[name]
@@ -168,8 +178,11 @@ class Records:
         chosen = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
 
         def fetch(names: Sequence[str]) -> dict[str, Any]:
+            borrowed = [name for name in names if name not in self._columns]
             self.need(*names)
-            return {name: self._columns[name].take(chosen) for name in names}
+            taken = {name: _taken(self._columns[name], chosen) for name in names}
+            self.release(*borrowed)
+            return taken
 
         return Records(self.profile, fetch(("kind", "role")), fetch)
 
@@ -213,18 +226,26 @@ class Records:
     def parent(self) -> Ints:
         """The row of each parent, or -1. A range that is drawn over a track holds nothing."""
         parent = self.rows_named("parent_id")
-        parent[parent >= np.arange(self.count)] = -1
+        parent[parent >= np.arange(self.count, dtype=np.int32)] = -1
+        self.release("parent_id")
+        if "launch_id" in self._columns:
+            _ = self.launch  # while the ids are here
+        self.release("id")
         return skipping(parent, ~(self.span & self.labels("relation").among("overlap")))
 
     @cached_property
     def launch(self) -> Ints:
         """The row of the call that launched each, or -1."""
-        return self.rows_named("launch_id")
+        launch = self.rows_named("launch_id")
+        self.release("launch_id", "id")
+        return launch
 
     def owner(self, wanted: Mask) -> Ints:
         """The closest wanted row among a row, its ancestors, its launch and the launch's ancestors."""
         found = nearest(self.parent, wanted)
-        return np.where((found < 0) & (self.launch >= 0), found[self.launch], found)
+        launched = np.flatnonzero((found < 0) & (self.launch >= 0))
+        found[launched] = found[self.launch[launched]]
+        return found
 
     @cached_property
     def producer(self) -> Labels:
@@ -235,7 +256,7 @@ class Records:
         """`alternative` or `overlap` for a row whose time is, or is part of, time counted elsewhere."""
         relation, cpu = self.labels("relation"), self.labels("basis").among("cpu")
         # CPU time restates its wall-time parent, but is the only count on its own basis.
-        first_cpu = cpu & (self.parent >= 0) & ~cpu[self.parent]
+        first_cpu = cpu & (self.parent >= 0) & ~gathered(cpu, self.parent) if cpu.any() else cpu
         return relation.take(nearest(self.parent, relation.among("alternative", "overlap") & ~first_cpu))
 
     @cached_property
@@ -243,7 +264,7 @@ class Records:
         """The name of the parallel branch that a row is in, such as `tp.0`."""
         parallel = self.labels("relation").among("parallel")
         if not parallel.any():
-            return Labels(np.zeros(self.count, np.int32), [None])
+            return Labels(np.broadcast_to(np.int32(0), self.count), [None])
         category, track = self.labels("category"), np.maximum(self.numbers("track_id"), -1)
         names = {each.id: each.name for each in self.header.tracks}
         numbers, example = classes(track + 1)
@@ -260,23 +281,35 @@ class Records:
     def measures(self) -> Iterator[Measure]:
         for unit, total, own in (("ns", "duration_ns", "self_ns"), ("cycles", "cycles", "self_cycles")):
             if (self.numbers(total) != NULL).any():
-                yield self._measure(unit, floats(self.numbers(total)), floats(self.numbers(own)))
+                yield self._measure(unit, self._floats(total), self._floats(own))
         units, cost = self.labels("cost_unit"), self._column("cost")
         for code in dict.fromkeys(units.codes[np.isfinite(cost)].tolist()):
             values = np.where((units.codes == code) & np.isfinite(cost), cost, np.nan)
             yield self._measure(units.texts[code] or "cost", values, np.full(self.count, np.nan))
+
+    def _floats(self, column: str) -> Floats:
+        values = floats(self.numbers(column))
+        self.release(column)
+        return values
 
     def _measure(self, unit: str, total: Floats, own: Floats) -> Measure:
         known = ~np.isnan(total)
         parent = self.parent if known.all() else np.where(known, skipping(self.parent, known), -1)
         # No self is stored for a cost, nor above parallel branches, which are counted in their own lanes.
         missing = known & np.isnan(own)
-        parts = np.flatnonzero((parent >= 0) & missing[parent] & self.labels("relation").among("part", None))
-        rows = np.flatnonzero(missing)
-        rest = total[rows] - np.bincount(parent[parts], total[parts], self.count)[rows]
+        is_part = self.labels("relation").among("part", None)
+        parts, rows = (
+            np.flatnonzero((parent >= 0) & gathered(missing, parent) & is_part),
+            np.flatnonzero(missing),
+        )
+        rest = total[rows] - np.bincount(np.searchsorted(rows, parent[parts]), total[parts], len(rows))
         rest[np.abs(rest) <= np.abs(total[rows]) * 1e-12] = 0  # rounding, in sums of costs
         own[rows] = np.where(rest < 0, np.nan, rest)
         return Measure(unit, total, own, parent)
+
+
+def _taken(column: Any, rows: Ints) -> Any:
+    return column.take(rows) if isinstance(column, Labels) else gathered(column, rows, shared=True)
 
 
 def _split(codes: Ints) -> list[Ints]:

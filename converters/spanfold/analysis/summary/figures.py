@@ -77,6 +77,7 @@ class Entries:
         if not counts_only:
             result["mean"] = ratio(self.sum(lengths, firsts & (calls != NULL)), result["calls"])
             result["bytes"] = self.sum(records.numbers("bytes"), where)
+            records.release("bytes")
             result |= self._percentiles(lengths, firsts & records.span)
         return result
 
