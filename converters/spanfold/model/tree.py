@@ -5,13 +5,25 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec.structs import astuple
+import pyarrow as pa
+from msgspec.structs import astuple, replace
 
 from spanfold.errors import SpanfoldError
-from spanfold.model.arrays import labels, nullable
-from spanfold.model.columns import BATCH_ROWS, COMPACT, Basis, Kind, Relation, Role, compact_batch, constant
+from spanfold.model.arrays import NULL, Ints, integers, is_any, labels, nullable, valid
+from spanfold.model.columns import (
+    BATCH_ROWS,
+    COMPACT,
+    LABEL,
+    Basis,
+    Kind,
+    Relation,
+    Role,
+    compact_batch,
+    constant,
+)
 from spanfold.model.header import Header, Notices, Source, Track
 from spanfold.model.profile import Profile, derive, scan
+from spanfold.model.self_time import self_times
 from spanfold.model.spool import Spool
 
 
@@ -49,34 +61,24 @@ class Node(msgspec.Struct, gc=False):
 
 def group(name: str, children: Sequence[Node], **fields: Any) -> Node:
     """A total that nobody measured: the sum of its parts, on their basis."""
-    parts = [child for child in children if child.relation == "part"]
-    sums: dict[str, Any] = {}
-    for measure in ("duration_ns", "cycles", "cost"):
-        if values := [value for part in parts if (value := getattr(part, measure)) is not None]:
-            sums[measure] = sum(values)
-    if parts:
-        sums.update(basis=parts[0].basis, cost_unit=parts[0].cost_unit)
-    return Node(name, children=list(children), **{"role": "group", **sums, **fields})
+    node = Node(name, None, list(children), role="group")
+    if parts := [child for child in children if child.relation == "part"]:
+        node.basis, node.cost_unit = parts[0].basis, parts[0].cost_unit
+        for part in parts:
+            if part.duration_ns is not None:
+                node.duration_ns = (node.duration_ns or 0) + part.duration_ns
+            if part.cycles is not None:
+                node.cycles = (node.cycles or 0) + part.cycles
+            if part.cost is not None:
+                node.cost = (node.cost or 0) + part.cost
+    return replace(node, **fields) if fields else node
 
 
 _FIELDS = Node.__struct_fields__
-# What `add` works out for each node. These take the place of the node's own fields of the same names.
-_DERIVED = (
-    "kind",
-    "parent_id",
-    "category",
-    "step",
-    "layer",
-    "track_id",
-    "calls",
-    "self_ns",
-    "self_cycles",
-    "args",
-)
 
 
 class TreeBuilder:
-    """Collects one source's trees. Each is flattened when added, so memory holds one tree at a time."""
+    """Collects one source's trees. They become columns a batch at a time, so memory holds few of them."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -86,86 +88,89 @@ class TreeBuilder:
         self.clock = ""
         self.clock_mhz: float | None = None
         self._tracks: dict[tuple[str, str | None], int] = {}
-        self._track_names: list[tuple[str, str | None]] = []
-        # The fields and derived values of the rows not yet spooled, one row after another.
-        self._values: list[Any] = []
+        # The nodes not yet spooled and their parents' positions, and the track and place of each root.
+        self._nodes: list[Node] = []
+        self._parents: list[int] = []
+        self._roots: list[tuple[int, str]] = []
         self._spool = Spool()
 
     def track(self, process: str, thread: str | None) -> int:
         """The id of a thread's track. Tracks are shown in the order of first mention."""
-        for key in ((process, None), (process, thread)):
-            if key not in self._tracks:
-                self._tracks[key] = len(self._tracks)
-                self._track_names.append(key)
+        if (process, thread) not in self._tracks:
+            for key in ((process, None), (process, thread)):
+                self._tracks.setdefault(key, len(self._tracks))
         return self._tracks[process, thread]
 
     def add(self, root: Node, track: int, place: str = "") -> None:
-        """Append a finished tree, parents before children. `place` says where the input has it."""
-        pending: list[tuple[Node, int | None, Any, Any, Any, int]] = [(root, None, None, None, None, track)]
+        """Append a tree, which must not be changed afterwards. `place` says where the input has it."""
+        nodes, parents = self._nodes, self._parents
+        self._roots.append((track, place))
+        pending = [(iter([root]), -1)]
         while pending:
-            node, parent, category, step, layer, track = pending.pop()
-            category = category if node.category is None else node.category
-            step = step if node.step is None else node.step
-            layer = layer if node.layer is None else node.layer
-            track = track if node.track is None else node.track
-            timed = node.start_ns is not None or node.start_cycle is not None
-            kind = node.kind or ("span" if timed else "total")
-            calls = 1 if kind == "span" else node.calls
-            args = None if node.args is None else msgspec.json.encode(node.args)
-            own_ns, own_cycles = node.duration_ns, node.cycles
-            if node.children:
-                own_ns = self._self(node, "duration_ns", "start_ns", place)
-                own_cycles = self._self(node, "cycles", "start_cycle", place)
-                pending += [
-                    (child, self.rows, category, step, layer, track) for child in reversed(node.children)
-                ]
-            self._values += astuple(node)
-            self._values += kind, parent, category, step, layer, track, calls, own_ns, own_cycles, args
-            self.rows += 1
-            if self.rows % (BATCH_ROWS // 2) == 0:
-                self._flush()
-
-    def _self(self, node: Node, length: str, start: str, place: str) -> int | None:
-        whole: int | None = getattr(node, length)
-        if whole is None:
-            return None
-        measured = [
-            child
-            for child in node.children
-            if getattr(child, length) is not None and (child.basis == "cpu") == (node.basis == "cpu")
-        ]
-        if any(child.relation == "parallel" for child in measured):
-            return None
-        parts = [(getattr(c, start), getattr(c, length)) for c in measured if c.relation == "part"]
-        if (covered := _covered(parts)) <= whole:
-            return whole - covered
-        unit = "ns" if length == "duration_ns" else "cycles"
-        self.notices.add(
-            "parts-exceed-parent",
-            f"the parts of {node.name!r} add up to {covered:,} {unit}, more than its own {whole:,}; "
-            "its self time is left unknown",
-            place,
-        )
-        return None
+            siblings, parent = pending.pop()
+            for node in siblings:
+                nodes.append(node)
+                parents.append(parent)
+                if node.children:
+                    pending += (siblings, parent), (iter(node.children), len(nodes) - 1)
+                    break
+        self.rows = self._spool.rows + len(nodes)
+        if len(nodes) >= BATCH_ROWS // 4:
+            self._flush()
 
     def _flush(self) -> None:
-        places = {name: place for place, name in enumerate(_FIELDS + _DERIVED)}
-        width = len(_FIELDS + _DERIVED)
-        rows = len(self._values) // width
-        lists = {name: self._values[places[name] :: width] for name in places.keys() & COMPACT.names}
-        columns: dict[str, Any] = {
-            name: values for name, values in lists.items() if values.count(None) < rows
-        }
-        columns["id"] = nullable(np.arange(self.rows - rows, self.rows))
-        for name, texts in zip(("process", "thread"), zip(*self._track_names, strict=True), strict=False):
-            columns[name] = labels(np.array(lists["track_id"], np.intp), texts)
         try:
-            self._spool.append(compact_batch(columns, rows))
+            batch = compact_batch(self._columns() if self._nodes else {}, len(self._nodes))
         except OverflowError as error:
             raise SpanfoldError(
                 f"{self.name}: a time or count does not fit in 64 bits; the file is damaged, export it again"
             ) from error
-        self._values = []
+        for start in range(0, batch.num_rows, BATCH_ROWS):
+            self._spool.append(batch.slice(start, BATCH_ROWS))
+        self._nodes, self._parents, self._roots = [], [], []
+
+    def _columns(self) -> dict[str, pa.Array]:
+        columns = _own_columns(self._nodes)
+        parent, first = np.array(self._parents), self._spool.rows
+        columns["id"] = nullable(np.arange(first, first + len(parent)))
+        columns["parent_id"] = nullable(np.where(parent < 0, NULL, first + parent))
+
+        track = integers(columns["track_id"]).astype(np.int64)
+        roots = np.flatnonzero(parent < 0)
+        track[roots] = np.where(track[roots] == NULL, [track for track, _ in self._roots], track[roots])
+        columns["track_id"] = nullable(track)
+        for name in ("category", "step", "layer", "track_id"):
+            columns[name] = _inherited(columns[name], parent)
+        for name, texts in zip(("process", "thread"), zip(*self._tracks, strict=True), strict=True):
+            columns[name] = labels(integers(columns["track_id"]), texts)
+
+        kinds = [*columns["kind"].dictionary.to_pylist(), "total", "span"]
+        timed = valid(columns["start_ns"]) | valid(columns["start_cycle"])
+        stated = integers(columns["kind"].indices, -1)
+        columns["kind"] = labels(np.where(stated < 0, len(kinds) - 2 + timed, stated), kinds)
+        columns["calls"] = nullable(np.where(is_any(columns["kind"], "span"), 1, integers(columns["calls"])))
+
+        for own, start, length in (
+            ("self_ns", "start_ns", "duration_ns"),
+            ("self_cycles", "start_cycle", "cycles"),
+        ):
+            if columns[length].null_count < len(parent):
+                left, excess = self_times(columns, parent, start, length)
+                columns[own] = nullable(left)
+                self._report_excess(excess, length, roots)
+        return columns
+
+    def _report_excess(self, excess: Ints, length: str, roots: Ints) -> None:
+        if len(rows := np.flatnonzero(excess)):
+            node = self._nodes[rows[0]]
+            whole, unit = getattr(node, length), "ns" if length == "duration_ns" else "cycles"
+            self.notices.add(
+                "parts-exceed-parent",
+                f"the parts of {node.name!r} add up to {whole + int(excess[rows[0]]):,} {unit}, "
+                f"more than its own {whole:,}; its self time is left unknown",
+                self._roots[np.searchsorted(roots, rows[0], "right") - 1][1],
+                len(rows),
+            )
 
     def finish(self, source_id: str, producer: str, dialect: str, rank: int | None = None) -> Profile:
         self._flush()
@@ -201,12 +206,43 @@ class TreeBuilder:
         return derive(spooled, scanner=stamped)
 
 
-def _covered(parts: list[tuple[int | None, int]]) -> int:
-    """The time that parts take: totals add up, and spans count once where they overlap."""
-    covered = sum(length for start, length in parts if start is None)
-    reach: int | None = None
-    for start, length in sorted((start, length) for start, length in parts if start is not None):
-        begin = start if reach is None else max(start, reach)
-        reach = max(begin, start + length)
-        covered += reach - begin
-    return covered
+def _own_columns(nodes: list[Node]) -> dict[str, pa.Array]:
+    """The nodes' fields as compact columns."""
+    values: list[Any] = []
+    for fields in map(astuple, nodes):
+        values += fields
+    columns = {}
+    for at, field in enumerate(_FIELDS):
+        if field == "children":
+            continue
+        name = "track_id" if field == "track" else field
+        column, wanted = values[at :: len(_FIELDS)], COMPACT.field(name).type
+        if column == [None] * len(column):
+            columns[name] = pa.nulls(len(column), wanted)
+        elif wanted == LABEL:
+            same = column == column[:1] * len(column)
+            columns[name] = (
+                constant(column[0], len(column))
+                if same
+                else pa.array(column, pa.string()).dictionary_encode()
+            )
+        elif name == "args":
+            encode = msgspec.json.Encoder().encode
+            columns[name] = pa.array([None if args is None else encode(args) for args in column], wanted)
+        else:
+            columns[name] = pa.array(column, wanted)
+    return columns
+
+
+def _inherited(column: pa.Array, parent: Ints) -> pa.Array:
+    """`column` with each null filled from the nearest ancestor that has a value.
+
+    parent  -1     0     1     0
+    column   7  null  null     2    gives 7, 7, 7, 2
+    """
+    if column.null_count in (0, len(column)):
+        return column
+    source = np.where(valid(column) | (parent < 0), np.arange(len(parent)), parent)
+    while not np.array_equal(further := source[source], source):
+        source = further
+    return column.take(source)
