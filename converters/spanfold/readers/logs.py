@@ -1,5 +1,6 @@
 """One pass over a text log that finds every dialect of timing lines in it."""
 
+import itertools
 import string
 from collections.abc import Collection, Iterator, Sequence
 from typing import ClassVar
@@ -24,6 +25,8 @@ class Dialect:
     name: ClassVar[str]
     # A line is fed when it holds one of these, letter case aside. A digit stands for any digit.
     markers: ClassVar[tuple[str, ...]]
+    # These mark another dialect's line, which would be fed for nothing.
+    unless: ClassVar[tuple[str, ...]] = ()
     # Of a longer line only the end is fed, as text gets glued to the front.
     looked_at: ClassVar[int] = 1 << 14
 
@@ -81,7 +84,10 @@ class _Scan:
     def __init__(self, dialects: list[Dialect], builder: TreeBuilder) -> None:
         self._dialects = dialects
         self._builder = builder
-        self._markers = {dialect: [_shape(marker) for marker in dialect.markers] for dialect in dialects}
+        self._markers = {
+            dialect: [list(map(_shape, markers)) for markers in (dialect.markers, dialect.unless)]
+            for dialect in dialects
+        }
         self._hungry: list[Dialect] = []
 
     def run(self, source: Input) -> str | None:
@@ -103,33 +109,40 @@ class _Scan:
 
     def _feed(self, block: str, first: int) -> None:
         shapes = _shape(block).split(b"\n")
-        marked = self._takers(set(shapes))
+        distinct = set(shapes)
+        marked = self._takers(distinct)
         if not marked and not self._hungry:
             return
-        builder, hungry = self._builder, self._hungry
-        for number, (line, takers) in enumerate(
-            zip(block.split("\n"), map(marked.get, shapes), strict=True), first
-        ):
-            if hungry:
-                if hungry != takers:
-                    wanting = {*hungry, *(takers or ())}
-                    takers = [dialect for dialect in self._dialects if dialect in wanting]
-                hungry.clear()
-            for dialect in takers or ():
-                before = builder.rows
-                if dialect.feed(line[-dialect.looked_at :], number):
-                    hungry.append(dialect)
-                if builder.rows > before:
-                    dialect.found = True
+        texts, longest, at = block.split("\n"), max(map(len, distinct)), 0
+        for takers, run in itertools.groupby(map(marked.get, shapes, itertools.repeat(()))):
+            end = at + len(list(run))
+            while at < end and (takers or self._hungry):
+                wanting = self._with_hungry(takers)
+                # A dialect that has a run of lines to itself takes them without coming back here.
+                stop = end if len(wanting) == len(takers) == 1 else at + 1
+                for dialect in wanting:
+                    fed, before = texts[at:stop], self._builder.rows
+                    if longest > dialect.looked_at:
+                        fed = [line[-dialect.looked_at :] for line in fed]
+                    if list(map(dialect.feed, fed, itertools.count(first + at)))[-1]:
+                        self._hungry.append(dialect)
+                    dialect.found |= self._builder.rows > before
+                at = stop
+            at = end
+
+    def _with_hungry(self, takers: Sequence[Dialect]) -> Sequence[Dialect]:
+        hungry, self._hungry = self._hungry, []
+        if not hungry or hungry == takers or not takers:
+            return takers or hungry
+        return [dialect for dialect in self._dialects if dialect in hungry or dialect in takers]
 
     def _takers(self, shapes: Collection[bytes]) -> dict[bytes, list[Dialect]]:
         """The dialects whose markers each shape of line holds, for the shapes that hold any."""
         text = b"\n".join(shapes)
         takers: dict[bytes, list[Dialect]] = {}
-        for dialect, markers in self._markers.items():
-            for shape in {
-                shape for marker in markers if marker in text for shape in shapes if marker in shape
-            }:
+        for dialect, (markers, others) in self._markers.items():
+            held = {shape for marker in markers if marker in text for shape in shapes if marker in shape}
+            for shape in held - {shape for marker in others for shape in held if marker in shape}:
                 takers.setdefault(shape, []).append(dialect)
         return takers
 

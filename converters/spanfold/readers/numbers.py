@@ -17,4 +17,9 @@ def decimal(number: str | float) -> Decimal:
 
 def nanoseconds(number: str | float, unit: int) -> int:
     """`number` of `unit`, to the nearest nanosecond."""
+    if isinstance(number, str):
+        whole, _, fraction = number.partition(".")
+        scale: int = 10 ** len(fraction)
+        if not unit % scale and (digits := whole + fraction).isdecimal():
+            return int(digits) * (unit // scale)
     return int(_EXACT.to_integral_value(_EXACT.multiply(decimal(number), unit)))

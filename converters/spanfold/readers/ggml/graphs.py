@@ -1,5 +1,7 @@
 """What the nodes of a ggml graph have in common, whichever backend timed them."""
 
+import itertools
+import operator
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -11,6 +13,8 @@ from spanfold.readers.ggml.names import ends_layer, is_unnamed
 OPEN_ROWS = 1 << 15
 
 GRAPH_END = "result_output"
+
+_name = operator.attrgetter("name")
 
 
 @lru_cache(maxsize=1024)
@@ -26,18 +30,19 @@ def ends_graph(previous: str, name: str) -> bool:
 
 def inherit_layers(nodes: Sequence[Node]) -> None:
     """Give each unnamed tensor the layer that is open, or else the one that opens next."""
+    unnamed = list(map(is_unnamed, map(_name, nodes)))
     layer: int | None = None
     waiting: list[Node] = []
-    for node in nodes:
-        if not is_unnamed(node.name):
-            for unnamed in waiting:
-                unnamed.layer = node.layer
-            waiting.clear()
-            layer = None if ends_layer(node.name) else node.layer
-        elif node.layer is None:
-            node.layer = layer
-            if layer is None:
-                waiting.append(node)
+    for at in itertools.compress(itertools.count(), unnamed):
+        if not at or not unnamed[at - 1]:
+            layer = nodes[at - 1].layer if at and not ends_layer(nodes[at - 1].name) else None
+        if nodes[at].layer is None:
+            waiting.append(nodes[at])
+        if at + 1 == len(nodes) or not unnamed[at + 1]:
+            if layer is None and at + 1 < len(nodes):
+                layer = nodes[at + 1].layer
+            while waiting:
+                waiting.pop().layer = layer
 
 
 def phased(name: str, nodes: Iterable[Node]) -> str:

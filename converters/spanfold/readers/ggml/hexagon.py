@@ -2,13 +2,15 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+
+from msgspec.structs import replace
 
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, GgmlDialect
 from spanfold.readers.ggml.graphs import OPEN_ROWS, ends_graph, inherit_layers, phased, shape_of
 from spanfold.readers.ggml.names import ends_layer, is_unnamed, layer_of
-from spanfold.readers.numbers import US, decimal
+from spanfold.readers.numbers import US
 
 _LINE = re.compile(
     r"ggml-hex: +([A-Za-z]{1,8}\d{1,3}(?::\d{1,3})?) +(profile-op )?(?:([\w+-]{1,200})([|: ]))?"
@@ -76,7 +78,8 @@ class Hexagon(GgmlDialect):
         if self.is_full(self._open_rows, number):
             self.close()
         device = self._devices.get(name) or self._devices.setdefault(name, _Device(name))
-        node = _measured(op, counters)
+        like = Node(op) if op == "OPBATCH" else _op_like(op, separator, text)
+        node = _measured(like, counters)
         start = int(counters["start"]) if counters["start"] else None
         if op == "OPBATCH":
             self._finish(device)
@@ -84,7 +87,6 @@ class Hexagon(GgmlDialect):
             device.batch, device.size = node, int(size[1]) if size else OPEN_ROWS
             self._place_batch(device, node, start)
         else:
-            _describe(node, op, separator, text)
             self._place_op(device, node, start)
             if counters["call"]:
                 node = Node(
@@ -162,18 +164,23 @@ def _to_ns(cycles: int, batch: Node) -> int:
     return cycles * (batch.duration_ns or 0) // (batch.cycles or 1)
 
 
-def _measured(name: str, counters: re.Match[str]) -> Node:
-    args: dict[str, Any] = {key: int(counters[key]) for key in ("packets", "start") if counters[key]}
-    if (mhz := counters["mhz"]) and mhz[0].isdigit():
-        args["mhz"] = float(decimal(mhz))
-    if counters["pmu"]:
-        args["pmu"] = [int(value) for value in counters["pmu"].replace(",", " ").split()]
-    duration = int(counters["usec"]) * US
-    return Node(name, duration, calls=1, cycles=int(counters["cycles"]), basis="device", args=args)
+def _measured(like: Node, counters: re.Match[str]) -> Node:
+    usec, cycles, packets, _, start, mhz, pmu, _ = counters.groups()
+    args = dict(like.args or ())
+    if packets:
+        args["packets"] = int(packets)
+    if start:
+        args["start"] = int(start)
+    if mhz and mhz[0].isdigit():
+        args["mhz"] = float(mhz.replace(",", "."))
+    if pmu:
+        args["pmu"] = [int(value) for value in pmu.replace(",", " ").split()]
+    return replace(like, duration_ns=int(usec) * US, calls=1, cycles=int(cycles), basis="device", args=args)
 
 
-def _describe(node: Node, op: str, separator: str, text: str) -> None:
-    """Name the op after its output. Each field is a list, `a x b -> out`."""
+@lru_cache(maxsize=1 << 12)
+def _op_like(op: str, separator: str, text: str) -> Node:
+    """The op's row less its counters, named after its output. Each field is a list, `a x b -> out`."""
     if separator == " ":
         # The first version gives each tensor as its name and then its dimensions.
         pairs = [tensor.rpartition(" ") for tensor in _tensors(text)]
@@ -182,7 +189,7 @@ def _describe(node: Node, op: str, separator: str, text: str) -> None:
         fields = [*text.split("|" if separator == "|" else " : "), ""]
         names, shapes = _tensors(fields[0]), _tensors(fields[1])
         others = dict(zip(_FIELDS[separator], fields[2:], strict=False))
-    node.name, node.op, node.role = names[-1].strip(), op, "operator"
+    node = Node(names[-1].strip(), op=op, role="operator")
     node.shape, node.layer = shape_of(shapes[-1]), layer_of(node.name)
     if is_unnamed(node.name):
         # A layer's output is the next layer's input.
@@ -192,8 +199,8 @@ def _describe(node: Node, op: str, separator: str, text: str) -> None:
         "inputs": [name.strip() for name in names[:-1]],
         "input_shapes": [shape_of(shape) for shape in shapes[:-1]],
         **{key: value.strip() for key, value in others.items() if value.strip("- ")},
-        **(node.args or {}),
     }
+    return node
 
 
 def _tensors(text: str) -> list[str]:

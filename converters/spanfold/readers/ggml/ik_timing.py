@@ -3,10 +3,13 @@
 import re
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, GgmlDialect, Precedence
-from spanfold.readers.ggml.graphs import ends_graph, inherit_layers
+from spanfold.readers.ggml.graphs import GRAPH_END, inherit_layers
 from spanfold.readers.ggml.names import layer_of
+from spanfold.readers.numbers import US
 
 _PHASES = (
     *("prelude", "sched_reset", "build_graph", "sched_alloc_graph", "set_inputs"),
@@ -28,6 +31,7 @@ class IkTiming(GgmlDialect):
     process = "IK_PRINT_TIMING"
     precedence = Precedence.BATCH_OPS
     markers = ("): ",)
+    unless = ("0 x 0",)
 
     def start(self) -> None:
         self._phases: list[Node] = []
@@ -41,47 +45,49 @@ class IkTiming(GgmlDialect):
 
     def feed(self, line: str, number: int) -> bool:
         text, _, tail = line.rpartition("): ")
-        time = _TIME.fullmatch(tail)
-        label, argument = _label(text[-_LOOKED_AT:]) if time or self._opened else ("", "")
-        if time and label:
-            self._take(label, argument, int(time[1]) * 1000, number)
-        elif self._opened and time:
-            self.notice("unknown", "skipped an IK_PRINT_TIMING line whose label is not known", number)
-        elif self._opened and label and (_CUT_TIME.fullmatch(tail) or _is_garbled(tail)):
-            self.damaged(number)
-        return False
-
-    def _take(self, label: str, argument: str, duration: int, number: int) -> None:
-        is_op = label.isupper()
+        like, duration = _row_like(text[-_LOOKED_AT:]), _duration(tail)
+        if like is None or duration is None:
+            self._skip(like is not None, tail, number)
+            return False
+        row = replace(like, duration_ns=duration)
         if self.is_full(self._rows, number):
             self._finish()
             self._was_split = True
-        elif is_op and not self._has_phases and ends_graph(self._last_op, argument):
-            self._finish()
-        if is_op:
-            layer = layer_of(argument)
-            self._inner.append(
-                Node(argument, duration, self._in_op, 1, layer=layer, op=label, role="operator")
-            )
-            self._in_op, self._last_op = [], argument
-        elif label in _PHASES:
-            self._phase(label if argument == "..." else f"{label}({argument})", duration)
+        if row.op:
+            if self._last_op == GRAPH_END != row.name and not self._has_phases:
+                self._finish()
+            if self._in_op:
+                row.children, self._in_op = self._in_op, []
+            self._inner.append(row)
+            self._last_op = row.name
+        elif row.name == "quantize":
+            self._in_op.append(row)
+        elif row.name.startswith(_PHASES):
+            self._phase(row)
         else:
-            (self._in_op if label == "quantize" else self._inner).append(_detail(label, argument, duration))
-        self._opened = self._opened or number
+            self._inner.append(row)
+        if not self._rows:
+            self._opened = number
         self._rows += 1
+        return False
 
-    def _phase(self, name: str, duration: int) -> None:
+    def _skip(self, has_label: bool, tail: str, number: int) -> None:
+        if self._opened and _duration(tail) is not None:
+            self.notice("unknown", "skipped an IK_PRINT_TIMING line whose label is not known", number)
+        elif self._opened and has_label and (_CUT_TIME.fullmatch(tail) or _is_garbled(tail)):
+            self.damaged(number)
+
+    def _phase(self, phase: Node) -> None:
+        name = phase.name
         inner, self._inner, self._in_op = [*self._inner, *self._in_op], [], []
         self._has_phases = True
-        phase = Node(name, duration, calls=1, role="stage")
         if name == "graph_compute":
             phase.children = inner
             # Some of its ops are in an earlier tree, so its time has been counted.
             if self._was_split:
                 self._phases += inner
                 phase.children, phase.relation, self._was_split = [], "overlap", False
-        else:
+        elif inner:
             # Ops in front of another phase are of a graph that no phase times, such as a cache shift.
             last = max((at for at, row in enumerate(inner, 1) if row.role in ("operator", "sync")), default=0)
             self._phases += inner[:last]
@@ -95,7 +101,8 @@ class IkTiming(GgmlDialect):
     def _finish(self) -> None:
         if rows := [*self._phases, *self._inner, *self._in_op]:
             for siblings in (rows, *(phase.children for phase in self._phases)):
-                inherit_layers([row for row in siblings if row.role == "operator"])
+                if ops := [row for row in siblings if row.op]:
+                    inherit_layers(ops)
             self.add(group("batch", rows), "host", self._opened)
         self._phases, self._inner, self._in_op, self._seen = [], [], [], set()
         self._opened, self._rows, self._last_op = 0, 0, ""
@@ -107,10 +114,22 @@ class IkTiming(GgmlDialect):
 
 
 @lru_cache(maxsize=1 << 14)
-def _label(text: str) -> tuple[str, str]:
-    """The last label and what follows it. Parentheses in a tensor's name come after a space."""
+def _row_like(text: str) -> Node | None:
+    """The row, less its time, of the last label and what follows it. Every batch has the same ones."""
     parts = _LABEL.split(text)
-    return (parts[-2], parts[-1]) if len(parts) > 1 else ("", "")
+    if len(parts) == 1:
+        return None
+    label, argument = parts[-2:]
+    if label.isupper():
+        return Node(argument, calls=1, layer=layer_of(argument), op=label, role="operator")
+    if label in _PHASES:
+        return Node(label if argument == "..." else f"{label}({argument})", calls=1, role="stage")
+    return _detail(label, argument)
+
+
+@lru_cache(maxsize=1 << 14)
+def _duration(tail: str) -> int | None:
+    return int(time[1]) * US if (time := _TIME.fullmatch(tail)) else None
 
 
 def _is_garbled(tail: str) -> bool:
@@ -118,8 +137,8 @@ def _is_garbled(tail: str) -> bool:
     return tail.split()[1:] == ["us"]
 
 
-def _detail(label: str, argument: str, duration: int) -> Node:
-    node = Node(label, duration, calls=1, role="stage")
+def _detail(label: str, argument: str) -> Node:
+    node = Node(label, calls=1, role="stage")
     if label == "ggml_barrier":
         node.role = "sync"
     elif label == "ggml_backend_sched_eval":

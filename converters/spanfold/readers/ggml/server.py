@@ -1,12 +1,11 @@
 """The rows that llama.cpp's server prints after each request."""
 
-import contextlib
 import re
 from collections.abc import Callable
 
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, Precedence
-from spanfold.readers.ggml.summaries import DECODE, LIBRARY, PREFILL, REUSED, Summary
+from spanfold.readers.ggml.summaries import DECODE, PREFILL, REUSED, Summary
 from spanfold.readers.numbers import MS, US, nanoseconds
 
 _SLOT = re.compile(
@@ -32,6 +31,8 @@ class ServerSummary(Summary):
     precedence = Precedence.REQUEST
     root = "request"
     markers = ("print_timing", "eval time", "total time", "draft acceptance")
+    # The library, and other ggml programs such as whisper.cpp, print like rows after these.
+    unless = ("_print_timings:", "llama_perf_", "common_perf_")
 
     def start(self) -> None:
         super().start()
@@ -49,9 +50,6 @@ class ServerSummary(Summary):
         return f"slot {_slot_and_task(named)[0]}" if named else "requests"
 
     def wants(self, line: str, label: tuple[str, int] | None) -> bool:
-        # Other ggml programs, whisper.cpp for one, print like rows after `NAME_print_timings:`.
-        if "_print_timings:" in line or ("_" in line and LIBRARY.search(line)):
-            return False
         self._announced = _SLOT.search(line) or self._announced
         if label:
             awaited = self._announced or (self.rows and "total" not in self.rows)
@@ -65,16 +63,13 @@ class ServerSummary(Summary):
         return False
 
     def take(self, node: Node, time: re.Match[str], number: int) -> None:
-        if "t_" in time.string and (precise := _PRECISE[node.name].search(time.string, time.end())):
+        if precise := _PRECISE[node.name].search(time.string, time.end()):
             # A line that is cut inside this number has fewer digits, not more.
             exact = nanoseconds(precise[1], MS)
             if abs(exact - (node.duration_ns or 0)) <= _PRINTED_DIGIT // 2:
                 node.duration_ns = exact
         if node.name == DECODE and time[4]:
-            with contextlib.suppress(ValueError):
-                count_timed_tokens(
-                    node, *(float(rate.replace(",", ".")) for rate in time.group(4, 5) if rate)
-                )
+            count_timed_tokens(node, _rate(time[4]), _rate(time[5]))
         named, self._announced = self._announced, None
         if self.rows and (
             node.name == PREFILL or (named and self._request and _differ(named, self._request))
@@ -152,9 +147,16 @@ def count_timed_tokens(decode: Node, ms_per_token: float, per_second: float | No
             abs(per_second * milliseconds - 1000 * tokens) <= 0.0051 * (per_second + milliseconds)
         )
 
-    if decode.tokens and not fits(decode.tokens) and fits(decode.tokens - 1):
+    if decode.tokens and ms_per_token and not fits(decode.tokens) and fits(decode.tokens - 1):
         decode.args = {**(decode.args or {}), "generated_tokens": decode.tokens}
         decode.tokens -= 1
+
+
+def _rate(text: str | None) -> float:
+    try:
+        return float((text or "0").replace(",", "."))
+    except ValueError:
+        return 0
 
 
 def _slot_and_task(named: re.Match[str]) -> tuple[str, str]:
@@ -163,6 +165,8 @@ def _slot_and_task(named: re.Match[str]) -> tuple[str, str]:
 
 def _differ(one: re.Match[str], other: re.Match[str]) -> bool:
     """Whether two lines name different requests. A task's number may be cut short by the line's end."""
+    if one[0] == other[0]:
+        return False
     (slot, task), (other_slot, other_task) = _slot_and_task(one), _slot_and_task(other)
     whole = one.end() < len(one.string) and other.end() < len(other.string)
     return slot != other_slot or (task != other_task and whole)

@@ -1,6 +1,7 @@
 """The `LABEL time = X ms` rows that llama.cpp prints after a run. Its server prints the like."""
 
 import re
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import msgspec
@@ -11,7 +12,7 @@ from spanfold.readers.numbers import MS, NUMBER, nanoseconds
 
 PREFILL, DECODE = "prompt eval", "eval"
 
-LIBRARY = re.compile(r"(?:llama_print_timings|(?:llama|common)_perf_(?:[a-z]{1,16}_)?print):", re.IGNORECASE)
+_LIBRARY = re.compile(r"(?:llama_print_timings|(?:llama|common)_perf_(?:[a-z]{1,16}_)?print):", re.IGNORECASE)
 REUSED = re.compile(rf"graphs reused =\s*({COUNT})", re.IGNORECASE)
 
 # Each label as builds have printed it, and the name that its row has in all of them.
@@ -25,21 +26,21 @@ _TIME = re.compile(
     r"(?:\s*\(\s*(\S{1,30}?) ?ms ?per ?(?:token|run)(?:\)|,\s*(\S{1,30}?) ?tokens))?)?",
     re.IGNORECASE,
 )
-_EQUALS = re.compile(r"\s*(?:=|$)")
+_LONGEST_LABEL = max(map(len, _NAMES))
+_TIME_WORD = re.compile(r" (?:time|TIME|Time)(?=\s*(?:=|$))")
 _DRAFT_MODEL = re.compile(r"(?:^|\s)draft:\s*$")
 
 
 def find_label(line: str) -> tuple[str, int] | None:
     """A row's label in lower case, and where its ` time` ends."""
-    folded = line.lower() if line.isascii() else line.encode("ascii", "replace").decode().lower()
-    at = -1
-    while (at := folded.find(" time", at + 1)) >= 0:
-        if folded.endswith(_LABELS, 0, at) and _EQUALS.match(line, at + 5):
-            return next(label for label in _LABELS if folded.endswith(label, 0, at)), at + 5
-    return None
+    found = _TIME_WORD.search(line)
+    label = found and _label_ending(line[max(found.start() - _LONGEST_LABEL, 0) : found.start()])
+    return (label, found.end()) if found and label else None
 
 
-_LABELS = tuple(sorted(_NAMES, key=len, reverse=True))
+@lru_cache(maxsize=256)
+def _label_ending(text: str) -> str:
+    return max(filter(text.lower().endswith, _NAMES), key=len, default="")
 
 
 class Summary(GgmlDialect):
@@ -141,7 +142,7 @@ class RunSummary(Summary):
         self._of_draft_model = False
 
     def wants(self, line: str, label: tuple[str, int] | None) -> bool:
-        if not LIBRARY.search(line):
+        if not _LIBRARY.search(line):
             if _DRAFT_MODEL.search(line):
                 self.finish()
                 self._of_draft_model = True

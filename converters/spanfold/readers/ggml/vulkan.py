@@ -4,15 +4,17 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from msgspec.structs import replace
+
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, GgmlDialect
-from spanfold.readers.numbers import NUMBER, US, decimal, nanoseconds
+from spanfold.readers.numbers import NUMBER, US, nanoseconds
 
 _HEADING = re.compile(r"Vulkan Timings:?\s*$", re.IGNORECASE)
 _TOTAL = re.compile(rf"Total time: +({NUMBER}) us", re.IGNORECASE)
-_ROW_START = re.compile(rf": +({COUNT}) x ")
 _CUT_ROW = re.compile(r": (?:\d{1,20}(?: x)? ?|\S{1,20} x .*)$")
-_TIMES = re.compile(rf"({NUMBER}) (us|ms)(?: = ({NUMBER}) us|(?! =))(?: \(({NUMBER}) GFLOPS/s\))?")
+_TIMES = rf"({NUMBER}) (us|ms)(?: = ({NUMBER}) us|(?! =))(?: \(({NUMBER}) GFLOPS/s\))?"
+_ROW = re.compile(rf": +({COUNT}) x (?:{_TIMES})?")
 
 _WORD = r"[A-Z][A-Z0-9_]{2,63}"
 _OP = re.compile(rf"(?<![A-Z0-9_])(?:({_WORD}) )?({_WORD})(?=$| ?\(|, | (?:\w{{1,32}} )?\w{{1,32}}[=(])")
@@ -25,38 +27,38 @@ class Vulkan(GgmlDialect):
     name = "vulkan"
     process = "Vulkan"
     markers = ("vulkan timings", "total time:", " x ")
+    unless = ("ggml-hex:",)
 
     def start(self) -> None:
         self._rows: list[Node] = []
         self._opened = 0
         self._has_total = False
         # The words of the log's prefix, such as INFO, which would pass for the name of a fusion.
-        self._prefix: list[str] = []
+        self._prefix: tuple[str, ...] = ()
 
     def feed(self, line: str, number: int) -> bool:
-        if row := _ROW_START.search(line):
+        if row := _ROW.search(line):
             self._row(line, row, number)
             # The next line may be a row that is cut before its marker.
             return bool(self._opened)
         if heading := _HEADING.search(line):
             self.close()
-            self._opened, self._prefix = number, re.findall(_WORD, line[: heading.start()])
+            self._opened, self._prefix = number, tuple(re.findall(_WORD, line[: heading.start()]))
         elif self._opened and (total := _TOTAL.search(line)):
             self._finish(nanoseconds(total[1], US))
-        elif self._opened and (cut := _CUT_ROW.search(line)) and self._name(line[: cut.start()]):
+        elif self._opened and (cut := _CUT_ROW.search(line)) and _row_like(line[: cut.start()], self._prefix):
             self.damaged(number)
         return False
 
     def _row(self, line: str, row: re.Match[str], number: int) -> None:
-        name = self._name(line[: row.start()])
-        times = _TIMES.match(line, row.end())
-        if not name:
+        like = _row_like(line[: row.start()], self._prefix)
+        count, average, unit, total, gflops = row.groups()
+        if like is None:
             return
-        if not times:
+        if not average:
             if self._opened:
                 self.damaged(number)
             return
-        average, unit, total, gflops = times.groups()
         if not self._opened:
             if unit == "ms":
                 self.notice("no-heading", "skipped a row in ms with no 'Vulkan Timings:' above it", number)
@@ -65,35 +67,17 @@ class Vulkan(GgmlDialect):
             self._opened = number
         if unit == "ms":
             self.notice("unit", "this Vulkan logger labels microseconds 'ms'; read as microseconds", number)
-        calls = int(row[1])
-        op, shape, args = _describe(name)
-        if gflops:
-            args = {**args, "gflops": float(decimal(gflops))}
-        self._has_total |= bool(total or gflops)
+        calls = int(count)
         duration = nanoseconds(total, US) if total else nanoseconds(average, US * calls)
-        self._rows.append(
-            Node(
-                name,
-                duration,
-                calls=calls,
-                op=op,
-                shape=shape,
-                role="kernel",
-                basis="device",
-                args=args or None,
-            )
-        )
+        node = replace(like, duration_ns=duration, calls=calls)
+        if gflops:
+            node.args = {**(like.args or {}), "gflops": float(gflops.replace(",", "."))}
+        if total or gflops:
+            self._has_total = True
+        self._rows.append(node)
         if self.is_full(len(self._rows), number):
             self._finish(None)
             self._opened = number
-
-    def _name(self, text: str) -> str:
-        """The row's name, without whatever the log put in front of it."""
-        text = text.rpartition(": ")[2].rpartition("] ")[2]
-        match = _OP.search(text)
-        while match and (first := match[1] or match[2]) in self._prefix:
-            match = _OP.search(text, match.start() + len(first))
-        return text[match.start() :] if match else ""
 
     def _finish(self, printed: int | None) -> None:
         if self._rows:
@@ -109,7 +93,8 @@ class Vulkan(GgmlDialect):
 
     def _check(self, found: int, printed: int) -> None:
         # Numbers have six digits, and averages are cut to whole nanoseconds.
-        if abs(found - printed) > printed // 100_000 + sum(row.calls or 0 for row in self._rows):
+        excess = abs(found - printed) - printed // 100_000
+        if excess > 0 and excess > sum(row.calls or 0 for row in self._rows):
             self.notice(
                 "total",
                 f"a Vulkan block's rows add up to {found:,} ns but its total is {printed:,}; "
@@ -144,7 +129,19 @@ def _graph_name(rows: list[Node]) -> str:
     return "decode graph" if not many else "prefill graph" if many > one else "mixed graph"
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=1 << 12)
+def _row_like(text: str, prefix: tuple[str, ...]) -> Node | None:
+    """The row, less its figures, of the name that ends `text`, after any words of the log's `prefix`."""
+    text = text.rpartition(": ")[2].rpartition("] ")[2]
+    match = _OP.search(text)
+    while match and (first := match[1] or match[2]) in prefix:
+        match = _OP.search(text, match.start() + len(first))
+    if not match:
+        return None
+    op, shape, args = _describe(name := text[match.start() :])
+    return Node(name, op=op, shape=shape, role="kernel", basis="device", args=args or None)
+
+
 def _describe(name: str) -> tuple[str, str | None, dict[str, Any]]:
     """The op, the shape and the other facts in a row's name, `[FUSION ]OP[ details]`."""
     members = _CONCURRENT.split(name)
