@@ -1,25 +1,32 @@
 """The events of a recording, from torch's private profiler API, as plain data."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from operator import methodcaller
 from typing import Any, NamedTuple
+
+from spanfold.model.columns import BATCH_ROWS
 
 COUNTERS = ("hardware_counters", "xpu_scope_profiler", "mtia_counters")
 
+_DRIVERS = ("_runtime", "_driver", "kernel", "_memcpy", "_memset")
 _FLOWS = {1: "fwdbwd", 2: "ac2g"}
 
 
-class Activity(NamedTuple):
-    """One event of Kineto's trace. `members` is its `args` as JSON text, without the braces."""
+# A flow's category and id, and whether it starts here.
+Flow = tuple[str, int, bool]
 
-    category: str
-    name: str
-    pid: int
-    tid: int
-    start_ns: int
-    duration_ns: int
-    members: str = ""
-    # The flow's category and id, and whether it starts here.
-    flow: tuple[str, int, bool] | None = None
+
+class Activities(NamedTuple):
+    """Some events of Kineto's trace, as columns. `members` is an event's `args` as JSON, without the braces."""
+
+    category: Sequence[str]
+    name: Sequence[str]
+    pid: Sequence[int]
+    tid: Sequence[int]
+    start_ns: Sequence[int]
+    duration_ns: Sequence[int]
+    members: Sequence[str]
+    flow: Sequence[Flow | None]
 
 
 class ModuleCall(NamedTuple):
@@ -30,9 +37,10 @@ class ModuleCall(NamedTuple):
     parameters: dict[str, dict[str, Any]]
 
 
-def listed(results: Any) -> Iterator[Activity]:
+def listed(results: Any) -> Iterator[Activities]:
     """From a torch that hands over Kineto's own activities, as 2.13 does."""
-    return map(_activity, results.trace_activities())
+    found = results.trace_activities()
+    return (_columns(found[first : first + BATCH_ROWS]) for first in range(0, len(found), BATCH_ROWS))
 
 
 def module_calls(results: Any) -> Iterator[ModuleCall]:
@@ -60,18 +68,30 @@ def text(getter: Callable[[], str]) -> str:
         return error.object.decode("utf-8", "replace")
 
 
-def _activity(activity: Any) -> Activity:
-    category, members = activity.type(), [text(activity.metadata_json)]
+def _columns(activities: Sequence[Any]) -> Activities:
+    def column(method: str) -> list[Any]:
+        try:
+            return list(map(methodcaller(method), activities))
+        except UnicodeDecodeError:
+            return [text(getattr(each, method)) for each in activities]
+
+    categories, flows = column("type"), column("flow_id")
     # Device work and API calls are numbered by the driver, so only a link gives their operator's id.
-    numbered_by_driver = category.endswith(("_runtime", "_driver", "kernel", "_memcpy", "_memset"))
-    external = activity.linked_correlation_id() or (0 if numbered_by_driver else activity.correlation_id())
-    if external and category not in COUNTERS:
-        members.insert(0, f'"External id":{external}')
-    if category == "kernel" and (launcher := activity.linked_activity()) is not None:
-        members += [text(launcher.metadata_json)] if text(launcher.name) == "record_param_comms" else []
-    flow = (_FLOWS.get(activity.flow_type(), "ac2g"), activity.flow_id(), activity.flow_start())
-    return Activity(
-        *(category, text(activity.name), activity.device_id(), abs(activity.resource_id())),
-        *(activity.timestamp(), activity.duration(), ",".join(filter(None, members))),
-        flow if flow[1] > 0 else None,
+    numbered = {each for each in set(categories) if not each.endswith(_DRIVERS) and each not in COUNTERS}
+    ids = zip(column("linked_correlation_id"), column("correlation_id"), categories, strict=True)
+    external = [linked or (category in numbered and own) for linked, own, category in ids]
+    members = [
+        f'"External id":{number}{given and ","}{given}' if number else given
+        for number, given in zip(external, map(str.strip, column("metadata_json")), strict=True)
+    ]
+    for at in (at for at, category in enumerate(categories) if category == "kernel" and external[at]):
+        if (launcher := activities[at].linked_activity()) and text(launcher.name) == "record_param_comms":
+            members[at] = ",".join(filter(None, [members[at], text(launcher.metadata_json)]))
+    return Activities(
+        *(categories, column("name"), column("device_id"), list(map(abs, column("resource_id")))),
+        *(column("timestamp"), column("duration"), members),
+        [
+            (_FLOWS.get(each.flow_type(), "ac2g"), number, each.flow_start()) if number > 0 else None
+            for each, number in zip(activities, flows, strict=True)
+        ],
     )

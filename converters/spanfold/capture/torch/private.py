@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from spanfold.capture.torch.activities import Activity, ModuleCall, listed, module_calls
+from spanfold.capture.torch.activities import Activities, ModuleCall, listed, module_calls
 from spanfold.capture.torch.rebuilt import rebuilt
 from spanfold.errors import SpanfoldError
 
@@ -98,7 +98,7 @@ class Results:
         with _private_api():
             return int(self._results.trace_start_ns())
 
-    def activities(self) -> Iterator[Activity]:
+    def activities(self) -> Iterator[Activities]:
         with _private_api():
             if self._device_is_elsewhere():
                 raise UnexpectedError("another backend than Kineto recorded the device")

@@ -1,18 +1,39 @@
 """Kineto's activities, pieced together for a torch up to 2.12, which does not hand them over."""
 
+import itertools
 from collections.abc import Container, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from spanfold.capture.torch.activities import Activity, text, tree
+from spanfold.capture.torch.activities import Activities, Flow, text, tree
+from spanfold.model.columns import BATCH_ROWS
 
 _WAITS = ("Context Sync", "Stream Sync", "Event Sync", "Stream Wait Event")
 _USER_SCOPE = 7
 _OVERHEAD_PID = -1
 
 
-def rebuilt(results: Any, pid: int) -> Iterator[Activity]:
+class Activity(NamedTuple):
+    """A row of `Activities`."""
+
+    category: str
+    name: str
+    pid: int
+    tid: int
+    start_ns: int
+    duration_ns: int
+    members: str = ""
+    flow: Flow | None = None
+
+
+def rebuilt(results: Any, pid: int) -> Iterator[Activities]:
+    remaining = _activities(results, pid)
+    while batch := list(itertools.islice(remaining, BATCH_ROWS)):
+        yield Activities(*zip(*batch, strict=True))
+
+
+def _activities(results: Any, pid: int) -> Iterator[Activity]:
     """The activities, from the flat events and, for Python frames and memory, from the event tree."""
     nodes = list(tree(results))
     frames = {(_name(node), node.start_time_ns) for node in nodes if node.tag.name in ("PyCall", "PyCCall")}
@@ -87,7 +108,7 @@ def _device_or_runtime(event: Any, pid: int, ranges: Container[tuple[str, int]])
 def _operators(events: list[Any], pid: int) -> Iterator[Activity]:
     """Operators and annotations, with a flow from each forward operator to its backward one."""
     forward: dict[tuple[int, int], int] = {}
-    flows: dict[int, tuple[str, int, bool]] = {}
+    flows: dict[int, Flow] = {}
     events = sorted(events, key=lambda event: event.start_ns())
     for index, event in enumerate(events):
         if (sequence := event.sequence_nr()) < 0 or text(event.name).startswith("autograd::engine::"):

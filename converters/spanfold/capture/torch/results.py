@@ -56,8 +56,9 @@ def _trace(results: Results, export: bool, notices: Notices) -> Profile:
         with contextlib.suppress(UnexpectedError):
             return _exported(results)
     try:
-        timeline, unfinished = LiveTimeline(NAME), f"ProfilerStep#{results.unfinished_step}"
-        timeline.add(activity for activity in results.activities() if activity.name != unfinished)
+        timeline = LiveTimeline(NAME, results.unfinished_step)
+        for activities in results.activities():
+            timeline.add(activities)
         trace = timeline.finish(results.start_ns(), results.metadata())
     except UnexpectedError as error:
         try:

@@ -1,8 +1,7 @@
 """Feeds a profiler's activities to the timeline engine, with the meaning that Kineto's export gives them."""
 
-import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -10,9 +9,8 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from spanfold.capture.torch.activities import COUNTERS, Activity
-from spanfold.model.arrays import NULL, Ints
-from spanfold.model.columns import BATCH_ROWS
+from spanfold.capture.torch.activities import COUNTERS, Activities, Flow
+from spanfold.model.arrays import NULL, Ints, valid
 from spanfold.model.header import Source
 from spanfold.model.profile import Profile
 from spanfold.readers.chrome.dialects import kineto
@@ -31,11 +29,12 @@ class _Args(msgspec.Struct, gc=False):
     shape: msgspec.Raw = msgspec.field(default=msgspec.Raw(), name="Input Dims")
 
 
-_ARGS = msgspec.json.Decoder(_Args)
+_ARGS, _TEXTS = msgspec.json.Decoder(list[_Args]), msgspec.json.Decoder(list[msgspec.Raw])
 
 
 class LiveTimeline:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, unfinished_step: int | None) -> None:
+        self._unfinished_step = unfinished_step
         self._timeline = TimelineBuilder(name)
         self._host = os.getpid()
         self._types: dict[tuple[str, int, int], int] = {}
@@ -43,14 +42,47 @@ class LiveTimeline:
         # Counter samples whose numbers torch writes only to an export.
         self.empty_counters = 0
 
-    def add(self, activities: Iterable[Activity]) -> None:
-        remaining = filter(self._has_content, activities)
-        while batch := list(itertools.islice(remaining, BATCH_ROWS)):
-            self._add(batch)
+    def add(self, batch: Activities) -> None:
+        events = self._timeline.events
+        places = list(zip(batch.category, batch.pid, batch.tid, strict=True))
+        for place in dict.fromkeys(places):
+            if place not in self._types:
+                self._types[place] = self._type(*place)
+        types = np.array([self._types[place] for place in places])
+        start, duration = np.array(batch.start_ns, np.int64), np.array(batch.duration_ns, np.int64)
+        is_span = events.where(lambda each: each.kind == "span")[types]
+        untimed, negative = start <= 0, is_span & (duration < 0)
+        # A range on a device runs from its first kernel to its last. Kineto widens it so that it holds them.
+        widened = events.where(lambda each: each.category == _DEVICE_RANGE)[types]
+        start = np.where(untimed, NULL, start - widened)
+        duration = np.where(is_span & ~untimed, np.maximum(duration, 0) + 2 * widened, NULL)
+        texts, args = self._args(batch.members)
+        chunk = Chunk(
+            types,
+            pa.array(batch.name, pa.string()),
+            start,
+            duration,
+            args=pa.array(texts, pa.string()),
+            correlation_id=pa.array([each.correlation for each in args], pa.int64(), mask=~is_span),
+            bytes=pa.array([each.bytes for each in args], pa.int64(), mask=~is_span),
+            shape=pa.array([bytes(each.shape) or None for each in args], pa.string()),
+        )
+        rows = self._timeline.add(chunk) + np.arange(len(start))
+        empty = rows[events.where(lambda each: each.kind == "counter")[types] & ~valid(chunk.args)]
+        self.empty_counters += len(empty)
+        events.drop(empty)
+        events.retype(rows[untimed], kind="other")
+        events.warn(rows[untimed], "zero-start", "the device gave no time; kept as an `other` record")
+        events.warn(rows[negative], "bad-duration", "the duration is negative; kept with duration 0")
+        flows = {at: flow for at, flow in enumerate(batch.flow) if flow and not untimed[at]}
+        self._add_flows(list(flows.values()), rows[list(flows)], start[list(flows)])
 
     def finish(self, start_ns: int, metadata: dict[str, Any]) -> Profile:
-        kineto.assign_roles(self._timeline.events)
-        kineto.place_on_devices(self._timeline.events, self._device_tracks)
+        events = self._timeline.events
+        if self._unfinished_step is not None:
+            events.drop(events.named(f"^ProfilerStep#{self._unfinished_step}$"))
+        kineto.assign_roles(events)
+        kineto.place_on_devices(events, self._device_tracks)
         if self.empty_counters:
             message = "left out a counter sample, whose value torch gives only to its first export"
             self._timeline.notices.add("empty-counter", message, count=self.empty_counters)
@@ -68,45 +100,7 @@ class LiveTimeline:
             )
         )
 
-    def _has_content(self, activity: Activity) -> bool:
-        empty = activity.category in COUNTERS and not activity.members.strip()
-        self.empty_counters += empty
-        return not empty
-
-    def _add(self, batch: Sequence[Activity]) -> None:
-        events = self._timeline.events
-        categories, names, pids, tids, starts, durations, members, flows = zip(*batch, strict=True)
-        places = list(zip(categories, pids, tids, strict=True))
-        for place in dict.fromkeys(places):
-            if place not in self._types:
-                self._types[place] = self._type(*place)
-        types = np.array([self._types[place] for place in places])
-        start, duration = np.array(starts, np.int64), np.array(durations, np.int64)
-        is_span = events.where(lambda each: each.kind == "span")[types]
-        untimed, negative = start <= 0, is_span & (duration < 0)
-        # A range on a device runs from its first kernel to its last. Kineto widens it so that it holds them.
-        widened = events.where(lambda each: each.category == _DEVICE_RANGE)[types]
-        start = np.where(untimed, NULL, start - widened)
-        duration = np.where(is_span & ~untimed, np.maximum(duration, 0) + 2 * widened, NULL)
-        texts, args = zip(*map(self._args, members), strict=True)
-        chunk = Chunk(
-            types,
-            pa.array(names, pa.string()),
-            start,
-            duration,
-            args=pa.array(texts, pa.string()),
-            correlation_id=pa.array([each.correlation for each in args], pa.int64(), mask=~is_span),
-            bytes=pa.array([each.bytes for each in args], pa.int64(), mask=~is_span),
-            shape=pa.array([bytes(each.shape) or None for each in args], pa.string()),
-        )
-        rows = self._timeline.add(chunk) + np.arange(len(batch))
-        events.retype(rows[untimed], kind="other")
-        events.warn(rows[untimed], "zero-start", "the device gave no time; kept as an `other` record")
-        events.warn(rows[negative], "bad-duration", "the duration is negative; kept with duration 0")
-        linked = [at for at, flow in enumerate(flows) if flow and not untimed[at]]
-        self._add_flows([flows[at] for at in linked], rows[linked], start[linked])
-
-    def _add_flows(self, flows: Sequence[tuple[str, int, bool]], rows: Ints, start: Ints) -> None:
+    def _add_flows(self, flows: Sequence[Flow], rows: Ints, start: Ints) -> None:
         if not flows:
             return
         families, numbers, starts = zip(*flows, strict=True)
@@ -122,16 +116,21 @@ class LiveTimeline:
             Chunk(codes, pa.array(families), start, track=tracks, flow_id=np.array(numbers), at=rows)
         )
 
-    def _args(self, members: str) -> tuple[str | None, _Args]:
-        if not members:
-            return None, _Args()
+    def _args(self, members: Sequence[str]) -> tuple[list[bytes | None], list[_Args]]:
+        """Each event's args as compact JSON, and those of them that have a column."""
         try:
-            text = msgspec.json.format(f"{{{members}}}", indent=-1)
-            return text, _ARGS.decode(text)
+            whole = msgspec.json.format(("[{" + "},{".join(members) + "}]").encode(), indent=-1)
+            texts, args = _TEXTS.decode(whole), _ARGS.decode(whole)
+            if len(args) == len(members):
+                return [bytes(text) if len(text) > len("{}") else None for text in texts], args
         except msgspec.DecodeError:
-            message = "torch's attributes of an event are not the JSON expected; kept as text in its args"
-            self._timeline.notices.add("bad-args", message)
-            return msgspec.json.encode({"text": members}).decode(), _Args()
+            pass
+        if half := len(members) // 2:
+            first, second = self._args(members[:half]), self._args(members[half:])
+            return first[0] + second[0], first[1] + second[1]
+        message = "torch's attributes of an event are not the JSON expected; kept as text in its args"
+        self._timeline.notices.add("bad-args", message)
+        return [msgspec.json.encode({"text": members[0]})], [_Args()]
 
     def _type(self, category: str, pid: int, tid: int) -> int:
         timeline = self._timeline
