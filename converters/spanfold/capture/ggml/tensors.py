@@ -77,9 +77,10 @@ class Operations(list[Operation]):
         tensors = [fields, *[unpack(ctypes.string_at(at, size)) for at in fields[9:19] if at]]
         op = self._op(node)
         experts = self._distinct(fields[11], tensors[3]) if op in _EXPERTS else None
-        key = (op, experts, *[(each[19].partition(b"\0")[0], each[:5]) for each in tensors])
+        heads = tuple([(each[19].partition(b"\0")[0], each[:5]) for each in tensors])
+        key = (op, experts, heads)
         if (number := self._known.get(key)) is None:
-            result, *operands = (self._tensor(name, *head) for name, head in key[2:])
+            result, *operands = (self._tensor(name, *head) for name, head in heads)
             self.append(Operation(op.decode(errors="replace"), result, tuple(operands), experts))
             number = self._known[key] = len(self) - 1
         return number

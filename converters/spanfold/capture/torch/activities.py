@@ -17,7 +17,7 @@ Flow = tuple[str, int, bool]
 
 
 class Activities(NamedTuple):
-    """Some events of Kineto's trace, as columns. `members` is an event's `args` as JSON, without the braces."""
+    """Some events of Kineto's trace, as columns. `members` is the JSON of `args`, without the braces."""
 
     category: Sequence[str]
     name: Sequence[str]

@@ -80,7 +80,10 @@ class LiveTimeline:
     def finish(self, start_ns: int, metadata: dict[str, Any]) -> Profile:
         events = self._timeline.events
         if self._unfinished_step is not None:
-            events.drop(events.named(f"^ProfilerStep#{self._unfinished_step}$"))
+            unfinished = events.named(f"^ProfilerStep#{self._unfinished_step}$")
+            events.drop(unfinished)
+            # Under its own name it would still keep a server's annotations from being the steps.
+            events.put("name", unfinished, pa.array([""] * len(unfinished), pa.string()))
         kineto.assign_roles(events)
         kineto.place_on_devices(events, self._device_tracks)
         if self.empty_counters:

@@ -9,7 +9,8 @@ Texts get a mark at each end of every word, and a pattern becomes an expression 
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import lru_cache
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -66,7 +67,14 @@ class Words:
 
 def matches(labels: Labels, patterns: Sequence[str]) -> Mask:
     """For each of the labels' texts, whether any pattern matches it."""
-    return Words(labels).match(patterns)
+    found = _matching(frozenset(labels.texts), tuple(patterns))
+    return np.array([text in found for text in labels.texts], np.bool_)
+
+
+@lru_cache(maxsize=8)  # the ranks of a job have the same names, and RE2 is slow to compile
+def _matching(texts: frozenset[str | None], patterns: tuple[str, ...]) -> frozenset[str | None]:
+    labels = Labels.of(np.empty(0, np.int32), texts)
+    return frozenset(compress(labels.texts, Words(labels).match(patterns)))
 
 
 def first_match(spellings: Sequence[Words], patterns: Mapping[str, Sequence[str]], order: int = 1) -> Ints:
@@ -81,7 +89,7 @@ def first_match(spellings: Sequence[Words], patterns: Mapping[str, Sequence[str]
     return np.append(np.arange(len(patterns))[::order], -1).astype(np.int32)[best]
 
 
-@cache
+@lru_cache(maxsize=1024)
 def _expression(pattern: str) -> str:
     def piece(match: re.Match[str]) -> str:
         if not match[0].startswith("*"):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from importlib import resources
 from typing import Any
 
@@ -65,10 +66,16 @@ class Rules:
 
 
 def built_in(question: str = "group") -> Rules:
-    text = resources.files(__package__).joinpath(f"{question}.toml").read_bytes()
-    patterns: dict[str, Any] = msgspec.toml.decode(text)
+    patterns = dict(_file(question))
     first, modules = patterns.pop("first", {}), patterns.pop("modules", {})
     return Rules(patterns, question=question, first=first, modules=modules)
+
+
+@cache
+def _file(question: str) -> dict[str, Any]:
+    return msgspec.toml.decode(
+        resources.files(__package__).joinpath(f"{question}.toml").read_bytes(), type=dict
+    )
 
 
 def load(groups: Groups | None, by: str | None = None) -> Rules:
