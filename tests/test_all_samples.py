@@ -72,7 +72,10 @@ def test_reads_back_equal_and_no_self_time_is_negative(sample, tmp_path):
         profile.write(tmp_path / f"out.{suffix}")
         back = spanfold.read(tmp_path / f"out.{suffix}", strict=True)
         assert back.header == profile.header, suffix
-        assert back.table.to_pylist() == profile.table.to_pylist(), suffix
+        if suffix == "json" and "total" not in profile.table["kind"].to_pylist():  # a timeline gets new ids
+            assert expected_slices(back) == expected_slices(profile)
+        else:
+            assert back.table.to_pylist() == profile.table.to_pylist(), suffix
     with warnings.catch_warnings(
         action="error", category=spanfold.SpanfoldWarning
     ):  # nothing is left undrawn
@@ -87,7 +90,7 @@ def test_perfetto_output_loads_exactly(tmp_path):
     profiles = {PurePath(sample).name: read(shared(sample)) for sample in SAMPLES}
     with warnings.catch_warnings(action="ignore", category=spanfold.SpanfoldWarning):  # their clocks differ
         profile = merge([named(profile, name) for name, profile in profiles.items()])
-    profile.write(tmp_path / "all.pftrace")
+    profile.write(tmp_path / "all.pftrace", group_tracks=True)
     losses, slices, counters = perfetto_sql(
         tmp_path / "all.pftrace", LOSSES, SLICES, "select count(*) as n from counter"
     )

@@ -167,10 +167,10 @@ def test_a_name_like_that_of_a_copy_is_not_enough():
     assert len(names(spanfold.read("runs", strict=True))) == 3
 
 
-def test_merged_chrome_output_keeps_the_names_of_devices():
+def test_merged_chrome_output_keeps_the_ranks_of_devices():
     spanfold.read("runs").write("all.json")
-    devices = spanfold.device_summary(spanfold.read("all.json"))["device"].to_pylist()
-    assert [name.partition(":")[0] for name in devices] == ["rank 2", "rank 10"]
+    devices = spanfold.device_summary(spanfold.read("all.json")).to_pylist()
+    assert [(each["rank"], each["device"]) for each in devices] == [(2, "GPU 0"), (10, "GPU 0")]
 
 
 def test_a_relative_and_an_absolute_path_are_named_as_given():

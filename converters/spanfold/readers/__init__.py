@@ -66,11 +66,7 @@ def _detected(source: Input, options: Options) -> "Profile":
     if entry := plugins.recognising(source):
         return plugins.read(entry, source)
     with _foreign_if(True, source):
-        if doubted:
-            return doubted.read(source, options)
-        if source.name.lower().endswith(".toml"):
-            raise source.error("TOML is no profile; give a model description to `spanfold estimate`")
-        return _scanned(source, options, formats.readers())
+        return doubted.read(source, options) if doubted else _scanned(source, options, formats.readers())
 
 
 def _read_as(format: str, source: Input, options: Options) -> "Profile":
@@ -88,10 +84,7 @@ def _read_as(format: str, source: Input, options: Options) -> "Profile":
 
 def _scanned(source: Input, options: Options, readers: Iterable[formats.Reader]) -> "Profile":
     from spanfold.readers.logs import read_log
-    from spanfold.readers.outputs import PERFETTO
 
-    if PERFETTO.match(source.head):
-        raise source.error("a Perfetto trace cannot be read back; give what it was made from")
     return read_log(source, options, [kind for reader in readers for kind in reader.log_dialects()])
 
 

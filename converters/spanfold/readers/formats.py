@@ -63,7 +63,7 @@ class Reader:
 
     def claim(self, directory: str) -> Sequence[Path]:
         """The files of a directory that are one input, which `read_directory` reads."""
-        return getattr(self._module, "claim", getattr(self._module, "layer_tables", lambda _: []))(directory)
+        return getattr(self._module, "claim", lambda _: [])(directory)
 
     def read_directory(self, directory: str, options: Options) -> "Profile":
         profile: Profile = self._module.read_directory(directory, options)

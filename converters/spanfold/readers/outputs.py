@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath
 
 from spanfold.errors import SpanfoldError
-from spanfold.readers import formats, read_location, stored
+from spanfold.readers import formats, perfetto, read_location, stored
 from spanfold.readers.input import Input, head_of
 from spanfold.support.files import STANDARD_STREAM, open_input
 from spanfold.support.s3 import is_url
 
-# A Perfetto trace that opens with compressed packets, and the end of the first line of our Chrome JSON.
-PERFETTO = re.compile(rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f]\x92\x03")
+# The end of the first line of our Chrome JSON.
 _CHROME = re.compile(rb'\{[^\n]*"baseTimeNanoseconds": -?\d+, "traceEvents": \[\n')
 _PPROF = re.compile(rb"\x32\x00\x32.Written by spanfold", re.DOTALL)
 _FOLDED = re.compile(rb"[^\n]* \d+\n")
@@ -26,7 +25,8 @@ def is_earlier_output(location: str, others: Sequence[str]) -> bool:
             if ".folded" in PurePath(location).suffixes and _FOLDED.match(source.head):
                 return True
             if not stored.recognise(source):
-                return not source.head or any(each.match(source.head) for each in (PERFETTO, _CHROME, _PPROF))
+                head = source.head
+                return not head or perfetto.is_own(head) or bool(_CHROME.match(head) or _PPROF.match(head))
         sources = read_location(location).header.sources
     except SpanfoldError:
         return False
@@ -48,7 +48,7 @@ def drawings(found: Sequence[str], inputs: Sequence[str]) -> list[str]:
 
 def _is_drawing(head: bytes) -> bool:
     """Chrome output that starts with a header does name its sources, so a merge can tell."""
-    return bool(PERFETTO.match(head) or (_CHROME.match(head) and not head.startswith(b'{"spanfold"')))
+    return perfetto.is_own(head) or bool(_CHROME.match(head) and not head.startswith(b'{"spanfold"'))
 
 
 def _is_profile(location: str) -> bool:

@@ -33,7 +33,8 @@ _OTHER_HOST_TABLES = {
     f"{CUPTI}OVERHEAD": ("overhead", "overhead"),
 }
 _DIAGNOSTICS, _MOST_DIAGNOSTICS = "DIAGNOSTIC_EVENT", 5
-_DIRECTIONS = dict(enumerate("HtoD DtoH HtoA AtoH AtoA AtoD DtoA DtoD HtoH PtoP HtoD DtoH DtoD".split(), 1))  # noqa: SIM905
+_KINDS_OF_COPY = ("HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP")
+_DIRECTIONS = dict(enumerate(_KINDS_OF_COPY, 1)) | {11: "HtoD", 12: "DtoH", 13: "DtoD"}  # of unified memory
 _MEMORIES = dict(
     enumerate(("Pageable", "Pinned", "Device", "Array", "Managed", "Device Static", "Managed Static"))
 )
@@ -96,7 +97,7 @@ class _Tables:
                 next((n for n, call in enumerate(_WAITS.values()) if re.search(call, t)), -1) for t in texts
             ]
             wait = np.array([*kinds, -1])[codes]
-            self._waits.append(np.stack([self._keys(thread, ids), wait])[:, wait >= 0])
+            self._waits.append(np.stack([_keys(thread, ids), wait])[:, wait >= 0])
             failure = pc.if_else(pc.equal(rows["returnValue"], 0), None, rows["returnValue"])
             self._add(
                 rows,
@@ -149,7 +150,7 @@ class _Tables:
         waits = np.concatenate(self._waits, axis=1)
         keys, kinds = waits[:, np.argsort(waits[0])]
         for rows in self._batches(f"{CUPTI}SYNCHRONIZATION", _ON_DEVICE):
-            call = find(keys, self._keys(integers(rows["globalPid"], 0), integers(rows["correlationId"])))
+            call = find(keys, _keys(integers(rows["globalPid"], 0), integers(rows["correlationId"])))
             name = labels(np.append(kinds, len(_WAITS))[call], [*_WAITS, "Sync"])
             self._add_on_device(rows, "cuda_sync", "sync", name, {})
 
@@ -178,10 +179,6 @@ class _Tables:
             if (rows := with_sound_times(rows, self._timeline.notices, table)).num_rows:
                 yield rows
 
-    def _keys(self, global_ids: Ints, correlation_ids: Ints) -> Ints:
-        """One number for a process and a correlation id, which has 32 bits."""
-        return (global_ids >> ID_BITS << 32) + (correlation_ids & 0xFFFFFFFF)
-
     def _add_on_device(
         self, rows: pa.RecordBatch, category: str, role: str, name: pa.Array | str, args: dict[str, pa.Array]
     ) -> None:
@@ -208,3 +205,8 @@ class _Tables:
         self._timeline.add(
             Chunk(code, name, start + (self._places.base_time_ns or 0), end - start, **columns)
         )
+
+
+def _keys(global_ids: Ints, correlation_ids: Ints) -> Ints:
+    """One number for a process and a correlation id, which has 32 bits."""
+    return (global_ids >> ID_BITS << 32) + (correlation_ids & 0xFFFFFFFF)

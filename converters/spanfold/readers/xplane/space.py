@@ -23,9 +23,9 @@ from spanfold.timeline import Chunk, TimelineBuilder
 
 # A line's time counts from the start of profiling, unless it is this large: then it is Unix time.
 _EPOCH_NS = 10**17
-_BATCH_ARGS_BYTES = 64 * limits.MIB
+_BATCH_ARGS_BYTES = 32 * limits.MIB
 _MOST_MESSAGES = 5
-_MOST_THREADS = 3
+_MOST_THREADS = 2
 
 
 class _Batch(NamedTuple):
@@ -124,21 +124,20 @@ class _Space:
             fits = sound.all() and (size <= _BATCH_ARGS_BYTES or len(sound) == 1) and size <= self._args_left
             return _Batch(events, sound, size, meaning.columns(events) if fits else None)
 
-        def add(batch: _Batch) -> None:
-            events, rows = batch.events, np.flatnonzero(batch.sound)
-            if batch.args_size > self._args_left:
-                cause = f"its stats expand to over {limits.EXPANSION} times its size; check the file"
-                raise self._source.error(cause)
-            if batch.meant:
-                self._args_left -= batch.args_size
-                self._add(events, meaning, *batch.meant, origins[events.line], number)
-                return
-            report_unsound(batch.sound, self._timeline.notices, plane.name)
-            for half in filter(len, np.array_split(rows, 2)):
-                add(decoded((events.line[half], events.messages.take(half))))
-
-        for batch in in_threads(decoded, plane.batches(), min(jobs(), _MOST_THREADS)):
-            add(batch)
+        for whole in in_threads(decoded, plane.batches(), min(jobs(), _MOST_THREADS)):
+            pending = [whole]
+            while pending:
+                events, sound, size, meant = pending.pop()
+                if size > self._args_left:
+                    cause = f"its stats expand to over {limits.EXPANSION} times its size; check the file"
+                    raise self._source.error(cause)
+                if meant:
+                    self._args_left -= size
+                    self._add(events, meaning, *meant, origins[events.line], number)
+                    continue
+                report_unsound(sound, self._timeline.notices, plane.name)
+                halves = filter(len, np.array_split(np.flatnonzero(sound), 2)[::-1])
+                pending += [decoded((events.line[half], events.messages.take(half))) for half in halves]
 
     def _add(
         self, events: Events, meaning: Meaning, role: Ints, columns: dict[str, Any], origin: Ints, plane: int
