@@ -7,7 +7,8 @@ import pytest
 
 import spanfold
 from spanfold import SpanfoldError, SpanfoldWarning
-from tests.analysis.cut.inputs import in_batches, launch, span, trace
+from spanfold.api import ahead
+from tests.analysis.cut.inputs import in_row_groups, launch, span, trace
 from tests.support import FIXTURES, LOSSES, perfetto_sql, shared
 
 BASE = 17 * 10**17
@@ -53,8 +54,7 @@ def test_offsets_move_times_and_add_up_in_the_header(rank):
 def test_a_window_finds_rows_that_an_offset_moved_into_it(rank, tmp_path):
     stored = []
     for number in range(2):
-        in_batches(rank(number), 1).write(tmp_path / f"{number}.parquet")
-        stored.append(spanfold.read(tmp_path / f"{number}.parquet"))
+        stored.append(in_row_groups(rank(number), tmp_path / f"{number}.parquet", 1))
     with pytest.warns(SpanfoldWarning, match="nothing of kineto 1"):
         late = spanfold.cut(spanfold.merge(stored, offsets_ns=[0, 10**6]), window_ns=(1_015_000, None))
     assert late.table["name"].to_pylist() == ["ProfilerStep#2"]
@@ -165,3 +165,31 @@ def test_a_trace_and_totals_sit_in_one_perfetto_file(rank, tmp_path):
     timed = {row["name"] for row in totals.table.to_pylist() if row["duration_ns"]}
     assert {row["name"] for row in names} >= {"kernel 1", *timed}
     assert losses == []
+
+
+def test_many_small_files_read_in_workers_as_they_do_here(rank, tmp_path, monkeypatch):
+    for number in range(6):
+        rank(number)
+    (tmp_path / "notes.txt").write_text("no profile")
+    (tmp_path / "5.json").write_text((tmp_path / "5.json").read_text()[:-30])
+    monkeypatch.setattr(ahead, "LEAST_FILES", 2)
+    results = []
+    for jobs in "12":
+        monkeypatch.setenv("SPANFOLD_JOBS", jobs)
+        with pytest.warns(SpanfoldWarning) as caught:
+            results.append((spanfold.read(tmp_path), [str(each.message) for each in caught]))
+    assert results[0] == results[1]
+    assert [source.rank for source in results[1][0].header.sources] == list(range(6))
+    with pytest.raises(SpanfoldError, match="also an input"):
+        results[1][0].write(tmp_path / "3.json")
+
+
+@pytest.mark.filterwarnings("ignore::spanfold.SpanfoldWarning")
+def test_a_profile_of_format_1_0_merges_and_cuts_with_a_newer_one(tmp_path):
+    events = [span("aten::mm", 0, 9, **{"Input Dims": [[2, 3]]}), *launch(1, 1, 3)]
+    old = spanfold.read(FIXTURES / "v1/profile.parquet")
+    merged = spanfold.merge([old, trace(tmp_path / "t.json", events)])
+    rows = spanfold.cut(merged, categories="kernel").table.to_pylist()
+    found = {row["name"]: (row["launch_op"], row["launch_shape"]) for row in rows if row["kind"] == "span"}
+    assert found.pop("kernel 1") == ("aten::mm", "[[2,3]]")
+    assert set(found.values()) == {(None, None)}

@@ -16,10 +16,22 @@ from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import INT64_MAX, integers, is_any, labels
 from spanfold.model.columns import COMPACT, compact_batch
 from spanfold.model.header import Header, Source, Track, source_title
-from spanfold.model.profile import Bounds, Profile, inputs_of, is_stored, known_rows, scan, schema_of
+from spanfold.model.profile import (
+    Bounds,
+    Profile,
+    coalesced,
+    inputs_of,
+    is_stored,
+    known_rows,
+    scan,
+    schema_of,
+)
 from spanfold.support.text import counted, listed
 
 Offsets = Sequence[int] | Mapping[int | str, int]
+
+# A writer or an analysis spends about as long on a batch of ten rows as on one of this many.
+_JOINED_ROWS = 1 << 12
 
 
 @dataclass
@@ -134,8 +146,7 @@ def _joined(members: list[Profile], parts: list[_Part]) -> Profile:
 
     def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
         wanted = pa.schema(map(schema.field, columns))
-        for run in runs:
-            yield from run.scan(wanted, within)
+        return coalesced((batch for run in runs for batch in run.scan(wanted, within)), _JOINED_ROWS)
 
     counts = [known_rows(run.profile) if run.whole else None for run in runs]
     version = max((member.header.format_version for member in members), key=lambda text: (len(text), text))
@@ -197,7 +208,8 @@ class _Run:
     def _moved(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         codes, sources = integers(batch["source_id"].indices, -1), batch["source_id"].dictionary.to_pylist()
-        columns["source_id"] = labels(codes, [self._ids.get(source, source) for source in sources])
+        if (renamed := [self._ids.get(source, source) for source in sources]) != sources or not self.whole:
+            columns["source_id"] = labels(codes, renamed)
         if "track_id" in columns:
             old, new = self._tracks
             columns["track_id"] = new.take(pc.index_in(batch["track_id"], old))

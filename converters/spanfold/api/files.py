@@ -1,5 +1,6 @@
 """One or many files, read and merged into one profile."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -28,6 +29,7 @@ def read_files(
     if len(files) == 1 and files[0] in required and not offsets_ns:
         return reported(files[0], read_location(files[0], format, options), strict)
     from spanfold.analysis.merge import merge
+    from spanfold.api.ahead import read_ahead
 
     by_source, by_file = dict(offsets_ns or {}), Counter[str]()
     for key in [key for key in by_source if isinstance(key, str)]:
@@ -36,9 +38,9 @@ def read_files(
 
     def profiles() -> Iterator[Profile]:
         found = False
-        for file, name in zip(files, short_names(files), strict=True):
+        for file, name, early in zip(files, short_names(files), ahead, strict=True):
             try:
-                profile = reported(file, read_location(file, format, options), strict)
+                profile = reported(file, early or read_location(file, format, options), strict)
             except NotAProfileError as error:
                 if strict or file in required:
                     raise
@@ -50,7 +52,8 @@ def read_files(
         if not found:
             raise SpanfoldError(f"{', '.join(named)}: no file there is a profile; check the path")
 
-    return merge(profiles(), offsets_ns=by_source)
+    with contextlib.closing(read_ahead(files, format, options)) as ahead:
+        return merge(profiles(), offsets_ns=by_source)
 
 
 def reported(name: str, profile: Profile, strict: bool) -> Profile:

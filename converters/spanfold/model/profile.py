@@ -13,6 +13,8 @@ from spanfold.model.header import Header
 Bounds = Mapping[str, tuple[int, int]]
 Scanner = Callable[[Sequence[str], Bounds], Iterable[pa.RecordBatch]]
 
+_JOINED_BYTES = 16 << 20
+
 
 class Profile:
     """A header and a table of records, which may be larger than memory.
@@ -86,6 +88,23 @@ def scan(
     for batch in profile._scanner(wanted, within or {}):
         if batch.num_rows:
             yield batch if batch.schema.names == wanted else batch.select(wanted)
+
+
+def coalesced(batches: Iterable[pa.RecordBatch], most_rows: int) -> Iterator[pa.RecordBatch]:
+    """The same rows, with small batches joined up to `most_rows`. A batch may then have several sources."""
+    small: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        if small and (rows + batch.num_rows > most_rows or size > _JOINED_BYTES):
+            yield pa.concat_batches(small)
+            small, rows, size = [], 0, 0
+        if not small and batch.num_rows > most_rows // 2:
+            yield batch
+            continue
+        small.append(batch)
+        rows, size = rows + batch.num_rows, size + batch.get_total_buffer_size()
+    if small:
+        yield pa.concat_batches(small)
 
 
 def schema_of(profile: Profile) -> pa.Schema:

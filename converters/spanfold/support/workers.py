@@ -144,8 +144,7 @@ class _Worker:
                 **os.environ,
                 "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
                 "OPENBLAS_NUM_THREADS": "1",
-                # The last two size Arrow's pools.
-                **dict.fromkeys(("SPANFOLD_JOBS", "OMP_NUM_THREADS", "ARROW_IO_THREADS"), str(cores)),
+                "SPANFOLD_JOBS": str(cores),
             },
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
@@ -188,7 +187,10 @@ class _Worker:
 
 def serve() -> None:
     """The life of a worker process."""
+    from spanfold.support.tuning import tune_process
+
     requests, replies = _take(0, "rb"), _take(1, "wb")
+    tune_process()
     calls: queue.SimpleQueue[tuple[Callable[[Any], Any], Any]] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, calls.put), daemon=True).start()
     with contextlib.suppress(OSError, KeyboardInterrupt):

@@ -5,7 +5,6 @@ files are joined: their pages end to end, and their row groups in one footer.
 """
 
 import contextlib
-from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import BinaryIO
 
@@ -14,7 +13,7 @@ import pyarrow.parquet as pq
 
 from spanfold.model.checksums import ChecksumWriter, footer_size
 from spanfold.model.columns import BATCH_ROWS, COMPACT, LABEL
-from spanfold.model.profile import Profile, scan, schema_of
+from spanfold.model.profile import Profile, coalesced, scan, schema_of
 from spanfold.support import limits
 from spanfold.support.workers import in_threads, jobs
 from spanfold.writers import thrift
@@ -26,7 +25,6 @@ _REPEATING = ("track_id", "rank", "step", "calls", "layer", "tokens")
 _FILTERED_ON = ("kind", "source_id", "id", "track_id", "rank", "step", "start_ns", "duration_ns", "origin_id")
 # More would only wait for the batches to be built, each with one in memory.
 _MOST_THREADS = 4
-_JOINED_BYTES = 16 * limits.MIB
 
 _MAGIC = b"PAR1"
 # Field numbers in parquet.thrift: of FileMetaData, RowGroup, ColumnChunk and ColumnMetaData.
@@ -41,7 +39,10 @@ def write(profile: Profile, sink: BinaryIO, footer: dict[bytes, bytes] | None = 
     header = stored_header(profile.header, "a Parquet file", limits.PARQUET_HEADER_BYTES)
     file, groups, rows = ChecksumWriter(sink), [], 0
     file.write(_MAGIC)
-    parts = in_threads(partial(_encode, schema), _row_groups(scan(profile)), min(jobs(), _MOST_THREADS))
+    # Even a row group of one row costs milliseconds, and kilobytes of footer.
+    parts = in_threads(
+        partial(_encode, schema), coalesced(scan(profile), BATCH_ROWS), min(jobs(), _MOST_THREADS)
+    )
     with contextlib.closing(parts):
         for pages, described in parts:
             for group in described[_FILE_GROUPS].value.items:
@@ -54,23 +55,6 @@ def write(profile: Profile, sink: BinaryIO, footer: dict[bytes, bytes] | None = 
     described[_FILE_GROUPS].value = thrift.List(thrift.STRUCT, groups)
     text = thrift.encode(described)
     file.finish(text + len(text).to_bytes(4, "little") + _MAGIC)
-
-
-def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Small batches are joined: even a row group of one row costs milliseconds, and kilobytes of footer."""
-    small: list[pa.RecordBatch] = []
-    rows = size = 0
-    for batch in batches:
-        if small and (rows + batch.num_rows > BATCH_ROWS or size > _JOINED_BYTES):
-            yield pa.concat_batches(small)
-            small, rows, size = [], 0, 0
-        if not small and batch.num_rows > BATCH_ROWS // 2:
-            yield batch
-            continue
-        small.append(batch)
-        rows, size = rows + batch.num_rows, size + batch.get_total_buffer_size()
-    if small:
-        yield pa.concat_batches(small)
 
 
 def _encode(
