@@ -143,16 +143,14 @@ def test_perfetto_shows_ranks_that_share_no_track_or_flow(pattern, suffix, tmp_p
     ranks, flows, losses = perfetto_sql(
         tmp_path / f"all{suffix}",
         f"{RANK_OF_SLICE}; select rank, count(*) spans, min(ts) - (select min(ts) from slice) first"
-        " from ranked where category is not null group by 1 order by 1",
+        " from ranked where category != '' group by 1 order by 1",
         "select distinct a.rank a, b.rank b from flow"
         " join ranked a on a.id = slice_out join ranked b on b.id = slice_in order by 1",
         LOSSES,
     )
     inputs = [spans_in(path) for path in sorted(folder.glob(pattern))]
     assert [(row["rank"], row["spans"]) for row in ranks] == [(f"rank {n}", len(inputs[n])) for n in range(2)]
-    # The real pair has no flow events, and only Perfetto output draws launches without them.
-    has_arrows = "two-bases" in pattern or suffix == ".pftrace"
-    assert flows == [{"a": f"rank {n}", "b": f"rank {n}"} for n in range(2) if has_arrows]
+    assert flows == [{"a": f"rank {n}", "b": f"rank {n}"} for n in range(2)]
     assert losses == []
     if "two-bases" in pattern:
         assert [row["first"] for row in ranks] == [0, 2500]
@@ -189,7 +187,7 @@ def test_a_profile_of_format_1_0_merges_and_cuts_with_a_newer_one(tmp_path):
     events = [span("aten::mm", 0, 9, **{"Input Dims": [[2, 3]]}), *launch(1, 1, 3)]
     old = spanfold.read(FIXTURES / "v1/profile.parquet")
     merged = spanfold.merge([old, trace(tmp_path / "t.json", events)])
-    rows = spanfold.cut(merged, categories="kernel").table.to_pylist()
+    rows = spanfold.cut(merged, min_duration_ns=2500).table.to_pylist()
     found = {row["name"]: (row["launch_op"], row["launch_shape"]) for row in rows if row["kind"] == "span"}
     assert found.pop("kernel 1") == ("aten::mm", "[[2,3]]")
     assert set(found.values()) == {(None, None)}
