@@ -178,3 +178,10 @@ def test_25_real_graphs_for_25_launches_and_no_layers_from_graph_modules():
 def test_without_a_capture_it_says_that_one_is_missing(by):
     result = cli("summary", shared(f"{DECODE}.json.gz"), *by)
     assert "--capture FILE" in result.stdout + result.stderr
+
+
+def test_chrome_output_reads_back_as_unpaired(tmp_path):
+    joined(tmp_path, replayed(["a", "Memset", "b"]), captured(0, model()))[0].write(tmp_path / "out.json")
+    with pytest.warns(spanfold.SpanfoldWarning, match="--capture FILE"):
+        table = spanfold.summary(read_quietly(tmp_path / "out.json"), "op")
+    assert {row["name"] for row in table.to_pylist() if row["basis"] == "device"} == {"a", "Memset", "b"}

@@ -99,3 +99,10 @@ def test_without_launches_it_says_what_to_record():
     result = cli("summary", shared("formats/rocprof/samples/mi350-pytorch-kernels.json.gz"), "--by", "idle")
     assert "unknown" in result.stdout
     assert "rocprofv3 --hip-trace" in result.stdout
+
+
+def test_a_step_that_was_cut_out_is_not_passed_off_as_idle_time():
+    result = cli("summary", shared("formats/kineto/traces/nccl-train.json.gz"), "--steps", "4,6")
+    assert "was idle" not in result.stdout
+    with pytest.warns(spanfold.SpanfoldWarning, match="counts as idle time"):
+        spanfold.summary(kineto("nccl-train"), "idle", steps=[4, 6])

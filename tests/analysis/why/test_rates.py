@@ -103,6 +103,23 @@ def test_attention_formulas_read_the_input_that_torch_calls_causal():
             assert str(count(window_size_left="4")) == "nan", name
 
 
+def test_tpu_operations_have_their_own_counts_but_for_those_in_the_background():
+    rows = spanfold.summary(sample("formats/xplane/samples/jax-tpu-v6e.xplane.pb.gz"), "shape").to_pylist()
+    [broadcast] = (row for row in rows if row["name"] == "broadcast")
+    assert broadcast["gb_per_s"] == 4 * 5 * 1024 * 1024 * 256 / broadcast["total"]
+    assert {row["gb_per_s"] for row in rows if row["name"] in ("copy-start", "copy-done")} == {None}
+
+
+def test_onnx_runtime_products_with_packed_weights():
+    args = {"output_type_shape": [{"float": [2, 8, 64]}]}
+    assert formulas.cost("MatMul", '[{"float":[2,8,256]}]', args) == (
+        2 * 16 * 64 * 256,
+        4 * (4096 + 16_384 + 1024),
+    )
+    args = {"output_type_shape": [{"float": [8, 64]}]}
+    assert formulas.cost("Gemm", '[{"float":[256,8]},{"float":[64]}]', args)[0] == 2 * 8 * 64 * 256
+
+
 def test_onnx_runtime_convolutions():
     relative = "formats/ort/samples/squeezenet-1.32.json.gz"
     events = json.loads(gzip.decompress(shared(relative).read_bytes()))

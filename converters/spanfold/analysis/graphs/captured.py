@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.analysis.base.labels import classes
+from spanfold.analysis.base.labels import Labels, classes
 from spanfold.analysis.base.loading import Rows
 from spanfold.analysis.base.records import Records, load
 from spanfold.errors import warn
@@ -44,9 +44,10 @@ class Module(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Call(msgspec.Struct, frozen=True, omit_defaults=True):
-    """The innermost operator, by its id in the capture, and the modules around it from the outside in."""
+    """The innermost operator, by id in the capture and name, and its modules from the outside in."""
 
     operator: int | None = None
+    name: str | None = None
     modules: tuple[Module, ...] = ()
     types: Any = msgspec.field(name="Input type", default=None)
     values: Any = msgspec.field(name="Concrete Inputs", default=None)
@@ -86,9 +87,12 @@ def captured(records: Records) -> Captured:
     found = [_call(text) for text in extra.texts]
     kept = np.array([call is not None for call in found])
     rows = np.flatnonzero(kept[extra.codes]) if kept.any() else np.empty(0, np.int64)
-    return Captured(
-        rows, (np.cumsum(kept) - 1)[extra.codes[rows]], [call for call in found if call is not None]
-    )
+    code, calls = (np.cumsum(kept) - 1)[extra.codes[rows]], [call for call in found if call is not None]
+    if len(rows):  # Chrome JSON keeps `extra` but not `launch_op`, and half of a pairing is of no use
+        name, stated = Labels.of(code, (call.name for call in calls)), records.labels("launch_op").take(rows)
+        whole = ~name.present | (name.replace(name.present, stated).codes == name.codes)
+        rows, code = rows[whole], code[whole]
+    return Captured(rows, code, calls)
 
 
 def _call(extra: str | None) -> Call | None:

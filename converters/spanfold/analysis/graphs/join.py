@@ -65,6 +65,8 @@ def join_capture(profile: Profile, capture: Profile) -> Profile:
             yield batch
 
     header = replace(profile.header, sources=tuple(sources.values()))
+    if header.format_version == "1.0":
+        header = replace(header, format_version="1.1")  # which has `launch_op`
     return derive(profile, header=header, scanner=scanner, inputs=inputs_of(capture))
 
 
@@ -103,7 +105,7 @@ def _pair(
     ids = records.numbers("id")[np.concatenate(rows)]
     order = np.argsort(ids)
     columns = {
-        "launch_op": pa.array([node.op for node in nodes], pa.string()),
+        "launch_op": pa.array([node.call.name for node in nodes], pa.string()),
         "launch_shape": pa.array([node.shape for node in nodes], pa.string()),
         "layer": nullable(np.array([node.layer for node in nodes], np.int64)),
         "extra": pa.array(extras, pa.string()),

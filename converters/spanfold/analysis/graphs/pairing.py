@@ -86,7 +86,7 @@ def _choose(graphs: Sequence[Graph], tied: list[list[Fit]]) -> list[Fit] | None:
 
 def _meaning(fits: list[Fit]) -> list[object]:
     return [
-        (node.op, node.shape, node.layer, [(module.name, module.args) for module in node.call.modules])
+        (node.call.name, node.shape, node.layer, [(module.name, module.args) for module in node.call.modules])
         for fit in fits
         for node in fit.nodes
     ]

@@ -44,7 +44,6 @@ class Node(NamedTuple):
 
     kind: str
     kernel: str
-    op: str | None
     shape: str | None
     layer: int
     call: Call
@@ -129,11 +128,12 @@ def _nodes(records: Records, calls: Ints, kinds: Labels) -> list[Node]:
         inputs = given(operator, "Input type", "Concrete Inputs")
         call = Call(
             int(ids[operator]) if operator >= 0 else None,
+            op,
             tuple(modules[each] for each in stack),
             inputs.get("Input type"),
             inputs.get("Concrete Inputs"),
         )
-        nodes.append(Node(kind, str(given(row, "kernel").get("kernel") or kind), op, shape, number, call))
+        nodes.append(Node(kind, str(given(row, "kernel").get("kernel") or kind), shape, number, call))
     return nodes
 
 

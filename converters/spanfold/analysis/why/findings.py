@@ -55,7 +55,9 @@ def findings(subject: Subject, arguments: str = "IN") -> list[Finding]:
     if first := subject.once(one_off):
         found.append(_Candidate(first.excess, first.text, f"--steps {first.next_step}-"))
     if window := sum(row["window_ns"] for row in devices):
-        for rule in (_idle, _communication, _device_work):
+        for rule in (
+            (_device_work,) if idle.misleading_cut(subject) else (_idle, _communication, _device_work)
+        ):
             found += rule(subject, devices, window)
     else:
         found += _operator(subject)
@@ -68,7 +70,8 @@ def _percent(share: float) -> str:
 
 
 def _idle(subject: Subject, devices: list[dict[str, Any]], window: int) -> Iterator[_Candidate]:
-    if (idle_ns := sum(row["idle_ns"] for row in devices)) < _NOTABLE * window:
+    idle_ns = sum(row["idle_ns"] for row in devices)
+    if idle_ns < _NOTABLE * window:
         return
     kinds = {str(row["device"]).partition(" ")[0] for row in devices}
     noun = kinds.pop() if kinds in ({"GPU"}, {"TPU"}) else "device"

@@ -1,5 +1,6 @@
 """Why each device was idle, and what the host was doing in the longest waits."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from spanfold.analysis.base.records import Records, by_source
 from spanfold.analysis.summary.subject import Subject, Table
 from spanfold.analysis.why import tables
 from spanfold.analysis.why.host import Wait, doings
+from spanfold.errors import warn
 from spanfold.model.arrays import NULL, Ints, Mask, find, integers, is_any
 from spanfold.model.devices import device_work
 from spanfold.support.figures import amount
@@ -27,6 +29,7 @@ WAITS = pa.schema(
 
 _SHORT_GAP_NS = 30_000
 _WAITS_KEPT = 5
+_DROPS_WORK = re.compile(r"steps .*,|tracks |categories |without durations")
 
 
 class Idle(NamedTuple):
@@ -107,7 +110,15 @@ def _gaps(records: Records) -> Iterator[Gaps]:
         yield Gaps(place, reach[before], length, step, launch, np.full(len(before), NULL), set())
 
 
+def misleading_cut(subject: Subject) -> str | None:
+    """A cut that can have dropped work from between other work, and so have made gaps that never were."""
+    cuts = (cut for source in subject.profile.header.sources for cut in source.cuts)
+    return next(filter(_DROPS_WORK.match, cuts), None)
+
+
 def idle(subject: Subject) -> Idle:
+    if cut := misleading_cut(subject):
+        warn(f"the profile was cut ({cut}), and any device work that this left out counts as idle time")
     devices = subject.once(gaps)
     longest = [list(_longest_waits(each)) for each in devices]
     threads = {track for each in devices for track in each.threads}
