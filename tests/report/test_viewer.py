@@ -18,8 +18,8 @@ import pytest
 
 import spanfold
 from spanfold.cli.main import main
-from spanfold.report.viewer import instructions, origin_of, ui_address
 from spanfold.support.zstd import zstd
+from spanfold.viewer import instructions, origin_of, ui_address
 from tests.support import FIXTURES, shared
 
 TRACE = FIXTURES / "tiny-transformer.json.gz"

@@ -27,6 +27,6 @@ def view(
 ) -> None:
     """Open a profile or a .pftrace in the Perfetto UI."""
     from spanfold.api import read
-    from spanfold.report.viewer import show
+    from spanfold.viewer import show
 
     show(source, partial(read, **reading), ui, port, not no_browser, clock_mhz)
