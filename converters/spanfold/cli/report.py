@@ -5,12 +5,13 @@ import click
 from spanfold.cli import options
 
 
-@click.command()
+@click.command(cls=options.Sectioned)
 @click.argument("source", metavar="IN")
 @click.argument("new", required=False)
 @click.option("--output", "-o", metavar="OUT", required=True, help="The .html file to write.")
 @options.groups
 @options.layer_token
+@options.scope
 @options.reading
 def report(
     source: str,
@@ -18,16 +19,18 @@ def report(
     output: str,
     groups: str | None,
     layer_token: str | None,
+    scope: options.Scope,
     reading: options.Reading,
 ) -> None:
     """Write one HTML page, which works offline, of where the time went in IN, or of what changed in NEW."""
-    from spanfold.api import read
+    from spanfold.analysis.scope import scoped
+    from spanfold.api import read_for_figures
     from spanfold.readers.locate import short_names
     from spanfold.report import page
     from spanfold.support.files import identity
 
     sources = [source] if new is None else [source, new]
     page.check(output, map(identity, sources), groups)
-    profiles = [read(each, **reading) for each in sources]
+    profiles = [scoped(read_for_figures(each, **reading), **scope) for each in sources]
     titles = ["standard input" if name == "-" else name for name in short_names(sources)]
     page.write(profiles, titles, output, groups, layer_token)

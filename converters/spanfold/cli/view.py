@@ -1,13 +1,11 @@
 """`spanfold view`."""
 
-from functools import partial
-
 import click
 
 from spanfold.cli import options
 
 
-@click.command()
+@click.command(cls=options.Sectioned)
 @click.argument("source", metavar="IN")
 @click.option(
     "--ui", metavar="URL", default="https://ui.perfetto.dev", show_default=True, help="The Perfetto UI."
@@ -20,13 +18,29 @@ from spanfold.cli import options
     help="The loopback port to serve on; 0 takes a free one.",
 )
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
+@click.option(
+    "--group-tracks",
+    is_flag=True,
+    help="Put all tracks in one ordered group, by rank, not in processes and threads.",
+)
 @options.clock_mhz
+@options.scope
 @options.reading
 def view(
-    source: str, ui: str, port: int, no_browser: bool, clock_mhz: float | None, reading: options.Reading
+    source: str,
+    ui: str,
+    port: int,
+    no_browser: bool,
+    group_tracks: bool,
+    clock_mhz: float | None,
+    scope: options.Scope,
+    reading: options.Reading,
 ) -> None:
     """Open a profile or a .pftrace in the Perfetto UI."""
+    from spanfold.analysis.scope import scoped
     from spanfold.api import read
-    from spanfold.viewer import show
+    from spanfold.viewer import is_perfetto, show
 
-    show(source, partial(read, **reading), ui, port, not no_browser, clock_mhz)
+    changed = group_tracks or any(each is not None for each in scope.values())
+    load = None if is_perfetto(source) and not changed else lambda: scoped(read(source, **reading), **scope)
+    show(source, load, ui, port, not no_browser, clock_mhz, group_tracks)

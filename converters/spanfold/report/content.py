@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from spanfold.analysis.base.records import COMMON, load
 from spanfold.analysis.overview import overview
 from spanfold.analysis.summary import devices, layers_by_op, names, summarise
 from spanfold.analysis.summary.groups import Rules
-from spanfold.analysis.summary.records import Records
 from spanfold.model.header import source_title
 from spanfold.model.profile import Profile
 from spanfold.report import pruning
@@ -30,7 +30,7 @@ class Summaries:
 
 
 def gather(profile: Profile, title: str, rules: Rules, token: str | None) -> Summaries:
-    records = Records(profile, ("bytes", "launch_id", "shape", *devices.COLUMNS))
+    records = load(profile, (*COMMON, "bytes", "launch_id", "shape", *devices.COLUMNS))
     has_layers = bool((names.layers(records, token) >= 0).any())
     keys = ["name", "op", "group"]
     keys += ["shape"] * bool(records.labels("shape").present.any()) + ["layer"] * has_layers

@@ -37,42 +37,48 @@ def view(
     port: int = UI_PORT,
     open_browser: bool = True,
     clock_mhz: float | None = None,
+    group_tracks: bool = False,
 ) -> None:
     """Open a profile or a .pftrace in the Perfetto UI at `ui`, and return once the UI has fetched it.
 
     The trace is served on 127.0.0.1 at `port`, or at any free port for 0, and its address is printed.
-    `clock_mhz` is the rate at which to draw cycles.
+    `clock_mhz` and `group_tracks` are as for `Profile.write`.
     """
-    show(profile, _already_read, ui, port, open_browser, clock_mhz)
-
-
-def _already_read(source: object) -> Profile:
-    if not isinstance(source, Profile):
+    if isinstance(profile, Profile):
+        show("", lambda: profile, ui, port, open_browser, clock_mhz, group_tracks)
+    elif isinstance(profile, str | os.PathLike) and is_perfetto(os.fspath(profile)) and not group_tracks:
+        show(os.fspath(profile), None, ui, port, open_browser, clock_mhz, group_tracks)
+    else:
         raise SpanfoldError(
-            "view takes a profile or the path of a .pftrace; get a profile from spanfold.read"
+            "view takes a profile or, to show as it is, the path of a .pftrace; "
+            "get a profile from spanfold.read"
         )
-    return source
+
+
+def is_perfetto(location: str) -> bool:
+    return location.lower().endswith(_PERFETTO_SUFFIXES)
 
 
 def show(
-    source: Profile | Location,
-    read: Callable[[object], Profile],
+    location: str,
+    read: Callable[[], Profile] | None,
     ui: str,
     port: int,
     open_browser: bool,
     clock_mhz: float | None,
+    group_tracks: bool,
 ) -> None:
+    """Serve the profile that `read` gives, or without `read` the file at `location` as it is."""
     if clock_mhz is not None and not 0 < clock_mhz < math.inf:
         raise SpanfoldError(f"a clock rate of {clock_mhz} MHz is impossible; give a positive number")
     origin = origin_of(ui)
-    location = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
     name = PurePath(location).name.partition(".")[0] or "trace"
     # The port comes first, so that a taken one is reported before a long conversion.
     with _listening(port, origin, f"{name}.pftrace") as server, contextlib.ExitStack() as files:
-        if location.lower().endswith(_PERFETTO_SUFFIXES):
+        if read is None:
             trace = files.enter_context(_as_it_is(location))
         else:
-            trace = files.enter_context(_converted(read(source), clock_mhz))
+            trace = files.enter_context(_converted(read(), clock_mhz, group_tracks))
         browser_port = UI_PORT if origin == PUBLIC_UI else server.port
         address = ui_address(ui, f"http://{HOST}:{browser_port}{server.path}")
         print(instructions(address, browser_port, server.port), flush=True)
@@ -146,11 +152,13 @@ def _scratch(fill: Callable[[BinaryIO], None]) -> Iterator[BinaryIO]:
         yield stream
 
 
-def _converted(profile: Profile, clock_mhz: float | None) -> contextlib.AbstractContextManager[BinaryIO]:
+def _converted(
+    profile: Profile, clock_mhz: float | None, group_tracks: bool
+) -> contextlib.AbstractContextManager[BinaryIO]:
     from spanfold.writers import perfetto
     from spanfold.writers.flame import draw
 
-    return _scratch(lambda sink: perfetto.write(draw(profile, clock_mhz), sink))
+    return _scratch(lambda sink: perfetto.write(draw(profile, clock_mhz), sink, group_tracks))
 
 
 @contextlib.contextmanager
