@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+import spanfold
 from spanfold.cli.main import main
-from spanfold.support.shorten import shorten
+from spanfold.support.shorten import shorten, shorten_all
 from tests.analysis.summary.traces import span, training_step, write
 from tests.support import FIXTURES, cli
 
@@ -16,7 +17,8 @@ def run(capsys, *arguments):
 
 def test_devices_come_first_and_then_each_basis(tmp_path):
     lines = cli("summary", write(tmp_path / "t.json", training_step())).stdout.splitlines()
-    assert lines[2].split()[-12:] == "80.00 µs 72.7% 30.00 µs 27.3% 50.00 µs 45.5% 20.00 µs 18.2%".split()  # noqa: SIM905
+    (device,) = (line for line in lines if "72.7%" in line)
+    assert device.split()[-12:] == "80.00 µs 72.7% 30.00 µs 27.3% 50.00 µs 45.5% 20.00 µs 18.2%".split()  # noqa: SIM905
     headings = [line.partition(",")[0] for line in lines if " time: " in line]
     assert headings == ["Device time: 95.00 µs", "Wall time: 200.00 µs"]
 
@@ -65,6 +67,39 @@ def test_a_long_kernel_keeps_its_functor():
     )
     assert shorten(name, 40) == "elementwise_kernel<…MulFunctor>"
     assert all(len(shorten(name, width)) <= width for width in range(24, 200))
+
+
+@pytest.mark.parametrize("width", [24, 40, 70])
+def test_shortened_names_keep_the_part_that_differs(width):
+    kernel = "void cutlass::Kernel<gemm::Universal<{0}, {1}, {0}, {2}, {0}>>(Params)"
+    parts = [("bf16", "rowmajor"), ("bf16", "colmajor"), ("fp8", "rowmajor"), ("fp8", "colmajor")]
+    names = [kernel.format("Shape<128, 128, 64>, " * 9, *each) for each in parts] + ["short"]
+    short = shorten_all(names, width)
+    assert len(set(short.values())) == len(names) and max(map(len, short.values())) <= width
+    assert all(layout in short[name] for name, (_, layout) in zip(names, parts, strict=False))
+    assert short["short"] == "short"
+
+
+def test_help_lists_the_options_of_one_producer_last(capsys):
+    common, special = run(capsys, "summary", "--help")[1].split("Options for one producer")
+    assert "--steps" in common and "--cumulative" in special and "--cumulative" not in common
+
+
+def test_a_section_that_names_nothing_is_one_line(capsys):
+    out = run(capsys, "summary", FIXTURES / "qnn/layers.json", "--by", "op")[1]
+    assert out.splitlines()[-1].startswith("Wall time by op: 750.00 µs") and "(no operator)" not in out
+
+
+def test_info_names_the_model(tmp_path, capsys):
+    builder = spanfold.Builder("mine", metadata={"model": "tiny.gguf", "threads": 3})
+    builder.total("a", 1)
+    builder.build().write(tmp_path / "t.parquet")
+    assert "model     tiny.gguf\nthreads   3\n" in run(capsys, "info", tmp_path / "t.parquet")[1]
+
+
+def test_vllm_layouts_warn_without_a_device(capsys):
+    code, _, err = run(capsys, "summary", FIXTURES / "tiny-transformer.json.gz", "--format", "vllm-csv")
+    assert (code, "no device work" in err) == (0, True)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ import click
 from spanfold.cli import graphs, values
 
 Command = Callable[..., int | None]
-Reading = Scope = dict[str, Any]
+Reading = dict[str, Any]
+Scope = dict[str, Any]
 
 outputs = click.option(
     "--output",
@@ -18,13 +19,15 @@ outputs = click.option(
     metavar="OUT",
     multiple=True,
     required=True,
-    help="A .pftrace, .parquet, .json, .arrow or .spanfold file; .gz or .zst compresses it. Repeatable.",
+    help="A .pftrace, .parquet, .json, .arrow, .spanfold, .pb.gz (pprof) or .folded file; .gz or .zst "
+    "compresses it. Repeatable.",
 )
 input_format = click.option(
     "--from",
     "input_format",
     metavar="FORMAT",
-    help="chrome, kt, ggml, qnn, layerwise, estimate or stored. By default, told by content.",
+    help="kineto, chrome, nsys, xplane, rocprof, perfetto, kt, ggml, qnn, layerwise, estimate or stored. "
+    "By default, told by content.",
 )
 clock_mhz = click.option(
     "--clock-mhz", type=float, metavar="MHZ", help="The rate at which to draw cycles as time."

@@ -1,5 +1,6 @@
 """A summary as people read it: a section for each basis and unit."""
 
+import re
 import shutil
 import sys
 import textwrap
@@ -12,6 +13,8 @@ import pyarrow.compute as pc
 from spanfold.analysis.base.forest import depths, skipping
 from spanfold.analysis.base.records import Floats, Records
 from spanfold.analysis.summary.figures import parts_by
+from spanfold.analysis.summary.names import NO_OPERATOR
+from spanfold.analysis.summary.tables import NO_LAYER
 from spanfold.cli.output import print_heading, print_table
 from spanfold.model.arrays import Ints, Mask, find, nullable
 from spanfold.support.figures import amount, count, percent, size
@@ -25,7 +28,12 @@ _LEGEND = {
     "=": "= restates other rows",
     "~": "~ overlaps other rows",
 }
+# The shapes of an operator's last arguments, where those are no tensors.
+_NO_DIMS = re.compile(r"(?:, ?\[\])++(?=\]$)")
+_UNNAMED = (NO_OPERATOR, NO_LAYER, "(no category)", "other", "others")
 _SPARE = ("p50", "of parent", "bytes", "p99", "mean", "calls")
+_SIZES = {"params": "parameters", "macs": "MACs"}
+_RATES = {"tflop_per_s": "TFLOP/s", "gb_per_s": "GB/s", "flop_per_cycle": "FLOP/cycle"}
 _DEEPEST_INDENT = 16
 _PASSES_THROUGH = 0.9
 
@@ -61,15 +69,16 @@ def summed_tracks(records: Records) -> set[str | None]:
 
 
 def print_summary(table: pa.Table, by: str | None, limit: int, summed: set[str | None]) -> None:
-    if by is None:
-        table = table.filter(pc.not_equal(table["role"], "recording").fill_null(True))
+    if by is None and (recording := _are(table, "role", "recording")).any():
+        table = table.filter(~recording)
     if not len(table):
         print("No spans or totals to sum.")
     several = len(table["producer"].unique()) > 1
     marks: set[str] = set()
+    earlier: dict[tuple[str, ...], pa.Table] = {}
     sections = parts_by(table, ("producer", "basis", "unit", *["lane"] * bool(by)))
     for position, ((producer, basis, unit, *lane), rows) in enumerate(sections):
-        heading = title(basis, unit, *lane or [None], producer if several else None) + (
+        heading = title(basis, unit, lane[0] if lane else None, producer if several else None) + (
             f" by {by}" if by else ""
         )
         if whole := _whole(rows, "self" if by else "total"):
@@ -79,6 +88,10 @@ def print_summary(table: pa.Table, by: str | None, limit: int, summed: set[str |
             if by and (_numbers(rows, "total")[_are(rows, "relation", "part")] > 1.01 * whole).any():
                 heading += ", without the parts that other sections count"
         print(end="\n" * bool(position))
+        if limit and position and _says_nothing(rows, by, earlier.get((producer, basis, *lane))):
+            print_heading(f"{heading}; --limit 0 shows its rows")
+            continue
+        earlier[producer, basis, *lane] = rows
         print_heading(heading)
         shown = _print_flat(rows, by, limit) if by else _print_tree(rows, limit)
         marks.update(_MARKS.get(row["relation"], "") for row in shown)
@@ -86,6 +99,16 @@ def print_summary(table: pa.Table, by: str | None, limit: int, summed: set[str |
             _print_members(shown, limit)
     if legend := [text for mark, text in _LEGEND.items() if mark in marks]:
         print(f"\nNot added to the rest: {'; '.join(legend)}.")
+
+
+def _says_nothing(rows: pa.Table, by: str | None, in_other_unit: pa.Table | None) -> bool:
+    """Whether all of a section is in a row that names nothing, or it repeats another with the same shares."""
+    if in_other_unit is not None and len(in_other_unit) == len(rows):
+        ours, theirs = (_numbers(each.sort_by("name"), "share") for each in (rows, in_other_unit))
+        if np.allclose(ours, theirs, atol=0.005, equal_nan=True):
+            return True
+    named = ~_are(rows, "name", *_UNNAMED) if by else slice(None)
+    return not np.nan_to_num(_numbers(rows, "total")[named]).any()
 
 
 def _numbers(table: pa.Table, column: str) -> Floats:
@@ -113,7 +136,9 @@ def _print_flat(table: pa.Table, by: str, limit: int) -> list[Row]:
     shown: list[Row] = table.take(
         np.append(parts[:kept], asides[: max(limit // 5, 1) if limit else None])
     ).to_pylist()
-    names = [_marked(row, f"{row['name']} {row.get('shape') or ''}".rstrip()) for row in shown]
+    names = [
+        _marked(row, f"{row['name']} {_NO_DIMS.sub('', row.get('shape') or '')}".rstrip()) for row in shown
+    ]
     _print_figures(by, names, shown, ("self", "share", "total"))
     rest = np.nansum(_numbers(table, "share")[parts[kept:]])
     print_omitted(len(table) - len(shown), f" ({percent(rest)})" if rest else "")
@@ -193,15 +218,10 @@ def _print_figures(heading: str, names: list[str], rows: list[Row], first: tuple
     if any((row["calls"] or 0) > 1 for row in rows):
         columns |= {name: amounts(name) for name in ("mean", "p50", "p99")}
     columns["per token"] = amounts("per_token")
-    columns["bytes"] = [size(row["bytes"]) for row in rows]
-    for name, shown_as in (("params", "parameters"), ("macs", "MACs")):
-        columns[shown_as] = [amount(row.get(name), "") for row in rows]
-    for name, shown_as in (
-        ("tflop_per_s", "TFLOP/s"),
-        ("gb_per_s", "GB/s"),
-        ("flop_per_cycle", "FLOP/cycle"),
-    ):
-        columns[shown_as] = [_rate(row.get(name)) for row in rows]
+    if not any(row.get("gb_per_s") for row in rows):  # beside a rate, the bytes of fills would mislead
+        columns["bytes"] = [size(row["bytes"]) for row in rows]
+    columns |= {title: [amount(row.get(name), "") for row in rows] for name, title in _SIZES.items()}
+    columns |= {title: [_rate(row.get(name)) for row in rows] for name, title in _RATES.items()}
     columns["slowest rank"] = [_straggler(row) for row in rows]
     print_table([heading, *columns], list(zip(names, *columns.values(), strict=True)), _SPARE)
 

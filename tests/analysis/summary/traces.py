@@ -47,6 +47,20 @@ def training_step(gemm=40, step=1):
     ]
 
 
+def steps_of(kernels, length=1000, name="ProfilerStep#{}"):
+    """A step for each of the kernels' lengths, in which `aten::mm` launches it."""
+    return [
+        event
+        for step, kernel in enumerate(kernels)
+        for event in (
+            span("user_annotation", name.format(step), step * length, length),
+            span("cpu_op", "aten::mm", step * length + 1, 8),
+            span("cuda_runtime", "cudaLaunchKernel", step * length + 2, 3, correlation=step + 1),
+            span("kernel", "sgemm", step * length + 10, kernel, correlation=step + 1),
+        )
+    ]
+
+
 def column(table, name, **where):
     """`name` by row name, in the rows that have the given values."""
     rows = [row for row in table.to_pylist() if all(row[key] == value for key, value in where.items())]

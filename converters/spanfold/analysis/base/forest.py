@@ -27,7 +27,7 @@ def nearest(parent: Ints, wanted: Mask) -> Ints:
 
     def climb(rows: Ints) -> Ints:
         found[rows] = found[found[rows]]
-        return rows[~settled[found[rows]]]
+        return rows.compress(~settled[found[rows]])
 
     _until_done(~gathered(settled, found), climb)
     return found

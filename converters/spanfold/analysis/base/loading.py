@@ -95,7 +95,7 @@ class _Column:
             self._bytes += np.ascontiguousarray(values, wide).data
         self._count += len(rows)
 
-    def _codes(self, array: pa.DictionaryArray, rows: Ints) -> Ints:
+    def _codes(self, array: pa.DictionaryArray, rows: Ints) -> npt.NDArray[Any]:
         codes = [self._texts.setdefault(text, len(self._texts)) for text in array.dictionary.to_pylist()]
         code = self._code if len(self._texts) <= _FEW else np.int32
         if len(codes) == 1 and not array.null_count:

@@ -140,6 +140,12 @@ class Records:
     def __len__(self) -> int:
         return self.count
 
+    @property
+    def source_id(self) -> str:
+        """For records of one source, of which there is at least one."""
+        source = self.labels("source_id")
+        return str(source.texts[source.codes[0]])
+
     def need(self, *names: str) -> None:
         """Load in one scan those of the columns that are not yet here."""
         if missing := [name for name in names if name not in self._columns]:
@@ -175,7 +181,7 @@ class Records:
 
     def take(self, rows: Ints | Mask) -> "Records":
         """Some of the rows, in the order given. A link to any other row becomes -1."""
-        chosen = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
+        chosen = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows.astype(np.int64, copy=False)
 
         def fetch(names: Sequence[str]) -> dict[str, Any]:
             borrowed = [name for name in names if name not in self._columns]

@@ -16,7 +16,7 @@ def timed_work(records: Records) -> Ints:
     work = np.flatnonzero(records.span & records.role.among(*DEVICE_WORK) & ~records.aside.present)
     start, length, track = (records.numbers(name)[work] for name in ("start_ns", "duration_ns", "track_id"))
     timed = (start != NULL) & (length != NULL) & (track != NULL)
-    return work[timed][np.argsort(start[timed], kind="stable")]
+    return work.compress(timed).take(np.argsort(start[timed], kind="stable"))
 
 
 def device_of(records: Records) -> Ints:

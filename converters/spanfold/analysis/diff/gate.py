@@ -92,7 +92,7 @@ class _Sample(NamedTuple):
 
 def judge(base: Side, new: Side) -> Verdict:
     sides = (base, new)
-    launched = [bool(side.survey.recorded) for side in sides]
+    launched = [bool(side.survey.whole) for side in sides]
     on_device = [any(section.basis == "device" for section in side.sums) for side in sides]
     predicted = any(section.basis == "predicted" for side in sides for section in side.sums)
     comparable = all(launched) or bool(base.sums.keys() & new.sums.keys())
@@ -108,7 +108,7 @@ def judge(base: Side, new: Side) -> Verdict:
         return Verdict("shares")
     if any(on_device) and not all(on_device):
         return Verdict("nothing", obstacle=without)
-    checks = [*_whole_devices(base.survey.recorded, new.survey.recorded)] if all(launched) else []
+    checks = [*_whole_devices(base.survey.whole, new.survey.whole)] if all(launched) else []
     checks += section_checks(
         (section, base.sums[section], new.sums[section])
         for section in base.sums
@@ -128,7 +128,7 @@ def _samples(found: Survey, by_stage: bool) -> dict[str | None, list[_Sample]]:
     for stage in (counted or found.stages) if by_stage else ():
         samples[stage.kind].append(_Sample(stage.tokens, {(ELAPSED, "ns"): stage.duration_ns}))
     together: dict[tuple[str | None, object], list[Step]] = defaultdict(list)
-    for step in found.steps:
+    for step in [each for each in found.steps if each.counted] or found.steps:
         # A request is as long as its reply, and so says nothing that its stages do not.
         if step.elapsed is not None and (step.kind or not by_stage):
             ranked = step.rank is not None and step.number is not None
@@ -156,21 +156,11 @@ def _by_kind(old: Mapping[str | None, list[_Sample]], new: Mapping[str | None, l
         sides = old[kind], new[kind]
         per_token = all(each.tokens for side in sides for each in side) and not _is_mixed(kind)
         rules["time per token" if per_token else "the median step"] = None
-        found: dict[tuple[float, float], Check] = {}
-        for what, unit in dict.fromkeys(key for each in sides[0] for key in each.amounts):
-            values = [
-                [
-                    each.amounts[what, unit] / (each.tokens or 1 if per_token else 1)
-                    for each in side
-                    if (what, unit) in each.amounts
-                ]
-                for side in sides
-            ]
-            if all(values) and any(map(any, values)):
-                name = " ".join(filter(None, [kind, what, "per token" if per_token else "per step"]))
-                check = Check(name, unit, *map(_figure, values))
-                found.setdefault((check.base.value, check.new.value), check)  # a tree of totals says it twice
-        checks += found.values()
+        for key in dict.fromkeys(key for each in sides[0] for key in each.amounts):
+            old_values, new_values = (_values(side, key, per_token) for side in sides)
+            if old_values and new_values and any(old_values + new_values):
+                name = " ".join(filter(None, [kind, key[0], "per token" if per_token else "per step"]))
+                checks.append(Check(name, key[1], _figure(old_values), _figure(new_values)))
     for whose, ours, theirs in (("base", old, new), ("new", new, old)):
         if alone := [kind or "unnamed" for kind in ours if kind not in theirs]:
             lack = f"only the {whose} profile has {listed(alone)} steps"
@@ -178,6 +168,11 @@ def _by_kind(old: Mapping[str | None, list[_Sample]], new: Mapping[str | None, l
                 return Verdict(" and ".join(rules) or "nothing", checks, lack)
             warn(f"{lack}, so those are not judged")
     return Verdict(" and ".join(rules), checks, None if checks else "the steps have no times to compare")
+
+
+def _values(samples: list[_Sample], key: tuple[str, str], per_token: bool) -> list[float]:
+    given = (each for each in samples if key in each.amounts)
+    return [each.amounts[key] / (each.tokens if per_token and each.tokens else 1) for each in given]
 
 
 def _is_mixed(kind: str | None) -> bool:

@@ -131,10 +131,8 @@ def owner_through_backward(records: Records, wanted: Mask) -> Ints:
     """As `Records.owner`, but the backward pass belongs to the forward operator that it differentiates."""
     link = np.where(records.launch >= 0, records.launch, records.parent)
     source = records.labels("source_id")
-    for owners in map(owners_of, sources(records.profile)):
-        ours = np.flatnonzero(
-            source.among(*owners.host.labels("source_id").take(np.arange(len(owners.host))[:1]).tolist())
-        )
+    for each in sources(records.profile):
+        owners, ours = owners_of(each), np.flatnonzero(source.among(each.source_id))
         rows = at(ours, positions(records.numbers("id")[ours], owners.host.numbers("id")))
         moved = owners.backward & (owners.works_for != owners.parent) & (owners.works_for >= 0) & (rows >= 0)
         link[rows[moved]] = rows[owners.works_for[moved]]

@@ -29,7 +29,7 @@ class SpanNodes:
         self._replayed = ReplayedModules(
             self._work, self._launch, at(self._node_of, self._launch), len(self._calls) + len(self._work)
         )
-        self._source_id = records.labels("source_id").take(np.array([0])).tolist()[0]
+        self._source_id = records.source_id
 
     def table(self, traced: bool) -> pa.Table:
         """The nodes, with siblings in the order of their call or launch; if `traced`, with operators."""

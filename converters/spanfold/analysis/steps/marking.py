@@ -24,14 +24,13 @@ def with_steps(profile: Profile, pattern: str) -> Profile:
 
     A match that begins inside another is no step, and the steps that it had become annotations.
     """
-    known: dict[str | None, tuple[Ints, Ints, Mask]] = {}
+    known: dict[str, tuple[Ints, Ints, Mask]] = {}
     for records in by_source(profile, _COLUMNS, rows_with(VOCABULARY["kind"])):
         step, is_step = _numbered(records, pattern)
         rows = np.flatnonzero(step >= 0)
         rows = rows[np.argsort(records.numbers("id")[rows], kind="stable")]
         if len(rows):
-            source = records.labels("source_id").take(rows[:1]).tolist()[0]
-            known[source] = records.numbers("id")[rows], step[rows].astype(np.int32), is_step[rows]
+            known[records.source_id] = records.numbers("id")[rows], step[rows].astype(np.int32), is_step[rows]
     if not known:
         raise SpanfoldError(
             f"no host span is called {pattern!r}, so it cannot be the step; "

@@ -38,18 +38,21 @@ class Step:
     number: int | None
     length: float | None = None
     unit: str = "ns"
+    basis: str | None = None
+    name: str | None = None
+    counted: bool = True
     phase: str | None = None
     kind: str | None = None
     tokens: int | None = None
     stages: list[Stage] = field(default_factory=list)
     devices: list[Times] = field(default_factory=list)
-    # The self time of the totals in it, by basis and unit.
+    # The self time of the totals in it, by basis and unit, where those are not its own.
     sums: dict[tuple[str | None, str], float] = field(default_factory=dict)
 
     @property
     def elapsed(self) -> float | None:
         """A host that only queues work is done early, and then the step is as long as that work."""
-        lengths = [self.length, *(each["window_ns"] for each in self.devices)]
+        lengths = [self.length, *(each["own_ns"] for each in self.devices)]
         return max((each for each in lengths if each is not None), default=None)
 
 
@@ -57,10 +60,10 @@ class Step:
 class Survey:
     steps: list[Step] = field(default_factory=list)
     stages: list[Stage] = field(default_factory=list)
-    # For each device: its work in no step, apart from that `before` the recording; and all but the latter.
+    # For each device: its work in no step, apart from that `before` the recording; and all of it.
     before: list[Times] = field(default_factory=list)
     outside: list[Times] = field(default_factory=list)
-    recorded: list[Times] = field(default_factory=list)
+    whole: list[Times] = field(default_factory=list)
 
 
 def survey(subject: Subject) -> Survey:
@@ -79,8 +82,9 @@ def survey(subject: Subject) -> Survey:
 def _add_source(found: Survey, records: Records) -> None:
     launched, said = Work(records), phases.phases(records)
     is_step = records.role.among("step")
-    if (is_step & ~records.aside.present).any():
-        is_step &= ~records.aside.present
+    if (is_step & ~records.aside.present).any():  # a request that overlaps timed graphs still has its stages
+        holds_tokens = ~records.span & phases.inherited(records).among(phases.MIXED)
+        is_step &= ~records.aside.present | holds_tokens
     is_step &= at(nearest(records.parent, is_step), records.parent) < 0
     steps, numbered = _steps(records, np.flatnonzero(is_step), said)
     holder = nearest(records.parent, is_step)
@@ -105,22 +109,43 @@ def _add_source(found: Survey, records: Records) -> None:
             _take_phase(numbered[key], said, rows)
 
     found.steps += {id(each): each for each in steps.values()}.values()
+    _add_work(found, launched, numbered)
+
+
+def _add_work(found: Survey, launched: Work, numbered: dict[int, Step]) -> None:
+    ends: dict[int, int] = {}
     step_of = launched.records.numbers("step")
     for row, times in launched.parts(np.unique(step_of, return_inverse=True)[1], launched.before):
+        key, earlier = int(step_of[row]), ends.get(int(launched.device[row]), int(NULL))
+        if launched.before[row] or key != NULL:
+            # Time in which the device was still working for earlier steps is theirs.
+            times["own_ns"] = max(min(times["window_ns"], times["end_ns"] - earlier), times["busy_ns"])
+            ends[int(launched.device[row])] = max(earlier, times["end_ns"])
         if launched.before[row]:
             found.before.append(times)
-        elif (key := int(step_of[row])) == NULL:
+        elif key == NULL:
             found.outside.append(times)
         else:
             if key not in numbered:  # a cut has dropped the step's own record
                 found.steps.append(numbered.setdefault(key, Step(times["source_id"], times["rank"], key)))
             numbered[key].devices.append(times)
-    found.recorded += [times for row, times in launched.parts(launched.before) if not launched.before[row]]
+    found.whole += [times for _, times in launched.parts()]
 
 
 def _steps(records: Records, rows: Ints, said: phases.Phases) -> tuple[dict[int, Step], dict[int, Step]]:
     """The steps by row, and those that are spans by number. Spans that share a number are one step."""
-    names = ("source_id", "rank", "step", "start_ns", "duration_ns", "cycles", "cost", "cost_unit", "calls")
+    names = (
+        "source_id",
+        "rank",
+        "step",
+        "start_ns",
+        "duration_ns",
+        "cycles",
+        "cost",
+        "cost_unit",
+        "basis",
+        "name",
+    )
     chosen = records.take(rows)
     steps: dict[int, Step] = {}
     numbered: dict[int, Step] = {}
@@ -128,7 +153,8 @@ def _steps(records: Records, rows: Ints, said: phases.Phases) -> tuple[dict[int,
     for row, own in zip(
         rows.tolist(), pa.table({n: chosen.arrow(n) for n in names}).to_pylist(), strict=True
     ):
-        step = Step(own["source_id"], own["rank"], own["step"])
+        step = Step(own["source_id"], own["rank"], own["step"], basis=own["basis"], name=own["name"])
+        step.counted = not records.aside.codes[row]
         amounts = (
             (own["duration_ns"], "ns"),
             (own["cycles"], "cycles"),
@@ -162,7 +188,9 @@ def _add_sums(records: Records, steps: dict[int, Step], holder: Ints) -> None:
         for row, total in zip(
             rows[example].tolist(), np.bincount(entry, measure.own[rows]).tolist(), strict=True
         ):
-            steps[holder[row]].sums[basis.texts[basis.codes[row]], measure.unit] = total
+            step, section = steps[holder[row]], (basis.texts[basis.codes[row]], measure.unit)
+            if section != (step.basis, step.unit):
+                step.sums[section] = total
 
 
 def _add_tokens(records: Records, steps: dict[int, Step], holder: Ints) -> None:

@@ -1,5 +1,6 @@
 """`summary --by step`."""
 
+from collections import Counter
 from collections.abc import Iterator
 from statistics import median
 from typing import Any, NamedTuple
@@ -8,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.analysis.base.forest import outermost
-from spanfold.analysis.base.labels import classes
+from spanfold.analysis.base.labels import classes, gathered
 from spanfold.analysis.base.phases import DECODE, MIXED, PREFILL
 from spanfold.analysis.base.work import BEFORE
 from spanfold.analysis.steps.survey import Step, Times, survey
+from spanfold.analysis.summary.figures import Entries
 from spanfold.analysis.summary.names import merged_layers
 from spanfold.analysis.summary.subject import Subject, Table
 from spanfold.support.figures import amount
@@ -36,7 +38,7 @@ SCHEMA = pa.schema(
         ),
     ]
 )
-# A first step has a one-off cost if it is this many times the median of the rest.
+# A first step has a one-off cost if it is this many times as long as nine in ten of the rest.
 _LONGER = 1.25
 
 
@@ -46,7 +48,8 @@ def step_table(subject: Subject) -> pa.Table:
         return SCHEMA.empty_table()
     steps = sorted(found.steps, key=lambda step: (step.number is None, step.number or 0, step.rank or 0))
     rows = [_row(BEFORE, each, each["window_ns"]) for each in found.before]
-    rows += [row for step in steps for row in _rows(step)]
+    numbered = Counter((step.source_id, step.number) for step in steps)
+    rows += [row for step in steps for row in _rows(step, numbered[step.source_id, step.number] > 1)]
     # Work outside the steps may lie on both sides of them, so it has no one length.
     rows += [_row(OUTSIDE, each, None) for each in found.outside]
     return pa.Table.from_pylist(rows, SCHEMA)
@@ -59,7 +62,7 @@ def _row(name: str, times: Times, elapsed: float | None, unit: str = "ns") -> di
     return row
 
 
-def _rows(step: Step) -> Iterator[dict[str, Any]]:
+def _rows(step: Step, shares_number: bool) -> Iterator[dict[str, Any]]:
     own: dict[str, Any] = {"source_id": step.source_id, "rank": step.rank, "step": step.number}
     own |= {"phase": step.phase, "tokens": step.tokens}
     if step.tokens and step.elapsed is not None and step.phase != MIXED:
@@ -68,7 +71,8 @@ def _rows(step: Step) -> Iterator[dict[str, Any]]:
         if tokens := sum(each.tokens for each in step.stages if each.phase == phase):
             time = sum(each.duration_ns for each in step.stages if each.phase == phase)
             own |= {f"{phase}_tokens": tokens, f"{phase}_per_token": time / tokens}
-    name = " ".join(str(each) for each in ("step", step.number, step.kind) if each is not None)
+    detail = step.kind or (step.name if shares_number or step.number is None else None)
+    name = " ".join(str(each) for each in ("step", step.number, detail) if each is not None)
     for times in step.devices or [{}]:
         yield _row(name, own | times, step.elapsed, step.unit)
 
@@ -81,7 +85,11 @@ class OneOff(NamedTuple):
 
 def one_off(subject: Subject) -> OneOff | None:
     """A cost that the first step has and the later ones of its kind do not."""
-    steps = [each for each in subject.once(survey).steps if each.number is not None and each.unit == "ns"]
+    steps = [
+        each
+        for each in subject.once(survey).steps
+        if each.number is not None and each.unit == "ns" and each.counted
+    ]
     alike = [
         each
         for each in steps
@@ -94,7 +102,7 @@ def one_off(subject: Subject) -> OneOff | None:
         return None
     first, *later = sorted(lengths)
     typical = median(lengths[each] for each in later)
-    if lengths[first] < _LONGER * typical:
+    if lengths[first] < _LONGER * np.quantile([lengths[each] for each in later], 0.9):
         return None
     cause = _cause(subject, first, later, (lengths[first] - typical) / 2)
     text = f"Step {first} took {amount(lengths[first])}, against {amount(typical)} for later steps{cause}."
@@ -104,18 +112,20 @@ def one_off(subject: Subject) -> OneOff | None:
 def _cause(subject: Subject, first: int, later: list[int], least: float) -> str:
     """The largest name that takes at least `least` in the first step, and next to nothing after."""
     records = subject.records
-    name, step = merged_layers(records, subject.layer_token), records.numbers("step")
-    length = records.numbers("duration_ns", 0) * ~(records.aside.present | records.lane.present)
-    entry, example = classes(records.labels("basis").codes, name.codes)
-    length *= outermost(records.parent, entry)
-    once, after = (np.bincount(entry, length * where) for where in (step == first, np.isin(step, later)))
+    name, basis = merged_layers(records, subject.layer_token), records.labels("basis").codes
+    in_first, in_later = (np.isin(records.numbers("step"), each) for each in ([first], later))
+    records.release("step")
+    entries = Entries(*classes(basis, name.codes))
+    counted = outermost(records.parent, entries.of_row) & ~records.aside.present & ~records.lane.present
+    length = records.numbers("duration_ns")
+    once, after = (np.nan_to_num(entries.sum(length, counted & where)) for where in (in_first, in_later))
     once[after / len(later) > once / 10] = 0
     if once.max() < least:
         return ""
-    row = example[once.argmax()]
-    basis = records.labels("basis").codes
-    roots = (basis == basis[row]) & ((records.parent < 0) | (basis[records.parent] != basis))
-    share = once.max() / length[roots].sum()
+    row = entries.example[once.argmax()]
+    roots = (basis == basis[row]) & ((records.parent < 0) | (gathered(basis, records.parent) != basis))
+    share = once.max() / np.nansum(entries.sum(length, counted & roots))
+    records.release("duration_ns")
     return f": it alone spent {amount(once.max())} in {name.texts[name.codes[row]]}, {share:.1%} of all time"
 
 

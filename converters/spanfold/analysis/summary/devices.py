@@ -1,5 +1,6 @@
 """How each device spent the time from its first work to its last."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -27,6 +28,8 @@ SCHEMA = pa.schema(
         ("total", pa.int64()),
     ]
 )
+# XLA runs these as it does any other operation, but they only wait for a transfer.
+_TPU_COPY = re.compile(r"copy-(?:start|done)\b")
 
 
 class Work:
@@ -42,6 +45,7 @@ class Work:
         # Accelerators other than GPUs give all their work one category, so only its name tells a copy.
         named_copy = matches(name, built_in().patterns["copy"])[name.codes]
         self.copies = work.role.among("copy") | (work.role.among("device") & named_copy)
+        self.copies |= name.where(_TPU_COPY.match)
         self.communicates = matches(name, built_in().patterns["communication"])[name.codes] & ~self.copies
 
     def times(self, part: Ints) -> dict[str, Ints]:
@@ -68,11 +72,12 @@ class Work:
             covered(~self.copies) - compute,
         )
         return dict(zip(TIMES, times, strict=True)) | {
+            "end_ns": start[firsts] + window,
             "before_recording_ns": covered(self.before),
             "work_ns": np.add.reduceat((end - start) * ~self.communicates[order], firsts),
         }
 
-    def parts(self, *keys: Ints) -> Iterator[tuple[int, dict[str, Any]]]:
+    def parts(self, *keys: Ints | Mask) -> Iterator[tuple[int, dict[str, Any]]]:
         """For each device and value of `keys`, the first piece of its work, and its place and times."""
         if not len(self.start):
             return

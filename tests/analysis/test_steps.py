@@ -1,0 +1,126 @@
+import json
+
+import pytest
+
+import spanfold
+from spanfold.analysis.base.work import BEFORE
+from spanfold.cli.main import main
+from spanfold.cli.values import numbers
+from tests.analysis.summary.traces import column, span, steps_of, trace
+from tests.support import FIXTURES, shared
+
+TRACES = "formats/kineto/traces"
+
+
+def in_ms(table, name):
+    return [round(each / 1e6, 2) for each in table[name].to_pylist()]
+
+
+def test_exposed_communication_of_each_step_and_rank():
+    table = spanfold.summary(spanfold.read(shared(f"{TRACES}/two-ranks")), "step")
+    assert (table["step"].to_pylist(), table["rank"].to_pylist()) == ([551, 551, 552, 552], [0, 1, 0, 1])
+    assert in_ms(table, "exposed_communication_ns") == [172.26, 134.34, 164.72, 169.19]
+
+
+def test_elapsed_time_and_an_open_range(capsys):
+    path = str(shared(f"{TRACES}/nccl-train.json.gz"))
+    assert main(["summary", path, "--by", "step", "--steps", "5-", "--format", "json"]) == 0
+    rows = json.loads(capsys.readouterr().out)
+    assert [round(row["elapsed_ns"] / 1e6, 2) for row in rows] == [219.73, 224.94]
+    assert all(row["busy_ns"] + row["idle_ns"] == row["elapsed_ns"] for row in rows)
+
+
+def test_earlier_work_is_its_own_line_and_calls_are_the_hosts():
+    profile = spanfold.read(shared(f"{TRACES}/qwen-h100.json.gz"))
+    steps = spanfold.summary(profile, "step")
+    assert steps["name"].to_pylist() == [BEFORE, "step 6"]
+    assert (in_ms(steps, "busy_ns")[1], in_ms(spanfold.summary(profile, "device"), "busy_ns")) == (
+        31.91,
+        [45.65],
+    )
+    calls = column(spanfold.summary(profile, "op"), "calls", basis="device")
+    assert (calls["aten::mm"], BEFORE in calls) == (96, True)
+    shapes, product = (
+        spanfold.summary(profile, "shape"),
+        {"basis": "device", "shape": "[[8944,1024],[1024,2816]]"},
+    )
+    assert column(shapes, "calls", **product)["aten::mm"] == 48
+    assert column(shapes, "mean", **product)["aten::mm"] == pytest.approx(84_500, abs=50)
+
+
+def test_a_step_that_only_queues_work_is_as_long_as_the_work(tmp_path):
+    events = steps_of([500, 500], length=20)
+    events[-1]["ts"] += 500
+    assert spanfold.summary(trace(tmp_path, events), "step")["elapsed_ns"].to_pylist() == [500_000] * 2
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_any_span_can_be_the_step(tmp_path, stored):
+    events = [
+        *steps_of([30, 40, 50], name="iteration {}"),
+        span("user_annotation", "iteration inner", 1020, 5),
+    ]
+    events[3]["ts"] += 995  # the first kernel runs during the second step
+    profile = trace(tmp_path, events)
+    if stored:
+        profile.write(tmp_path / "t.parquet")
+        profile = spanfold.read(tmp_path / "t.parquet")
+    assert len(spanfold.summary(profile, "step")) == 0
+    steps = spanfold.summary(profile, "step", step_span="Iteration *")
+    assert column(steps, "busy_ns") == {"step 0": 30_000, "step 1": 40_000, "step 2": 50_000}
+    later = spanfold.summary(profile, "name", step_span="iteration *", steps=numbers("--steps", ["1-"]))
+    assert column(later, "total")["sgemm"] == 90_000
+
+
+def test_a_total_can_be_the_step_and_a_wrong_name_is_refused():
+    builder = spanfold.Builder("mine")
+    for ns in (5, 7):
+        builder.total("part", ns - 1, parent=builder.total("epoch", ns))
+    assert column(spanfold.summary(builder.build(), "name", step_span="epoch", steps=1), "total")["part"] == 6
+    with pytest.raises(spanfold.SpanfoldError, match="no host span is called 'epochs'"):
+        spanfold.summary(builder.build(), step_span="epochs")
+
+
+@pytest.mark.parametrize(
+    ("name", "phase", "tokens"),
+    [
+        ("execute_32_context_0(sq0sk0sqsq0sqsk0)_generation_32(sq32sk55086sqsq32sqsk55086)", "decode", 32),
+        ("execute_context_2(700)_generation_0(0)", "prefill", 700),
+        ("execute_context_1(8)_generation_2(2)", "mixed", 10),
+        ("step[DECODE bs=32]", "decode", 32),
+        ("step[EXTEND bs=15 toks=15360]", "prefill", 15360),
+        ("eval", None, None),
+    ],
+)
+def test_a_servers_annotation_gives_the_phase_and_tokens(tmp_path, name, phase, tokens):
+    (row,) = spanfold.summary(trace(tmp_path, steps_of([5], name=name)), "step", step_span=name).to_pylist()
+    assert (row["phase"], row["tokens"]) == (phase, tokens)
+    assert row["per_token"] == (1e6 / tokens if phase in ("prefill", "decode") else None)
+
+
+def test_prefill_and_decode_are_never_one_figure():
+    profile = spanfold.read(shared("formats/gate/reply.log"))
+    (step,) = spanfold.summary(profile, "step").to_pylist()
+    assert (step["prefill_per_token"], step["decode_per_token"], step["per_token"]) == (5e6, 20e6, None)
+    tree = column(spanfold.summary(profile), "per_token")
+    assert (tree["prompt eval"], tree["eval"], tree["total"]) == (5e6, 20e6, None)
+    assert set(spanfold.summary(profile, "category")["per_token"].to_pylist()) == {None}
+
+
+def test_an_old_recording_of_llama_tells_its_prefill_by_the_tokens():
+    builder = spanfold.Builder("ggml")
+    for step, (ns, tokens) in enumerate([(800, 8), (300, 1), (500, 1)]):
+        builder.span("decode", step * 1000, ns, role="step", step=step, tokens=tokens)
+    assert column(spanfold.summary(builder.build()), "per_token") == {"prefill": 100, "decode": 400}
+
+
+def test_a_one_off_cost_is_pointed_out_and_can_be_left_out(capsys):
+    path = str(shared("formats/kt/samples/steps_reset.jsonl"))
+    for more, found in (([], True), (["--steps", "1-"], False)):
+        assert main(["summary", path, "--by", "step", *more]) == 0
+        assert ("weights.base_reload, 38.6%" in capsys.readouterr().out) == found
+
+
+def test_a_table_with_no_rows_says_what_to_do(capsys):
+    assert main(["summary", str(FIXTURES / "estimate/measured.csv"), "--by", "device"]) == 2
+    assert "no device work" in capsys.readouterr().err
