@@ -6,48 +6,55 @@ from collections.abc import Iterable
 
 _BRACKETS = re.compile(r"([<>()])")
 _WORD = re.compile(r"\w+")
+_WORD_END = re.compile(r"[^\W_]+\Z")
+_WORD_START = re.compile(r".[^\W_]*", re.DOTALL)
 _FUNCTOR = re.compile(r"Functor|_kernel|_functor|Ops?$")
 _WRAPPER = re.compile(r"gpu_kernel_impl|(?:[AB]?Unary|Binary)Functor$|ReduceOp$")
 
 
 def shorten_all(names: Iterable[str], width: int) -> dict[str, str]:
-    """Each name in `width` cells. Names that would look the same keep the part in which they differ."""
-    from rich.cells import cell_len
+    """Each name in `width` cells. Names that would look the same keep the words in which they differ."""
+    from rich.cells import cell_len, set_cell_size
+
+    def fitted(text: str, room: int) -> str:
+        return text if cell_len(text) <= room else set_cell_size(text, room - 1).rstrip("…") + "…"
 
     short = {name: shorten(name, width) for name in names}
-    for alike in _alike(short, short):
-        head = shorten(short[alike[0]], width // 2).rstrip("…")
-        room = width - cell_len(head) - 1
-        pending = [alike]
-        while pending:
-            group = pending.pop()
-            parts = _differing(group, room)
-            short |= {name: f"{head}…{part}" for name, part in parts.items()}
-            pending += [each for each in _alike(group, parts) if len(each) < len(group)]
-    for alike in _alike(short, short):
-        for number, name in enumerate(alike, 1):
-            short[name] = f"{shorten(short[name], width - len(str(number)) - 2)} #{number}"
+    for alike in _alike(short):
+        words = _telling_words(alike, width // 2)
+        room = max(width - max(cell_len("…".join(each)) for each in words.values()) - 2, width // 4)
+        head = fitted(short[alike[0]], room).rstrip("…")
+        for name, each in words.items():
+            last = each[-1] if name.endswith(each[-1]) else f"{each[-1]}…"
+            short[name] = fitted("…".join([head, *each[:-1], last]), width)
+    for number, name in enumerate((name for alike in _alike(short) for name in alike), 1):
+        short[name] = f"{fitted(short[name], width - len(str(number)) - 2)} #{number}"
     return short
 
 
-def _alike(names: Iterable[str], short: dict[str, str]) -> list[list[str]]:
+def _alike(short: dict[str, str]) -> list[list[str]]:
     groups: dict[str, list[str]] = {}
-    for name in names:
-        groups.setdefault(short[name], []).append(name)
+    for name, text in short.items():
+        groups.setdefault(text, []).append(name)
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _differing(names: list[str], width: int) -> dict[str, str]:
-    """Each name from the word in which they first differ, or from within that word if it is long."""
-    from rich.cells import cell_len, set_cell_size
-
-    same = os.path.commonprefix(names)  # noqa: RUF071, as these are not paths
-    word = re.search(r"[^\W_]*$", same[-width // 2 :])
-    first = len(same) - len(word[0] if word else "")
-    return {
-        name: rest if cell_len(rest := name[first:]) <= width else set_cell_size(rest, width - 1) + "…"
-        for name in names
-    }
+def _telling_words(names: list[str], longest: int) -> dict[str, list[str]]:
+    """For each name, its word at every place where it parts from the names that it has agreed with so far."""
+    found: dict[str, list[str]] = {name: [] for name in names}
+    pending = [names]
+    while pending:
+        group = pending.pop()
+        same = len(os.path.commonprefix(group))  # noqa: RUF071, as these are not paths
+        before = _WORD_END.search(group[0], max(same - longest // 2, 0), same)
+        branches: dict[str, list[str]] = {}
+        for name in group:
+            after = _WORD_START.match(name, same, same + longest // 2)
+            word = (before[0] if before else "") + (after[0] if after else "")
+            found[name].append(word)
+            branches.setdefault(word, []).append(name)
+        pending += [each for each in branches.values() if len(each) > 1]
+    return found
 
 
 def shorten(name: str, width: int) -> str:
