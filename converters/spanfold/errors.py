@@ -1,6 +1,10 @@
 """The one exception and the one warning that users meet."""
 
 import warnings
+from contextvars import ContextVar
+
+# Set by the command line: a trace that was cut short, or not all read, must not pass for whole once stored.
+repeats_stored_warnings = ContextVar("repeats_stored_warnings", default=False)
 
 
 class SpanfoldError(Exception):

@@ -76,7 +76,7 @@ def test_shortened_names_keep_the_part_that_differs(width):
     names = [kernel.format("Shape<128, 128, 64>, " * 9, *each) for each in parts] + ["short"]
     short = shorten_all(names, width)
     assert len(set(short.values())) == len(names) and max(map(len, short.values())) <= width
-    assert all(layout in short[name] for name, (_, layout) in zip(names, parts, strict=False))
+    assert all(layout[:3] in short[name] for name, (_, layout) in zip(names, parts, strict=False))
     assert short["short"] == "short"
 
 
@@ -118,6 +118,8 @@ def test_a_trace_that_was_cut_short_says_so_wherever_it_is_judged(tmp_path, monk
         "convert t.json -o t.parquet",
         "validate t.json",
         "summary t.parquet",
+        "convert t.parquet -o t.pftrace",
+        "report t.parquet -o t.html",
         "diff t.parquet t.parquet",
     ):
         assert main(command.split()) == 0

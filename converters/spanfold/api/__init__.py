@@ -50,10 +50,4 @@ def read(
     return reported("torch profiler", read_profiler(source), strict)
 
 
-def read_for_figures(location: str, **options: Any) -> Profile:
-    """`read`, repeating a stored profile's warnings: a trace that was cut short must not look faster."""
-    profile = read(location, **options)
-    notices = [notice for source in profile.header.sources for notice in source.warnings]
-    for notice in {each.code: each for each in reversed(notices)}.values() if is_stored(profile) else ():
-        warn(f"{location}: when it was converted: {notice}")
-    return profile
+read_for_figures = read

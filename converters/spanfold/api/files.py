@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from spanfold.errors import SpanfoldError, warn
+from spanfold.errors import SpanfoldError, repeats_stored_warnings, warn
 from spanfold.model.profile import Profile, derive, is_stored
 from spanfold.readers import NotAProfileError, read_location
 from spanfold.readers.input import Options
@@ -37,10 +37,10 @@ def read_files(
             by_file.update(dict.fromkeys(inside, by_source.pop(key)))
 
     def profiles() -> Iterator[Profile]:
-        found = False
+        found, repeated = False, set[str]()
         for file, name, early in zip(files, short_names(files), ahead, strict=True):
             try:
-                profile = reported(file, early or read_location(file, format, options), strict)
+                profile = reported(file, early or read_location(file, format, options), strict, repeated)
             except NotAProfileError as error:
                 if strict or file in required:
                     raise
@@ -56,14 +56,20 @@ def read_files(
         return merge(profiles(), offsets_ns=by_source)
 
 
-def reported(name: str, profile: Profile, strict: bool) -> Profile:
-    """The profile, once its warnings are given or, in strict mode, refused."""
-    # A stored profile's warnings were given when it was made, and `info` lists them.
-    for each in () if is_stored(profile) else profile.header.sources:
-        for notice in each.warnings:
+def reported(name: str, profile: Profile, strict: bool, repeated: set[str] | None = None) -> Profile:
+    """The profile, once its warnings are given or, in strict mode, refused.
+
+    A stored profile's were given when it was made. Commands repeat those whose code is not in `repeated`.
+    """
+    repeated = set() if repeated is None else repeated
+    for notice in (notice for source in profile.header.sources for notice in source.warnings):
+        if not is_stored(profile):
             if strict:
                 raise SpanfoldError(f"{name}: {notice}; refused in strict mode, leave that off to read it")
             warn(f"{name}: {notice}")
+        elif repeats_stored_warnings.get() and notice.code not in repeated:
+            repeated.add(notice.code)
+            warn(f"{name}: when it was converted: {notice}")
     return profile
 
 

@@ -54,11 +54,11 @@ def diff(
     from spanfold.analysis.diff import compare
     from spanfold.analysis.diff.gate import by_sums, regressions
     from spanfold.analysis.scope import scoped
-    from spanfold.api import read_for_figures
+    from spanfold.api import read
     from spanfold.cli import changes
 
     allowed = None if fail_over is None else _fraction(fail_over)
-    before, after = (scoped(read_for_figures(each, **reading), **scope) for each in (base, new))
+    before, after = (scoped(read(each, **reading), **scope) for each in (base, new))
     comparison = compare(before, after, by, groups, layer_token)
     if format != "table" and allowed is None:
         output.write_data(comparison.table, format)

@@ -42,7 +42,7 @@ def summary(
     from spanfold.analysis.summary.names import no_layers
     from spanfold.analysis.summary.subject import Subject, described
     from spanfold.analysis.why import rates
-    from spanfold.api import read_for_figures
+    from spanfold.api import read
     from spanfold.cli import answers, sections
 
     if model_tree or format.startswith("vllm-"):
@@ -52,7 +52,7 @@ def summary(
     by = by or ("group" if groups else None)
     analysis.check(by, catalog.SUMMARY, groups)
     rules = load(groups, by)
-    profile = scoped(read_for_figures(source, **reading), **scope)
+    profile = scoped(read(source, **reading), **scope)
     if by == "module":
         from spanfold.cli.modules import show
 

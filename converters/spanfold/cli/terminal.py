@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from spanfold.errors import SpanfoldWarning
+from spanfold.errors import SpanfoldWarning, repeats_stored_warnings
 from spanfold.support import progress
 from spanfold.support.text import printable
 
@@ -64,6 +64,7 @@ class _Bar:
 def reporting() -> Iterator[None]:
     bar = _Bar()
     token = progress.listener.set(bar if sys.stderr.isatty() else None)
+    repeating = repeats_stored_warnings.set(True)
     try:
         with warnings.catch_warnings(action="always", category=SpanfoldWarning):
             warnings.showwarning = lambda message, *_, **__: say("warning", message)
@@ -71,3 +72,4 @@ def reporting() -> Iterator[None]:
     finally:
         bar.clear()
         progress.listener.reset(token)
+        repeats_stored_warnings.reset(repeating)

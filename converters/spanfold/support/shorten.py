@@ -8,6 +8,7 @@ _BRACKETS = re.compile(r"([<>()])")
 _WORD = re.compile(r"\w+")
 _WORD_END = re.compile(r"[^\W_]+\Z")
 _WORD_START = re.compile(r".[^\W_]*", re.DOTALL)
+_TELLING = 3
 _FUNCTOR = re.compile(r"Functor|_kernel|_functor|Ops?$")
 _WRAPPER = re.compile(r"gpu_kernel_impl|(?:[AB]?Unary|Binary)Functor$|ReduceOp$")
 
@@ -51,6 +52,8 @@ def _telling_words(names: list[str], longest: int) -> dict[str, list[str]]:
         for name in group:
             after = _WORD_START.match(name, same, same + longest // 2)
             word = (before[0] if before else "") + (after[0] if after else "")
+            if len(word) < _TELLING:  # a digit or two mean little without what leads up to them
+                word = name[max(same - 2 * _TELLING, 0) : after.end() if after else same]
             found[name].append(word)
             branches.setdefault(word, []).append(name)
         pending += [each for each in branches.values() if len(each) > 1]
