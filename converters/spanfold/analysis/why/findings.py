@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spanfold.analysis.base.labels import Labels
-from spanfold.analysis.base.records import Records, by_source
+from spanfold.analysis.base.records import by_source
 from spanfold.analysis.graphs import captured
 from spanfold.analysis.steps.table import one_off
 from spanfold.analysis.summary import names
@@ -41,7 +41,7 @@ class Finding(NamedTuple):
 
 
 class _Candidate(NamedTuple):
-    """`size` is the time that the sentence is about."""
+    """`size` is the time that the sentence is about. Cycles are no time, and come last."""
 
     size: float
     text: str
@@ -126,7 +126,7 @@ def _device_work(subject: Subject, devices: list[dict[str, Any]], window: int) -
 
 def _operator(subject: Subject) -> Iterator[_Candidate]:
     """With no timeline of a device, the largest operator by self time, on the basis that operators have."""
-    records: Records = subject.records
+    records = subject.records
     is_work = records.role.among("operator", *DEVICE_WORK) & ~records.aside.present & ~records.lane.present
     if not is_work.any() or len({source.producer for source in records.header.sources}) > 1:
         return
@@ -150,4 +150,5 @@ def _sums(name: Labels, amounts: Any) -> Counter[str]:
 
 def _largest(name: str, time: int, whole: int, basis: str, unit: str, options: str) -> _Candidate:
     of = f"{basis} {'time' if unit == 'ns' else unit} ({amount(time, unit)})"
-    return _Candidate(time, f"{shorten(name, _LONGEST_NAME)} took {_percent(time / whole)} of {of}.", options)
+    text = f"{shorten(name, _LONGEST_NAME)} took {_percent(time / whole)} of {of}."
+    return _Candidate(time if unit == "ns" else 0, text, options)

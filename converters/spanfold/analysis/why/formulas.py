@@ -101,7 +101,7 @@ def _onnx_product(call: Call) -> Work:
     """Either input may be transposed, and weights that were packed ahead of time are not listed."""
     left, output = call.inputs[0], call.output
     k = left[-1] if len(left) < 2 or len(output) < len(left) else prod(left[-2:]) // output[-2]
-    right = prod(call.inputs[1]) if len(call.inputs) > 1 and len(call.inputs[1]) > 1 else k * output[-1]
+    right = max([k * output[-1], *map(prod, call.inputs[1:2])])
     return Work(2 * prod(output) * k, prod(left) + right + prod(output))
 
 

@@ -1,0 +1,124 @@
+"""Gathers the communication kernels of all ranks, and finds those that are one collective."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from spanfold.analysis.base import work as device_work
+from spanfold.analysis.base.forest import at
+from spanfold.analysis.base.labels import classes
+from spanfold.analysis.base.records import Floats, Records
+from spanfold.analysis.summary.devices import Work
+from spanfold.analysis.why import messages, tables
+from spanfold.model.arrays import NULL, Ints, Mask, run_starts
+from spanfold.model.header import Header, source_title
+
+COLUMNS = (*device_work.COLUMNS, "step", "op")
+
+
+class Kernels(NamedTuple):
+    """The communication kernels of every rank. `group` is 0 where none was recorded."""
+
+    member: Ints
+    kind: Ints
+    group: Ints
+    step: Ints
+    called: Ints
+    # Launched before the recording began.
+    early: Mask
+    duration: Ints
+    size: Floats
+    group_size: Floats
+
+
+class Gathered:
+    """Keeps a few numbers for each communication kernel, so that ranks can be read one at a time."""
+
+    def __init__(self, header: Header) -> None:
+        self._titles = {source.id: source_title(source) for source in header.sources}
+        self.world_size = _world_size(header)
+        self.members: list[dict[str, Any]] = []
+        self.kinds: dict[str | None, int] = {}
+        self._groups: dict[str | None, int] = {None: 0}
+        self._numbers: dict[object, int] = {}
+        self.parts: list[Kernels] = []
+
+    def add(self, records: Records) -> None:
+        work = Work(records)
+        if not len(chosen := np.flatnonzero(work.communicates)):
+            return
+        rows, start = device_work.timed_work(records)[chosen], records.numbers("start_ns")
+        kind, group, size, group_size = messages.messages(records, rows, self.world_size)
+        devices, first, device = np.unique(work.device[chosen], return_index=True, return_inverse=True)
+        names = tables.track_names(records)
+        places = [
+            tables.place(records, row, names.get(each))
+            for row, each in zip(rows[first], devices.tolist(), strict=True)
+        ]
+        launched = at(start, records.launch[rows], NULL)
+        self.parts.append(
+            Kernels(
+                np.array([self._member(place, len(places)) for place in places])[device],
+                np.array([self.kinds.setdefault(each, len(self.kinds)) for each in kind.texts])[kind.codes],
+                np.array([self._groups.setdefault(each, len(self._groups)) for each in group.texts])[
+                    group.codes
+                ],
+                records.numbers("step")[rows],
+                np.where(launched == NULL, start[rows], launched),
+                work.before[chosen],
+                records.numbers("duration_ns")[rows],
+                size,
+                group_size,
+            )
+        )
+
+    def _member(self, place: dict[str, Any], devices: int) -> int:
+        """A rank's number among those present. Each device of a process counts as a rank."""
+        key = (place["source_id"] if place["rank"] is None else place["rank"], place["device"])
+        if key not in self._numbers:
+            title = (
+                self._titles[place["source_id"]]
+                if len(self._titles) > 1 or place["rank"] is not None
+                else None
+            )
+            name = ", ".join(filter(None, [title, place["device"] if devices > 1 or not title else None]))
+            self._numbers[key] = len(self.members)
+            self.members.append(place | {"name": name})
+        return self._numbers[key]
+
+
+def _world_size(header: Header) -> int | None:
+    sizes = []
+    for source in header.sources:
+        try:
+            sizes.append(int(msgspec.json.decode(source.metadata)["distributedInfo"]["world_size"]))
+        except (msgspec.DecodeError, LookupError, TypeError, ValueError):
+            continue
+    return max(sizes, default=None)
+
+
+def match(kernels: Kernels, point_to_point: Mask) -> Ints:
+    """A number for each collective, which its kernels on all ranks share.
+
+    A series is one kind of collective of one group in one step, and its nth is the same on every rank:
+    kernels of ranks [0, 0, 1, 1, 1], in the order of their calls, get [0, 1, 0, 1, 2].
+    """
+    count = len(kernels.member)
+    step = np.unique(kernels.step, return_inverse=True)[1]
+    series, example = classes(kernels.kind, kernels.group, step)
+    order = np.lexsort((kernels.called, kernels.member, series))
+    firsts = np.flatnonzero(run_starts(series[order], kernels.member[order]))
+    lengths = np.diff(firsts, append=count)
+    nth = np.empty(count, np.int64)
+    nth[order] = np.arange(count) - np.repeat(firsts, lengths)
+
+    run = series[order[firsts]]
+    starts = np.flatnonzero(run_starts(run))
+    even = np.minimum.reduceat(lengths, starts) == np.maximum.reduceat(lengths, starts)
+    # Where ranks have different numbers, only a step or a recorded group says that they began together.
+    anchored = (kernels.step[example] != NULL) | (kernels.group[example] > 0)
+    aligned = even | (anchored & (np.bincount(series, kernels.early) == 0))
+    # Among more than two ranks, nothing says who sent to whom.
+    aligned = np.where(point_to_point[example], even & (np.bincount(run) == 2), aligned)
+    return classes(series, nth, np.where(aligned[series], 0, kernels.member + 1))[0]
