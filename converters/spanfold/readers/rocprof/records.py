@@ -185,8 +185,13 @@ class _Records:
 
     def _thread(self, tid: int, is_apart: int = False) -> int:
         pid, suffix = self._process.metadata.pid, " ranges" * is_apart
-        ids = {"pid": str(pid), "tid": f'"{tid}{suffix}"' if is_apart else str(tid)}
-        return self._timeline.track(f"process {pid}", f"thread {tid}{suffix}", source=self._number, **ids)
+        return self._timeline.track(
+            f"process {pid}",
+            f"thread {tid}{suffix}",
+            pid=str(pid),
+            tid=f'"{tid}{suffix}"' if is_apart else str(tid),
+            source=self._number,
+        )
 
     def _queue(self, handle: int, queue: int | None) -> int:
         agent = self._gpus.get(handle)
