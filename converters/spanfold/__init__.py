@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from spanfold.model.profile import Profile
     from spanfold.readers.validate import validate
     from spanfold.report.page import write_report
-    from spanfold.report.viewer import view
+    from spanfold.viewer import view
 
 __all__ = [
     "Builder",
@@ -57,7 +57,7 @@ _HOMES = {
     "read": "api",
     "summary": "analysis.summary",
     "validate": "readers.validate",
-    "view": "report.viewer",
+    "view": "viewer",
     "write_dataset": "dataset",
     "write_report": "report.page",
     "write_vllm": "analysis.layerwise.vllm",

@@ -66,6 +66,19 @@ def test_work_from_before_the_recording_is_not_judged(tmp_path):
     assert gate(base, write(tmp_path / "b.json", [*steps_of([100]), span("kernel", "old", -900, 905)])) == 0
 
 
+def test_the_empty_step_that_ends_a_recording_is_not_judged(tmp_path):
+    stub = span("user_annotation", "ProfilerStep#1", 1000, 4)
+    base = write(tmp_path / "a.json", [*steps_of([100]), stub])
+    assert gate(base, write(tmp_path / "b.json", steps_of([100, 100]))) == 0
+
+
+def test_sums_of_unlike_amounts_of_work_are_doubted(tmp_path, capsys):
+    base, new = (write(tmp_path / f"{n}.json", steps_of([100] * n, name="loop")) for n in (4, 3))
+    assert gate(base, new) == 0
+    assert "the typical kernel ran 25% less often" in capsys.readouterr().out
+    assert gate(new, base, "--step-span", "loop") == 0
+
+
 def reply(path, **phases):
     builder = spanfold.Builder("mine")
     for step, (phase, (ns, tokens)) in enumerate(phases.items()):

@@ -2,15 +2,14 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from spanfold.api.files import read_files, reported
-from spanfold.errors import SpanfoldError, warn
-from spanfold.model.profile import Profile, is_stored
+from spanfold.errors import SpanfoldError
+from spanfold.model.profile import Profile
 from spanfold.readers.input import Options
 from spanfold.readers.locate import expand
 
-__all__ = ["read", "read_files", "read_for_figures"]
+__all__ = ["read", "read_files"]
 
 
 def read(

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from spanfold.analysis.diff import Comparison, entries
 from spanfold.analysis.diff.gate import Verdict
 from spanfold.cli.output import print_heading, print_table
-from spanfold.cli.sections import Row, print_omitted, title
+from spanfold.cli.sections import Row, print_note, print_omitted, title
 from spanfold.support.figures import amount, count, percent
 
 _UNMATCHED_SHOWN = 2
@@ -22,7 +22,7 @@ _DEVICE_TIMES = {
 def print_verdict(verdict: Verdict) -> None:
     if not (verdict.checks or verdict.obstacle):
         return
-    print_heading(verdict.headline)
+    print_note(verdict.headline)
     rows = [
         [
             *(each.what, amount(each.base.value, each.unit), amount(each.new.value, each.unit)),

@@ -180,7 +180,8 @@ def _largest(table: pa.Table, parent: Ints, folded: Mask, limit: int) -> Mask:
     """About `limit` rows with the largest totals, and their ancestors."""
     chosen = np.full(len(table), not limit)
     order = np.argsort(-_numbers(table, "total"), kind="stable")
-    order = order[~folded[order]]
+    timed = _numbers(table, "total") != 0
+    order = order[~folded[order] & (timed[order] | ~timed.any())]
     if len(table) > limit:
         aside = _are(table, "relation", "alternative", "overlap")[order]
         order = order[~aside | (np.cumsum(aside) <= max(limit // 5, 1))]

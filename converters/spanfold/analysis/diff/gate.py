@@ -19,6 +19,7 @@ ELAPSED = "elapsed time"
 _WORK = "device work"
 # A smaller change is called none.
 _NOTICEABLE = 0.01
+_UNLIKE = 0.03
 
 
 class Figure(NamedTuple):
@@ -58,6 +59,7 @@ class Verdict:
     rule: str
     checks: list[Check] = field(default_factory=list)
     obstacle: str | None = None
+    caveat: str | None = None
 
     @property
     def elapsed(self) -> Check | None:
@@ -65,7 +67,10 @@ class Verdict:
 
     @property
     def headline(self) -> str:
-        """A sentence that begins with "Slower", "Faster", "About the same" or "Cannot judge"."""
+        """It begins with "Slower", "Faster", "About the same" or "Cannot judge"."""
+        return " ".join(filter(None, [self._outcome(), self.caveat]))
+
+    def _outcome(self) -> str:
         ordered = sorted(self.checks, key=lambda each: -abs(each.change))
         ordered.sort(key=lambda each: ELAPSED not in each.what)
         slower, faster = (next((c for c in ordered if c.word == word), None) for word in ("slower", "faster"))
@@ -114,7 +119,20 @@ def judge(base: Side, new: Side) -> Verdict:
         for section in base.sums
         if section in new.sums and not (all(launched) and section.basis == "device")
     )
-    return Verdict("sums", checks, None if checks else "neither profile has any time")
+    return Verdict(
+        "sums", checks, None if checks else "neither profile has any time", _unlike(base.survey, new.survey)
+    )
+
+
+def _unlike(base: Survey, new: Survey) -> str | None:
+    """A warning if most kernels ran more often on one side, as in two recordings that a timer ended."""
+    ratios = [new.runs[name] / runs for name, runs in base.runs.items() if name in new.runs]
+    if not ratios or abs(change := median(ratios) - 1) < _UNLIKE:
+        return None
+    return (
+        f"But the two hold different amounts of work: the typical kernel ran {abs(change):.0%} "
+        f"{'more' if change > 0 else 'less'} often in the new profile. Name the step with --step-span."
+    )
 
 
 def _counts_phases(steps: list[Step]) -> bool:

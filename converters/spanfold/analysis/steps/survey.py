@@ -1,5 +1,6 @@
 """Measures each step: how long it took, its tokens, and the work that it launched or holds."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ from spanfold.model.columns import DEVICE_WORK
 
 Times = dict[str, Any]
 
+_STUB = 0.02
+
 
 class Stage(NamedTuple):
     """A prefill or decode that counts its tokens, in a step that may hold both."""
@@ -31,7 +34,10 @@ class Stage(NamedTuple):
 
 @dataclass
 class Step:
-    """One step of one source. `length` is that of its own record, in `unit`."""
+    """One step of one source. `length` is that of its own record, in `unit`.
+
+    It is not `counted` if it restates other steps or holds no work.
+    """
 
     source_id: str | None
     rank: int | None
@@ -64,6 +70,8 @@ class Survey:
     before: list[Times] = field(default_factory=list)
     outside: list[Times] = field(default_factory=list)
     whole: list[Times] = field(default_factory=list)
+    # How often each kernel or copy ran.
+    runs: Counter[str | None] = field(default_factory=Counter)
 
 
 def survey(subject: Subject) -> Survey:
@@ -110,6 +118,16 @@ def _add_source(found: Survey, records: Records) -> None:
 
     found.steps += {id(each): each for each in steps.values()}.values()
     _add_work(found, launched, numbered)
+    _discount_empty([numbered[key] for key in sorted(numbered)])
+
+
+def _discount_empty(steps: list[Step]) -> None:
+    """Steps that launched nothing where others did, and the stub that PyTorch begins as it stops."""
+    if any(step.devices for step in steps):
+        for step in steps:
+            step.counted &= bool(step.devices)
+    elif len(steps) > 1 and steps[-1].kind is None:
+        steps[-1].counted &= (steps[-1].length or 0) > _STUB * min(step.length or 0 for step in steps[:-1])
 
 
 def _add_work(found: Survey, launched: Work, numbered: dict[int, Step]) -> None:
@@ -130,6 +148,11 @@ def _add_work(found: Survey, launched: Work, numbered: dict[int, Step]) -> None:
                 found.steps.append(numbered.setdefault(key, Step(times["source_id"], times["rank"], key)))
             numbered[key].devices.append(times)
     found.whole += [times for _, times in launched.parts()]
+    name = launched.records.labels("name")
+    codes, counts = np.unique(name.codes, return_counts=True)
+    found.runs.update(
+        {name.texts[code]: count for code, count in zip(codes.tolist(), counts.tolist(), strict=True)}
+    )
 
 
 def _steps(records: Records, rows: Ints, said: phases.Phases) -> tuple[dict[int, Step], dict[int, Step]]:

@@ -119,7 +119,7 @@ def _cause(subject: Subject, first: int, later: list[int], least: float) -> str:
     counted = outermost(records.parent, entries.of_row) & ~records.aside.present & ~records.lane.present
     length = records.numbers("duration_ns")
     once, after = (np.nan_to_num(entries.sum(length, counted & where)) for where in (in_first, in_later))
-    once[after / len(later) > once / 10] = 0
+    once[(after / len(later) > once / 10) | records.role.take(entries.example).among("step")] = 0
     if once.max() < least:
         return ""
     row = entries.example[once.argmax()]

@@ -1,5 +1,0 @@
-"""Moved to `analysis.base.records`."""
-
-from spanfold.analysis.base.records import load as Records
-
-__all__ = ["Records"]

@@ -1,5 +1,0 @@
-"""The old name of `spanfold.viewer`."""
-
-from spanfold.viewer import view
-
-__all__ = ["view"]
