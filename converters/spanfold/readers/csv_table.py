@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from spanfold.readers.input import Input
@@ -66,6 +67,13 @@ def find_table(text: str, required: Collection[str]) -> Table | None:
                     columns, len(cells), separator, f"{separator} " in line, index + 1, lines[:index]
                 )
     return None
+
+
+def find_rows(text: str, row: re.Pattern[str], columns: Sequence[str]) -> Table | None:
+    """The table of an excerpt that starts below its header: its first line is a `row`, with commas."""
+    if not row.match(text[:_TOP].lstrip()):
+        return None
+    return Table({name: at for at, name in enumerate(columns)}, len(columns), ",", False, 0, [])
 
 
 def _fold(name: str) -> str:

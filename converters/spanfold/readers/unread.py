@@ -54,6 +54,12 @@ _KNOWN = (
         "read the recording itself, after `nsys export --type sqlite REPORT.nsys-rep`",
     ),
     (
+        "|-- ",
+        r"\|-- .{1,200}(?:\| +\d+\.\d\d +){2}\| +\d+\.\d\d",
+        "these are rows of vLLM's layerwise table without its heading, which says what the columns are; "
+        "copy that line too",
+    ),
+    (
         "Kernel_Name",
         r"Kernel_Name.{0,400}Start_Timestamp",
         "this is rocprofv3's CSV, which has the kernels without their launches; "

@@ -150,3 +150,13 @@ def test_a_damaged_row_is_counted(read, text):
 def test_a_missing_column_is_named(read, text, message):
     with pytest.raises(SpanfoldError, match=message):
         read(text)
+
+
+def test_a_spreadsheets_totals_and_decimals(read):
+    rows = read("model_type,n_prompt,n_gen,avg_ns,avg_ts\nm,8.0,0.0,4000.0,2e6\n,8,0,4000,2e6\n")
+    assert (figures(rows), rows.warnings) == ([("prefill pp8", 8, 4000)], {"bench-damaged": 1})
+
+
+def test_a_heading_alone_is_refused(read):
+    with pytest.raises(SpanfoldError, match="a heading and no rows"):
+        read(TABLE.partition("| small")[0])

@@ -19,13 +19,10 @@ _CHROME = re.compile(r'"(?:traceEvents|ph)"\s*:')
 _DFLASH_FIELD = re.compile(r"""["']graph_(?:kv|main)_node_\w{1,64}["']\s*:""", re.IGNORECASE)
 # JSON that is scanned as a log, since it also comes a line at a time and mixed with one.
 _OBJECTS = re.compile(
-    r"""["'](?:avg_ns|avg_ts|speed_pp|prompt_ms|predicted_ms|eval_duration)["']\s?:|"profiler"\s*:\s*"ggml\""""
+    r"""["'](?:avg_ts|speed_pp|predicted_ms|eval_duration)["']\s?:|"profiler"\s*:\s*"ggml\""""
 )
 # A long answer puts its timings far into the file.
-_RESPONSE = re.compile(
-    r'"(?:generation_settings|choices|id_slot)"\s?:|"created_at"\s?:[^{}]{1,99}"(?:response|message)"'
-)
-_LOG = "log"
+_RESPONSE = re.compile(r'"(?:generation_settings|choices|id_slot|created_at)"\s?:')
 
 
 def _reader_of(source: Input) -> str | None:
@@ -37,8 +34,6 @@ def _reader_of(source: Input) -> str | None:
         return None
     if top.startswith(("{", "[", "```", "//")) and _DFLASH_FIELD.search(top):
         return "dflash_json"
-    if top.startswith(("{", "[")) and (_OBJECTS.search(source.head_text) or _RESPONSE.search(top)):
-        return _LOG
     if "kernel" in top.lower():
         from spanfold.readers.ggml.opencl_csv import find_header
 
@@ -48,14 +43,16 @@ def _reader_of(source: Input) -> str | None:
 
 
 def recognise(source: Input) -> Answer:
-    module = _reader_of(source)
-    if module == _LOG and not _OBJECTS.search(source.head_text):
-        return Answer.MAYBE
-    return Answer(module is not None)
+    if _reader_of(source):
+        return Answer.YES
+    head = source.head_text
+    if not head.lstrip().startswith(("{", "[")) or _CHROME.search(head):
+        return Answer.NO
+    return Answer.YES if _OBJECTS.search(head) else Answer.MAYBE if _RESPONSE.search(head) else Answer.NO
 
 
 def read(source: Input, options: Options) -> Profile:
-    if (module := _reader_of(source)) == _LOG:
+    if (module := _reader_of(source)) is None:
         from spanfold.readers.logs import read_log
 
         return read_log(source, options, log_dialects())

@@ -16,7 +16,7 @@ TEST = re.compile(
     r"(?=[pt])(?:pp ?(\d{1,9}))?\+?(?:tg ?(\d{1,9}))?(?: ?@ ?(?:d|pp)(\d{1,9}))?", re.IGNORECASE | re.ASCII
 )
 IS_NUMBER = re.compile(NUMBER, re.ASCII).fullmatch
-_IS_COUNT = re.compile(r"\d{1,18}", re.ASCII).fullmatch
+_IS_COUNT = re.compile(r"(\d{1,18})(?:[.,]0)?", re.ASCII).fullmatch
 
 # The Markdown table's headings for the fields of the other forms.
 _HEADINGS = {
@@ -56,7 +56,7 @@ class Test:
     # The time of each repetition, or their mean alone.
     times_ns: Sequence[int]
     args: dict[str, Any]
-    # Sequences that ran side by side, and those that had tokens of their own.
+    # How many sequences ran side by side, and how many of them had these tokens: a shared prompt is one's.
     batch: int | None = None
     sequences: int = 1
     settings: dict[str, str] = field(default_factory=dict)
@@ -70,10 +70,10 @@ class Test:
         return name + (f" @ d{self.depth}" if self.depth else "") + (f" B={self.batch}" if self.batch else "")
 
 
-def count(row: Mapping[str, Any], key: str) -> int:
-    if not _IS_COUNT(text := str(row.get(key, ""))):
+def _count(row: Mapping[str, Any], key: str) -> int:
+    if not (whole := _IS_COUNT(text := str(row.get(key, "")))):
         raise BadRowError(f"its {key} is {text[:40]!r}, not a plain whole number")
-    return int(text)
+    return int(whole[1])
 
 
 def _number(row: Mapping[str, Any], key: str) -> Decimal:
@@ -93,26 +93,28 @@ def llama_bench(row: Mapping[str, Any]) -> list[Test]:
     if named := TEST.fullmatch(str(row.get("test", ""))):
         prompt, generated, depth = (int(number or 0) for number in named.groups())
     elif "t/s" in row:
-        raise BadRowError(f"its test is {row.get('test', '')[:40]!r}, not one like pp512 or tg128")
+        raise BadRowError(f"its test is {row.get('test', '')!r:.40}, not one like pp512 or tg128")
     else:
-        prompt, generated = count(row, "n_prompt"), count(row, "n_gen")
-        depth = count(row, "n_depth") if "n_depth" in row else 0
+        if row.get("model_type") == "":
+            raise BadRowError("it names no model, so it is no test")
+        prompt, generated = _count(row, "n_prompt"), _count(row, "n_gen")
+        depth = _count(row, "n_depth") if "n_depth" in row else 0
     args = {key: row[key] for key in (*_RESULTS, "t/s") if key in row}
     if "t/s" in row:
-        mean = re.split(r"[^\d.,]", row["t/s"], maxsplit=1)[0]
+        mean = re.split(r"[^\d.,]", str(row["t/s"]), maxsplit=1)[0]
         times = [_seconds(prompt + generated, _number({"t/s": mean or row["t/s"]}, "t/s"))]
     elif isinstance(samples := row.get("samples_ns"), list) and samples:
-        times = [count({"samples_ns": sample}, "samples_ns") for sample in samples]
+        times = [_count({"samples_ns": sample}, "samples_ns") for sample in samples]
     else:
-        times = [count(row, "avg_ns")]
+        times = [_count(row, "avg_ns")]
     return [Test(prompt, generated, depth, times, args, settings=_settings(row))]
 
 
 def batched_bench(row: Mapping[str, Any]) -> list[Test]:
     """A row of llama-batched-bench, which has the batch size `pl`, or of llama-sweep-bench."""
-    prompt, generated = count(row, "pp"), count(row, "tg")
-    batch = count(row, "pl") if "pl" in row else None
-    depths = (0, prompt) if batch else (count(row, "n_kv"),) * 2
+    prompt, generated = _count(row, "pp"), _count(row, "tg")
+    batch = _count(row, "pl") if "pl" in row else None
+    depths = (0, prompt) if batch else (_count(row, "n_kv"),) * 2
     tests = []
     for key, sizes, depth in zip(("pp", "tg"), ((prompt, 0), (0, generated)), depths, strict=True):
         if tokens := sum(sizes):
@@ -153,6 +155,7 @@ class Bench(GgmlDialect):
 
     def start(self) -> None:
         self._tests: list[tuple[Test, int]] = []
+        self.has_rows = False
 
     def take(self, row: Mapping[str, Any], number: int, *, doubted: bool = False) -> None:
         """A row, by the names of the JSON form. One that is `doubted` may be something else, if unsound."""
@@ -160,9 +163,14 @@ class Bench(GgmlDialect):
             tests = batched_bench(row) if "pp" in row else llama_bench(row)
         except BadRowError as error:
             if not doubted:
-                self.notice("damaged", f"skipped a benchmark's row: {error}", number)
+                self.skip(str(error), number)
             return
         self._tests += [(test, number) for test in tests]
+        self.has_rows = True
+
+    def skip(self, cause: str, number: int) -> None:
+        self.notice("damaged", f"skipped a benchmark's row: {cause}", number)
+        self.has_rows = True
 
     def close(self) -> None:
         if not self._tests:
@@ -187,8 +195,8 @@ class Bench(GgmlDialect):
         metadata |= {"settings": common} if common else {}
         if "model" in common:
             metadata["model"] = common["model"]
-        if _IS_COUNT(common.get("threads", "")):
-            metadata["threads"] = int(common["threads"])
+        if threads := _IS_COUNT(common.get("threads", "")):
+            metadata["threads"] = int(threads[1])
         elif any("threads" in test.settings for test, _ in self._tests):
             metadata.pop("threads", None)
 

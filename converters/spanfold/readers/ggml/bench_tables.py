@@ -48,6 +48,10 @@ class BenchTables(GgmlDialect):
                 self._row_alone(_cells(line, "|"), number)
         return bool(self._columns)
 
+    def close(self) -> None:
+        if self._columns and not self._bench.has_rows:
+            self.no_timings = "a benchmark's table has a heading and no rows; check that the run finished"
+
     def _is_heading(self, line: str, number: int) -> bool:
         for separator in filter(line.__contains__, "|\t;,"):
             names = [" ".join(cell.lower().split()) for cell in _cells(line, separator)]
@@ -68,17 +72,14 @@ class BenchTables(GgmlDialect):
         if not any(cell.strip("-:") for cell in cells):
             return
         if self._separator == "|":
-            # A log's prefix comes before the first bar, and only the last bar shows that a row is whole.
-            is_row = any(map(TEST.fullmatch, cells)) or (sum(map(bool, map(IS_NUMBER, cells[:4]))) >= 3)
-            is_whole = len(cells) == len(self._columns) and _is_closed(line)
+            is_row = any(map(TEST.fullmatch, cells)) or sum(map(bool, map(IS_NUMBER, cells[:4]))) >= 3
         else:
             is_row = 2 * len(cells) > len(self._columns) or line.startswith('"')
-            is_whole = len(cells) == len(self._columns)
-        if is_whole:
+        if len(cells) == len(self._columns):
             row = {name: cell for name, cell in zip(self._columns, cells, strict=True) if name}
             self._bench.take(row, number, doubted=not is_row)
         elif is_row:
-            self.notice("damaged", "skipped a benchmark's row: it is cut short or broken in two", number)
+            self._bench.skip("it is cut short or broken in two", number)
 
     def _row_alone(self, cells: list[str], number: int) -> None:
         """Its layout has to tell which table it is from."""
@@ -99,9 +100,5 @@ def _cells(line: str, separator: str) -> list[str]:
             return [cell.strip() for cell in next(csv.reader([line.replace("\0", "")], delimiter=separator))]
         except csv.Error:
             return []
-    cells = line.split("|")
-    return [cell.strip(" \t*`") for cell in cells[1 : -1 if _is_closed(line) else None]]
-
-
-def _is_closed(line: str) -> bool:
-    return line.rstrip().endswith("|")
+    # A log's prefix comes before the first bar, and only the last bar shows that a cell is whole.
+    return [cell.strip(" \t*`") for cell in line.split("|")[1:-1]]

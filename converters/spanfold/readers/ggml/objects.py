@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+import orjson
+
 from spanfold.errors import SpanfoldError
 from spanfold.readers import documents
 from spanfold.readers.ggml.bench import Bench
@@ -70,12 +72,13 @@ class Objects(GgmlDialect):
         text, self._lines = "\n".join(self._lines), []
         try:
             fields = documents.parse(f"{{{text}}}", self.source) if is_whole else None
-        except SpanfoldError:
+            orjson.dumps(fields)  # a Python literal can hold what JSON cannot
+        except (SpanfoldError, TypeError):
             fields = None
         if isinstance(fields, dict):
             self.take(fields, self._opened)
         else:
-            cause = f"skipped an object of {self.process} timings that is cut short or damaged"
+            cause = "skipped a JSON object of timings that is cut short or damaged"
             self.notice("damaged", cause, self._opened)
 
     def close(self) -> None:
@@ -83,17 +86,25 @@ class Objects(GgmlDialect):
             self._finish(is_whole=False)
 
 
-# The first key as each tool prints it, and as `jq -S` sorts it, and one that every object has.
-BENCH_KEYS = ("build_commit", "avg_ns", "n_prompt", "n_kv_max", "speed_pp")
+# The first and last keys that each tool prints, and the first that it needs when they are sorted.
+_BENCH_KEYS = (
+    "build_commit",
+    "samples_ts",
+    "samples_ns",
+    "avg_ns",
+    "n_prompt",
+    "n_kv_max",
+    "n_kv",
+    "speed_pp",
+)
 
 
 class BenchObjects(Objects):
     """Hands the JSON and JSONL of the benchmarks to `Bench`."""
 
     name = "bench"
-    process = Bench.process
-    markers = quoted(*BENCH_KEYS)
-    key = any_key(*BENCH_KEYS)
+    markers = quoted(*_BENCH_KEYS)
+    key = any_key(*_BENCH_KEYS)
 
     def meet(self, dialects: Sequence[Dialect]) -> None:
         self._bench = next(dialect for dialect in dialects if isinstance(dialect, Bench))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from spanfold.model.profile import Profile
 from spanfold.model.tree import Node, TreeBuilder, group
 from spanfold.readers import unread
-from spanfold.readers.csv_table import Table, find_table
+from spanfold.readers.csv_table import Table, find_rows, find_table
 from spanfold.readers.ggml.graphs import OPEN_ROWS, ends_graph, inherit_layers, phased, shape_of
 from spanfold.readers.ggml.names import layer_of
 from spanfold.readers.input import Input
@@ -17,12 +17,14 @@ from spanfold.readers.numbers import MS, NUMBER, nanoseconds
 # What the header calls the op is the name of its tensor.
 _TENSOR, _KERNEL, _OUTPUT = "op name", "kernel name", "output size"
 _DURATIONS = ("exec duration (ms)", "duration (ms)")
+_COLUMNS = (_TENSOR, _KERNEL, _DURATIONS[0], "global size", "local size", _OUTPUT)
+_ROW = re.compile(r"[^,\n]*,kernel_\w+,[\d.]+(?:,\d+x\d+x\d+){3}x\d+\s")
 _IS_NUMBER = re.compile(NUMBER).fullmatch
 _IS_SIZE = re.compile(r"\d+(?:x\d+){3}", re.IGNORECASE).fullmatch
 
 
 def find_header(text: str) -> Table | None:
-    return find_table(text, (_TENSOR, _KERNEL))
+    return find_table(text, (_TENSOR, _KERNEL)) or find_rows(text, _ROW, _COLUMNS)
 
 
 def read(source: Input) -> Profile:

@@ -16,8 +16,8 @@ from spanfold.readers.ggml.summaries import DECODE, PREFILL
 from spanfold.readers.numbers import MS, nanoseconds
 
 # The first key as the server prints it and as `jq -S` sorts it, and those that every object has.
-TIMINGS_KEYS = ("cache_n", "draft_n", "prompt_n", "prompt_ms", "predicted_n", "predicted_ms")
-OLLAMA_KEYS = ("total_duration", "eval_count", "eval_duration")
+_TIMINGS_KEYS = ("cache_n", "draft_n", "prompt_n", "prompt_ms", "predicted_n", "predicted_ms")
+_OLLAMA_KEYS = ("total_duration", "eval_count", "eval_duration")
 
 # What a response says around its timings: whether more of it follows, its model, and a debugging copy.
 _AROUND = re.compile(
@@ -42,8 +42,8 @@ class Timings(Objects):
     name = "server-timings"
     process = "llama.cpp responses"
     precedence = Precedence.RESPONSE
-    markers = quoted(*TIMINGS_KEYS, "stop", "finish_reason", "model", "__verbose")
-    key = any_key(*TIMINGS_KEYS)
+    markers = quoted(*_TIMINGS_KEYS, "stop", "finish_reason", "model", "__verbose")
+    key = any_key(*_TIMINGS_KEYS)
 
     def start(self) -> None:
         super().start()
@@ -126,8 +126,8 @@ class OllamaObjects(Objects):
     name = "ollama-json"
     process = "Ollama responses"
     precedence = Precedence.RESPONSE
-    markers = quoted(*OLLAMA_KEYS)
-    key = any_key(*OLLAMA_KEYS)
+    markers = quoted(*_OLLAMA_KEYS)
+    key = any_key(*_OLLAMA_KEYS)
 
     def take(self, fields: dict[str, Any], number: int) -> None:
         if not {"eval_count", "eval_duration"} <= fields.keys():

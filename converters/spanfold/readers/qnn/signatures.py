@@ -6,11 +6,12 @@ import re
 import struct
 from pathlib import Path
 
-from spanfold.readers.csv_table import find_table
+from spanfold.readers.csv_table import Table, find_rows, find_table
 from spanfold.readers.input import Input
 from spanfold.readers.unread import QNN_EVENTS
 
 CSV_COLUMNS = tuple(map(str.lower, QNN_EVENTS))
+_CSV_ROW = re.compile(r"(?:\d+|UNKNOWN),[A-Z -]+,[^,\n]*,[A-Z]+,(?:NETRUN|BACKEND),(?:ROOT|(?:SUB-)+EVENT),")
 # What a copy of the symbolic link `qnn-profiling-data.log` holds.
 LINK = re.compile(rb"\s*(?:[\w./-]{0,200}/)?(qnn-profiling-data_\d{1,9}\.log)\s*")
 
@@ -43,7 +44,11 @@ def module_for(source: Input) -> str | None:
     text = source.head_text
     if _OPENING.match(text) and (module := _document(text)):
         return module
-    return "event_csv" if find_table(text, CSV_COLUMNS) else None
+    return "event_csv" if event_table(text) else None
+
+
+def event_table(text: str) -> Table | None:
+    return find_table(text, CSV_COLUMNS) or find_rows(text, _CSV_ROW, CSV_COLUMNS)
 
 
 def _document(text: str) -> str | None:
