@@ -90,6 +90,7 @@ def test_other_lists_are_counted(path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
+        (b"// run 1\n" + rocprof(), "not JSON as rocprofv3 writes it"),
         (rocprof()[:99], "ends before its first record"),
         (rocprof().replace(b'"pid":9', b'"pid":,'), "not JSON as rocprofv3 writes it"),
         (rocprof().replace(b":200", b':"x"'), "kernel_dispatch: a record is damaged"),
@@ -99,7 +100,7 @@ def test_other_lists_are_counted(path):
         ),
         (database(rocpd_op=[{"start": 1}]), "rpd2tracing"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_refusals(path, content, cause):
     with pytest.raises(SpanfoldError, match=cause):
