@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from ctypes import c_bool, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from spanfold.errors import SpanfoldError
 
@@ -18,7 +18,7 @@ _PROGRAMS = ("llama-cli", "llama-server", "llama-bench", "llama-completion")
 _F16 = 1
 
 # The start of `ggml_tensor`: its type, a buffer pointer, its four sizes and its four strides.
-_TENSOR_HEAD = struct.Struct("=i12x4q4q")
+TENSOR_HEAD = struct.Struct("=i12x4q4q")
 _MOST_OPERANDS = 10
 _NAME_BYTES = 64
 
@@ -31,6 +31,13 @@ class Opaque(ctypes.Structure):
     """Stands for any struct of libllama's that is passed by value. Their sizes change between builds."""
 
     _fields_ = (("words", ctypes.c_uint64 * 64),)
+
+
+class TensorLayout(NamedTuple):
+    """Unpacks a `ggml_tensor`: to its type, packed sizes and name; and to the addresses of its operands."""
+
+    description: struct.Struct
+    operands: struct.Struct
 
 
 class _InitParams(ctypes.Structure):
@@ -73,8 +80,8 @@ class Library:
             raise self._unknown("context parameters")
         return places[0] // 8
 
-    def _tensor_layout(self) -> struct.Struct:
-        """Unpacks a `ggml_tensor` to its type, 4 sizes, 4 strides, the addresses of 10 operands, and name."""
+    def _tensor_layout(self) -> TensorLayout:
+        """Found by making a sum of two tensors, and looking for what we know to be in it."""
         create = self.function("ggml_new_tensor_4d", c_void_p, c_void_p, c_int, *[c_int64] * 4)
         add = self.function("ggml_add", c_void_p, c_void_p, c_void_p, c_void_p)
         name = self.function("ggml_get_name", c_void_p, c_void_p)
@@ -85,10 +92,10 @@ class Library:
         data = ctypes.string_at(node, name(node) - node)
         self.function("ggml_free", None, c_void_p)(context)
         at = data.find(struct.pack(f"=2Q{8 * (_MOST_OPERANDS - 2)}x", *operands))
-        if at < _TENSOR_HEAD.size or _TENSOR_HEAD.unpack_from(data) != (*probe, 2, 6, 30, 210):
+        if at < TENSOR_HEAD.size or TENSOR_HEAD.unpack_from(data) != (*probe, 2, 6, 30, 210):
             raise self._unknown("tensors")
-        before, after = at - _TENSOR_HEAD.size, len(data) - at - 8 * _MOST_OPERANDS
-        return struct.Struct(f"{_TENSOR_HEAD.format}{before}x{_MOST_OPERANDS}Q{after}x{_NAME_BYTES}s")
+        description = f"=i12x32s{len(data) - 48}x{_NAME_BYTES}s"
+        return TensorLayout(struct.Struct(description), struct.Struct(f"={at}x{_MOST_OPERANDS}Q"))
 
     def _unknown(self, what: str) -> SpanfoldError:
         return SpanfoldError(

@@ -1,13 +1,15 @@
 """Describes a graph's nodes while they are in memory: their operands, and the bytes that they touch."""
 
 import ctypes
+import itertools
 import math
+import struct
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from spanfold.capture.ggml.library import Library
+from spanfold.capture.ggml.library import TENSOR_HEAD, Library
 
 _NO_WORK = frozenset({"NONE", "VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE"})
 # Of these operators, the operand that holds every expert. The third operand says which are used.
@@ -63,6 +65,7 @@ class Operations(list[Operation]):
 
     def __init__(self, library: Library) -> None:
         self._layout = library.tensor_layout
+        self._memory = (ctypes.c_char * self._layout.description.size).from_address
         self._op = library.function("ggml_op_desc", c_char_p, c_void_p, quick=True)
         self._type = library.function("ggml_type_name", c_char_p, c_int)
         self._block_bytes = library.function("ggml_type_size", c_size_t, c_int)
@@ -72,26 +75,25 @@ class Operations(list[Operation]):
 
     def number(self, node: int) -> int:
         """The position in this list of the node at an address, which has just been computed."""
-        unpack, size = self._layout.unpack, self._layout.size
-        fields = unpack(ctypes.string_at(node, size))
-        tensors = [fields, *[unpack(ctypes.string_at(at, size)) for at in fields[9:19] if at]]
+        memory, read = self._memory, self._layout.description.unpack_from
+        operands = self._layout.operands.unpack_from(tensor := memory(node))
         op = self._op(node)
-        experts = self._distinct(fields[11], tensors[3]) if op in _EXPERTS else None
-        heads = tuple([(each[19].partition(b"\0")[0], each[:5]) for each in tensors])
-        key = (op, experts, heads)
-        if (number := self._known.get(key)) is None:
-            result, *operands = (self._tensor(name, *head) for name, head in heads)
-            self.append(Operation(op.decode(errors="replace"), result, tuple(operands), experts))
-            number = self._known[key] = len(self) - 1
+        experts = self._distinct(operands[2]) if op in _EXPERTS else None
+        described = (read(tensor), *map(read, map(memory, filter(None, operands))))
+        if (number := self._known.get((op, experts, described))) is None:
+            result, *inputs = itertools.starmap(self._tensor, described)
+            self.append(Operation(op.decode(errors="replace"), result, tuple(inputs), experts))
+            number = self._known[op, experts, described] = len(self) - 1
         return number
 
-    def _tensor(self, name: bytes, kind: int, *shape: int) -> Tensor:
+    def _tensor(self, kind: int, shape: bytes, name: bytes) -> Tensor:
+        text = name.partition(b"\0")[0].decode(errors="replace")
         each = self._block_bytes(kind) / self._block_elements(kind)
-        return Tensor(name.decode(errors="replace"), self._type(kind).decode(), shape, each)
+        return Tensor(text, self._type(kind).decode(), struct.unpack("=4q", shape), each)
 
-    def _distinct(self, address: int, fields: tuple[Any, ...]) -> int:
+    def _distinct(self, address: int) -> int:
         """How many different values a matrix of int32 holds, on whichever device it is."""
-        (columns, rows), (_, row_bytes) = fields[1:3], fields[5:7]
+        _, columns, rows, _, _, _, row_bytes, _, _ = TENSOR_HEAD.unpack_from(self._memory(address))
         if not rows:
             return 0
         data = ctypes.create_string_buffer((rows - 1) * row_bytes + 4 * columns)

@@ -55,7 +55,7 @@ class _Sorter:
         self._names = [Words(records.labels("name")), Words(self._bare)]
         self._op = Words(records.labels("op"))
         # A kernel that a graph replayed has no operator above it, but may know the one that was captured.
-        in_graph = np.full(records.count, -1)
+        in_graph = np.full(records.count, -1, np.int32)
         in_graph[self._in_graph.rows] = self._in_graph.rows
         self._captured_op = Words(
             records.labels("launch_op" if self._in_graph.calls else "op").take(in_graph)

@@ -54,7 +54,7 @@ class Modules:
 
     def by_record(self, group: Ints) -> Ints:
         """From a group for each entry: that of each module, and of each captured kernel's nearest one."""
-        found = np.full(self._count, -1)
+        found = np.full(self._count, -1, np.int32)
         found[self._rows] = group[: len(self._rows)]
         closest = at(nearest(self._callers, group >= 0), self._innermost)
         found[self._in_graph.rows] = at(group, closest)[self._in_graph.code]

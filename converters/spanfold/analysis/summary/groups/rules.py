@@ -61,7 +61,7 @@ class Rules:
         if self.placed < ENOUGH_PLACED:
             warn(
                 f"{1 - self.placed:.0%} of the matrix products' time is in no known block, so it counts as "
-                "other; use --by kind, or record modules (in PyTorch, with Recorder or with_stack=True)"
+                "other; use --by kind, or record the modules' names (in PyTorch, with Recorder(model))"
             )
 
 
