@@ -107,6 +107,16 @@ def test_rules_see_module_paths(in_torch, pattern):
     assert column(table, "self")["Q"] == time_by_attribute(in_torch)["q_proj"]
 
 
+def test_the_products_of_torchs_own_transformer_are_all_in_a_block():
+    torch = pytest.importorskip("torch")
+    layer = torch.nn.TransformerEncoderLayer(16, 2, 32)
+    with Recorder(layer) as recorder:
+        layer(torch.ones(4, 1, 16))
+    profile = recorder.profile()
+    time = time_by_attribute(profile)
+    assert column(spanfold.summary(profile, "block"), "self")["MLP/MoE"] == time["linear1"] + time["linear2"]
+
+
 def test_the_backward_pass_is_in_the_block_of_its_forward_pass(llama):
     profile = through_torch(llama, backward=True)
     [embedding] = [row for row in profile.table.to_pylist() if row["name"].endswith(": EmbeddingBackward0")]

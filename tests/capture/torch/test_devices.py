@@ -80,6 +80,15 @@ def test_the_activities_of_a_real_trace_give_the_profile_of_its_export(name, tmp
     assert facts(live) == facts(spanfold.read(tmp_path / "export.json").table)
 
 
+def test_chrome_output_keeps_the_names_of_tracks(tmp_path):
+    read_profiler(profile(list(map(activity, [*ON_HOST, KERNEL])))).write(tmp_path / "out.json")
+    rows = spanfold.read(tmp_path / "out.json").table.to_pylist()
+    assert {(row["process"], row["thread"]) for row in rows} == {
+        ("python", "thread 1"),
+        ("GPU 0", "stream 7"),
+    }
+
+
 def test_a_range_on_the_device_holds_its_only_kernel():
     around = activity(KERNEL | {"name": "forward", "args": {}})
     around.type = lambda: "gpu_user_annotation"

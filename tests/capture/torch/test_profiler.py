@@ -40,6 +40,15 @@ def test_steps_are_recorded_with_no_schedule(model, train, monkeypatch, steps, t
     assert [row["step"] for row in rows if row["name"] == "aten::embedding"] == [*range(steps), None]
 
 
+def test_a_servers_annotations_are_the_steps_if_step_is_never_called(torch):
+    with Recorder() as recorder, torch.profiler.record_function("step[DECODE bs=1]"):
+        torch.ones(1)
+    if not Results(recorder.profiler).complete:
+        pytest.skip("needs torch 2.13")
+    rows = recorder.profile().table.to_pylist()
+    assert [row["name"] for row in rows if row["role"] == "step"] == ["step[DECODE bs=1]"]
+
+
 def test_steps_that_torch_ignored_are_reported(torch):
     with torch.profiler.profile() as profiler:
         torch.ones(1)

@@ -39,6 +39,8 @@ class LiveTimeline:
         self._host = os.getpid()
         self._types: dict[tuple[str, int, int], int] = {}
         self._device_tracks: set[int] = set()
+        # Kineto's names for the tracks, so that Chrome output is what its export would be.
+        self._declarations: dict[str, None] = {}
         # Counter samples whose numbers torch writes only to an export.
         self.empty_counters = 0
 
@@ -100,6 +102,7 @@ class LiveTimeline:
                 rank=distributed.get("rank") if isinstance(distributed, dict) else None,
                 base_time_ns=start_ns // _BASE_UNIT_NS * _BASE_UNIT_NS,
                 metadata=described.decode(),
+                metadata_events=tuple(self._declarations),
             )
         )
 
@@ -141,13 +144,17 @@ class LiveTimeline:
         on_device = 0 <= pid != self._host or category == _DEVICE_RANGE
         on_device |= pid >= 0 and kineto.role_of(category) in ("kernel", "copy", "sync")
         label = f"GPU {pid}" if on_device else "Overhead" if pid < 0 else "CPU"
+        thread = f"{'stream' if on_device else 'thread'} {tid}"
         track = timeline.track(
-            "python" if label == "CPU" else label,
-            f"{'stream' if on_device else 'thread'} {tid}",
-            pid=str(pid),
-            tid=str(tid),
-            labels=label,
+            "python" if label == "CPU" else label, thread, pid=str(pid), tid=str(tid), labels=label
         )
+        for name, owner, args in (
+            ("process_name", 0, {"name": "python" if pid >= 0 else label}),
+            ("process_labels", 0, {"labels": label}),
+            ("thread_name", tid, {"name": thread}),
+        ):
+            declaration = {"ph": "M", "name": name, "pid": pid, "tid": owner, "args": args}
+            self._declarations[msgspec.json.encode(declaration).decode()] = None
         if on_device:
             self._device_tracks.add(track)
         if category in COUNTERS:
