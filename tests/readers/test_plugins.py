@@ -117,3 +117,14 @@ def read(file):
     assert len(caught) == 1
     with pytest.raises(spanfold.SpanfoldError, match="strict"):
         spanfold.read(written(site, TICKS), format="another", strict=True)
+
+
+@pytest.mark.parametrize("format", [None, "xplane"])
+def test_a_plugin_keeps_a_format_that_was_built_in_later(site, format):
+    code = """import spanfold
+def recognise(head): return b"/host:" in head
+def read(file): return spanfold.Builder("mine").build()
+"""
+    install(site, "another", code, {"xplane": "another"})
+    [recording] = (FIXTURES / "xplane").rglob("*.pb*")
+    assert spanfold.read(recording, format=format).header.sources[0].producer == "mine"

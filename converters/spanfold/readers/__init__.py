@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from spanfold.errors import SpanfoldError
 from spanfold.readers import formats
-from spanfold.readers.formats import FORMATS, Answer
+from spanfold.readers.formats import BEFORE_PLUGINS, FORMATS, Answer
 from spanfold.readers.input import Input, Options
 from spanfold.support.files import STANDARD_STREAM, identity, open_input
 
@@ -53,27 +53,30 @@ def read_stream(name: str, stream: BinaryIO, format: str | None, options: Option
 
 
 def _detected(source: Input, options: Options) -> "Profile":
-    """Read by the first format that says yes, then by a plug-in, then by one that says maybe, or as a log."""
-    doubted = None
+    """Read by the first format that says yes, then by one that says maybe, or as a log."""
+    chosen, sure = None, False
     for reader in formats.readers():
         answer = reader.recognise(source)
-        if answer is Answer.YES:
-            return reader.read(source, options)
+        if sure := answer is Answer.YES:
+            chosen = reader
+            break
         if answer is Answer.MAYBE:
-            doubted = doubted or reader
-    from spanfold.readers import plugins  # looking through the installed packages is slow
+            chosen = chosen or reader
+    if not (chosen and sure and chosen.before_plugins):
+        from spanfold.readers import plugins  # looking through the installed packages is slow
 
-    if entry := plugins.recognising(source):
-        return plugins.read(entry, source)
-    with _foreign_if(True, source):
-        return doubted.read(source, options) if doubted else _scanned(source, options, formats.readers())
+        if entry := plugins.recognising(source):
+            return plugins.read(entry, source)
+    with _foreign_if(not sure, source):
+        return chosen.read(source, options) if chosen else _scanned(source, options, formats.readers())
 
 
 def _read_as(format: str, source: Input, options: Options) -> "Profile":
-    if format not in FORMATS:
+    if format not in BEFORE_PLUGINS:
         from spanfold.readers import plugins
 
-        return plugins.read(plugins.named(format, FORMATS), source)
+        if entry := plugins.named(format, FORMATS):
+            return plugins.read(entry, source)
     reader = formats.Reader(format)
     answer = reader.recognise(source)
     with _foreign_if(answer is not Answer.YES, source):

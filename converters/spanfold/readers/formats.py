@@ -30,6 +30,8 @@ FORMATS = {
     "kineto": "chrome",
     "chrome": "chrome",
 }
+# A plug-in may be older than any other format, so it comes before those, by name and by content.
+BEFORE_PLUGINS = ("stored", "qnn", "ggml", "kt", "layerwise", "estimate", "chrome")
 
 
 class Answer(enum.IntEnum):
@@ -48,6 +50,7 @@ class Reader:
     """A format's module. It has `recognise` and `read`, and any of the other functions."""
 
     def __init__(self, format: str) -> None:
+        self.before_plugins = FORMATS[format] in BEFORE_PLUGINS
         self._module = importlib.import_module(f"{__package__}.{FORMATS[format]}")
 
     def recognise(self, source: Input) -> Answer:

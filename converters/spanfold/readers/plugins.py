@@ -4,7 +4,7 @@ An entry point names an object with `recognise(head: bytes) -> bool` and `read(f
 """
 
 import io
-from collections.abc import Iterable
+from collections.abc import Collection
 from importlib.metadata import EntryPoint, entry_points
 from typing import TYPE_CHECKING
 
@@ -21,12 +21,13 @@ def _installed() -> dict[str, EntryPoint]:
     }
 
 
-def named(format: str, built_in: Iterable[str]) -> EntryPoint:
+def named(format: str, built_in: Collection[str]) -> EntryPoint | None:
+    """The reader of this name, or None if only a built-in format has it."""
     installed = _installed()
-    if format not in installed:
+    if format not in installed and format not in built_in:
         names = ", ".join(dict.fromkeys([*built_in, *installed]))
         raise SpanfoldError(f"unknown input format {format!r}; choose one of {names}")
-    return installed[format]
+    return installed.get(format)
 
 
 def recognising(source: Input) -> EntryPoint | None:
