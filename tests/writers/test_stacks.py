@@ -68,6 +68,10 @@ def test_kernels_sit_under_their_launch_or_else_their_device(small, tmp_path):
     }
 
 
+def test_a_kernel_keeps_its_operator_when_the_host_is_cut_away(small, tmp_path):
+    assert folded(spanfold.cut(small, tracks="GPU 0"), tmp_path)["GPU_0;aten::mm;kernel_1"] == 50_000
+
+
 def test_another_measure_can_be_chosen(small, tmp_path):
     assert folded(small, tmp_path, "Wall") == {
         "ProfilerStep#*": 150_000,
@@ -84,7 +88,7 @@ def test_another_measure_can_be_chosen(small, tmp_path):
 def test_parallel_branches_are_measures_of_their_own(tmp_path):
     branches = [Node(name, 60, [Node("gemm", 50)], relation="parallel") for name in ("tp.0", "tp.1")]
     profile = totals(Node("wait", 70, branches), Node("restated", 90, [Node("x", 9)], relation="alternative"))
-    with pytest.warns(SpanfoldWarning, match=r"--measure chooses wall/tp.0, wall/tp.1$"):
+    with pytest.warns(SpanfoldWarning, match=r"give --measure wall/tp.0, wall/tp.1$"):
         assert folded(profile, tmp_path) == {"root": 30, "root;wait": 70}
     assert folded(profile, tmp_path, "tp.1") == {"root;wait;tp.1": 10, "root;wait;tp.1;gemm": 50}
 

@@ -68,7 +68,7 @@ def chosen(measures: Sequence[Measure], wanted: str | None) -> Measure:
     apart = [m.name for m in measures if m.section != first and m.section[1:3] == first[1:3]]
     if apart and wanted is None:
         warn(
-            f"parallel branches and other producers are not added to {found[0].name}; "
-            f"--measure chooses {listed(apart)}"
+            f"the measure {found[0].name} leaves out what runs in parallel or is another producer's; "
+            f"to see that, give --measure {listed(apart)}"
         )
     return found[0]

@@ -51,7 +51,7 @@ class Stacks:
         self._with_work: set[Section] = set()
         self._unknown = self._too_deep = 0
         self.samples: list[Sample] = []
-        for records in by_source(profile, (*COMMON, "launch_id", "process", *self._tags)):
+        for records in by_source(profile, (*COMMON, "launch_id", "launch_op", "process", *self._tags)):
             self._add(records)
         # The caller and the name of each frame.
         self._tree = list(self._frames)
@@ -98,20 +98,17 @@ class Stacks:
         caller[on_cycles(caller)] = -1
         shallow = depths(caller) < MOST_FRAMES
         self._too_deep += int((~shallow).sum())
-        name = stable_names(records)
-        device = records.labels("process").replace(
-            (caller >= 0) | ~records.labels("basis").among("device"), None
-        )
-        merged = paths(np.where(shallow, caller, -1), classes(name.codes, device.codes)[0])
+        # A row may bring two frames before its own.
+        names = (_device(records, caller), _lost_operator(records, caller), stable_names(records))
+        merged = paths(np.where(shallow, caller, -1), classes(*(each.codes for each in names))[0])
         frames: list[int] = []
-        names, devices = name.take(merged.example).tolist(), device.take(merged.example).tolist()
-        for above, text, root in zip(merged.parent.tolist(), names, devices, strict=True):
-            top = frames[above] if above >= 0 else self._frame(-1, root) if root else -1
-            frames.append(self._frame(top, text or "(no name)"))
+        texts = (each.take(merged.example).tolist() for each in names)
+        for above, *before, own in zip(merged.parent.tolist(), *texts, strict=True):
+            frame = frames[above] if above >= 0 else -1
+            for name in (*filter(None, before), own or "(no name)"):
+                frame = self._frames.setdefault((frame, name), len(self._frames))
+            frames.append(frame)
         return np.array(frames, np.int64)[merged.of_row[nearest(caller, shallow)]]
-
-    def _frame(self, caller: int, name: str) -> int:
-        return self._frames.setdefault((caller, name), len(self._frames))
 
     def _sections(self, records: Records) -> Iterator[tuple[Section, Ints, Floats]]:
         """The rows that have an amount of their own in each section, and those amounts."""
@@ -152,6 +149,19 @@ class Stacks:
             measure_of(each, len(producers) > 1, *map(np.concatenate, zip(*self._amounts[each], strict=True)))
             for each in sorted(self._amounts, key=order)
         ]
+
+
+def _device(records: Records, caller: Ints) -> Labels:
+    """The device of work that nothing is known to have launched."""
+    return records.labels("process").replace((caller >= 0) | ~records.labels("basis").among("device"), None)
+
+
+def _lost_operator(records: Records, caller: Ints) -> Labels:
+    """`launch_op` where no caller is that operator: a cut dropped it, or the work was replayed in a graph."""
+    stated = records.labels("launch_op")
+    found = records.labels("name").take(nearest(caller, records.role.among("operator")))
+    differs = found.replace(stated.present, stated).codes != found.codes
+    return stated.replace(~differs | (caller != records.launch), None)
 
 
 def _tag(records: Records, column: str) -> Labels:
