@@ -2,6 +2,8 @@ import json
 import warnings
 from collections import Counter
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import spanfold
@@ -83,6 +85,18 @@ def test_kernels_get_operators_modules_and_layers(tmp_path):
     assert (block["name"], block["calls"], block["device_ns"]) == ("Block", 6, 12_000)
     [mm] = (row for row in spanfold.summary(profile, "shape").to_pylist() if row["name"] == "aten::mm")
     assert (mm["calls"], mm["flops"], mm["gb_per_s"]) == (2, 2 * 2 * 8 * 4 * 2, 4 * (32 + 8 + 16) / 1000)
+
+
+def test_the_layers_of_a_capture_are_stored_on_the_kernels(tmp_path):
+    table = profile_of(tmp_path, captured(0, model())).table
+    layers = [
+        {"nn.Module: Block_0": 4, "nn.Module: Block_1": 5}.get(name) for name in table["name"].to_pylist()
+    ]
+    table = table.set_column(table.schema.get_field_index("layer"), "layer", pa.array(layers, pa.int64()))
+    pq.write_table(table, tmp_path / "capture.parquet")
+    replay = profile_of(tmp_path, replayed(["a", "Memset", "b"]))
+    spanfold.join_capture(replay, read_quietly(tmp_path / "capture.parquet")).write(tmp_path / "out.spanfold")
+    assert work(spanfold.read(tmp_path / "out.spanfold"), "layer") == [4, 5, 5]
 
 
 def test_calls_without_kernel_names_are_checked_by_kind_and_it_says_so(tmp_path):

@@ -19,12 +19,13 @@ def kineto(name):
     return sample(f"formats/kineto/traces/{name}" + (".json.gz" if name != "two-ranks" else ""))
 
 
-def nsys_sql(folder, relative, query):
-    """The rows of `query` on the export's own tables."""
+def nsys_sql(folder, relative, query, change=""):
+    """The rows of `query` on the export's own tables, in a copy `export.sqlite` that had the `change`."""
     path = folder / "export.sqlite"
     path.write_bytes(gzip.decompress(shared(relative).read_bytes()))
     connection = sqlite3.connect(path)
     try:
+        connection.executescript(change)
         return connection.execute(query).fetchall()
     finally:
         connection.close()

@@ -54,3 +54,12 @@ def test_without_memory_events_it_says_what_to_record():
     result = cli("summary", shared(TWO_RANKS), "--by", "memory")
     assert result.returncode == 2
     assert "profile_memory=True" in result.stderr
+
+
+def test_events_with_missing_or_wrong_figures(tmp_path):
+    bare = event("i", "[memory]", 2)
+    with pytest.warns(spanfold.SpanfoldWarning, match="left out 1 memory events"):
+        table = spanfold.summary(profile_of(tmp_path, [change(1, 0xA, 8, 8), bare]), "memory")
+    assert totals(table) == {"(no operator)": 8}
+    with pytest.raises(spanfold.SpanfoldError, match="Bytes"):
+        spanfold.summary(profile_of(tmp_path, [change(1, 0xA, "eight", 8)]), "memory")

@@ -6,9 +6,9 @@ import pytest
 
 import spanfold
 from spanfold.analysis.why import formulas
-from tests.analysis.why.samples import TWO_RANKS, kineto, sample
+from tests.analysis.why.samples import TWO_RANKS, kineto, nsys_sql, sample
 from tests.support import shared
-from tests.traces import kernel, launch, profile_of, span
+from tests.traces import kernel, launch, profile_of, read_quietly, span
 
 MM = {"Input Dims": [[100, 50], [50, 200]], "Input type": ["c10::Half", "c10::Half"]}
 
@@ -59,6 +59,28 @@ def test_shapes_that_do_not_fit_have_no_count(shape):
 
 def test_with_no_shapes_there_is_no_rate():
     assert not rated(sample(TWO_RANKS))
+
+
+def test_nsys_agrees_with_sql_once_its_ranges_have_sizes(tmp_path):
+    # No real export has shapes, so they are added as emit_nvtx(record_shapes=True) writes them.
+    change = """
+    update NVTX_EVENTS set text = text || ', sizes = [[64], [32, 16], [16, 64], [], []]'
+    where text like 'aten::addmm,%'
+    """
+    query = """
+    select count(distinct range.rowid), sum(kernel.end - kernel.start) from NVTX_EVENTS range
+    cross join CUPTI_ACTIVITY_KIND_RUNTIME call
+      on call.globalTid = range.globalTid and call.start between range.start and range.end
+    cross join (
+      select start, end, correlationId, globalPid from CUPTI_ACTIVITY_KIND_KERNEL
+      union all select start, end, correlationId, globalPid from CUPTI_ACTIVITY_KIND_MEMSET) kernel
+      on kernel.correlationId = call.correlationId and kernel.globalPid >> 24 = call.globalTid >> 24
+    where range.text like 'aten::addmm,%'
+    """
+    [(calls, time)] = nsys_sql(tmp_path, TWO_RANKS, query, change)
+    [row] = rated(read_quietly(tmp_path / "export.sqlite"))
+    assert (row["flops"], row["gb_per_s"]) == (calls * 2 * 32 * 16 * 64, None)
+    assert row["tflop_per_s"] == pytest.approx(row["flops"] / time / 1000)
 
 
 def test_counts_agree_with_torchs_own_counter():

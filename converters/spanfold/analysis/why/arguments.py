@@ -7,11 +7,14 @@ import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.json
 
 from spanfold.analysis.base.labels import Labels
 from spanfold.analysis.base.records import Floats
-from spanfold.model.arrays import integers
+from spanfold.errors import SpanfoldError
+from spanfold.model.arrays import integers, joined_bytes
 
+_ROWS_AT_ONCE = 1 << 14
 _TEXT = r'"(?:[^"\\]|\\.)*"'
 _NUMBER = r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"
 # A list ends at the last bracket before the next key, whose colon is outside any text or object.
@@ -33,6 +36,24 @@ def numbers(args: pa.ChunkedArray, key: str) -> Floats:
     """Each row's number under `key`, in quotes or not, or NaN."""
     found = _extract(args, key, f'"?(?P<value>{_NUMBER})"?\\s*[,}}]').cast(pa.float64())
     return np.asarray(found.to_numpy(zero_copy_only=False))
+
+
+def columns(args: pa.ChunkedArray, schema: pa.Schema) -> pa.Table:
+    """Several keys whose types the format fixes. For many rows it is much quicker than a key at a time."""
+    options = pyarrow.json.ParseOptions(schema, newlines_in_values=True, unexpected_field_behavior="ignore")
+    tables = []
+    for first in range(0, len(args), _ROWS_AT_ONCE):
+        text = joined_bytes(
+            args[first : first + _ROWS_AT_ONCE].fill_null("{}").cast(pa.string()).combine_chunks()
+        )
+        reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
+        try:
+            tables.append(pyarrow.json.read_json(pa.BufferReader(text), reading, options))
+        except pa.ArrowInvalid as error:
+            raise SpanfoldError(
+                f"some records' args are not as their role says ({error}); record again"
+            ) from error
+    return pa.concat_tables(tables)
 
 
 def decoded(text: str | None) -> Any:

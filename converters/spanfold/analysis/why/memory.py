@@ -14,7 +14,7 @@ from spanfold.analysis.summary.names import NO_OPERATOR
 from spanfold.analysis.summary.subject import Subject, Table
 from spanfold.analysis.why import arguments, tables
 from spanfold.errors import warn
-from spanfold.model.arrays import NULL, Ints, is_any
+from spanfold.model.arrays import NULL, Ints, integers, is_any
 from spanfold.model.profile import scan
 from spanfold.support.figures import amount, size
 
@@ -31,6 +31,8 @@ _ROWS = Rows(lambda batch: is_any(batch["kind"], "span") | is_any(batch["role"],
 # These only allocate, for the operator that calls them.
 _ALLOCATORS = ("aten::empty", "aten::new_empty", "aten::resize_")
 _DEVICE_TYPES = {0: "CPU", 1: "GPU", 6: "GPU", 9: "TPU", 12: "XPU", 13: "MPS", 19: "MTIA"}
+_NUMBERS = ("Total Allocated", "Total Reserved", "Bytes", "Addr", "Device Type", "Device Id")
+_ARGS = pa.schema([*((name, pa.float64()) for name in _NUMBERS), ("tf_op", pa.string())])
 _MOST_POINTS = 1000
 _PEAKS_NOTED = 8
 
@@ -48,7 +50,7 @@ class _Events(NamedTuple):
     rows: Ints
     allocated: Floats
     reserved: Floats
-    address: Ints
+    address: Floats
     change: Floats
     # XLA names the operator in the event.
     operator: Labels
@@ -72,13 +74,14 @@ def _by_device(records: Records) -> Iterator[tuple[str, _Events]]:
     start = records.numbers("start_ns")
     rows = np.flatnonzero(records.role.among("memory") & (start != NULL))
     rows = rows[np.argsort(start[rows], kind="stable")]
-    args = records.args(rows)
-    allocated, reserved, change, kind, number = (
-        arguments.numbers(args, key)
-        for key in ("Total Allocated", "Total Reserved", "Bytes", "Device Type", "Device Id")
+    if not len(rows):
+        return
+    fields = arguments.columns(records.args(rows), _ARGS)
+    allocated, reserved, change, address, kind, number = (fields[name].to_numpy() for name in _NUMBERS)
+    named = fields["tf_op"].combine_chunks().dictionary_encode()
+    operator = Labels.of(
+        integers(named.indices, -1), [*(each or None for each in named.dictionary.to_pylist()), None]
     )
-    address = arguments.texts(args, "Addr").codes
-    operator = arguments.texts(args, "tf_op").map(lambda text: str(arguments.decoded(text)) or None)
     known = np.flatnonzero(~np.isnan(allocated))
     if len(known) < len(rows):
         warn(f"left out {len(rows) - len(known):,} memory events that have no 'Total Allocated'")
@@ -105,7 +108,7 @@ def _holders(records: Records, events: _Events, device: str) -> list[dict[str, A
     top = int(events.allocated.argmax())
     peak, start = int(events.allocated[top]), records.numbers("start_ns")
     last = top - np.unique(events.address[top::-1], return_index=True)[1]
-    held = last[(events.change[last] > 0) & (events.address[last] > 0)]
+    held = last[(events.change[last] > 0) & ~np.isnan(events.address[last])]
     holder = _operators(records, events.rows[held])
     holder = holder.replace(~holder.present, events.operator.take(held))
     sizes, blocks = np.bincount(holder.codes, events.change[held]), np.bincount(holder.codes)
@@ -117,7 +120,7 @@ def _holders(records: Records, events: _Events, device: str) -> list[dict[str, A
         warn(f"{device}: some releases of memory were not recorded, so what held the peak is not known")
         rows = [{"name": NOT_KNOWN, "total": peak}]
     elif rest:
-        told = events.address.all() and not np.isnan(events.change).any()
+        told = not np.isnan(events.address + events.change).any()
         rows.append({"name": BEFORE if told else NOT_KNOWN, "total": rest})
     when = int(start[events.rows[top]])
     figures = {
