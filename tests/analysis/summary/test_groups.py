@@ -103,6 +103,14 @@ def test_the_matrix_products_of_a_model_that_uses_fbgemm(by):
     assert round(column(table, "self", basis="device")["matmul"] / 1e6, 2) == 137.39
 
 
+def test_rules_see_the_operators_of_a_graphs_capture():
+    replay, capture = (
+        spanfold.read(shared(f"formats/graphs/samples/vllm-decode{end}.json.gz")) for end in ("", "-capture")
+    )
+    table = spanfold.summary(replay, "group", groups={"MoE": ["vllm::moe_forward"]}, capture=capture)
+    assert column(table, "self", basis="device")["MoE"] == 7_171_530
+
+
 def test_a_pattern_that_only_one_side_matches_gets_no_warning():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
