@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanfold.analysis.base.labels import blocks, classes, gathered
+from spanfold.analysis.base.labels import blocks, classes, gathered, split
 from spanfold.model.arrays import Ints, Mask
 from spanfold.model.forest import depth_first
 from spanfold.model.nesting import by_group
@@ -83,8 +83,8 @@ def paths(parent: Ints, key: Ints) -> Paths:
         order = by_group(depth[example])
         of_row[:-1], example = np.argsort(order)[numbers], example[order]
     else:
-        examples, count = [], 0
-        levels = np.split(by_group(depth), np.cumsum(np.bincount(depth))[:-1])
+        examples, count = [np.empty(0, np.int64)], 0
+        levels = split(depth)
         del depth
         for rows in levels:
             numbers, example = classes(of_row[parent[rows]] + 1, key[rows])

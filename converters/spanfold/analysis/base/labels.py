@@ -9,6 +9,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from spanfold.model.arrays import Ints, Mask, integers, nullable
+from spanfold.model.nesting import by_group
 
 _T = TypeVar("_T", bound=np.generic)
 _BLOCK = 1 << 17
@@ -96,6 +97,11 @@ def gathered(values: npt.NDArray[_T], rows: Ints, shared: bool = False) -> npt.N
     for block in blocks(len(rows)):
         values.take(rows[block], out=found[block], mode="wrap")
     return found
+
+
+def split(codes: Ints) -> list[Ints]:
+    """The rows that have each of some small numbers."""
+    return list(filter(len, np.split(by_group(codes), np.cumsum(np.bincount(codes))[:-1])))
 
 
 def classes(*keys: Ints | Mask) -> tuple[Ints, Ints]:

@@ -1,6 +1,6 @@
 """Gathers chosen rows of a profile's batches into NumPy columns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -8,8 +8,8 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from spanfold.analysis.base.labels import Labels
-from spanfold.model.arrays import NULL, Ints, Mask, is_any, valid
+from spanfold.analysis.base.labels import Labels, split
+from spanfold.model.arrays import NULL, Ints, Mask, find, integers, is_any, nullable, valid
 from spanfold.model.columns import LABEL, VOCABULARY
 from spanfold.model.profile import Bounds, Profile, scan, schema_of
 from spanfold.support.workers import jobs
@@ -44,6 +44,39 @@ def batches(profile: Profile, names: Sequence[str], within: Bounds | None = None
         while (batch := coming.result()) is not None:
             coming = pool.submit(next, found, None)
             yield batch
+
+
+def bounds(columns: Mapping[str, Ints]) -> Bounds:
+    """The range of each column that has no null, by which a later scan can skip batches."""
+    found = {name: (int(values.min()), int(values.max())) for name, values in columns.items()}
+    return {name: each for name, each in found.items() if each[0] != NULL}
+
+
+def gather(profile: Profile, rows: Rows, within: Bounds | None, names: Sequence[str]) -> dict[str, Any]:
+    columns = Columns(profile, names)
+    for batch in batches(profile, (*rows.reads, *names), within):
+        columns.add(batch, np.flatnonzero(rows.test(batch)))
+    return columns.finish()
+
+
+def args_of(profile: Profile, source: Labels, ids: Ints, within: Bounds) -> pa.ChunkedArray:
+    """The `args` of the records with these sources and ids, which may repeat, in their order."""
+    members = {source.texts[source.codes[each[0]]]: each for each in split(source.codes)}
+    wanted = {name: np.unique(ids[each], return_inverse=True) for name, each in members.items()}
+    # For each distinct id, where its args are among those found.
+    seen = {name: np.full(len(distinct), -1) for name, (distinct, _) in wanted.items()}
+    found, count = [], 0
+    for batch in batches(profile, ["source_id", "id", "args"], within):
+        for name in wanted.keys() & set(batch["source_id"].unique().to_pylist()):
+            place = find(wanted[name][0], integers(batch["id"]))
+            hits = np.flatnonzero((place >= 0) & is_any(batch["source_id"], name))
+            seen[name][place[hits]] = count + np.arange(len(hits))
+            found.append(batch["args"].take(hits).cast(pa.large_string()))
+            count += len(hits)
+    places = np.empty(len(ids), np.int64)
+    for name, each in members.items():
+        places[each] = seen[name][wanted[name][1]]
+    return pa.chunked_array(found, pa.large_string()).take(nullable(places, -1))
 
 
 class Columns:

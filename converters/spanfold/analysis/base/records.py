@@ -10,11 +10,10 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from spanfold.analysis.base.forest import nearest, skipping
-from spanfold.analysis.base.labels import Labels, blocks, classes, gathered
-from spanfold.analysis.base.loading import Columns, Rows, batches, rows_with
-from spanfold.model.arrays import NULL, Ints, Mask, find, integers, is_any, nullable
-from spanfold.model.nesting import by_group
-from spanfold.model.profile import Bounds, Profile, known_rows
+from spanfold.analysis.base.labels import Labels, blocks, classes, gathered, split
+from spanfold.analysis.base.loading import Columns, Rows, args_of, batches, bounds, gather, rows_with
+from spanfold.model.arrays import NULL, Ints, Mask, find, is_any, nullable
+from spanfold.model.profile import Profile, known_rows
 
 Floats = npt.NDArray[np.float64]
 
@@ -58,7 +57,7 @@ def positions(ids: Ints, wanted: Ints) -> Ints:
 
 def load(profile: Profile, columns: Sequence[str] = COMMON, rows: Rows = TIMED) -> "Records":
     """The `rows` of every source. A column that is not in `columns` costs a scan on first use."""
-    fetch = partial(_gather, profile, rows, None)
+    fetch = partial(gather, profile, rows, None)
     if (known_rows(profile) or 0) > _MANY:  # few rows have it, and it is needed only briefly
         columns = [name for name in columns if name != "bytes"]
     return Records(profile, fetch((*_ALWAYS, *columns)), fetch)
@@ -72,13 +71,6 @@ def by_source(profile: Profile, columns: Sequence[str] = COMMON, rows: Rows = TI
 def by_rank(profile: Profile, columns: Sequence[str] = COMMON, rows: Rows = TIMED) -> Iterator["Records"]:
     """As `by_source`, with the sources of one rank together."""
     return _in_parts(profile, columns, rows, {each.id: each.rank for each in profile.header.sources})
-
-
-def _gather(profile: Profile, rows: Rows, within: Bounds | None, names: Sequence[str]) -> dict[str, Any]:
-    columns = Columns(profile, names)
-    for batch in batches(profile, (*rows.reads, *names), within):
-        columns.add(batch, np.flatnonzero(rows.test(batch)))
-    return columns.finish()
 
 
 def _in_parts(
@@ -101,8 +93,8 @@ def _in_parts(
             lambda batch: rows.test(batch) & is_any(batch["source_id"], *sources[part]),
             (*rows.reads, "source_id"),
         )
-        within = _bounds({name: found[name] for name in ("rank", "track_id")})
-        return Records(profile, found, partial(_gather, profile, ours, within))
+        within = bounds({name: found[name] for name in ("rank", "track_id")})
+        return Records(profile, found, partial(gather, profile, ours, within))
 
     ends: dict[object, int] = {}
     seen = 0
@@ -117,12 +109,6 @@ def _in_parts(
             if len(chosen := np.flatnonzero(wanted & is_any(batch["source_id"], *sources[part]))):
                 gathering.setdefault(part, Columns(profile, names)).add(batch, chosen)
         yield from map(finish, [part for part in gathering if ends[part] <= seen])
-
-
-def _bounds(columns: Mapping[str, Ints]) -> Bounds:
-    """The range of each column that has no null."""
-    found = {name: (int(values.min()), int(values.max())) for name, values in columns.items()}
-    return {name: each for name, each in found.items() if each[0] != NULL}
 
 
 class Records:
@@ -194,25 +180,11 @@ class Records:
 
     def args(self, rows: Ints) -> pa.ChunkedArray:
         """The `args` of distinct or repeated rows. They are most of a profile, so each call is a scan."""
+        if not len(rows):
+            return pa.chunked_array([], pa.large_string())
         chosen = self.take(rows)
-        found, places = [], np.full(len(rows), -1)
-        if len(rows):
-            ids, source = chosen.numbers("id"), chosen.labels("source_id")
-            within = _bounds({name: chosen.numbers(name) for name in ("id", "rank", "track_id")})
-            members = {source.texts[source.codes[each[0]]]: each for each in _split(source.codes)}
-            wanted = {name: np.unique(ids[each], return_inverse=True) for name, each in members.items()}
-            seen = {name: np.full(len(distinct), -1) for name, (distinct, _) in wanted.items()}
-            count = 0
-            for batch in batches(self.profile, ["source_id", "id", "args"], within):
-                for name in wanted.keys() & set(batch["source_id"].unique().to_pylist()):
-                    place = find(wanted[name][0], integers(batch["id"]))
-                    hits = np.flatnonzero((place >= 0) & is_any(batch["source_id"], name))
-                    seen[name][place[hits]] = count + np.arange(len(hits))
-                    found.append(batch["args"].take(hits).cast(pa.large_string()))
-                    count += len(hits)
-            for name, each in members.items():
-                places[each] = seen[name][wanted[name][1]]
-        return pa.chunked_array(found, pa.large_string()).take(nullable(places, -1))
+        within = bounds({name: chosen.numbers(name) for name in ("id", "rank", "track_id")})
+        return args_of(self.profile, chosen.labels("source_id"), chosen.numbers("id"), within)
 
     def find(self, ids: Ints) -> Ints:
         """The row that has each of `ids`, or -1. For records of one source."""
@@ -224,7 +196,7 @@ class Records:
         if source.strides == (0,):
             return positions(ids, wanted)
         found = np.full(self.count, -1, np.int32)
-        for rows in _split(source):
+        for rows in split(source):
             found[rows] = np.append(rows, -1)[positions(ids[rows], wanted[rows])]
         return found
 
@@ -316,8 +288,3 @@ class Records:
 
 def _taken(column: Any, rows: Ints) -> Any:
     return column.take(rows) if isinstance(column, Labels) else gathered(column, rows, shared=True)
-
-
-def _split(codes: Ints) -> list[Ints]:
-    """The rows that have each code."""
-    return list(filter(len, np.split(by_group(codes), np.cumsum(np.bincount(codes))[:-1])))

@@ -46,12 +46,8 @@ def summary(
     """
     check(by, catalog.SUMMARY, groups)
     rules = load(groups, by)
-    subject = Subject(
-        scoped(profile, steps=steps, step_span=step_span, capture=capture),
-        layer_token,
-        ("bytes", *columns_for(by)),
-    )
-    return answer(subject, by, rules)
+    profile = scoped(profile, steps=steps, step_span=step_span, capture=capture)
+    return answer(Subject(profile, layer_token, ("bytes", *columns_for(by))), by, rules)
 
 
 def device_summary(profile: Profile) -> pa.Table:
