@@ -35,7 +35,7 @@ def group_names(records: Records, rules: Rules, token: str | None) -> Labels:
     if rules.question is None:
         return sorter.users(rules)
     if rules.question == "block":
-        rules.placed = min(rules.placed, sorter.placed(otherwise=1))
+        rules.placed.append(sorter.placed(otherwise=1))
         return sorter.blocks
     return sorter.kinds if rules.question == "kind" else sorter.mixed(rules)
 
@@ -84,7 +84,8 @@ class _Sorter:
         of_modules = [Words(each) for each in (modules.names, modules.paths, modules.attributes)]
         for pattern in listed:
             seen = (words.match([pattern]).any() for words in (*spellings, *of_modules, self._captured_op))
-            rules.matched[pattern] = rules.matched.get(pattern) or any(seen)
+            if not rules.matched.setdefault(pattern, False) and any(seen):
+                rules.matched[pattern] = True
 
         own, module = first_match(spellings, patterns), modules.by_record(first_match(of_modules, patterns))
         group = _either(own, first_match([self._captured_op], patterns), module)

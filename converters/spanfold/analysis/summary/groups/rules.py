@@ -29,7 +29,8 @@ _PATTERNS_SHOWN = 5
 class Rules:
     """Patterns by group. With `predicted` it is a map, which has other patterns for predictions.
 
-    The rules remember what they found in all the records that they were applied to, for `warn`.
+    The rules remember what they found in all the records that they were applied to, for `warn`. The two
+    sides of a diff are sorted at once, so a finding is only ever added.
     """
 
     patterns: Patterns
@@ -39,7 +40,7 @@ class Rules:
     first: Patterns = field(default_factory=dict)
     modules: Patterns = field(default_factory=dict)
     matched: dict[str, bool] = field(default_factory=dict)
-    placed: float = 1.0
+    placed: list[float] = field(default_factory=list)
 
     @property
     def built_in(self) -> bool:
@@ -58,9 +59,9 @@ class Rules:
                 f"in the groups, nothing matches {listed}; a pattern covers a whole name, "
                 "with * for whole words and ** for any text"
             )
-        if self.placed < ENOUGH_PLACED:
+        if (placed := min(self.placed, default=1)) < ENOUGH_PLACED:
             warn(
-                f"{1 - self.placed:.0%} of the matrix products' time is in no known block, so it counts as "
+                f"{1 - placed:.0%} of the matrix products' time is in no known block, so it counts as "
                 "other; use --by kind, or record the modules' names (in PyTorch, with Recorder(model))"
             )
 
