@@ -31,6 +31,7 @@ class _Mark(msgspec.Struct, gc=False):
     bytes: _Int | None = None
     op: str | None = None
     shape: str | None = None
+    launch_op: str | None = None
     is_async: bool = msgspec.field(default=False, name="async")
 
 
@@ -47,7 +48,7 @@ class Marks:
 
     def put(self, events: Events, first: int) -> None:
         """Give their other columns to the events from row `first` on."""
-        for name in ("step", "layer", "tokens", "bytes", "op", "shape"):
+        for name in ("step", "layer", "tokens", "bytes", "op", "shape", "launch_op"):
             if (values := pa.array([getattr(each, name) for each in self._all])).null_count < len(values):
                 events.put(name, np.arange(len(self._codes)) + first, values.take(self._codes))
 

@@ -124,7 +124,7 @@ class Annotations:
                 return _json_or_string(text_of(found, field))
             case Annotation.DOUBLE:
                 absent = ~found.has(field, FIXED64)
-                return number_texts(pa.array(found.number(field, FIXED64).view(np.float64), mask=absent))
+                return _doubles(pa.array(found.number(field, FIXED64).view(np.float64), mask=absent))
             case Annotation.BOOL | Annotation.INT | Annotation.UINT | Annotation.POINTER:
                 bits = found.number(field)
                 typed = (
@@ -140,9 +140,9 @@ class Annotations:
         return None
 
 
-def number_texts(doubles: pa.Array) -> pa.StringArray:
+def _doubles(doubles: pa.Array) -> pa.StringArray:
     """As JSON, which has no NaN or infinity."""
-    texts = doubles.cast(pa.string())
+    texts = pc.replace_substring_regex(doubles.cast(pa.string()), r"^-?\d+$", r"\0.0")
     return pc.if_else(pc.is_finite(doubles), texts, joined('"', texts, '"'))
 
 

@@ -136,7 +136,7 @@ def _categories(names: pa.DictionaryArray, own: pa.DictionaryArray | None) -> tu
     codes, example = combinations(names, own)
     text, mark = (column.take(example).cast(pa.string()) for column in (names, own))
     return codes, pc.binary_join_element_wise(
-        _field(Interned.TEXT, text.fill_null("")), _field(OWN, mark), b""
+        _field(Interned.TEXT, text).fill_null(b""), _field(OWN, mark), b""
     )
 
 

@@ -12,7 +12,7 @@ from spanfold.model.arrays import Ints, Mask, booleans, combined, integers, is_a
 Columns = dict[str, pa.Array]
 
 DETAILS = ("op", "layer", "tokens", "shape", "bytes", "start_cycle", "cycles", "cost", "cost_unit")
-COLUMNS = (*DETAILS, "kind", "phase", "role", "basis", "relation", "step", "args")
+COLUMNS = (*DETAILS, "kind", "phase", "role", "basis", "relation", "step", "launch_op", "args")
 _MARKED = ("op", "layer", "tokens", "shape", "bytes")
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
@@ -22,16 +22,18 @@ def is_async(batch: pa.RecordBatch) -> Mask:
 
 
 def details_of(batch: pa.RecordBatch) -> Columns:
-    """The details of a timeline's rows, less the shapes and sizes that their args already spell out."""
+    """The details of a timeline's rows, less what their args give as `Input Dims` and `bytes`."""
     found, args = {name: batch[name] for name in DETAILS}, batch["args"]
     if (shape := batch["shape"]).null_count < len(shape):
         codes, example = integers(shape.indices, -1), np.zeros(len(shape.dictionary) + 1, np.int64)
         example[codes] = np.arange(len(codes))
         examples = zip(shape.dictionary.to_pylist(), args.take(example[:-1]).to_pylist(), strict=True)
-        found["shape"] = labels(codes, [None if text in (said or "") else text for text, said in examples])
+        found["shape"] = labels(
+            codes, [None if f'"Input Dims":{text}' in (said or "") else text for text, said in examples]
+        )
     if len(rows := np.flatnonzero(valid(batch["bytes"]))):
         said = np.zeros(batch.num_rows, np.bool_)
-        said[rows] = _true(pc.match_substring(args.take(rows), 'ytes":'))
+        said[rows] = _true(pc.match_substring(args.take(rows), '"bytes":'))
         found["bytes"] = _without(batch["bytes"], said)
     return {name: column for name, column in found.items() if column.null_count < len(column)}
 
@@ -57,7 +59,7 @@ def with_details(batch: pa.RecordBatch, details: Columns) -> pa.Array:
 
 def marks(batch: pa.RecordBatch, details: Columns) -> pa.DictionaryArray:
     """What each row needs, beside its event, to read back as it was: `{"role":"kernel","basis":"device"}`."""
-    columns = {name: batch[name] for name in ("role", "basis", "relation", "step")}
+    columns = {name: batch[name] for name in ("role", "basis", "relation", "step", "launch_op")}
     columns |= {name: details[name] for name in _MARKED if name in details}
     apart = is_async(batch)
     codes, example = combinations(*columns.values(), nullable(apart.astype(np.int8), 0))
