@@ -21,6 +21,7 @@ from spanfold.model.columns import (
     compact_batch,
     constant,
 )
+from spanfold.model.forest import depth_first
 from spanfold.model.header import Header, Notices, Source, Track
 from spanfold.model.profile import Profile, derive, scan
 from spanfold.model.self_time import self_times
@@ -118,26 +119,42 @@ class TreeBuilder:
         if len(nodes) >= BATCH_ROWS // 4:
             self._flush()
 
+    def add_rows(
+        self, likes: list[Node], like: Ints, parent: Ints, track: int, places: Sequence[str], **figures: Ints
+    ) -> None:
+        """Append trees that are too many rows to make a node of each. Siblings are in order.
+
+        Row `i` is `likes[like[i]]` with `figures`, by column, in place of its own. Each root has a place.
+        """
+        self._flush()
+        order = depth_first(parent, np.arange(len(parent)))
+        position = np.full(len(order) + 1, -1)
+        position[order] = np.arange(len(order))
+        columns = {name: column.take(like[order]) for name, column in _own_columns(likes).items()}
+        columns |= {name: nullable(values[order]) for name, values in figures.items()}
+        self._append(columns, position[parent[order]], [(track, place) for place in places])
+
     def _flush(self) -> None:
+        if not self._nodes:
+            return
         try:
-            batch = compact_batch(self._columns() if self._nodes else {}, len(self._nodes))
+            columns = _own_columns(self._nodes)
         except OverflowError as error:
             raise SpanfoldError(
                 f"{self.name}: a time or count does not fit in 64 bits; the file is damaged, export it again"
             ) from error
-        for start in range(0, batch.num_rows, BATCH_ROWS):
-            self._spool.append(batch.slice(start, BATCH_ROWS))
+        self._append(columns, np.array(self._parents), self._roots)
         self._nodes, self._parents, self._roots = [], [], []
 
-    def _columns(self) -> dict[str, pa.Array]:
-        columns = _own_columns(self._nodes)
-        parent, first = np.array(self._parents), self._spool.rows
+    def _append(self, columns: dict[str, pa.Array], parent: Ints, trees: list[tuple[int, str]]) -> None:
+        """Work out the other columns of whole trees, depth first, and spool them."""
+        first = self._spool.rows
         columns["id"] = nullable(np.arange(first, first + len(parent)))
         columns["parent_id"] = nullable(np.where(parent < 0, NULL, first + parent))
 
         track = integers(columns["track_id"]).astype(np.int64)
         roots = np.flatnonzero(parent < 0)
-        track[roots] = np.where(track[roots] == NULL, [track for track, _ in self._roots], track[roots])
+        track[roots] = np.where(track[roots] == NULL, [track for track, _ in trees], track[roots])
         columns["track_id"] = nullable(track)
         for name in ("category", "step", "layer", "track_id"):
             columns[name] = _inherited(columns[name], parent)
@@ -157,20 +174,14 @@ class TreeBuilder:
             if columns[length].null_count < len(parent):
                 left, excess = self_times(columns, parent, start, length)
                 columns[own] = nullable(left)
-                self._report_excess(excess, length, roots)
-        return columns
-
-    def _report_excess(self, excess: Ints, length: str, roots: Ints) -> None:
-        if len(rows := np.flatnonzero(excess)):
-            node = self._nodes[rows[0]]
-            whole, unit = getattr(node, length), "ns" if length == "duration_ns" else "cycles"
-            self.notices.add(
-                "parts-exceed-parent",
-                f"the parts of {node.name!r} add up to {whole + int(excess[rows[0]]):,} {unit}, "
-                f"more than its own {whole:,}; its self time is left unknown",
-                self._roots[np.searchsorted(roots, rows[0], "right") - 1][1],
-                len(rows),
-            )
+                if len(over := np.flatnonzero(excess)):
+                    place = trees[np.searchsorted(roots, over[0], "right") - 1][1]
+                    message = _exceeded(columns, length, over[0], int(excess[over[0]]))
+                    self.notices.add("parts-exceed-parent", message, place, len(over))
+        batch = compact_batch(columns, len(parent))
+        for start in range(0, batch.num_rows, BATCH_ROWS):
+            self._spool.append(batch.slice(start, BATCH_ROWS))
+        self.rows = self._spool.rows
 
     def finish(self, source_id: str, producer: str, dialect: str, rank: int | None = None) -> Profile:
         self._flush()
@@ -232,6 +243,15 @@ def _own_columns(nodes: list[Node]) -> dict[str, pa.Array]:
         else:
             columns[name] = pa.array(column, wanted)
     return columns
+
+
+def _exceeded(columns: dict[str, pa.Array], length: str, row: int, excess: int) -> str:
+    name, whole = columns["name"][row].as_py(), columns[length][row].as_py()
+    unit = "ns" if length == "duration_ns" else "cycles"
+    return (
+        f"the parts of {name!r} add up to {whole + excess:,} {unit}, "
+        f"more than its own {whole:,}; its self time is left unknown"
+    )
 
 
 def _inherited(column: pa.Array, parent: Ints) -> pa.Array:

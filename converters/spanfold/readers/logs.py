@@ -46,6 +46,10 @@ class Dialect:
         """Take a line, without colour codes. Return True to be fed the next one whatever it holds."""
         raise NotImplementedError
 
+    def feed_run(self, lines: Sequence[str], first: int) -> bool:
+        """`feed` for lines that follow one another. A dialect may do this in its place."""
+        return list(map(self.feed, lines, itertools.count(first)))[-1]
+
     def close(self) -> None:
         """Add whatever is still open at the end of the log."""
 
@@ -124,7 +128,7 @@ class _Scan:
                     fed, before = texts[at:stop], self._builder.rows
                     if longest > dialect.looked_at:
                         fed = [line[-dialect.looked_at :] for line in fed]
-                    if list(map(dialect.feed, fed, itertools.count(first + at)))[-1]:
+                    if dialect.feed_run(fed, first + at):
                         self._hungry.append(dialect)
                     dialect.found |= self._builder.rows > before
                 at = stop

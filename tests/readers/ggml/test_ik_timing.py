@@ -1,4 +1,4 @@
-from spanfold.readers.ggml import dialect
+from spanfold.readers.ggml import dialect, ik_timing
 from tests.readers.ggml.rows import US, fixture, total, values
 
 
@@ -48,7 +48,26 @@ def test_a_cut_log_warns(read):
 
 
 def test_a_graph_that_never_ends_is_split_and_still_counted_once(read, monkeypatch):
-    monkeypatch.setattr(dialect, "OPEN_ROWS", 20)
+    for module in (dialect, ik_timing):
+        monkeypatch.setattr(module, "OPEN_ROWS", 20)
     rows = read("ADD(a): 1 us\n" * 25 + "graph_compute(...): 25 us\n")
     assert values(rows.roots, "duration_ns") == [20 * US, 5 * US]
     assert rows.warnings == {"ik-print-timing-split": 1}
+
+
+def test_batches_are_the_same_however_many_lines_are_read_at_once(read, monkeypatch):
+    text = (
+        "".join(
+            line for line in fixture("server.log").splitlines(True) if "): " in line and " x " not in line
+        )
+        * 9
+    )
+
+    def content(rows):
+        return [(row.name, row.parent_id, row.self_ns, row.layer, row.step) for row in rows], rows.warnings
+
+    whole = read(text)
+    assert values(whole.roots, "duration_ns") == [(4 + 12 + 450 + 8) * US] * 9
+    for size in range(24, 36):
+        monkeypatch.setattr(ik_timing, "OPEN_ROWS", size)
+        assert content(read(text)) == content(whole)

@@ -46,14 +46,16 @@ class GgmlDialect(Dialect):
     def add(self, root: Node, thread: str, number: int) -> None:
         root.category, root.role, root.step = self.name, "step", self.steps
         self.builder.add(root, self.builder.track(self.process, thread), f"line {number}")
-        self.steps += 1
-        if root.duration_ns or root.cycles:
-            self._timed = True
-            if root.basis == "wall" and root.relation == "part":
-                self.wall_ns += root.duration_ns or 0
+        is_counted = root.basis == "wall" and root.relation == "part"
+        self.tally(1, (root.duration_ns or 0) if is_counted else 0)
+        self._timed |= bool(root.duration_ns or root.cycles)
+
+    def tally(self, steps: int, wall_ns: int) -> None:
+        self.steps += steps
+        self.wall_ns += wall_ns
 
     def settle(self, found: Sequence[Dialect]) -> bool:
-        if self.steps and not self._timed:
+        if self.steps and not (self._timed or self.wall_ns):
             self.builder.notices.add(
                 f"{self.name}-zero-times",
                 f"every time in the {self.process} lines is 0; check that the program had its timers on",

@@ -1,11 +1,12 @@
 """What the nodes of a ggml graph have in common, whichever backend timed them."""
 
-import itertools
-import operator
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+import numpy as np
+
+from spanfold.model.arrays import NULL, Ints, Mask
 from spanfold.model.tree import Node
 from spanfold.readers.ggml.names import ends_layer, is_unnamed
 
@@ -13,8 +14,6 @@ from spanfold.readers.ggml.names import ends_layer, is_unnamed
 OPEN_ROWS = 1 << 15
 
 GRAPH_END = "result_output"
-
-_name = operator.attrgetter("name")
 
 
 @lru_cache(maxsize=1024)
@@ -28,21 +27,30 @@ def ends_graph(previous: str, name: str) -> bool:
     return previous == GRAPH_END and name != GRAPH_END
 
 
+def layers_by_neighbours(layer: Ints, unnamed: Mask, ends: Mask, graph: Ints) -> Ints:
+    """Give each unnamed tensor the layer that is open in its graph, or else the one that opens next.
+
+    tensor  Qcur-0  node_7  l_out-0  node_9  Qcur-1
+    layer        0    NULL        0    NULL       1    gives 0, 0, 0, 1, 1
+    """
+    at = np.arange(len(layer))
+    before = np.maximum.accumulate(np.where(unnamed, 0, at))
+    after = np.minimum.accumulate(np.where(unnamed, len(at) - 1, at)[::-1])[::-1]
+    is_open = ~unnamed[before] & ~ends[before] & (graph[before] == graph) & (layer[before] != NULL)
+    following = np.where(~unnamed[after] & (graph[after] == graph), layer[after], NULL)
+    return np.where(unnamed & (layer == NULL), np.where(is_open, layer[before], following), layer)
+
+
 def inherit_layers(nodes: Sequence[Node]) -> None:
-    """Give each unnamed tensor the layer that is open, or else the one that opens next."""
-    unnamed = list(map(is_unnamed, map(_name, nodes)))
-    layer: int | None = None
-    waiting: list[Node] = []
-    for at in itertools.compress(itertools.count(), unnamed):
-        if not at or not unnamed[at - 1]:
-            layer = nodes[at - 1].layer if at and not ends_layer(nodes[at - 1].name) else None
-        if nodes[at].layer is None:
-            waiting.append(nodes[at])
-        if at + 1 == len(nodes) or not unnamed[at + 1]:
-            if layer is None and at + 1 < len(nodes):
-                layer = nodes[at + 1].layer
-            while waiting:
-                waiting.pop().layer = layer
+    """`layers_by_neighbours`, for the nodes of one graph."""
+    if not any(node.layer is None and is_unnamed(node.name) for node in nodes):
+        return
+    layer = np.array([NULL if node.layer is None else node.layer for node in nodes])
+    unnamed, ends = (np.array([test(node.name) for node in nodes]) for test in (is_unnamed, ends_layer))
+    for node, found in zip(
+        nodes, layers_by_neighbours(layer, unnamed, ends, 0 * layer).tolist(), strict=True
+    ):
+        node.layer = None if found == NULL else found
 
 
 def phased(name: str, nodes: Iterable[Node]) -> str:
