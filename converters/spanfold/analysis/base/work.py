@@ -34,7 +34,6 @@ def launched_before(records: Records) -> Mask:
     found = np.zeros(len(records), np.bool_)
     rows = np.flatnonzero(records.span & records.role.among(*DEVICE_WORK))
     work = records.take(rows)
-    work.need("launch_id", "start_ns")
     linked = work.numbers("launch_id") != NULL
     if linked.any() and not linked.all():
         start = work.numbers("start_ns", INT64_MAX)

@@ -54,7 +54,7 @@ def amounts(before: Sections, after: Sections) -> pa.Table:
             whose = "base" if section in before else "new"
             warn(f"only the {whose} profile has {section}, so it cannot be compared")
         parts.append(_paired(section, section, before.get(section, _NOTHING), after.get(section, _NOTHING)))
-    return pa.concat_tables(parts).combine_chunks()
+    return pa.concat_tables(parts)
 
 
 def shares(before: Sections, after: Sections) -> pa.Table:

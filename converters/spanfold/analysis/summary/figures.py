@@ -231,4 +231,4 @@ def in_sections(schema: pa.Schema, records: Records, parts: Iterable[tuple[Measu
             order = (producer.texts.index(key[0]), not detailed, key[1] != ("device" if detailed else "wall"))
             pieces.append((order, part))
     pieces.sort(key=lambda piece: piece[0])
-    return pa.concat_tables([schema.empty_table(), *(table for _, table in pieces)]).combine_chunks()
+    return pa.concat_tables([schema.empty_table(), *(table for _, table in pieces)])

@@ -29,7 +29,9 @@ _LONGEST_PATH = 600
 
 def stable_names(records: Records, merge_layers: bool = False) -> Labels:
     """Names with `*` for addresses and step numbers, and if asked for the numbers of layers."""
-    name = records.labels("name").map(lambda text: _ADDRESS.sub("0x*", text) if "0x" in text else text)
+    name = records.labels("name")
+    if "0x" in "".join(filter(None, name.texts)):
+        name = name.map(lambda text: _ADDRESS.sub("0x*", text) if "0x" in text else text)
     name = name.change(records.role.among("step", "annotation", None), _without_step)
     if (called_decode := name.among(phases.DECODE)).any():
         name = name.replace(
@@ -123,6 +125,7 @@ def operators(records: Records, token: str | None) -> tuple[Labels, Ints, Mask]:
         name = name.replace(differs, stated).replace(
             alone & ~differs & work.launched_before(records), work.BEFORE
         )
+    records.release("launch_op", "extra")
     return name.replace(owner < 0, NO_OPERATOR), owner, calls
 
 
