@@ -14,7 +14,7 @@ CUT = (
     "window_ns=None, steps=None, ranks=None, tracks=None, categories=None, drop_python=False, "
     "drop_args=False, min_duration_ns=None"
 )
-GROUPS = "groups=None, layer_token=None"
+GROUPS = "groups=None, layer_token=None, steps=None, step_span=None, capture=None"
 CALLS = {
     "spanfold": {
         "read": f"source, *, {READ}",
@@ -23,14 +23,16 @@ CALLS = {
         "summary": f"profile, by=None, *, {GROUPS}",
         "device_summary": "profile",
         "model_tree": "profile",
+        "join_capture": "profile, capture",
         "diff": f"base, new, by=None, *, {GROUPS}",
         "estimate": "description_path",
         "validate": "source, *, format=None",
-        "view": "profile, *, ui='https://ui.perfetto.dev', port=9001, open_browser=True, clock_mhz=None",
+        "view": "profile, *, ui='https://ui.perfetto.dev', port=9001, open_browser=True, clock_mhz=None, "
+        "group_tracks=False",
         "write_dataset": f"sources, directory, *, scheduler=None, {READ}, {CUT}",
         "write_report": f"profile, path, *, new=None, {GROUPS}",
         "write_vllm": "profile, path, *, tree='summary'",
-        "Profile.write": "self, path, *, to=None, clock_mhz=None",
+        "Profile.write": "self, path, *, to=None, clock_mhz=None, measure=None, group_tracks=False",
         "Profile.__arrow_c_stream__": "self, requested_schema=None",
         "Builder": "producer, *, rank=None, clock='', metadata=None",
         "Builder.span": "self, name, start_ns, duration_ns, *, parent=None, launch=None, **columns",
@@ -60,19 +62,21 @@ CALLS = {
 }
 
 READING = "--from --strict --cumulative --strategy --unit"
+SCOPE = "--steps --step-span --capture"
+KEYS = "name|category|op|shape|group|block|kind|layer"
 COMMANDS = {
-    "convert": "IN... --output -o --to --clock-mhz --offset --scheduler --window --steps --ranks --tracks "
-    f"--categories --drop-python --drop-args --min-duration {READING}",
+    "convert": "IN... --output -o --to --clock-mhz --offset --scheduler --window --ranks --tracks "
+    f"--categories --drop-python --drop-args --min-duration --measure --group-tracks {SCOPE} {READING}",
     "info": f"IN {READING}",
     "validate": "IN --from",
-    "summary": "IN --by=name|category|op|shape|group|layer|module --format=table|csv|json|vllm-json|vllm-csv "
-    f"--model-tree --limit --groups --layer-token {READING}",
-    "diff": "BASE NEW --by=name|path|category|op|shape|group|layer --fail-over --format=table|csv|json "
-    f"--limit --groups --layer-token {READING}",
+    "summary": f"IN --by={KEYS}|module|step|device|lane|idle|collective|memory --model-tree --limit "
+    f"--format=table|csv|json|vllm-json|vllm-csv --groups --layer-token {SCOPE} {READING}",
+    "diff": f"BASE NEW --by=path|{KEYS}|idle|collective --fail-over --gate=auto|sums "
+    f"--format=table|csv|json --limit --groups --layer-token {SCOPE} {READING}",
     "estimate": "MODEL.toml --output -o",
     "record ggml": "MODEL.gguf --prompt --output -o --tokens --threads --per-layer --rule --library",
-    "report": f"IN NEW --output -o --groups --layer-token {READING}",
-    "view": f"IN --ui --port --no-browser --clock-mhz {READING}",
+    "report": f"IN NEW --output -o --groups --layer-token {SCOPE} {READING}",
+    "view": f"IN --ui --port --no-browser --clock-mhz --group-tracks {SCOPE} {READING}",
 }
 
 
