@@ -179,8 +179,8 @@ class TreeBuilder:
                     message = _exceeded(columns, length, over[0], int(excess[over[0]]))
                     self.notices.add("parts-exceed-parent", message, place, len(over))
         batch = compact_batch(columns, len(parent))
-        for start in range(0, batch.num_rows, BATCH_ROWS):
-            self._spool.append(batch.slice(start, BATCH_ROWS))
+        for offset in range(0, batch.num_rows, BATCH_ROWS):
+            self._spool.append(batch.slice(offset, BATCH_ROWS))
         self.rows = self._spool.rows
 
     def finish(self, source_id: str, producer: str, dialect: str, rank: int | None = None) -> Profile:

@@ -49,7 +49,7 @@ class BenchTables(GgmlDialect):
         return bool(self._columns)
 
     def close(self) -> None:
-        if self._columns and not self._bench.has_rows:
+        if any(self._columns) and not self._bench.has_rows:
             self.no_timings = "a benchmark's table has a heading and no rows; check that the run finished"
 
     def _is_heading(self, line: str, number: int) -> bool:
@@ -57,16 +57,20 @@ class BenchTables(GgmlDialect):
             names = [" ".join(cell.lower().split()) for cell in _cells(line, separator)]
             for table, (signs, needed) in _TABLES.items():
                 missing = [name for name in needed if name not in names]
-                known = sum(name in names for name in signs)
-                if (len(missing) <= 1 and 3 * known >= 2 * len(signs)) or (not missing and known >= 2):
-                    if missing:
-                        raise self.source.error(unread.lacks(table, missing[0]), f"line {number}")
-                    self._columns, self._separator = [_FIELDS.get(name, name) for name in names], separator
-                    return True
+                has_most_signs = 3 * sum(name in names for name in signs) >= 2 * len(signs)
+                if not missing:
+                    self._columns = [_FIELDS.get(name, name) for name in names]
+                elif len(missing) == 1 and has_most_signs:
+                    self.no_timings = f"line {number}: {unread.lacks(table, missing[0])}"
+                    self._columns = [""] * len(names)
+                else:
+                    continue
+                self._separator = separator
+                return True
         return False
 
     def _row(self, line: str, number: int) -> None:
-        if self._separator not in line:
+        if self._separator not in line or not any(self._columns):
             return
         cells = _cells(line, self._separator)
         if not any(cell.strip("-:") for cell in cells):
