@@ -9,8 +9,8 @@ import re
 import numpy as np
 
 from spanfold.readers.chrome.dialects import kineto
-from spanfold.readers.chrome.dialects.redrawn import redraw, twins
 from spanfold.readers.chrome.trace import Trace, matching
+from spanfold.readers.redrawn import redraw, twins
 
 _HARDWARE, _COMMUNICATION, _DERIVED = "Ascend Hardware", ("Communication", "HCCL"), "Overlap Analysis"
 _DEVICE = re.compile(r"NPU(?: \d+)?")

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.model.columns import Role
-from spanfold.readers.chrome.dialects.redrawn import nested
 from spanfold.readers.chrome.json.decode import SPAN_PHASES
 from spanfold.readers.chrome.trace import Trace, whole_numbers
 from spanfold.readers.chrome.tracks import named
+from spanfold.readers.redrawn import nested
 from spanfold.timeline import Events, EventType
 
 _KEYS = {"schemaVersion", "deviceProperties", "distributedInfo"}

@@ -1,8 +1,8 @@
 """`torch.autograd.profiler` without Kineto: two processes, and a flow from each operator to its GPU time."""
 
 from spanfold.readers.chrome.dialects import kineto
-from spanfold.readers.chrome.dialects.redrawn import nested, redraw
 from spanfold.readers.chrome.trace import Trace
+from spanfold.readers.redrawn import nested, redraw
 
 _HOST, _DEVICES = "CPU functions", "CUDA functions"
 

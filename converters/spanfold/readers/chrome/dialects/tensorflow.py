@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from spanfold.readers.chrome.dialects.redrawn import redraw, twins
 from spanfold.readers.chrome.trace import Trace
+from spanfold.readers.redrawn import redraw, twins
 
 _PROCESS = re.compile(r"/.* Compute")
 _STREAM = re.compile(r"/(?:device:)?gpu:(\d+)/(stream[:#].*|memcpy) Compute", re.IGNORECASE)

@@ -5,8 +5,8 @@ import re
 import pyarrow.compute as pc
 
 from spanfold.model.arrays import valid
-from spanfold.readers.chrome.dialects.redrawn import nested, redraw
 from spanfold.readers.chrome.trace import Trace, whole_numbers
+from spanfold.readers.redrawn import nested, redraw
 
 _PLANE = re.compile(r"/(?:host:|device:([A-Z]+):(\d+))")
 _MOST_EVENTS = 1_000_000
