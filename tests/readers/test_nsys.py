@@ -104,9 +104,33 @@ def test_recorded_ranks_and_the_machines_numbers_for_gpus(path):
     assert not notices(profile)
 
 
+def test_recorded_ranks_need_no_gpu(path):
+    threads = [{"globalTid": global_id(pid, pid)} for pid in (8, 9)]
+    ranks = [thread | {"rank": rank} for rank, thread in enumerate(threads)]
+    profile = read(path, database(NVTX_EVENTS=[nvtx(0, 5, "a", **each) for each in threads], MPI_RANKS=ranks))
+    assert query(profile, "select rank, process from t") == [(0, "process 8"), (1, "process 9")]
+
+
+@pytest.mark.parametrize("session", [{}, {"TARGET_INFO_SESSION_START_TIME": [{"utcEpochNs": EPOCH_NS}]}])
+def test_times_that_the_export_made_unix_time_stay(path, session):
+    tables = {
+        f"{CUPTI}KERNEL": [work(9, EPOCH_NS + 5, 1)],
+        "NVTX_EVENTS": [nvtx(EPOCH_NS, EPOCH_NS + 1, "a")],
+    }
+    profile = read(path, database(**tables, **session))
+    assert query(profile, "select start_ns from t") == [(EPOCH_NS,), (EPOCH_NS + 5,)]
+    assert profile.header.sources[0].clock == "unix"
+
+
+def test_a_loop_inside_a_step_makes_no_steps(path):
+    ranges = [nvtx(0, 100, "step 3"), nvtx(10, 20, "iter 0"), nvtx(30, 40, "after")]
+    found = query(read(path, database(NVTX_EVENTS=ranges)), "select role, step from t")
+    assert found == [("step", 3), ("annotation", 3), ("annotation", 3)]
+
+
 def test_what_is_skipped_is_counted(path):
     ranges = [
-        nvtx(0, None, b"open \xff"),
+        nvtx(0, None, b"open \xff", binaryData=b"\0\1"),
         nvtx(9, 3, "backwards"),
         nvtx(2**63 - 2, 2**63 - 1, "late"),
         nvtx(0, 1, "", 99),
@@ -116,6 +140,7 @@ def test_what_is_skipped_is_counted(path):
     assert query(profile, "select name, duration_ns from t") == [("open \ufffd", None)]
     assert {code: each.count for code, each in notices(profile).items()} == {
         "nsys-nvtx-type": 1,
+        "nsys-nvtx-payload": 1,
         "unusable-time": 2,
         "begin-without-end": 1,
         "nsys-tables-skipped": 1,

@@ -153,3 +153,17 @@ def test_references_to_long_text_are_split_up_and_then_refused(path, monkeypatch
     monkeypatch.setattr(limits, "EXPANSION", 5)
     with pytest.raises(SpanfoldError, match="expand to over 5 times"):
         read(path)
+
+
+def test_no_device_loses_its_time_in_silence_or_has_it_twice(tmp_path):
+    lines, loop = {"Queue": [("k", 0, 9000, {})]}, "%cond.1 = (f32[]) conditional(%x)"
+    planes = {
+        "/device:CPU:0": lines,
+        "/device:XPU:0": lines,
+        "/device:GPU:0": {"Steps": []},
+        "/device:TPU:0": {"XLA Ops": [(loop, 0, 9000, {}), ("%f.1 = f32[] custom-call(%x)", 1000, 5000, {})]},
+    }
+    profile = read(tmp_path / "a.pb", b"".join(map(plane, planes, planes.values())))
+    counted = query(profile, "select process, basis, duration_ns from t where relation = 'part'")
+    assert counted == [("CPU 0", "wall", 9), ("TPU 0", "device", 5)]
+    assert [(each.place, each.count) for each in notices(profile).values()] == [("/device:XPU:0", 1)]

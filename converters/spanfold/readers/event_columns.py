@@ -9,9 +9,13 @@ import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, Ints, Mask, booleans, combined, integers, joined_bytes, labels, valid
 from spanfold.model.header import Notices
+from spanfold.readers.redrawn import nested
+from spanfold.timeline import Events
 
 # Within this of zero, a time can be added to another without overflow. It is 146 years.
 TIME_LIMIT = 1 << 62
+# A time this large is Unix time, and not one since the start of a recording. It is three years.
+EPOCH_NS = 10**17
 
 _STEP = r"(?i)^(?:ProfilerStep|(?:train(?:ing)?[ _])?(?:step|iter|iteration))[ #:=_]{0,3}(?P<n>\d{1,18})$"
 
@@ -86,6 +90,14 @@ def with_sound_times(
     sound = in_range(start) & ((in_range(end) & (end >= start)) | (open_ended & ~valid(rows["end"])))
     report_unsound(sound, notices, place)
     return rows if sound.all() else rows.filter(booleans(sound))
+
+
+def mark_steps(events: Events, ranges: Ints) -> None:
+    """Ranges named like steps are steps, but for those inside another: `iter 0` in `step 3` is no step 0."""
+    steps = events.named(_STEP, ranges)
+    steps = np.setdiff1d(steps, nested(events, steps, events.tracks(steps))[0])
+    events.retype(steps, role="step")
+    events.put("step", steps, step_numbers(events.names(steps)))
 
 
 def step_numbers(names: pa.DictionaryArray) -> Ints:

@@ -18,7 +18,10 @@ class Steps:
         self._concurrent = bool((np.maximum.accumulate(end)[:-1] > start[1:]).any())
 
     def at(self, times: Ints, track: Ints) -> Ints:
-        """Where steps run at once, one on the record's own track counts, or else the one that began last."""
+        """Where steps run at once, one on the record's own track counts, or else the one that began last.
+
+        If that has ended, it is the earlier one that ends last.
+        """
         found = self._among(slice(None), times)
         if self._concurrent:
             for each in np.intersect1d(self._track, track).tolist():
@@ -29,5 +32,9 @@ class Steps:
 
     def _among(self, steps: np.ndarray | slice, times: Ints) -> Ints:
         latest = np.searchsorted(self._start[steps], times, "right") - 1
-        inside = times < np.append(self._end[steps], NULL)[latest]
-        return np.where(inside, np.append(self.numbers[steps], NULL)[latest], NULL)
+        end = np.append(self._end[steps], NULL)
+        if self._concurrent:
+            reach = np.maximum.accumulate(end[:-1])
+            longest = np.append(np.searchsorted(reach, reach), -1)
+            latest = np.where(times < end[latest], latest, longest[latest])
+        return np.where(times < end[latest], np.append(self.numbers[steps], NULL)[latest], NULL)

@@ -101,6 +101,16 @@ def test_concurrent_runs_keep_their_own_nodes(tmp_path):
     assert (spans["n1"]["step"], spans["n2"]["step"]) == (0, 1)
 
 
+def test_a_long_run_keeps_the_nodes_that_start_after_a_short_one(tmp_path):
+    runs = [span("model_run", ts, dur, cat="Session", tid=ts) for ts, dur in ((1, 90), (2, 5))]
+    nodes = [
+        span(f"{name}_kernel_time", ts, 1, cat="Node", tid=9)
+        for name, ts in zip("abcd", (0, 3, 50, 95), strict=True)
+    ]
+    spans = by_name(profile_of(tmp_path, runs + nodes))
+    assert [spans[name]["step"] for name in "abcd"] == [None, 1, 0, None]
+
+
 def test_ascend_counts_a_collective_once_and_no_wait(tmp_path):
     def task(name, ts, dur, kind):
         return span(name, ts, dur, pid=2, tid=5, args={"Task Type": kind})
@@ -167,6 +177,49 @@ def test_xla_streams_and_tpu_operations_are_the_work(tmp_path):
         4096,
         "function",
     )
+
+
+def test_only_a_loop_on_a_tpu_gives_up_its_time(tmp_path):
+    events = [
+        *declared(1, "/device:TPU:0", {1: "XLA Ops", 2: "Sparse Core Ops"}),
+        *(span("add", 0, 10), span("bitcast", 10, 0), span("gather", 0, 4, tid=2)),
+        *(
+            span(name, ts, dur, args={"hlo_category": name})
+            for name, ts, dur in [("fusion", 20, 9), ("copy", 21, 1)]
+        ),
+        span("while.3", 20, 30, args={"hlo_category": "while"}),
+    ]
+    profile = profile_of(tmp_path, events)
+    assert (device_time(profile), warning_counts(profile)) == (24_000, {})
+    unknown = profile_of(tmp_path, [*declared(1, "/device:NPU:0", {1: "Queue"}), span("k", 0, 5)])
+    assert warning_counts(unknown) == {"xla-no-work-lines": 1}
+
+
+def test_tensorflow_streams_named_by_their_context(tmp_path):
+    events = [*declared(1, "/gpu:1 (Tesla V100)/context#0/stream#1 Compute"), span("k", 0, 5, cat="Op")]
+    profile = profile_of(tmp_path, events)
+    assert (device_time(profile), by_name(profile)["k"]["process"]) == (5000, "GPU 1")
+
+
+def test_async_ids_are_compared_whole(tmp_path):
+    edges = [("b", "a,b"), ("b", "a,c"), ("e", "a,b"), ("b", 7), ("e", "7"), ("e", "a,c")]
+    profile = profile_of(tmp_path, [event(ph, "r", ts, id=id) for ts, (ph, id) in enumerate(edges)])
+    assert profile.table["duration_ns"].to_pylist() == [2000, 4000, 1000]
+
+
+def test_a_host_callback_holds_no_kernel(tmp_path):
+    spans = by_name(
+        profile_of(tmp_path, [kernel("callback", 0, 30, cat="graph_host_node"), kernel("k", 5, 3)])
+    )
+    assert (spans["callback"]["self_ns"], spans["k"]["parent"]) == (30_000, None)
+
+
+def test_clang_headers_are_not_counted_again(tmp_path):
+    source = [event(ph, "Source", ts, cat="Source", id=0) for ph, ts in (("b", 1), ("e", 50))]
+    events = [*source, span("Frontend", 0, 80), span("Total Source", 0, 49, tid=2, args={"count": -1})]
+    profile = profile_of(tmp_path, events, beginningOfTime=5)
+    assert [r["duration_ns"] for r in profile.table.to_pylist() if r["relation"] == "part"] == [80_000]
+    assert spanfold.validate(profile) == []
 
 
 def test_clang_sums_are_totals():

@@ -17,6 +17,7 @@ from spanfold.timeline import Chunk, EventType, TimelineBuilder
 from spanfold.timeline.links import neighbours
 
 _ASYNC_PHASES = ("b", "e", "n")
+_VALUE = r'(?P<value>"(?:[^"\\]|\\.)*"|[^,}]*)'
 # The older way to write an async span.
 _RENAMED: dict[str | None, str] = {"S": "b", "F": "e"}
 
@@ -106,10 +107,11 @@ class Trace:
         extra = events.labels("extra", rows)
         keys_written = bytes(joined_bytes(extra.dictionary))
 
-        def written(key: str, value: str = r'"?(?P<value>(?:[^"\\,}]|\\.)*)') -> Ints:
+        def written(key: str) -> Ints:
             if key.encode() not in keys_written:
                 return np.full(len(rows), -1)
-            found = pc.struct_field(pc.extract_regex(extra.dictionary, f'[{{,]"{key}":{value}'), "value")
+            found = pc.struct_field(pc.extract_regex(extra.dictionary, f'[{{,]"{key}":{_VALUE}'), "value")
+            found = pc.ascii_trim(found, '"')
             return np.append(integers(found.dictionary_encode().indices, -1), -1)[integers(extra.indices, -1)]
 
         local, code = written("local"), events.code[rows]

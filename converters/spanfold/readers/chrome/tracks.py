@@ -51,6 +51,10 @@ class Tracks:
             self._written.append((pid, tid))
         return number
 
+    def beside(self, number: int) -> int:
+        """The async lane of the same thread."""
+        return self.lane(*self._written[number], is_async=True)
+
     def process_numbers(self) -> Ints:
         """For each lane, a number that those of its process share."""
         numbers: dict[str, int] = {}

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import NULL, Ints, find, integers, labels
+from spanfold.model.arrays import Ints, find, integers, labels
 from spanfold.model.profile import Profile
 from spanfold.readers import NotAProfileError
 from spanfold.readers.event_columns import (
@@ -106,8 +106,7 @@ class _Tables:
                 args=json_objects(
                     json_members({"correlation": rows["correlationId"], "return value": failure})
                 ),
-                # A process with no device work may share a source with one that has the same ids.
-                correlation_id=np.where(np.isin(thread >> ID_BITS, self._places.gpu_users), ids, NULL),
+                correlation_id=self._places.own_ids(thread >> ID_BITS, ids),
             )
 
     def _kernels(self) -> None:
@@ -196,15 +195,13 @@ class _Tables:
             name,
             track=track,
             args=json_objects(json_members(members | {"graph node id": rows["graphNodeId"]})),
-            correlation_id=np.where(np.isin(process, self._places.gpu_users), ids, NULL),
+            correlation_id=self._places.own_ids(process, ids),
             bytes=args.get("bytes"),
         )
 
     def _add(self, rows: pa.RecordBatch, code: Ints | int, name: pa.Array | str, **columns: Any) -> None:
         start, end = integers(rows["start"]), integers(rows["end"])
-        self._timeline.add(
-            Chunk(code, name, start + (self._places.base_time_ns or 0), end - start, **columns)
-        )
+        self._timeline.add(Chunk(code, name, self._places.on_clock(start), end - start, **columns))
 
 
 def _keys(global_ids: Ints, correlation_ids: Ints) -> Ints:

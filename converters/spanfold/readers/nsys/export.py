@@ -61,8 +61,8 @@ class Export:
         groups = (pa.table(batch).group_by(numbers.split(), False) for batch in self.batches(table, numbers))
         return set(_tuples(each.aggregate([]) for each in groups))
 
-    def count(self, table: str) -> int:
-        [(rows,)] = self._rows('select count(*) from "{}"'.format(table.replace('"', '""')))
+    def count(self, table: str, clause: str = "") -> int:
+        [(rows,)] = self._rows('select count(*) from "{}" {}'.format(table.replace('"', '""'), clause))
         return int(rows)
 
     def strings(self, ids: pa.Array | Ints) -> pa.DictionaryArray:

@@ -9,8 +9,8 @@ from spanfold.readers.event_columns import (
     json_members,
     json_objects,
     mapped,
+    mark_steps,
     quoted,
-    step_numbers,
     with_sound_times,
 )
 from spanfold.readers.nsys.export import Export
@@ -24,6 +24,7 @@ _PUSHED, _STARTED, _MARKS = (59, 70), (60, 71), (34, 65)
 _DOMAIN_CREATED = 75
 _NAMING = (33, 39, _DOMAIN_CREATED, 76)
 _PAYLOAD = "int64Value|uint64Value|int32Value|uint32Value|doubleValue|floatValue|jsonText"
+_BINARY = f"where length(binaryData) > 0 and eventType in {(*_PUSHED, *_STARTED, *_MARKS)}"
 _NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?$"
 
 
@@ -31,11 +32,11 @@ def add_nvtx(export: Export, places: Places, timeline: TimelineBuilder) -> None:
     created = export.rows(TABLE, "globalTid domainId", "text", f"where eventType = {_DOMAIN_CREATED}")
     domains = {((thread or 0) >> ID_BITS, domain): name for thread, domain, name in created}
 
-    def event_type(thread: int, kind: int, domain: int, is_step: int, is_operator: int) -> int:
+    def event_type(thread: int, kind: int, domain: int, is_operator: int) -> int:
         category = domains.get((thread >> ID_BITS, domain)) or ("cpu_op" if is_operator else "nvtx")
         if kind in _MARKS:
             return timeline.event_type("instant", places.thread(thread), category=category, role="annotation")
-        role = "step" if is_step else "operator" if is_operator else "annotation"
+        role = "operator" if is_operator else "annotation"
         if kind in _STARTED:  # it may end on another thread, and need not nest
             track = places.thread(thread, " ranges")
             return timeline.event_type("span", track, category=category, role=role, relation="overlap")
@@ -61,21 +62,22 @@ def add_nvtx(export: Export, places: Places, timeline: TimelineBuilder) -> None:
         )
         name, suffixes = _without_suffixes(text)
         is_operator = np.logical_or.reduce([valid(each) for each in suffixes.values()])
-        step = np.where(is_mark, NULL, step_numbers(name))
         thread, domain = integers(rows["globalTid"], 0), integers(rows["domainId"])
         payload = rows["int64Value"]
         members = {**suffixes, "payload": pc.if_else(pc.equal(payload, ""), None, payload)}
         timeline.add(
             Chunk(
-                mapped(event_type, thread, kind, domain, step != NULL, is_operator),
+                mapped(event_type, thread, kind, domain, is_operator),
                 name,
-                start + (places.base_time_ns or 0),
+                places.on_clock(start),
                 np.where((end == NULL) | is_mark, NULL, end - start),
                 args=json_objects(json_members({key: _json(each) for key, each in members.items()})),
-                step=step,
                 shape=suffixes["sizes"],
             )
         )
+    mark_steps(timeline.events, timeline.events.rows(lambda each: each.kind == "span"))
+    if "binaryData" in export.tables.get(TABLE, ()) and (binary := export.count(TABLE, _BINARY)):
+        timeline.notices.add("nsys-nvtx-payload", "an event's binary payload was left out", TABLE, binary)
 
 
 def _without_suffixes(text: pa.Array) -> tuple[pa.DictionaryArray, dict[str, pa.Array]]:

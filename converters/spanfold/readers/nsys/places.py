@@ -1,4 +1,4 @@
-"""An export's sources and tracks. Each process that used a GPU is a source, as it has ids of its own."""
+"""An export's sources and tracks. A process with GPU work or a rank is a source: it has ids of its own."""
 
 from collections import defaultdict
 from pathlib import PurePath
@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from spanfold.model.arrays import NULL
+from spanfold.model.arrays import NULL, Ints
 from spanfold.model.header import Source
-from spanfold.readers.event_columns import TIME_LIMIT
+from spanfold.readers.event_columns import EPOCH_NS, TIME_LIMIT
 from spanfold.readers.input import Input, content_id
 from spanfold.readers.nsys.export import Export
 from spanfold.timeline import TimelineBuilder
@@ -28,10 +28,9 @@ _METADATA = ("EXPORT_PRODUCT_VERSION", "EXPORT_SCHEMA_VERSION")
 class Places:
     def __init__(self, export: Export, timeline: TimelineBuilder) -> None:
         self._export, self._timeline = export, timeline
-        start = next(
-            (ns for (ns,) in list(export.rows("TARGET_INFO_SESSION_START_TIME", "utcEpochNs"))), None
-        )
-        self.base_time_ns = start if start and 0 < start < TIME_LIMIT else None
+        starts = export.rows("TARGET_INFO_SESSION_START_TIME", "utcEpochNs")
+        self._base_ns: int | None = min((ns for (ns,) in starts if ns and 0 < ns < TIME_LIMIT), default=None)
+        self._is_unix = bool(self._base_ns)
         self._gpus = dict(export.rows("TARGET_INFO_GPU", "id", "name"))
         self._ordinals = {
             (pid, n): gpu for pid, n, gpu in export.rows("TARGET_INFO_CUDA_DEVICE", "pid cudaId gpuId")
@@ -55,9 +54,21 @@ class Places:
                 used[process].add(self._gpu(process, device or 0))
                 kernels[process].add(name or 0)
         self._ranks = self._find_ranks(sorted(used, key=lambda p: (p >> ID_BITS, min(used[p]), p)), kernels)
-        self.gpu_users = sorted(used, key=lambda p: (p not in self._ranks, self._ranks.get(p), p))
-        self._sources = {process: number for number, process in enumerate(self.gpu_users)}
+        self._owners = sorted(
+            {*used, *self._ranks}, key=lambda p: (p not in self._ranks, self._ranks.get(p), p)
+        )
+        self._sources = {process: number for number, process in enumerate(self._owners)}
         self._has_others = False
+
+    def on_clock(self, start: Ints) -> Ints:
+        """Times count from the session's start, but after `nsys export --ts-normalize` they are Unix time."""
+        is_unix = start >= EPOCH_NS
+        self._is_unix |= bool(is_unix.any())
+        return np.where(is_unix, start, start + (self._base_ns or 0))
+
+    def own_ids(self, process: Ints, ids: Ints) -> Ints:
+        """A process that is no source may share one with a process that has the same correlation ids."""
+        return np.where(np.isin(process, self._owners), ids, NULL)
 
     def thread(self, global_id: int, suffix: str = "") -> int:
         process, tid = global_id >> ID_BITS, global_id & _ID
@@ -95,14 +106,14 @@ class Places:
             source.source_id,
             "nsys",
             "sqlite",
-            "unix" if self.base_time_ns else "",
-            base_time_ns=self.base_time_ns,
+            "unix" if self._is_unix else "",
+            base_time_ns=self._base_ns,
             metadata=msgspec.json.encode(metadata).decode() if metadata else "",
         )
-        if len(self.gpu_users) < 2:
-            return [replace(whole, rank=next(map(self._ranks.get, self.gpu_users), None))]
+        if len(self._owners) < 2:
+            return [replace(whole, rank=next(map(self._ranks.get, self._owners), None))]
         file = PurePath(source.name).name.encode(errors="replace").decode()
-        parts = [(self._title(process), self._ranks.get(process)) for process in self.gpu_users]
+        parts = [(self._title(process), self._ranks.get(process)) for process in self._owners]
         return [
             replace(whole, id=content_id(f"{whole.id} {number}".encode()), name=f"{file}: {title}", rank=rank)
             for number, (title, rank) in enumerate(parts + [("other processes", None)] * self._has_others)

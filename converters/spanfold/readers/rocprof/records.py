@@ -19,8 +19,8 @@ from spanfold.readers.event_columns import (
     json_members,
     json_objects,
     mapped,
+    mark_steps,
     named,
-    step_numbers,
     with_sound_times,
 )
 from spanfold.readers.input import Input, content_id
@@ -60,6 +60,9 @@ def read_results(source: Input) -> Profile:
         own_id = content_id(f"{source.source_id} {number}".encode()) if number else source.source_id
         sources.append(Source(own_id, "rocprofv3", "json", "monotonic", metadata=metadata))
     del processes, process
+    mark_steps(
+        timeline.events, timeline.events.rows(lambda each: (each.kind, each.role) == ("span", "annotation"))
+    )
     if skipped:
         lists = [f"{name[:60]} ({counted(count, 'record')})" for name, count in skipped.items()]
         timeline.notices.add("rocprof-lists-skipped", f"these lists are not read: {listed(lists)}")
@@ -103,10 +106,10 @@ class _Records:
     def _markers(self, category: str) -> None:
         messages = {each.key: each.value for each in self._process.strings.marker_api}
 
-        def event_type(is_mark: int, is_step: int, is_apart: int) -> int:
-            role, relation = "step" if is_step else "annotation", "overlap" if is_apart else "part"
+        def event_type(is_mark: int, is_apart: int) -> int:
+            relation = "overlap" if is_apart else "part"
             kind: Any = "instant" if is_mark else "span"
-            return self._timeline.event_type(kind, category=category, role=role, relation=relation)
+            return self._timeline.event_type(kind, category=category, role="annotation", relation=relation)
 
         for rows in self._batches(category, {}):
             operation = self._operation(rows)
@@ -115,11 +118,10 @@ class _Records:
             # These ranges may end on another thread, and need not nest.
             is_apart = is_any(operation, "roctxRangeStartA", "roctxProcessRangeA")
             is_mark = is_any(operation, "roctxMarkA")
-            step = np.where(is_mark, NULL, step_numbers(name))
             track = mapped(self._thread, integers(rows["thread_id"], 0), is_apart)
-            code = mapped(event_type, is_mark, step != NULL, is_apart)
+            code = mapped(event_type, is_mark, is_apart)
             duration = np.where(is_mark, NULL, integers(rows["end"]) - integers(rows["start"]))
-            self._timeline.add(Chunk(code, name, rows["start"], duration, track, step=step))
+            self._timeline.add(Chunk(code, name, rows["start"], duration, track))
 
     def _kernels(self, key: str) -> None:
         symbols = {

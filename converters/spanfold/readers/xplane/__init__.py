@@ -1,7 +1,7 @@
 """XPlane (`*.xplane.pb`), the protobuf in which JAX, TensorFlow and XLA record a host and its devices.
 
 `plane` decodes one plane's tables and events, `stats` their attributes, `meaning` says what each event is,
-`links` joins producers to consumers, and `space` goes through the file.
+`lines` which lines hold work, `links` joins producers to consumers, and `space` goes through the file.
 """
 
 import re

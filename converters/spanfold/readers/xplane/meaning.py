@@ -1,6 +1,5 @@
 """What a plane's events are: their roles, columns and args."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,10 @@ import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, Ints, Mask, booleans, integers, is_any, nullable, valid
 from spanfold.readers.event_columns import json_members, json_objects, mapped, quoted
+from spanfold.readers.xplane.lines import CONTROL_FLOW, holds_work, report_no_work
 from spanfold.readers.xplane.plane import Events, Line, Plane, extracted, first_of, number_in
 from spanfold.timeline import TimelineBuilder
 
-# The lines that hold a device's work. Every other redraws it: on a GPU even "XLA Ops" does.
-_WORK_LINES = {"GPU": re.compile("Stream #"), "TPU": re.compile("(XLA|Sparse Core) Ops$")}
-# These operations span others of their line.
-_CONTROL_FLOW = ("while", "conditional", "call")
 # Each role with its category, which is Kineto's where it has one.
 _ROLES = {
     "annotation": "traceme",
@@ -44,11 +40,14 @@ class Meaning:
             )
             for line in plane.lines
         ]
-        work = _WORK_LINES.get(plane.device or "")
-        self._is_work = np.array([bool(work and work.match(line.name)) for line in plane.lines], np.bool_)
+        self._is_work = np.array([holds_work(plane.device, line.name) for line in plane.lines], np.bool_)
+        if plane.device and not self._is_work.any() and any(plane.batches()):
+            report_no_work(timeline.notices, plane.name)
         names, shown = plane.metadata.names, plane.display_names
         self._shown = pc.if_else(pc.equal(shown, ""), None, shown)
         self._shared = plane.shared_stats.members()
+        opcode = pc.match_substring_regex(names, rf"^%\S+ = .* ({'|'.join(CONTROL_FLOW)})\(")
+        self._is_control_flow = np.append(opcode.to_numpy(zero_copy_only=False), False)
         if plane.device == "TPU":  # its names are whole HLO instructions
             is_long = pc.starts_with(names, "%")
             long_name = json_members({"long_name": quoted(pc.if_else(is_long, names, None))})
@@ -112,7 +111,8 @@ class Meaning:
     def _on_device(self, events: Events) -> tuple[Ints, dict[str, Any]]:
         rows, category, hlo_op = len(events.line), events.text("hlo_category"), events.text("hlo_op")
         details = first_of(rows, events.text("memcpy_details"), events.text("memset_details"))
-        is_redrawn = ~self._is_work[events.line] | is_any(category, *_CONTROL_FLOW)
+        is_redrawn = ~self._is_work[events.line] | is_any(category, *CONTROL_FLOW)
+        is_redrawn |= self._is_control_flow[events.metadata] & ~valid(category)
         is_kernel = valid(events.text("kernel_details")) | (self._plane.device == "TPU")
         role = _first_role("device", redrawn=is_redrawn, kernel=is_kernel, copy=valid(details))
         op, size = first_of(rows, hlo_op, category), number_in(details, r"\b(?:size|num_bytes):")

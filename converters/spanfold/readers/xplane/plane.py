@@ -32,7 +32,7 @@ class Plane:
         self.name: str = fields.nested(2).text()[0].as_py()
         device = _DEVICE.fullmatch(self.name)
         # "GPU", "TPU" or the like; None for a host.
-        self.device = device[1] if device else None
+        self.device = device[1] if device and device[1] != "CPU" else None
         self.title = f"{device[1]} {device[2]}" if device else self.name
         self.stat_names, self.metadata = Table.of(fields, 5), Table.of(fields, 4)
         self.shared_stats = Stats(self.metadata.entries, 5, self.stat_names)

@@ -9,7 +9,7 @@ import numpy as np
 from spanfold.model.arrays import NULL, Ints, Mask
 from spanfold.model.header import Source
 from spanfold.model.profile import Profile
-from spanfold.readers.event_columns import TIME_LIMIT, in_range, json_objects, report_unsound
+from spanfold.readers.event_columns import EPOCH_NS, TIME_LIMIT, in_range, json_objects, report_unsound
 from spanfold.readers.input import Input
 from spanfold.readers.wire import NESTED, Messages, Slices, WireError
 from spanfold.readers.xplane.links import Links
@@ -21,8 +21,6 @@ from spanfold.support.scratch import Scratch
 from spanfold.support.workers import in_threads, jobs
 from spanfold.timeline import Chunk, TimelineBuilder
 
-# A line's time counts from the start of profiling, unless it is this large: then it is Unix time.
-_EPOCH_NS = 10**17
 _BATCH_ARGS_BYTES = 32 * limits.MIB
 _MOST_MESSAGES = 5
 _MOST_THREADS = 2
@@ -115,8 +113,8 @@ class _Space:
             return
         meaning = Meaning(plane, number, self._timeline)
         stamps = np.array([line.timestamp_ns for line in plane.lines])
-        self._is_unix |= bool((stamps >= _EPOCH_NS).any())
-        origins = np.where(stamps >= _EPOCH_NS, stamps, stamps + self._base_ns)
+        self._is_unix |= bool((stamps >= EPOCH_NS).any())
+        origins = np.where(stamps >= EPOCH_NS, stamps, stamps + self._base_ns)
 
         def decoded(batch: tuple[Ints, Slices]) -> _Batch:
             events = Events(plane, *batch)

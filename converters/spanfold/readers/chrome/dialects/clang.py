@@ -13,6 +13,8 @@ def recognise(trace: Trace) -> bool:
 
 def interpret(trace: Trace) -> None:
     events = trace.events
+    # From version 19 the headers being parsed are async spans, over the thread's own.
+    events.retype(events.rows(lambda each: each.phase == "b"), relation="overlap")
     sums = events.rows(lambda each: each.kind == "span", events.named("^Total "))
     [count] = trace.args(sums, "count")
     if not len(sums := sums[valid(count)]):
@@ -20,5 +22,5 @@ def interpret(trace: Trace) -> None:
     lane = trace.tracks.lane(trace.tracks.lanes[events.tracks(sums)[0]].pid, "totals")
     events.retype(sums, kind="total", relation="overlap", phase=None)
     events.move(sums, np.full(len(sums), lane))
-    events.put("calls", sums, whole_numbers(count.drop_null()))
+    events.put("calls", sums, whole_numbers(count.drop_null(), r"^(?P<n>\d{1,18})$"))
     events.start[sums] = NULL

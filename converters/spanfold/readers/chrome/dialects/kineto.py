@@ -14,6 +14,7 @@ from spanfold.model.columns import Role
 from spanfold.readers.chrome.json.decode import SPAN_PHASES
 from spanfold.readers.chrome.trace import Trace, whole_numbers
 from spanfold.readers.chrome.tracks import named
+from spanfold.readers.event_columns import mapped
 from spanfold.readers.redrawn import nested
 from spanfold.timeline import Events, EventType
 
@@ -52,6 +53,10 @@ def interpret(trace: Trace) -> None:
     place_on_devices(
         trace.events, {number for number, lane in enumerate(tracks.lanes) if lane.pid in devices}
     )
+    # A callback gets a lane beside its stream, or a kernel of another branch of the graph would be its part.
+    callbacks = trace.events.rows(lambda each: each.category == "graph_host_node")
+    beside = mapped(tracks.beside, trace.events.tracks(callbacks))
+    trace.events.move(callbacks, beside)
     for pid in devices:  # Kineto names a device after the host's program
         declared = tracks.process_names.get(pid, "")
         unlabelled = declared if _DEVICE_LABEL.search(declared) else named("GPU", pid)
@@ -88,9 +93,7 @@ def place_on_devices(events: Events, device_tracks: Container[int]) -> None:
 
     def placed(each: EventType) -> EventType:
         on_device = each.track in device_tracks
-        if (
-            each.category == "graph_host_node"
-        ):  # a callback on the host, drawn on the stream that waits for it
+        if each.category == "graph_host_node":  # a host's callback, drawn on the stream that waits for it
             return each
         if on_device and each.category == "collective_comm":
             return each._replace(role="kernel")

@@ -8,7 +8,9 @@ from spanfold.readers.chrome.trace import Trace
 from spanfold.readers.redrawn import redraw, twins
 
 _PROCESS = re.compile(r"/.* Compute")
-_STREAM = re.compile(r"/(?:device:)?gpu:(\d+)/(stream[:#].*|memcpy) Compute", re.IGNORECASE)
+_STREAM = re.compile(
+    r"/(?:device:)?gpu:(\d+)(?: \(.*\)/context#\d+)?/(stream[:#].*|memcpy) Compute", re.IGNORECASE
+)
 
 
 def recognise(trace: Trace) -> bool:

@@ -2,13 +2,15 @@
 
 import re
 
+import numpy as np
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import valid
+from spanfold.model.arrays import is_any, valid
 from spanfold.readers.chrome.trace import Trace, whole_numbers
 from spanfold.readers.redrawn import nested, redraw
+from spanfold.readers.xplane.lines import CONTROL_FLOW, holds_work, report_no_work
 
-_PLANE = re.compile(r"/(?:host:|device:([A-Z]+):(\d+))")
+_PLANE = re.compile(r"/(?:host:|device:([A-Z]+):)")
 _MOST_EVENTS = 1_000_000
 
 
@@ -19,14 +21,19 @@ def recognise(trace: Trace) -> bool:
 def interpret(trace: Trace) -> None:
     events, tracks = trace.events, trace.tracks
     lanes: dict[str, set[int]] = {use: set() for use in ("host", "GPU", "TPU", "derived")}
+    works: dict[str, bool] = {}
     for number, (process, thread) in enumerate(tracks.names()):
         plane = _PLANE.search(process)
         if not plane or plane[1] in (None, "CPU"):
             lanes["host"].add(number)
-            continue
-        # A TPU's "XLA Ops" are its work. A GPU's are drawn again from its streams.
-        works = thread.startswith("XLA Ops" if plane[1] == "TPU" else "Stream")
-        lanes[("TPU" if plane[1] == "TPU" else "GPU") if works else "derived"].add(number)
+        elif holds_work(plane[1], thread):
+            lanes[plane[1]].add(number)
+            works[process] = True
+        else:
+            lanes["derived"].add(number)
+            works.setdefault(process, False)
+    for process in (process for process, found in works.items() if not found):
+        report_no_work(events.notices, process)
     host, gpu, tpu, derived = map(trace.spans, lanes.values())
 
     call, step = trace.args(host, "correlation_id", "step_num")
@@ -44,8 +51,11 @@ def interpret(trace: Trace) -> None:
     events.put("bytes", gpu, whole_numbers(pc.coalesce(copy, fill), r"(?:size|num_bytes):(?P<n>\d{1,18})"))
 
     events.retype(tpu, role="kernel")
-    redraw(events, nested(events, tpu, events.tracks(tpu))[1])  # a loop is drawn around its body
-    redraw(events, derived)
+    # A loop is drawn around its body. Where no category says so, it is what has time inside it.
+    [category], lasting = trace.args(tpu, "hlo_category"), tpu[events.duration[tpu] > 0]
+    around = np.isin(tpu, nested(events, lasting, events.tracks(lasting))[1])
+    is_loop = np.where(valid(category), is_any(category.dictionary_encode(), *CONTROL_FLOW), around)
+    redraw(events, np.append(derived, tpu[is_loop]))
     if sum(map(len, (host, gpu, tpu, derived))) >= _MOST_EVENTS:
         message = "XLA stops writing JSON at a million events, so this may lack the end; read the .xplane.pb"
         events.notices.add("event-cap", message)
