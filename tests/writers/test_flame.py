@@ -1,3 +1,4 @@
+import io
 import json
 import random
 import warnings
@@ -15,6 +16,7 @@ from spanfold.model.columns import compact_batch
 from spanfold.model.spool import Spool
 from spanfold.model.tree import Node, TreeBuilder
 from spanfold.readers.chrome import restore
+from spanfold.writers import chrome
 from spanfold.writers.flame import draw
 from tests.support import FIXTURES, LOSSES, cli, perfetto_sql
 
@@ -50,8 +52,15 @@ def drawn(profile, clock_mhz=None):
     }
 
 
+def event_lines(profile):
+    sink = io.BytesIO()
+    chrome.write(draw(profile), sink)
+    return [line for line in sink.getvalue().decode().splitlines() if '"ph":"X"' in line]
+
+
 def details(profile):
-    return {row["name"]: json.loads(row["args"] or "{}") for row in draw(profile).table.to_pylist()}
+    events = (json.loads(line.rstrip(",")) for line in event_lines(profile))
+    return {event["name"]: event.get("args") for event in events}
 
 
 def through_chrome(profile, tmp_path):
@@ -204,9 +213,8 @@ def test_details_hold_the_columns_and_leave_the_sources_keys_alone():
     )
     rest = {"self_ns": 70, "self_cycles": 6, "basis": "wall", "relation": "part", "ns_per_call": 25}
     assert details(profile)["a"] == columns | rest
-    text = draw(profile).table["args"][1].as_py()
-    assert text.count('"calls"') == 1
-    assert (json.loads(text)["calls"], json.loads(text)["basis"]) == ("many", "wall")
+    assert event_lines(profile)[1].partition('"spanfold"')[0].count('"calls"') == 1
+    assert (details(profile)["b"]["calls"], details(profile)["b"]["basis"]) == ("many", "wall")
 
 
 def test_totals_under_real_spans_are_kept_off_the_timeline():
@@ -386,3 +394,21 @@ def test_the_command_takes_a_clock_rate(tmp_path):
     result = cli("convert", FIXTURES / "qnn/layers.json", "--clock-mhz", 1200, "-o", tmp_path / "out.json")
     assert result.returncode == 0, result.stderr
     assert "cycles at 1200 MHz" + TOTALS in (tmp_path / "out.json").read_text()
+
+
+def test_perfetto_shows_the_details_and_keeps_totals_out_of_its_threads(tmp_path):
+    parts = [Node("b", 30, calls=1, args={"calls": "many"}), Node("c", cost=0.5, cost_unit="score")]
+    profile = build(Node("a", 100, parts, calls=4, op="ADD", layer=-1), Node("real", 5, start_ns=7, tokens=3))
+    profile.write(tmp_path / "out.pftrace")
+    losses, args, in_threads = perfetto_sql(
+        tmp_path / "out.pftrace",
+        LOSSES,
+        "select name, substr(key, 7) as key, display_value from args join slice using (arg_set_id)",
+        "include perfetto module slices.with_context; select name from thread_slice",
+    )
+    assert (losses, in_threads) == ([], [{"name": "real"}])
+    assert {tuple(row.values()) for row in args} >= {
+        *(("a", "calls", "4"), ("a", "ns_per_call", "25"), ("a", "op", "ADD"), ("a", "layer", "-1")),
+        *(("b", "calls", "many"), ("c", "cost", "0.5"), ("c", "parent", "a"), ("real", "tokens", "3")),
+    }
+    assert spanfold.read(tmp_path / "out.pftrace", strict=True) == profile

@@ -80,6 +80,10 @@ def add_events(trace: Trace, block: Block) -> None:
         double = found.number(Event.DOUBLE_VALUE, FIXED64).view(np.float64)
         value = np.where(found.has(Event.DOUBLE_VALUE, FIXED64), double, found.number(Event.VALUE))
         trace.keep("counters", row[rows], track[rows], block.epoch[rows], value[rows].view(np.int64))
+    if unknown := int((what == _OTHER).sum()):
+        trace.notices.add(
+            "not-modelled", "an event is no slice, instant or counter; kept as `other`", count=unknown
+        )
     if attached := int(np.isin(found.fields()[1], Event.ATTACHED_VALUES).sum()):
         message = "counter values that are attached to slices, such as thread CPU time, are not read"
         trace.notices.add("attached-counters", message, count=attached)

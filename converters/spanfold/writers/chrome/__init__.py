@@ -54,10 +54,10 @@ def write(profile: Profile, sink: BinaryIO) -> None:
         members = msgspec.json.decode(header.sources[0].metadata or "{}", type=dict[str, msgspec.Raw])
     elif isinstance(profile, Drawing):
         threads = NumberedThreads(header, profile.tracks_of_totals)
-        columns = [*COLUMNS, *_NUMBERED, ORIGINAL]
+        columns = [*COLUMNS, *_NUMBERED, *details.DRAWING_COLUMNS, ORIGINAL]
         members = {KEY: {"records": records, "header": msgspec.Raw(header_to_json(profile.original.header))}}
     else:
-        threads, columns = NumberedThreads(header), [*COLUMNS, *_NUMBERED, *details.COLUMNS]
+        threads, columns = NumberedThreads(header), [*COLUMNS, *_NUMBERED, *details.TIMELINE_COLUMNS]
         members = {HEADER_KEY: msgspec.Raw(header_to_json(header))}
     members |= {"baseTimeNanoseconds": base, "traceEvents": []}
     sink.write(msgspec.json.format(msgspec.json.encode(members), indent=0).removesuffix(b"]}"))

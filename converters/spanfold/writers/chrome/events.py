@@ -15,7 +15,7 @@ from spanfold.writers import wire
 from spanfold.writers.chrome.threads import Placed
 from spanfold.writers.flame.drawing import ORIGINAL
 from spanfold.writers.slices.arrows import Arrows
-from spanfold.writers.slices.details import details_of, is_async, marks, with_details
+from spanfold.writers.slices.details import details_of, is_async, is_drawn, marks, with_details
 
 COLUMNS = (
     *("kind", "source_id", "phase", "category", "name", "track_id"),
@@ -67,14 +67,14 @@ class Encoder:
         return joined_bytes(_join(*parts, *self._launch_points(placed, start)))
 
     def _args_and_own_key(self, batch: pa.RecordBatch) -> tuple[pa.Array, pa.Array]:
-        args = batch["args"]
         if self._as_read:
-            return args, pa.nulls(len(args), pa.string())
-        if ORIGINAL in batch.schema.names:
+            return batch["args"], pa.nulls(batch.num_rows, pa.string())
+        details = details_of(batch)
+        args = with_details(batch, details)
+        if is_drawn(batch):
             own = batch[ORIGINAL]
         else:
-            details = details_of(batch)
-            args, own = with_details(batch, details), marks(batch, details).cast(pa.string())
+            own = marks(batch, details).cast(pa.string())
             own = pc.if_else(pc.equal(own, "{}"), None, own)
         if (single := is_any(batch["kind"], "counter") & ~valid(args)).any():
             value = pc.if_else(pc.is_finite(batch["value"]), batch["value"], None).cast(pa.string())

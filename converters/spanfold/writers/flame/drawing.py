@@ -17,21 +17,19 @@ from spanfold.writers.flame.layout import Bars, Layout, fitting
 from spanfold.writers.flame.order import Trees, find_trees, totals_of
 from spanfold.writers.flame.scales import Scales
 from spanfold.writers.slices.details import (
+    DRAWING_COLUMNS,
+    DRAWN,
     as_json,
     combinations,
     details_of,
+    has_details,
     json_object,
     member,
-    with_details,
 )
 
 # One more column: the record as it was, in JSON.
 ORIGINAL = "original"
-_SCHEMA = COMPACT.append(pa.field(ORIGINAL, pa.string()))
-_SHOWN = (
-    *("calls", "self_ns", "cycles", "self_cycles", "start_cycle", "bytes", "tokens", "cost", "cost_unit"),
-    *("layer", "step", "op", "shape", "basis", "relation", "value"),
-)
+_SCHEMA = pa.schema([*COMPACT, *DRAWN, (ORIGINAL, pa.string())])
 _PLACING = (*needs_layout.COLUMNS, "source_id", "track_id", "duration_ns", "cycles")
 _PLACED = ("start_ns", "duration_ns", "track_id")
 
@@ -71,7 +69,7 @@ class Drawing(Profile):
         return placed
 
     def _batches(self, columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
-        needed = {*_PLACING, *columns, *(_SHOWN if "args" in columns else ())}
+        needed = {*_PLACING, *columns, "calls"}
         wanted = pa.schema(map(_SCHEMA.field, columns))
         rows = done = 0
         for batch in scan(self.original, [n for n in COMPACT.names if n in needed or ORIGINAL in needed]):
@@ -80,7 +78,9 @@ class Drawing(Profile):
             made = dict(zip(batch.schema.names, batch.columns, strict=True))
             made |= self._moved(batch, totals, bars, columns)
             if ORIGINAL in columns:
-                made[ORIGINAL] = _originals(batch, made["args"], rows, self.original.header)
+                drawn = compact_batch(made, batch.num_rows, pa.schema(map(_SCHEMA.field, DRAWING_COLUMNS)))
+                changed = has_details(details_of(drawn), batch.num_rows) | is_any(batch["kind"], "counter")
+                made[ORIGINAL] = _originals(batch, changed, rows, self.original.header)
             yield compact_batch(made, batch.num_rows, wanted)
             rows += batch.num_rows
 
@@ -100,8 +100,12 @@ class Drawing(Profile):
         name[totals] = integers(self._parent_names.indices[bars], -1)
         if "parent_id" in columns:
             made["parent_id"] = nullable(np.where(name >= 0, NULL, integers(batch["parent_id"])))
-        if "args" in columns:
-            made["args"] = _args(batch, totals | in_cycles, labels(name, self._parent_names.dictionary))
+        if "moved" in columns:
+            duration, calls = integers(batch["duration_ns"]), integers(batch["calls"])
+            mean = (duration + calls // 2) // np.maximum(calls, 1)
+            made["ns_per_call"] = nullable(np.where((calls > 1) & (duration >= 0), mean, NULL))
+            made["moved"] = booleans(totals | in_cycles)
+            made["parent"] = labels(name, self._parent_names.dictionary)
         return made
 
 
@@ -116,16 +120,7 @@ def _replaced(column: pa.DictionaryArray, rows: Mask, text: str | None) -> pa.Ar
     return labels(np.where(rows, len(texts) - 1, integers(column.indices, -1)), texts)
 
 
-def _args(batch: pa.RecordBatch, moved: Mask, parents: pa.Array) -> pa.Array:
-    """With every detail of a record that was moved, and for the others with those that a timeline shows."""
-    duration, calls = integers(batch["duration_ns"]), integers(batch["calls"])
-    mean = np.where((calls > 1) & (duration >= 0), (duration + calls // 2) // np.maximum(calls, 1), NULL)
-    details = {name: batch[name] for name in _SHOWN} | {"parent": parents, "ns_per_call": nullable(mean)}
-    args = with_details(batch, details)
-    return args if moved.all() else pc.if_else(booleans(moved), args, with_details(batch, details_of(batch)))
-
-
-def _originals(batch: pa.RecordBatch, drawn_args: pa.Array, first_row: int, header: Header) -> pa.Array:
+def _originals(batch: pa.RecordBatch, args_change: Mask, first_row: int, header: Header) -> pa.Array:
     """Each record's place and columns, less those that its event or its track gives back unchanged."""
     texts = {"row": as_json(nullable(np.arange(first_row, first_row + batch.num_rows, dtype=np.int64)))}
     place = pc.index_in(batch["track_id"], pa.array([track.id for track in header.tracks], pa.int32()))
@@ -138,6 +133,5 @@ def _originals(batch: pa.RecordBatch, drawn_args: pa.Array, first_row: int, head
             same = pc.equal(column.cast(pa.string()), implied[name].take(place)).fill_null(False)
             texts[name] = pc.if_else(same, None, texts[name])
     # Null says that the event's args are all the drawing's; with no key at all they are the record's.
-    same = pc.equal(batch["args"], drawn_args).fill_null(False)
-    texts["args"] = pc.if_else(same, None, batch["args"].fill_null("null"))
+    texts["args"] = pc.if_else(booleans(args_change), batch["args"].fill_null("null"), None)
     return json_object([member(name, text) for name, text in texts.items()])

@@ -42,9 +42,9 @@ def write(profile: Profile, sink: BinaryIO, group_tracks: bool = False) -> None:
     tracks, counts = Tracks(profile.header, grouped), Counter[str]()
     own.describe(profile, shift, sink)
     sink.write(compressed(pa.array(tracks.processes(trackless > 0), pa.binary())))
-    is_timeline = not isinstance(profile, Drawing)
-    columns = dict.fromkeys(_COLUMNS + details.COLUMNS * is_timeline)
-    encoder = functools.partial(encode, tracks=tracks, arrows=links, is_timeline=is_timeline)
+    shown = details.DRAWING_COLUMNS if isinstance(profile, Drawing) else details.TIMELINE_COLUMNS
+    columns = dict.fromkeys([*_COLUMNS, *shown])
+    encoder = functools.partial(encode, tracks=tracks, arrows=links)
     placed = _place(profile, list(columns), tracks, shift, counts)
     with contextlib.closing(workers.in_threads(encoder, placed, workers.jobs())) as sequences:
         for sequence in sequences:

@@ -1,4 +1,4 @@
-"""Turns a column of JSON args into debug annotations, one for each top-level member.
+"""Debug annotations: one for each detail of a row, and for each top-level member of its JSON args.
 
 A list, an object or null is written as its JSON text. Perfetto drops empty items from a structured
 annotation and shifts the rest, which would falsify `Input Dims`.
@@ -14,9 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.errors import SpanfoldError
-from spanfold.model.arrays import Ints, integers, joined_bytes, offsets
+from spanfold.model.arrays import Ints, integers, joined_bytes, offsets, valid
 from spanfold.support.perfetto_fields import Annotation, Event
 from spanfold.writers import wire
+from spanfold.writers.slices.details import Columns
 
 _QUOTE, _OPEN, _CLOSE, _COLON, _COMMA = range(1, 6)
 _TOKENS = bytes(
@@ -25,6 +26,8 @@ _TOKENS = bytes(
 )
 _UNDERSCORED = str.maketrans(".[]", "___")
 _DEPTH_CHANGE = np.array([0, 0, 1, -1, 0, 0], np.int32)
+
+_Strings = dict[tuple[str, bool], int]
 
 
 class Annotations(NamedTuple):
@@ -36,14 +39,41 @@ class Annotations(NamedTuple):
     strings: list[tuple[str, bool]]
 
 
-def annotate(args: pa.StringArray) -> Annotations:
+def annotate(args: pa.StringArray, details: Columns) -> Annotations:
+    """Each row's details and then its args, since of two with one name Perfetto keeps the later."""
+    strings: _Strings = {}
+    encoded, names = _of_args(args, strings)
+    parts = [
+        part
+        for number, column in enumerate(details.values(), len(names) + 1)
+        for part in _of_column(column, number, strings)
+    ]
+    if parts:
+        encoded = pc.binary_join_element_wise(wire.assemble(parts, len(args)), encoded, b"")
+    return Annotations(encoded, [*names, *details], list(strings))
+
+
+def _of_column(column: pa.Array, name: int, strings: _Strings) -> list[wire.Part]:
+    if isinstance(column, pa.DictionaryArray):
+        numbers = [
+            strings.setdefault((text, False), len(strings) + 1) for text in column.dictionary.to_pylist()
+        ]
+        value = wire.numbers(Annotation.STRING, np.array([*numbers, 0])[integers(column.indices, -1)])
+    elif pa.types.is_floating(column.type):
+        value = wire.fixed(Annotation.DOUBLE, column.to_numpy(zero_copy_only=False))
+    else:
+        value = wire.numbers(Annotation.INT, integers(column, 0))
+    parts = wire.literal(wire.number(Annotation.NAME, name)) + value
+    return wire.only(valid(column), wire.wrapped(Event.ANNOTATION, parts, len(column)))
+
+
+def _of_args(args: pa.StringArray, strings: _Strings) -> tuple[pa.BinaryArray, list[str]]:
     owner, keys, values = _members(_objects(args))
     count = len(owner)
     keys = keys.dictionary_encode()
     small = pc.and_(pc.ascii_is_decimal(values), pc.less(pc.binary_length(values), 19))
     is_small = integers(small.cast(pa.int8())).view(np.bool_)
     others = values.filter(pc.invert(small)).dictionary_encode()
-    strings: dict[tuple[str, bool], int] = {}
     typed = np.array([_typed(text, strings) for text in others.dictionary.to_pylist()], np.int64).reshape(
         -1, 2
     )
@@ -61,7 +91,7 @@ def annotate(args: pa.StringArray) -> Annotations:
     names = _distinct(
         [str(_decoded(key) or key.strip('"')) or "(empty)" for key in keys.dictionary.to_pylist()]
     )
-    return Annotations(wire.gather(encoded, owner, len(args)), names, list(strings))
+    return wire.gather(encoded, owner, len(args)), names
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -82,7 +112,7 @@ def _decoded(text: str) -> Any:
     return None
 
 
-def _typed(text: str, strings: dict[tuple[str, bool], int]) -> tuple[int, int]:
+def _typed(text: str, strings: _Strings) -> tuple[int, int]:
     """The annotation field for a JSON value, and the 64 bits to put in it."""
     text = text.strip()
     value = None if text.startswith(("[", "{")) else _decoded(text)

@@ -15,7 +15,7 @@ from spanfold.writers.perfetto import counters
 from spanfold.writers.perfetto.annotations import annotate
 from spanfold.writers.perfetto.tracks import Tracks
 from spanfold.writers.slices.arrows import Arrows, Ends
-from spanfold.writers.slices.details import combinations, details_of, marks, with_details
+from spanfold.writers.slices.details import combinations, details_of, is_drawn, marks
 from spanfold.writers.wire import nested, number
 
 # Perfetto asks for packets under 512 KB, and deflate may add a little to data that it cannot shrink.
@@ -42,7 +42,7 @@ class Encoded(NamedTuple):
     counters_without_numbers: int
 
 
-def encode(placed: Placed, tracks: Tracks, arrows: Arrows, is_timeline: bool) -> Encoded:
+def encode(placed: Placed, tracks: Tracks, arrows: Arrows) -> Encoded:
     batch, rows = placed.batch, placed.slices
     start, end = placed.start[rows], placed.end
     is_span = is_any(batch["kind"], "span")[rows]
@@ -66,15 +66,15 @@ def encode(placed: Placed, tracks: Tracks, arrows: Arrows, is_timeline: bool) ->
     if not count:
         return Encoded(b"", undrawn)
 
-    shown = details_of(batch) if is_timeline else {}
-    annotations = annotate(with_details(batch, shown))
+    shown = details_of(batch)
+    annotations = annotate(batch["args"], shown)
     details = _with_flows(annotations.encoded, arrows.of(batch))
     opens = (kind == Event.BEGIN) | (kind == Event.INSTANT)
     details = details.take(pa.array(row, mask=~opens))
     usual = int(np.bincount(placed.uuid).argmax()) if len(rows) else int(uuid[0])
     event = wire.numbers(Event.TYPE, kind) + wire.only(uuid != usual, wire.numbers(Event.TRACK, uuid))
     categories, category_entries = _categories(
-        batch["category"], marks(batch, shown) if is_timeline else None
+        batch["category"], None if is_drawn(batch) else marks(batch, shown)
     )
     for field, codes in ((Event.CATEGORY, categories), (Event.NAME, integers(batch["name"].indices, -1))):
         interned = (codes[row] + 1) * opens

@@ -8,11 +8,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.model.arrays import Ints, Mask, booleans, combined, integers, is_any, labels, nullable, valid
+from spanfold.model.columns import LABEL
 
 Columns = dict[str, pa.Array]
 
-DETAILS = ("op", "layer", "tokens", "shape", "bytes", "start_cycle", "cycles", "cost", "cost_unit")
-COLUMNS = (*DETAILS, "kind", "phase", "role", "basis", "relation", "step", "launch_op", "args")
+# A drawing has these columns too: whether the layout moved a record, and two more details.
+DRAWN = pa.schema([("moved", pa.bool_()), ("parent", LABEL), ("ns_per_call", pa.int64())])
+_OF_TIMELINES = ("op", "layer", "tokens", "shape", "bytes", "start_cycle", "cycles", "cost", "cost_unit")
+_OF_DRAWINGS = (
+    *("calls", "self_ns", "cycles", "self_cycles", "start_cycle", "bytes", "tokens", "cost", "cost_unit"),
+    *("layer", "step", "op", "shape", "basis", "relation", "value", "parent", "ns_per_call"),
+)
+TIMELINE_COLUMNS = (*_OF_TIMELINES, "kind", "phase", "role", "basis", "relation", "step", "launch_op", "args")
+DRAWING_COLUMNS = (*_OF_DRAWINGS, "kind", "moved", "args")
 _MARKED = ("op", "layer", "tokens", "shape", "bytes")
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
@@ -21,9 +29,27 @@ def is_async(batch: pa.RecordBatch) -> Mask:
     return is_any(batch["kind"], "span") & is_any(batch["phase"], "b")
 
 
+def is_drawn(batch: pa.RecordBatch) -> bool:
+    return "moved" in batch.schema.names
+
+
 def details_of(batch: pa.RecordBatch) -> Columns:
+    """What a viewer shows beside the args. Each number of a counter is a series, so counters get none."""
+    found, hidden = _of_timeline(batch), is_any(batch["kind"], "counter")
+    if is_drawn(batch):
+        hidden |= ~(_true(batch["moved"]) | has_details(found, batch.num_rows))
+        found = {name: batch[name] for name in _OF_DRAWINGS}
+    return {name: _without(each, hidden) for name, each in found.items() if each.null_count < len(each)}
+
+
+def has_details(details: Columns, rows: int) -> Mask:
+    found: Mask = np.logical_or.reduce([np.zeros(rows, np.bool_), *map(valid, details.values())])
+    return found
+
+
+def _of_timeline(batch: pa.RecordBatch) -> Columns:
     """The details of a timeline's rows, less what their args give as `Input Dims` and `bytes`."""
-    found, args = {name: batch[name] for name in DETAILS}, batch["args"]
+    found, args = {name: batch[name] for name in _OF_TIMELINES}, batch["args"]
     if (shape := batch["shape"]).null_count < len(shape):
         codes, example = integers(shape.indices, -1), np.zeros(len(shape.dictionary) + 1, np.int64)
         example[codes] = np.arange(len(codes))
@@ -35,16 +61,14 @@ def details_of(batch: pa.RecordBatch) -> Columns:
         said = np.zeros(batch.num_rows, np.bool_)
         said[rows] = _true(pc.match_substring(args.take(rows), '"bytes":'))
         found["bytes"] = _without(batch["bytes"], said)
-    return {name: column for name, column in found.items() if column.null_count < len(column)}
+    return found
 
 
 def with_details(batch: pa.RecordBatch, details: Columns) -> pa.Array:
-    """`args` after `details`. Each number of a counter is a series, so counters get none."""
-    args = batch["args"]
-    details = {name: column for name, column in details.items() if column.null_count < len(column)}
-    if not details:
+    """`args` after `details`."""
+    args, rows = batch["args"], has_details(details, batch.num_rows)
+    if not rows.any():
         return args
-    rows = np.logical_or.reduce(list(map(valid, details.values()))) & ~is_any(batch["kind"], "counter")
     own = _without(args, ~rows)
     inner = pc.if_else(
         pc.starts_with(own, "{"),
