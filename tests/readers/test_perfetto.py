@@ -86,8 +86,8 @@ def test_the_trace_processor_has_the_same_slices_and_flows(sample):
     slices, flows = perfetto_sql(
         path,
         "select name, ts, dur from slice where id not in (select id from gpu_slice)",
-        """select a.ts as a, b.ts as b from flow join slice a on a.id = slice_out join slice b on b.id = slice_in
-           where b.id not in (select id from gpu_slice)""",
+        """select a.ts as a, b.ts as b from flow join slice a on a.id = slice_out
+           join slice b on b.id = slice_in where b.id not in (select id from gpu_slice)""",
     )
     rows = profile.table.to_pylist()
     assert Counter(tuple(row.values()) for row in slices) == Counter(
@@ -275,8 +275,8 @@ def test_rocprofv3_has_its_stated_times_and_launches(read):
 
 def test_what_lost_packets_leave_unreadable_is_counted(read):
     profile = read(
-        at(1, INSTANT, "kept", packet={"sequence_flags": 1, "previous_packet_dropped": True}),
-        at(2, INSTANT, "lost", packet={"sequence_flags": 2, "previous_packet_dropped": True}),
+        at(1, INSTANT, "kept", packet={"sequence_flags": 1, "previous_packet_dropped": 1}),
+        at(2, INSTANT, "lost", packet={"sequence_flags": 2, "previous_packet_dropped": 1}),
         *(at(3, INSTANT, "no snapshot", packet={"timestamp_clock_id": 64}), at(4, INSTANT, name_iid=8)),
     )
     assert list(by_name(profile, "instant")) == ["kept", None]

@@ -92,7 +92,8 @@ def test_perfetto_has_every_span_and_each_launch_once(suffix, tmp_path):
 def test_each_rank_has_processes_of_its_own_or_a_group(tmp_path):
     profile = ranks(tmp_path)
     query = """include perfetto module slices.with_context;
-        select process_name as name, pid, count(*) as n, min(tid) as tid from thread_slice group by upid order by 1"""
+        select process_name as name, pid, count(*) as n, min(tid) as tid
+        from thread_slice group by upid order by 1"""
     [found] = perfetto_sql(written(profile, tmp_path / "out.pftrace"), query)
     assert [(row["name"], row["n"], row["tid"]) for row in found] == [
         (f"rank {rank}: {name}", *rest)
@@ -103,7 +104,8 @@ def test_each_rank_has_processes_of_its_own_or_a_group(tmp_path):
 
     grouped = written(profile, tmp_path / "grouped.pftrace", group_tracks=True)
     path = """select distinct g.name || '/' || p.name || '/' || t.name as path from slice s join track t on
-        t.id = s.track_id join track p on p.id = t.parent_id join track g on g.id = p.parent_id where s.name = 'a'"""
+        t.id = s.track_id join track p on p.id = t.parent_id join track g on g.id = p.parent_id
+        where s.name = 'a'"""
     assert perfetto_sql(grouped, query, path) == [[], [{"path": f"rank {n}/GPU 0/stream 7"} for n in (0, 1)]]
     assert records(spanfold.read(grouped)) == records(profile)
 

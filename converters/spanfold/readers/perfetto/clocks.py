@@ -1,5 +1,6 @@
 """Timestamps on the trace's own clock, through the simultaneous readings of clock snapshots."""
 
+import itertools
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -92,7 +93,7 @@ class Clocks:
         seen = {paths[0][0]}
         for path in paths:
             if path[-1] == self.primary:
-                for here, there in zip(path, path[1:], strict=False):
+                for here, there in itertools.pairwise(path):
                     ours, theirs = np.array(sorted(self._readings[here][there])).T
                     times = times + (theirs - ours)[np.maximum(np.searchsorted(ours, times, "right") - 1, 0)]
                 return times

@@ -139,4 +139,5 @@ def _operations(legacy: Messages, category: pa.DictionaryArray) -> Ints:
     """What the old async events of one operation share, as a number that no track has."""
     hashes = np.array([*map(xxhash.xxh32_intdigest, category.dictionary.to_pylist()), 0])
     ids = legacy.number(Legacy.ID) ^ legacy.number(Legacy.LOCAL_ID) ^ legacy.number(Legacy.GLOBAL_ID)
-    return (ids ^ hashes[integers(category.indices, -1)] << 29) & TIME_LIMIT - 1 | TIME_LIMIT
+    numbers: Ints = (ids ^ hashes[integers(category.indices, -1)] << 29) & TIME_LIMIT - 1 | TIME_LIMIT
+    return numbers

@@ -30,14 +30,14 @@ _LANE = re.compile(r"\[0*(\d{1,18})\] (.+)")
 def add_work(trace: Trace, block: Block) -> None:
     found, epoch, tables = block.messages, block.epoch, trace.tables
     lanes = tables[Interned.GPU_LANES]
-    texts = [*lanes.texts.to_pylist(), None]
+    texts: list[str] = [*lanes.texts.fill_null("").to_pylist(), ""]
 
     def type_code(device: int, lane: int, stage: int) -> int:
         name = texts[lane] or "queue"
         tid, name = numbered.groups() if (numbered := _LANE.fullmatch(name)) else ("", name)
         track = trace.tracks.number(Place(f"GPU {device}", name, str(device), tid))
         return trace.timeline.event_type(
-            "span", track, category=_CATEGORIES.get(texts[stage], texts[stage]), role="device"
+            "span", track, category=_CATEGORIES.get(texts[stage], texts[stage] or None), role="device"
         )
 
     stage, length = lanes.of(epoch, found, Gpu.STAGE), found.number(Gpu.DURATION)

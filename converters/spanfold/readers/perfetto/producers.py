@@ -4,7 +4,7 @@ import re
 
 from spanfold.model.columns import DEVICE_WORK, Role
 from spanfold.readers.chrome.dialects import kineto
-from spanfold.readers.event_columns import in_range, step_numbers
+from spanfold.readers.event_columns import in_range, mark_steps
 from spanfold.readers.perfetto.trace import Trace
 from spanfold.readers.perfetto.tracks import Place
 
@@ -59,8 +59,7 @@ def _rocprof(trace: Trace, places: list[Place]) -> None:
     sound = in_range(end) & (end >= begin) & events.where(lambda each: each.kind == "span")[events.code[rows]]
     events.start[rows[sound]], events.duration[rows[sound]] = begin[sound], (end - begin)[sound]
     ranges = events.rows(lambda each: each.role == "annotation" and each.kind == "span")
-    events.put("step", ranges, step_numbers(events.names(ranges)))
-    events.retype(ranges[events.sparse("step").at(ranges, -1) >= 0], role="step")
+    mark_steps(events, ranges)
     for track in {each.track for each in events.types if each.role in DEVICE_WORK}:
         name = places[track].thread or places[track].process
         agent = _AGENT.search(name)

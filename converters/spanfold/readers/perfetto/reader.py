@@ -118,14 +118,14 @@ class _Reader:
         source, trace = self._source, self.trace
         if any(map(_DRAWN.search, trace.tracks.names())):
             raise source.error(
-                "it is a drawing of totals or cycles, and does not hold their records; give what it was made from"
+                "it is a drawing of totals or cycles, without their records; give what it was made from"
             )
         if not trace.events.count:
             cut = any(notice.code == "cut-short" for notice in trace.notices.all())
             raise source.error(
                 "the file is cut short before its first event; copy it again"
                 if cut
-                else "the trace has no track events or GPU packets, which are what spanfold reads; record with "
+                else "the trace has no track events or GPU packets, and only those are read; record with "
                 "the track_event data source"
             )
         self._join()
@@ -176,7 +176,7 @@ class _Reader:
             for part in packets.repeated(OWN_RECORDS)[1].binary().to_pylist():
                 stored.append(part)
         content = stored.view()
-        if self.trace.events.count or content[-4:] != b"PAR1":
+        if self.trace.events.count or bytes(content[-4:]) != b"PAR1":
             raise self._source.error(
                 "the records of the totals drawn in it are not whole; copy the file again"
             )

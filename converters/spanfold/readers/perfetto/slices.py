@@ -25,7 +25,7 @@ def _synchronise(clocks: Clocks, clock: Ints, time: Ints) -> int:
 
 
 def join_slices(trace: Trace, clocks: Clocks) -> Sparse:
-    """Give each begin its duration, by a stack for each track. Returns the begin of each end that has a row."""
+    """Pair begins and ends by a stack for each track. Returns the begin of each end that has a row."""
     events = trace.events
     [clock] = trace.take("clocks", 1)
     if 0 < (adrift := _synchronise(clocks, clock, events.start)) < len(clock):

@@ -27,7 +27,7 @@ class Block(NamedTuple):
 
 
 class Trace:
-    """Until the end, the track of an event's type is a number of `tracks`, and its time is on its own clock."""
+    """Until the end, an event's track is a number of `tracks`, and its time is on its own clock."""
 
     def __init__(self, name: str) -> None:
         self.notices = Notices()

@@ -64,7 +64,7 @@ def find_trees(profile: Profile) -> Trees:
 
 def _names(profile: Profile, keys: list[tuple[str, int]]) -> dict[tuple[str, int], str | None]:
     """The name of each record that has one of `keys`, and maybe of others."""
-    ids, found = pa.array([number for _, number in keys], pa.int64()), {}
+    ids, found = pa.array([number for _, number in keys], pa.int64()), dict[tuple[str, int], str | None]()
     for batch in scan(profile, ["source_id", "id", "name"]) if keys else ():
         rows = plain(batch.filter(pc.is_in(batch["id"], ids))).to_pydict()
         found.update(zip(zip(rows["source_id"], rows["id"], strict=True), rows["name"], strict=True))

@@ -43,7 +43,7 @@ class Lanes:
         rows = rows[nesting_order(start[rows], np.where(duration == NULL, INT64_MAX, duration)[rows])]
         holds = is_span & ~on_device(batch)
         is_root = ~valid(batch["parent_id"])
-        return rows, end[rows], self._lanes(*(each[rows] for each in (track, start, end, holds, is_root)))
+        return rows, end[rows], self._lanes(track[rows], start[rows], end[rows], holds[rows], is_root[rows])
 
     def _lanes(self, track: Ints, start: Ints, end: Ints, holds: Mask, is_root: Mask) -> Ints:
         self._start_afresh(np.unique(track[start < self._latest[track]]))
