@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from tests.report.tabs import ChromiumTab, FirefoxTab
+
 
 @pytest.fixture(scope="package")
 def browser():
@@ -17,3 +19,10 @@ def browser():
         ]
         yield (launched := playwright.chromium.launch(executable_path=chromium, args=flags))
         launched.close()
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def tab(request):
+    made = ChromiumTab(request.getfixturevalue("browser")) if request.param == "chromium" else FirefoxTab()
+    yield made
+    made.close()

@@ -12,6 +12,7 @@ import pytest
 import spanfold
 from spanfold.cli.main import main
 from tests.support import FIXTURES, cli, shared
+from tests.traces import kernel, launch, span
 
 KT = FIXTURES / "kt/lora.json"
 
@@ -107,3 +108,35 @@ def test_an_output_that_is_no_web_page_is_refused(tmp_path, capsys):
     assert main(["report", str(KT), "-o", str(tmp_path / "new.json")]) == 2
     assert "ends in .html" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_findings_name_each_input_with_the_options_given(tmp_path):
+    for name, steps in (("a b.json", 3), ("c.json", 4)):
+        events = [span("iteration", 100 * step, 100) for step in range(steps)]
+        events += [launch("go", 100 * step + 1, 1, step + 1) for step in range(steps)]
+        events += [kernel("k", 100 * step + 5, 10, step + 1) for step in range(steps)]
+        (tmp_path / name).write_text(json.dumps(events))
+    scope = ["--steps", "1-", "--step-span", "iteration"]
+    assert cli("report", *scope, "a b.json", "c.json", "-o", "r.html", cwd=tmp_path).returncode == 0
+    base, new = data_of(tmp_path / "r.html")["profiles"]
+    assert base["findings"][0][1] == f"spanfold summary 'a b.json' {' '.join(scope)} --by idle"
+    assert new["findings"][0][1].startswith("spanfold summary c.json --steps")
+    assert [each["answers"]["step"]["columns"]["step"] for each in (base, new)] == [[1, 2], [1, 2, 3]]
+
+
+def test_names_that_share_all_but_a_folder_keep_it(tmp_path):
+    builder = spanfold.Builder("mine")
+    for folder in ("torch", "numpy"):
+        builder.total(f"{'deep/' * 30}{folder}/core.py(12): forward", 5)
+    spanfold.write_report(builder.build(), tmp_path / "r.html")
+    first, second = data_of(tmp_path / "r.html")["labels"]
+    assert all(one != other for one, other in zip(first, second, strict=True))
+
+
+def test_one_name_larger_than_the_page_is_cut_and_says_so(tmp_path):
+    builder = spanfold.Builder("mine")
+    builder.total(random.Random(1).randbytes(4_000_000).hex(), 5)
+    (name,) = report(tmp_path, builder)["sections"][0]["tables"]["name"]["columns"]["name"]
+    assert (tmp_path / "r.html").stat().st_size < 5_000_000
+    kept, _, rest = name.partition("… ")
+    assert rest == f"({8_000_000 - len(kept):,} more characters)"

@@ -1,8 +1,11 @@
 """`spanfold report`."""
 
+import shlex
+
 import click
 
 from spanfold.cli import options
+from spanfold.cli.invocation import arguments_given
 
 
 @click.command(cls=options.Sectioned)
@@ -24,13 +27,21 @@ def report(
 ) -> None:
     """Write one HTML page, which works offline, of where the time went in IN, or of what changed in NEW."""
     from spanfold.analysis.scope import scoped
-    from spanfold.api import read_for_figures
+    from spanfold.api import read
     from spanfold.readers.locate import short_names
     from spanfold.report import page
     from spanfold.support.files import identity
 
     sources = [source] if new is None else [source, new]
     page.check(output, map(identity, sources), groups)
-    profiles = [scoped(read_for_figures(each, **reading), **scope) for each in sources]
-    titles = ["standard input" if name == "-" else name for name in short_names(sources)]
-    page.write(profiles, titles, output, groups, layer_token)
+    # A finding's command names one input, with the options that were given for both.
+    given = shlex.split(arguments_given())[len(sources) :]
+    shown = [
+        page.Shown(
+            scoped(read(each, **reading), **scope),
+            "standard input" if name == "-" else name,
+            shlex.join([each, *given]),
+        )
+        for each, name in zip(sources, short_names(sources), strict=True)
+    ]
+    page.write(shown, output, groups, layer_token)

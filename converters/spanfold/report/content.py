@@ -4,76 +4,98 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from spanfold.analysis.base.records import COMMON, load
+from spanfold.analysis.graphs.captured import warn_if_missing
 from spanfold.analysis.overview import overview
-from spanfold.analysis.summary import devices, layers_by_op, names, summarise
-from spanfold.analysis.summary.groups import Rules
-from spanfold.model.header import source_title
+from spanfold.analysis.summary import columns_for, layers_by_op, names, summarise
+from spanfold.analysis.summary.groups import Rules, built_in, shared_question
+from spanfold.analysis.summary.subject import Subject
+from spanfold.analysis.why.findings import Finding, findings
+from spanfold.model.header import Header, source_title
 from spanfold.model.profile import Profile
-from spanfold.report import pruning
+from spanfold.report import answers, pruning
 from spanfold.report.launches import under_operators
 from spanfold.report.pruning import Json, Section
 
-_FACTS = ("source", "records", "time", "steps", "launches")
+_FACTS = ("source", "model", "threads", "records", "time", "steps", "launches")
+_COLUMNS = tuple(dict.fromkeys(("bytes", *columns_for("shape"), *columns_for("kind"))))
 
 
 @dataclass(frozen=True)
 class Summaries:
-    title: str
+    header: Header
+    findings: list[Finding]
     facts: list[tuple[str, str]]
-    warnings: list[str]
     with_totals: set[str | None]
-    devices: pa.Table
+    answers: answers.Answers
     trees: dict[Section, pa.Table]
     tables: dict[str, dict[Section, pa.Table]]
     cells: dict[Section, pa.Table]
 
 
-def gather(profile: Profile, title: str, rules: Rules, token: str | None) -> Summaries:
-    records = load(profile, (*COMMON, "bytes", "launch_id", "shape", *devices.COLUMNS))
+def gather(profile: Profile, arguments: str, rules: Rules | None, token: str | None) -> Summaries:
+    """`arguments` is how a command names the profile, and `rules` are the user's groups."""
+    subject = Subject(profile, token, _COLUMNS)
+    records = subject.records
     has_layers = bool((names.layers(records, token) >= 0).any())
-    keys = ["name", "op", "group"]
-    keys += ["shape"] * bool(records.labels("shape").present.any()) + ["layer"] * has_layers
-    sources = profile.header.sources
+    wanted = {
+        "name": True,
+        "op": True,
+        "group": rules is not None,
+        "kind": True,
+        "block": shared_question(records, records, token) == "block",
+        "shape": any(records.labels(each).present.any() for each in ("shape", "launch_shape")),
+        "layer": has_layers,
+    }
+    tables = {
+        by: pruning.sections(summarise(records, by, _rules_for(by, rules), token))
+        for by in filter(wanted.get, wanted)
+    }
+    warn_if_missing(records)
+    trees = pruning.sections(summarise(records, None, built_in(), token))
     producer = records.producer
-    tables = {by: pruning.sections(summarise(records, by, rules, token)) for by in keys}
-    trees = pruning.sections(summarise(records, None, rules, token))
     return Summaries(
-        title,
+        profile.header,
+        findings(subject, arguments),
         [(label, text) for label, text in overview(profile) if label in _FACTS],
-        [
-            f"{source_title(source)}: {line}" if len(sources) > 1 else line
-            for source in sources
-            for line in (*map(str, source.warnings), *(f"cut: {cut}" for cut in source.cuts))
-        ],
         {producer.texts[code] for code in set(producer.codes[~records.span].tolist())},
-        devices.devices(records),
+        answers.gather(subject),
         trees | under_operators(records, trees, tables["op"], token),
         tables,
         pruning.sections(layers_by_op(records, token)) if has_layers else {},
     )
 
 
-def describe(found: Summaries, limit: int) -> Json:
-    """`found` with at most `limit` rows in each list."""
+def _rules_for(by: str, rules: Rules | None) -> Rules:
+    return rules if rules and by == "group" else built_in("block" if by == "block" else "kind")
+
+
+def describe(found: Summaries, raised: list[str], limit: int) -> Json:
+    """`found` and the warnings `raised` in finding it, with at most `limit` rows in each list."""
     keys = list(found.tables["name"] | found.trees)
     shown = keys[: min(limit, pruning.MOST_SECTIONS)]
+    sources = found.header.sources
+    notices = (
+        f"{source_title(source)}: {line}" if len(sources) > 1 else line
+        for source in sources
+        for line in (*map(str, source.warnings), *(f"cut: {cut}" for cut in source.cuts))
+    )
+    facts = pa.table({"label": [label for label, _ in found.facts], "text": [t for _, t in found.facts]})
     return {
-        "title": pruning.text(found.title),
-        "facts": pruning.first_rows(_texts(found.facts), limit),
-        "warnings": pruning.first_rows(_texts([("warning", each) for each in found.warnings]), limit),
-        "devices": pruning.first_rows(found.devices, limit),
+        "findings": [[pruning.text(part, limit) for part in each] for each in found.findings],
+        "facts": pruning.first_rows(facts, limit),
+        "warnings": pruning.lines([*raised, *notices], limit),
+        "sources": [
+            [pruning.text(part, limit) for part in (each.id, each.name or each.id)]
+            for each in sources[:limit]
+        ],
+        "answers": answers.describe(found.answers, limit),
         "sections": [_section(found, key, limit) for key in shown],
         "omitted_sections": len(keys) - len(shown),
     }
 
 
-def _texts(lines: list[tuple[str, str]]) -> pa.Table:
-    return pa.table({"label": [label for label, _ in lines], "text": [text for _, text in lines]})
-
-
 def _section(found: Summaries, key: Section, limit: int) -> Json:
-    return pruning.heading(key) | {
+    return pruning.heading(key, limit) | {
         "has_totals": key[0] in found.with_totals,
         "flame": pruning.flame(found.trees[key], limit) if key in found.trees else None,
         "tables": {

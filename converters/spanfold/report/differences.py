@@ -3,14 +3,17 @@
 import contextlib
 import warnings
 from dataclasses import dataclass
+from statistics import fmean
 
 import pyarrow as pa
 
-from spanfold.analysis.diff import compare
+from spanfold.analysis.diff import compare, entries
+from spanfold.analysis.diff.gate import Verdict
 from spanfold.analysis.summary.groups import Groups
-from spanfold.errors import SpanfoldError, SpanfoldWarning, warn
+from spanfold.errors import SpanfoldError, SpanfoldWarning
 from spanfold.model.profile import Profile
 from spanfold.report import pruning
+from spanfold.report.notices import noted
 from spanfold.report.pruning import Json, Section
 
 _OTHER_SIDE = ("new_producer", "new_basis", "new_unit", "compared")
@@ -18,24 +21,29 @@ _OTHER_SIDE = ("new_producer", "new_basis", "new_unit", "compared")
 
 @dataclass(frozen=True)
 class Differences:
+    """`windows` is each side's time from a device's first work to its last, on average."""
+
+    verdict: Verdict
+    windows: list[float] | None
     warnings: list[str]
     tables: dict[str, dict[Section, pa.Table]]
 
 
 def gather(base: Profile, new: Profile, groups: Groups | None, token: str | None) -> Differences:
-    """The comparison that `diff` would choose, then those by op and by group."""
-    with warnings.catch_warnings(record=True, action="always", category=SpanfoldWarning) as raised:
+    """The comparison that `diff` would choose, then those by op and by kind."""
+    with noted() as notices:
         first = compare(base, new, None, groups, token)
-    tables = {first.by: first.table}
+        tables, verdict = {first.by: first.table}, first.verdict
+    devices = (first.base_devices, first.new_devices)
+    windows = [fmean(each["window_ns"].to_pylist()) for each in devices] if all(map(len, devices)) else None
     with warnings.catch_warnings(action="ignore", category=SpanfoldWarning):
-        for by in ("op", "group"):
+        for by in ("op", "kind"):
             if by not in tables:
                 with contextlib.suppress(SpanfoldError):  # a profile may have no operators
                     tables[by] = compare(base, new, by, None, token).table
-    messages = [str(each.message) for each in raised or ()]
-    for message in messages:
-        warn(message)
-    return Differences(messages, {by: pruning.sections(table) for by, table in tables.items()})
+    return Differences(
+        verdict, windows, notices, {by: pruning.sections(table) for by, table in tables.items()}
+    )
 
 
 def describe(found: Differences, limit: int) -> Json:
@@ -47,9 +55,11 @@ def describe(found: Differences, limit: int) -> Json:
             sections.setdefault(key + other, {})[by] = table.drop_columns(list(_OTHER_SIDE))
     shown = list(sections)[: min(limit, pruning.MOST_SECTIONS)]
     return {
-        "warnings": [pruning.text(each) for each in found.warnings[:limit]],
+        "verdict": _verdict(found.verdict, limit),
+        "windows": found.windows,
+        "warnings": pruning.lines(found.warnings, limit),
         "sections": [
-            pruning.heading(key, (*pruning.SECTION, *_OTHER_SIDE))
+            pruning.heading(key, limit, (*pruning.SECTION, *_OTHER_SIDE))
             | {"tables": {by: _table(table, limit) for by, table in sections[key].items()}}
             for key in shown
         ],
@@ -57,9 +67,26 @@ def describe(found: Differences, limit: int) -> Json:
     }
 
 
+def _verdict(verdict: Verdict, limit: int) -> Json:
+    checks = [
+        {
+            **{field: pruning.text(getattr(each, field), limit) for field in ("what", "unit", "word")},
+            **{"base": each.base._asdict(), "new": each.new._asdict(), "change": each.change},
+        }
+        for each in verdict.checks[:limit]
+    ]
+    return {
+        "headline": pruning.text(verdict.headline, limit),
+        "rule": verdict.rule,
+        "checks": checks,
+        "omitted": len(verdict.checks) - len(checks),
+    }
+
+
 def _table(table: pa.Table, limit: int) -> Json:
     status = table["status"].to_pylist()
-    sums = {side: sum(each or 0 for each in table[side].to_pylist()) for side in ("base", "new")}
-    return (
-        pruning.first_rows(table, limit) | sums | {each: status.count(each) for each in ("added", "removed")}
-    )
+    return pruning.first_rows(table, limit) | {
+        **{side: entries.total(table, side) for side in ("base", "new")},
+        **{each: status.count(each) for each in ("added", "removed")},
+        **dict(zip(("removed_share", "added_share"), entries.unmatched(table), strict=True)),
+    }

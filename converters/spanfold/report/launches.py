@@ -6,7 +6,6 @@ import pyarrow as pa
 
 from spanfold.analysis.base.records import Records
 from spanfold.analysis.summary import names, tables
-from spanfold.analysis.summary.groups import built_in
 from spanfold.analysis.summary.tree import SCHEMA
 from spanfold.report import pruning
 from spanfold.report.pruning import Json, Section
@@ -19,8 +18,9 @@ def under_operators(
     flat = [key for key in by_op if key[1] == "device" and key in trees and _is_flat(trees[key])]
     if not flat or not (records.launch >= 0).any():
         return {}
-    # The table by op, split by name where it would be split by shape.
-    split = replace(tables.key_for(records, "op", built_in(), token), shape=names.stable_names(records))
+    # The table by op, split by name where it would be split by shape, and counting kernels as the calls.
+    by_kernel = tables.named(names.operators(records, token)[0])
+    split = replace(by_kernel, shape=names.stable_names(records), shows_asides=False)
     kernels = pruning.sections(tables.table(records, split))
     return {key: _tree(by_op[key], kernels[key], trees[key]) for key in flat}
 

@@ -3,23 +3,38 @@
 import base64
 import hashlib
 import os
+import shlex
 import zlib
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from string import Template
+from typing import NamedTuple
 
 import msgspec
 
+from spanfold.analysis.cut import Numbers
+from spanfold.analysis.scope import scoped
 from spanfold.analysis.summary.groups import Groups, load
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile, inputs_of
-from spanfold.report import content, differences
+from spanfold.report import content, differences, pruning
+from spanfold.report.labels import labels
+from spanfold.report.notices import noted
+from spanfold.report.pruning import Json
 from spanfold.support.files import STANDARD_STREAM, Location, identity, replacing
 
 MAX_BYTES = 5_000_000
 
 _MOST_ROWS = 4096
-_SCRIPTS = ("text.js", "table.js", "charts.js", "flame.js", "profile.js", "differences.js", "main.js")
+_SCRIPTS = ("figures", "elements", "names", "table", "charts", "flame", "answers", "profile", "differences")
+
+
+class Shown(NamedTuple):
+    """`arguments` is how a command names the profile, quoted for a shell."""
+
+    profile: Profile
+    title: str
+    arguments: str
 
 
 def write_report(
@@ -29,19 +44,32 @@ def write_report(
     new: Profile | None = None,
     groups: Groups | None = None,
     layer_token: str | None = None,
+    steps: Numbers | None = None,
+    step_span: str | None = None,
+    capture: Profile | None = None,
 ) -> None:
     """Write an HTML page that works offline, replacing the file only on success.
 
-    With `new`, it starts with what changed since `profile`. `groups` and `layer_token` are as for `summary`.
+    With `new`, it starts with what changed since `profile`. The other arguments are as for `summary`.
     """
     profiles = [profile] if new is None else [profile, new]
     if not all(isinstance(each, Profile) for each in profiles):
         raise SpanfoldError("write_report takes profiles; get them from spanfold.read")
-    write(profiles, [_title(each) for each in profiles], os.fspath(path), groups, layer_token)
+    check(os.fspath(path), (each for profile in profiles for each in inputs_of(profile)), groups)
+    shown = [_named(scoped(each, steps=steps, step_span=step_span, capture=capture)) for each in profiles]
+    write(shown, os.fspath(path), groups, layer_token)
+
+
+def _named(profile: Profile) -> Shown:
+    sources = profile.header.sources
+    if len(sources) == 1 and (name := sources[0].name):
+        return Shown(profile, name, shlex.quote(name))
+    producers = " and ".join(dict.fromkeys(each.producer for each in sources))
+    return Shown(profile, f"{producers or 'empty'} profile", "IN")
 
 
 def check(path: str, inputs: Iterable[str | None], groups: Groups | None) -> None:
-    """Refuses what `write` would, so that it can be asked before long work. `inputs` are identities."""
+    """Refuses an output that would do harm, before long work. `inputs` are identities."""
     if path == STANDARD_STREAM:
         return
     rule_file = identity(os.fspath(groups)) if isinstance(groups, str | os.PathLike) else None
@@ -51,50 +79,42 @@ def check(path: str, inputs: Iterable[str | None], groups: Groups | None) -> Non
         raise SpanfoldError(f"{path}: a report is a web page; give it a name that ends in .html")
 
 
-def write(
-    profiles: Sequence[Profile], titles: Sequence[str], path: str, groups: Groups | None, token: str | None
-) -> None:
+def write(shown: Sequence[Shown], path: str, groups: Groups | None, token: str | None) -> None:
+    profiles = [each.profile for each in shown]
     check(path, (each for profile in profiles for each in inputs_of(profile)), groups)
-    rules = load(groups)
+    rules = None if groups is None else load(groups)
     with replacing(path) as sink:
-        changes = differences.gather(profiles[0], profiles[1], groups, token) if len(profiles) > 1 else None
-        found = [content.gather(*each, rules, token) for each in zip(profiles, titles, strict=True)]
-        parts, rows = _fixed_parts(), _MOST_ROWS
+        changes = differences.gather(profiles[0], profiles[1], groups, token) if len(shown) > 1 else None
+        found = []
+        for each in shown:
+            with noted(f"{each.title}: " if changes else "") as notices:
+                found.append((content.gather(each.profile, each.arguments, rules, token), notices))
+                if rules and not changes:  # a comparison has warned of the patterns that neither side has
+                    rules.warn()
+        rows = _MOST_ROWS
         while True:
             data = {
-                "profiles": [content.describe(each, rows) for each in found],
+                "titles": [pruning.text(each.title, rows) for each in shown],
+                "profiles": [content.describe(*each, rows) for each in found],
                 "differences": changes and differences.describe(changes, rows),
             }
-            page = Template(_asset("page.html")).substitute(parts, data=_packed(msgspec.json.encode(data)))
-            if len(encoded := page.encode()) < MAX_BYTES or rows == 1:
+            if len(page := _page(data | {"labels": labels(data)})) < MAX_BYTES or rows == 1:
                 break
             rows //= 2
-        sink.write(encoded)
-
-
-def _title(profile: Profile) -> str:
-    sources = profile.header.sources
-    if len(sources) == 1 and sources[0].name:
-        return sources[0].name
-    return f"{' and '.join(dict.fromkeys(each.producer for each in sources)) or 'empty'} profile"
+        sink.write(page)
 
 
 def _asset(name: str) -> str:
     return (files("spanfold.report") / "assets" / name).read_text("utf-8")
 
 
-def _fixed_parts() -> dict[str, str]:
-    from plotly.offline import get_plotlyjs
-
-    script = "\n".join(map(_asset, _SCRIPTS))
-    return {
+def _page(data: Json) -> bytes:
+    script = "\n".join(_asset(f"{name}.js") for name in (*_SCRIPTS, "main"))
+    parts = {
         "style": _asset("page.css"),
         "script": script,
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        "plotly": _packed(get_plotlyjs().encode()),
+        # Deflated to fit, and in base 64, which no name can end a `<script>` from.
+        "data": base64.b64encode(zlib.compress(msgspec.json.encode(data))).decode(),
     }
-
-
-def _packed(data: bytes) -> str:
-    """Deflated to fit, and in base 64, which no name can end a `<script>` from."""
-    return base64.b64encode(zlib.compress(data)).decode()
+    return Template(_asset("page.html")).substitute(parts).encode()

@@ -1,11 +1,12 @@
-"""Summary tables as the page takes them: split into sections, and cut down to their largest rows."""
+"""Tables as the page takes them: split into sections, and cut down to their largest rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from spanfold.analysis.summary.figures import parts_by
 from spanfold.support.text import printable
 
 Json = dict[str, Any]
@@ -14,36 +15,39 @@ Section = tuple[str | None, ...]
 SECTION = ("producer", "basis", "unit", "lane")
 MOST_SECTIONS = 64
 
-_LONGEST_TEXT = 2000
+# A text may have this many characters for each row that a list may have.
+_CHARACTERS_PER_ROW = 256
 _HEAT_OPS = 30
 _HEAT_LAYERS = 256
 
 
-def text(value: str) -> str:
-    if len(value) > _LONGEST_TEXT:
-        value = f"{value[:_LONGEST_TEXT]}… ({len(value) - _LONGEST_TEXT:,} more characters)"
+def text(value: str, limit: int) -> str:
+    if len(value) > (longest := limit * _CHARACTERS_PER_ROW):
+        value = f"{value[:longest]}… ({len(value) - longest:,} more characters)"
     return printable(value)
 
 
+def lines(texts: Iterable[str], limit: int) -> Json:
+    return first_rows(pa.table({"text": pa.array(texts, pa.string())}), limit)
+
+
 def sections(table: pa.Table) -> dict[Section, pa.Table]:
-    rows: dict[Section, list[int]] = {}
-    for row, key in enumerate(zip(*(table[name].to_pylist() for name in SECTION), strict=True)):
-        rows.setdefault(key, []).append(row)
-    return {key: table.take(chosen) for key, chosen in rows.items()}
+    """Each section's rows, without the columns that name it."""
+    return {key: part.drop_columns(list(SECTION)) for key, part in parts_by(table, SECTION)}
 
 
-def heading(section: Section, fields: Sequence[str] = SECTION) -> Json:
-    return {field: value and text(value) for field, value in zip(fields, section, strict=True)}
+def heading(section: Section, limit: int, fields: Sequence[str] = SECTION) -> Json:
+    return {field: value and text(value, limit) for field, value in zip(fields, section, strict=True)}
 
 
 def first_rows(table: pa.Table, limit: int) -> Json:
-    """The first `limit` rows, without their section or any empty column, and how many more there are."""
+    """The first `limit` rows, without any empty column, and how many more there are."""
     kept = table.slice(0, limit)
     columns = {}
     for name, column in zip(kept.column_names, kept.columns, strict=True):
-        if name not in SECTION and column.null_count < len(kept):
-            values = column.to_pylist()
-            columns[name] = [each and text(each) for each in values] if column.type == pa.string() else values
+        if column.null_count < len(kept):
+            values, is_text = column.to_pylist(), column.type == pa.string()
+            columns[name] = [each and text(each, limit) for each in values] if is_text else values
     return {"columns": columns, "count": len(kept), "omitted": len(table) - len(kept)}
 
 
@@ -72,7 +76,7 @@ def heat(cells: pa.Table, limit: int) -> Json:
         for op, layer, value in zip(*(cells[c].to_pylist() for c in ("name", "layer", "self")), strict=True)
     }
     return {
-        "ops": [text(op) for op in shown_ops],
+        "name": [text(op, limit) for op in shown_ops],
         "layers": shown_layers,
         "self": [[own.get((op, layer)) for layer in shown_layers] for op in shown_ops],
         "omitted_ops": len(ops) - len(shown_ops),

@@ -1,82 +1,119 @@
-// Bars and the heat map, drawn by Plotly. Each chart has one basis and one unit.
+// Bars, columns, curves and the heat map. All text is laid out by the browser, and so fits any width.
 
-const BARS = 15;
-const LABEL_LENGTH = 38;
-const [BLUE, RED] = ['#3f74c0', '#cf5a44'];
+const BARS = 12;
+const [BLUE, LIGHT_BLUE, ORANGE, RED, GREEN, YELLOW, PURPLE, GREY] =
+  ['#3f74c0', '#a9c4ea', '#e8923a', '#cf5a44', '#3d9970', '#d9bf3f', '#9673bd', '#c3cad4'];
 
-// Plotly reads tags and entities in every label, so all text that it gets goes through here.
-const inert = (text) => text.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;');
+// An entry is [label, colour].
+const legend = (entries) => box('legend', entries.map(([label, color]) =>
+  element('span', {className: 'swatch', style: `border-color: ${color}`}, label)));
 
-function tooltip(name, ...lines) {
-  const wrapped = shorten(name, 450).match(/.{1,90}/gu) ?? [];
-  return [...wrapped.map((line) => `<b>${inert(line)}</b>`), ...lines.filter(Boolean).map(inert)].join('<br>');
+// `parts` are [label, colour, value of a row]. Those that no row has any of are dropped.
+const partsIn = (rows, parts) => parts.filter(([, , valueOf]) => rows.some((row) => valueOf(row) > 0));
+
+function partLines(row, parts, unit) {
+  const whole = sum(parts.map(([, , valueOf]) => valueOf(row)));
+  return parts.filter(([, , valueOf]) => valueOf(row) > 0).map(([label, , valueOf]) =>
+    `${label} ${amount(valueOf(row), unit)} (${percent(valueOf(row) / whole)})`);
 }
 
-function plot(target, trace, layout) {
-  const common = {
-    font: {family: 'system-ui, sans-serif', size: 12, color: '#1c2430'},
-    hoverlabel: {bgcolor: '#fff', bordercolor: '#586374', font: {color: '#1c2430'}, align: 'left'},
-    margin: {l: 4, r: 4, t: 4, b: 40}, hovermode: 'closest', dragmode: false, showlegend: false,
-  };
-  target.style.height = `${layout.height}px`;
-  const config = {displayModeBar: false, responsive: true, doubleClick: false};
-  return Plotly.react(target, [{hoverinfo: 'text', ...trace}], {...common, ...layout}, config);
-}
+const barRow = (name, track, text, form = MEDIUM) => box('bar', nameOf(name, form), track, span('value', text));
 
-// Plotly measures its container, so it draws once the caller has put that on the page.
-function chart(draw) {
-  const target = box('chart');
-  queueMicrotask(() => draw(target));
-  return target;
-}
-
-// Rows are numbered, because two names may be the same once they are shortened.
-const nameAxis = (names) => ({
-  tickvals: names.map((_, at) => at), ticktext: names.map((name) => inert(shorten(name, LABEL_LENGTH))),
-  range: [names.length - 0.5, -0.5], automargin: true, fixedrange: true, showgrid: false, zeroline: false,
-  ticks: 'outside', tickcolor: '#fff',
-});
-
-function axisUnit(values, unit) {
-  const largest = values.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
-  return unit === 'ns' ? scaleFor(largest, TIME_UNITS) : [1, unit];
-}
-
-// A bar is {name, value, label, lines, color}.
-function barChart(bars, unit, what) {
-  const [scale, unitName] = axisUnit(bars.map((bar) => bar.value), unit);
-  const x = bars.map((bar) => bar.value / scale);
-  const [low, high] = [Math.min(0, ...x), Math.max(0, ...x)];
-  const room = (high - low) * 0.3 || 1;
-  return chart((target) => plot(target, {
-    type: 'bar', orientation: 'h', x, y: bars.map((_, at) => at),
-    marker: {color: bars.map((bar) => bar.color ?? BLUE)},
-    text: bars.map((bar) => inert(bar.label)), textposition: 'outside', cliponaxis: false, constraintext: 'none',
-    hovertext: bars.map((bar) => tooltip(bar.name, ...bar.lines)),
-  }, {
-    height: 50 + 22 * bars.length,
-    xaxis: {title: {text: inert(`${what} (${unitName})`), font: {size: 12}}, fixedrange: true,
-      range: [low && low - room, high + room]},
-    yaxis: nameAxis(bars.map((bar) => bar.name)),
+// A bar is {name, text, lines, pieces}, and a piece [value, colour]. Negative ones run left from zero.
+function barChart(bars, form) {
+  const lengths = bars.map((bar) => sum(bar.pieces.map(([value]) => value)));
+  const below = largest(lengths.map((length) => -length));
+  const width = (value) => `${100 * value / (below + largest(lengths) || 1)}%`;
+  return box('bars', bars.map((bar, at) => {
+    const pieces = bar.pieces.filter(([value]) => value).map(([value, color]) =>
+      element('div', {style: `width: ${width(Math.abs(value))}; background: ${color}`}));
+    const track = box('track', pieces, below > 0 && element('div', {className: 'zero', style: `left: ${width(below)}`}));
+    if (pieces.length) pieces[0].style.marginLeft = width(below + Math.min(lengths[at], 0));
+    return barRow(bar.name, withTip(track, () => [bar.name, ...bar.lines ?? [bar.text]]), bar.text, form);
   }));
 }
 
-function drawHeatMap(target, heat, unit, eachRow) {
-  const [scale, unitName] = axisUnit(heat.self.flat(), unit);
-  const z = heat.self.map((row) => {
-    const divisor = eachRow ? Math.max(...row) / 100 || 1 : scale;
-    return row.map((value) => (value == null ? null : value / divisor));
+// Rows have a `name` and a `text`. The legend may give each part's share of all rows together.
+function stackedBars(rows, allParts, unit, withShares = true) {
+  const parts = partsIn(rows, allParts);
+  const totals = parts.map(([, , valueOf]) => sum(rows.map(valueOf)));
+  const entries = parts.map(([label, color], at) =>
+    [withShares && parts.length > 1 ? `${label} ${percent(totals[at] / sum(totals))}` : label, color]);
+  return [legend(entries), barChart(rows.map((row) => ({
+    ...row, lines: partLines(row, parts, unit),
+    pieces: parts.map(([, color, valueOf]) => [Math.max(valueOf(row) || 0, 0), color]),
+  })))];
+}
+
+function drawing(tag, attributes, ...children) {
+  const made = document.createElementNS('http://www.w3.org/2000/svg', tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  fill(made, children);
+  return made;
+}
+
+// Paths in a square from 0 to 1, with y upwards, between the texts of two axes.
+function plot(paths, across, up, lines) {
+  const picture = drawing('svg', {viewBox: '0 0 1000 1000', preserveAspectRatio: 'none', role: 'img'},
+    paths.map((attributes) => drawing('path', attributes)));
+  return box('plot', box('up', up.map((text) => span('', text))), withTip(box('area', picture), lines),
+    box('across', across.map((text) => span('', text))));
+}
+
+const point = (x, y) => `${(1000 * x).toFixed(3)} ${(1000 * (1 - y)).toFixed(1)}`;
+
+// As `stackedBars`, for more rows than there is room to name.
+function stackedColumns(rows, allParts, unit) {
+  const parts = partsIn(rows, allParts);
+  const lengths = rows.map((row) => parts.map(([, , valueOf]) => Math.max(valueOf(row) || 0, 0)));
+  const {end, ticks} = axis(largest(lengths.map(sum)), unit);
+  const gap = rows.length < 150 ? 0.08 : 0;
+  const paths = parts.map(([, color], part) => ({fill: color, d: lengths.map((own, at) => {
+    const [left, right] = [(at + gap) / rows.length, (at + 1 - gap) / rows.length];
+    const [low, high] = [part, part + 1].map((upTo) => sum(own.slice(0, upTo)) / end);
+    return `M${point(left, low)}L${point(left, high)} ${point(right, high)} ${point(right, low)}Z`;
+  }).join('')}));
+  return [legend(parts), plot(paths, [rows[0].name, rows.at(-1).name], ticks, (across) => {
+    const row = rows[Math.floor(across * rows.length)];
+    return [row.name, row.text, ...partLines(row, parts, unit)];
+  })];
+}
+
+// Each of `series` is [label, colour, values]. A value holds until the next of `times`.
+function curves(times, series, unit) {
+  const x = axis(times.at(-1), 'ns');
+  const y = axis(largest(series.flatMap(([, , values]) => values)), unit);
+  const paths = series.map(([, stroke, values]) => {
+    const known = times.map((time, at) => [time / x.end, values[at]]).filter(([, value]) => value != null);
+    const steps = known.map(([left, value], at) =>
+      `${point(left, value / y.end)} ${point(known[at + 1]?.[0] ?? left, value / y.end)}`);
+    return {class: 'curve', stroke, d: `M${steps.join(' ')}`};
   });
-  plot(target, {
-    type: 'heatmap', z, x: heat.layers.map(String), y: heat.ops.map((_, at) => at),
-    zmin: 0, zmax: Math.max(...z.flat()) || 1, xgap: 1, ygap: 1, hoverongaps: false,
-    colorscale: [[0, '#f3f6fb'], [0.5, '#6f9bd6'], [1, '#14315f']],
-    colorbar: {title: {text: inert(eachRow ? '% of row max' : unitName)}, thickness: 12, outlinewidth: 0},
-    text: heat.self.map((row, op) => row.map((value, at) =>
-      tooltip(heat.ops[op], `layer ${heat.layers[at]}`, `self ${amount(value, unit)}`))),
-  }, {
-    height: 60 + Math.max(18 * heat.ops.length, 80),
-    xaxis: {title: {text: 'layer', font: {size: 12}}, type: 'category', fixedrange: true, showgrid: false},
-    yaxis: nameAxis(heat.ops),
+  return [legend(series), plot(paths, x.ticks, y.ticks, (across) => {
+    const at = times.findLastIndex((time) => time <= across * x.end);
+    return [amount(times[at]), ...series.map(([label, , values]) => `${label} ${amount(values[at], unit)}`)];
+  })];
+}
+
+const shade = (fraction) => `hsl(216 62% ${95 - 72 * fraction}%)`;
+
+function heatMap(heat, unit, eachRow) {
+  const {layers} = heat;
+  const most = largest(heat.self.flat());
+  const rows = heat.self.map((row, op) => {
+    const top = (eachRow ? largest(row) : most) || 1;
+    const cells = row.map((value) => element('div', {style: value == null ? '' : `background: ${shade(value / top)}`}));
+    const track = withTip(box(`track cells ${layers.length > 64 ? '' : 'apart'}`, cells), (across) => {
+      const at = Math.floor(across * layers.length);
+      return [heat.name[op], `layer ${layers[at]}`, row[at] == null ? 'none' : `self ${amount(row[at], unit)}`];
+    });
+    return barRow(heat.name[op], track, amount(sum(row), unit));
   });
+  const every = Math.ceil(layers.length / 8);
+  const numbers = layers.map((layer, at) => box('', at % every === 0 && String(layer)));
+  const ramp = element('span', {className: 'ramp', style: `background: linear-gradient(90deg, ${shade(0)}, ${shade(1)})`});
+  return [
+    box('legend', span('', 'Self in one layer: 0 ', ramp, eachRow ? ' the op’s largest' : ` ${amount(most, unit)}`)),
+    box('bars whole', barRow('layer', box('track cells numbers', numbers), 'all layers'), rows),
+  ];
 }

@@ -1,16 +1,19 @@
-// The call tree as a flame graph: Plotly bars, laid out again at each zoom so that labels fit.
+// The call tree as a flame graph, laid out again at each zoom and resize so that labels fit.
 
 const FLAME_ROW_PIXELS = 20;
 const FLAME_LEVELS = 80;
-const CHARACTER_PIXELS = 6.8;
+const FLAME_FONT = '11px system-ui, sans-serif';
+// A narrower box gets a label only if its name fits, as a stub says nothing.
+const STUB_PIXELS = 70;
 const PASSES_THROUGH = 0.9;
 const ROLE_COLORS = new Map(Object.entries({
   operator: '#f6b26b', kernel: '#8fd0a0', device: '#8fd0a0', copy: '#e9d66b', runtime: '#ee9c94',
   function: '#c9d6e8', module: '#9dbfee', layer: '#9dbfee', annotation: '#cdb4e6', step: '#b3dde0',
-  stage: '#f6c992',
+  stage: '#e3d3b0',
 }));
 const [PLAIN, FOUND] = ['#dde1e7', '#f28cd3'];
 
+// The root, then every other node.
 function flameTree(flame, title) {
   const root = {name: title, children: []};
   const nodes = new Map();
@@ -19,7 +22,7 @@ function flameTree(flame, title) {
     node.parent.children.push(node);
     nodes.set(node.id, node);
   }
-  return root;
+  return [root, ...nodes.values()];
 }
 
 const passesThrough = (node) => node.role === 'function' && node.children[0]?.parent_share >= PASSES_THROUGH;
@@ -55,73 +58,142 @@ function flameBoxes(focus, fold, narrowest) {
   return {boxes, hidden, squeezed};
 }
 
-function flameTooltip(node, unit) {
-  if (!node.parent) return tooltip(node.name);
+function flameFigures(node, unit) {
   const line = (label, text) => text && `${label} ${text}`;
-  return tooltip(node.name, ...[
+  return [
     [line('total', amount(node.total, unit)), line('self', amount(node.self, unit)),
       line('calls', count(node.calls)), line('mean', amount(node.mean, unit))],
     [node.share != null && `${percent(node.share)} of all`,
       node.parent_share != null && `${percent(node.parent_share)} of its parent`],
-  ].map((parts) => parts.filter(Boolean).join(' · ')));
+  ].map((parts) => parts.filter(Boolean).join(' · '));
+}
+
+const ruler = Object.assign(document.createElement('canvas').getContext('2d'), {font: FLAME_FONT});
+
+// The longest form of the name that leaves room for the amount, or else the name alone.
+function flameLabel(node, pixels, unit) {
+  const fits = (text) => ruler.measureText(text).width + 8 <= pixels;
+  const [forms, figure] = [formsOf(node.name), amount(node.total, unit)];
+  const beside = pixels >= STUB_PIXELS && forms.find((form) => fits(`${form}   ${figure}`));
+  if (beside) return [span('', beside), ' ', span('figure', figure)];
+  return (pixels >= STUB_PIXELS || fits(forms.at(-1))) && span('', forms.at(-1));
+}
+
+// The box that an arrow key leads to.
+function neighbour(boxes, from, key) {
+  const row = (step) => boxes.filter((each) => each.level === from.level + step).sort((a, b) => a.left - b.left);
+  const middle = (each) => each.left + each.width / 2;
+  const holds = (outer, inner) => outer.left <= middle(inner) && middle(inner) <= outer.left + outer.width;
+  return {
+    ArrowLeft: () => row(0).findLast((each) => each.left < from.left),
+    ArrowRight: () => row(0).find((each) => each.left > from.left),
+    ArrowUp: () => row(-1).find((each) => holds(each, from)),
+    ArrowDown: () => row(1).find((each) => holds(from, each)),
+  }[key]?.();
+}
+
+// The zoomed box's name and figures, and a table of what is drawn directly under it.
+function flameDetails(focus, fold, unit, zoom) {
+  const children = [];
+  for (const pending = [...focus.children]; pending.length;) {
+    const node = pending.pop();
+    if (fold && passesThrough(node)) pending.push(...node.children);
+    else children.push({...node, node, part: focus.total ? node.total / focus.total : null});
+  }
+  const inUnit = (value) => amount(value, unit);
+  return [
+    element('h3', {}, nameOf(focus.name, LONG)), note(flameFigures(focus, unit).filter(Boolean).join(' · ')),
+    children.length > 0 && dataTable(children.sort((a, b) => b.total - a.total), [
+      ['name', 'child'], ['total', 'total', inUnit], ['part', 'of this box', percent], ['self', 'self', inUnit],
+      ['calls', 'calls', count], ['mean', 'mean', inUnit],
+      ['node', '', (node) => element('button', {onclick: () => zoom(node)}, 'Zoom')],
+    ]),
+  ];
+}
+
+function highlightText(found, boxes, wanted) {
+  if (!found.size) return `No name matches “${wanted}”.`;
+  const drawn = boxes.filter(({node}) => found.has(node)).length;
+  const where = drawn < found.size ? `, ${drawn ? count(drawn) : 'none'} drawn here` : '';
+  return `${counted(found.size, 'box matches', 'boxes match')}${where}.`;
 }
 
 function flameCard(section, title) {
-  const root = flameTree(section.flame, title);
+  const {unit} = section;
+  const [root, ...nodes] = flameTree(section.flame, title);
   const roles = [...new Set(section.flame.columns.role)].filter((role) => ROLE_COLORS.has(role));
   let [focus, boxes] = [root, []];
-  const search = searchBox('Highlight', () => draw());
-  const [fold, foldLabel] = checkbox('Fold pass-through Python frames', true, () => draw());
-  const reset = element('button', {onclick: () => zoom(root)}, 'Reset zoom');
-  const remarks = note();
-  const target = chart(async () => {
-    await draw();
-    target.on?.('plotly_click', ({points: [point]}) => zoom(boxes[point.pointNumber].node));
+  const search = Object.assign(searchBox('Highlight'), {oninput: draw});
+  const [fold, foldLabel] = checkbox('Fold pass-through Python frames', true, () => {
+    draw();
+    list();
   });
+  const reset = element('button', {onclick: () => zoom(root)}, 'Reset zoom');
+  const [remarks, matching, details] = [note(), withRole('status', note()), box('children')];
+  const target = Object.assign(box('boxes'), {redraw: draw});
+
+  // One box at a time is a stop for the Tab key.
+  function select(chosen) {
+    for (const each of boxes) each.button.tabIndex = each === chosen ? 0 : -1;
+    return chosen.button;
+  }
+
+  const boxOf = (node) => boxes.find((each) => each.node === node);
+  const list = () => fill(details, focus !== root && flameDetails(focus, fold.checked, unit, zoom));
 
   function zoom(node) {
+    const from = focus;
     focus = node;
     draw();
+    list();
+    select(node === root && boxOf(from) || boxOf(node)).focus();
   }
 
   function draw() {
     const pixels = target.clientWidth || 1000;
-    const wanted = search.value.trim().toLowerCase();
+    const [wanted, matches] = [search.value.trim(), matcher(search)];
+    const found = new Set(wanted ? nodes.filter((node) => matches(node.name)) : []);
+    const active = boxes.find((each) => each.button === document.activeElement)?.node;
     const laid = flameBoxes(focus, fold.checked, 1.5 / pixels);
     ({boxes} = laid);
+    for (const each of boxes) {
+      const {node, level, left, width} = each;
+      const color = found.has(node) ? FOUND : ROLE_COLORS.get(node.role) ?? PLAIN;
+      each.button = withTip(element('button', {
+        style: `top: ${level * FLAME_ROW_PIXELS}px; left: ${100 * left}%; width: ${100 * width}%; background: ${color}`,
+        onclick: () => zoom(node),
+        onkeydown(event) {
+          if (event.key.startsWith('Arrow')) event.preventDefault();
+          const next = neighbour(boxes, each, event.key);
+          if (next) select(next).focus();
+        },
+      }, flameLabel(node, width * pixels, unit)), () => [node.name, ...flameFigures(node, unit)]);
+      each.button.setAttribute('aria-label', `${shortened(node.name, LONG)} ${amount(node.total, unit)}`.trim());
+    }
+    hideTip();
+    fill(target, boxes.map((each) => each.button));
+    target.style = `font: ${FLAME_FONT}; height: ${(largest(boxes.map((each) => each.level)) + 1) * FLAME_ROW_PIXELS}px`;
+    const stop = select(boxOf(active) ?? boxOf(focus));
+    if (active) stop.focus({preventScroll: true});
     reset.disabled = focus === root;
+    matching.textContent = wanted && highlightText(found, boxes, wanted);
     remarks.textContent = [
       laid.hidden && 'Zoom in to see boxes that are too narrow or too deep to draw here.',
       laid.squeezed && 'Some children sum to more than their parent, and are drawn narrower to fit.',
       prunedText(section.flame.omitted, 'of the smallest nodes'),
     ].filter(Boolean).join(' ');
-    const label = ({node, width}) => {
-      const length = Math.floor((width * pixels - 8) / CHARACTER_PIXELS);
-      const full = `${node.name}  ${amount(node.total, section.unit)}`.trim();
-      return length < 4 ? '' : inert(full.length <= length ? full : shorten(node.name, length));
-    };
-    const color = ({node}) =>
-      (wanted && node.name.toLowerCase().includes(wanted) ? FOUND : ROLE_COLORS.get(node.role) ?? PLAIN);
-    // A tooltip needs a few rows of room.
-    const levels = boxes.reduce((most, each) => Math.max(most, each.level + 1), 4);
-    return plot(target, {
-      type: 'bar', orientation: 'h', width: 1,
-      base: boxes.map((each) => each.left), x: boxes.map((each) => each.width), y: boxes.map((each) => each.level),
-      marker: {color: boxes.map(color), line: {color: '#fff', width: 0.6}},
-      text: boxes.map(label), textposition: 'inside', insidetextanchor: 'start', textangle: 0,
-      constraintext: 'none', textfont: {size: 11, color: '#1c2430'},
-      hovertext: boxes.map(({node}) => flameTooltip(node, section.unit)),
-    }, {
-      height: levels * FLAME_ROW_PIXELS, margin: {l: 0, r: 0, t: 0, b: 0}, barmode: 'overlay', hoverdistance: 1,
-      xaxis: {range: [0, 1], visible: false, fixedrange: true},
-      yaxis: {range: [levels - 0.5, -0.5], visible: false, fixedrange: true},
-    });
   }
 
-  const legend = roles.map((role) =>
-    element('span', {className: 'swatch', style: `border-color: ${ROLE_COLORS.get(role)}`}, role));
+  function onkeydown({key}) {
+    const {level} = boxOf(focus);
+    if (key === 'Escape' && level) zoom(boxes.find((each) => each.level === level - 1).node);
+  }
+
+  queueMicrotask(draw); // once the card is on the page, and has a width
   const origin = section.has_totals ? 'The source has totals, which have no start time. ' : '';
   return card('flame', 'Flame graph', [roles.includes('function') && foldLabel, search, reset],
-    note(legend, `${origin}This is not a timeline: widths are sums, largest first. Click a box to zoom.`),
-    box('flame', target), remarks);
+    note(`${origin}This is not a timeline: widths are sums, largest first. `,
+      'A click or Enter zooms in, Escape zooms out, and the arrow keys move.'),
+    legend(roles.map((role) => [role, ROLE_COLORS.get(role)])), matching,
+    element('div', {onkeydown}, box('flame', target), remarks, details));
 }

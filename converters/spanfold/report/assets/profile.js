@@ -1,117 +1,98 @@
 // The page of one profile.
 
-const RELATIONS = {overlap: 'overlaps other rows', alternative: 'restates other rows'};
+const RELATIONS = {overlap: 'not added: overlaps other rows', alternative: 'not added: restates other rows'};
+const UNNAMED = ['(no layer)', '(no operator)', 'other', 'others'];
+const HEADINGS = {op: 'op', group: 'group', kind: 'kind of operation', block: 'block of the model', layer: 'layer'};
 
 const partsOf = (table) => rowsOf(table).filter((row) => row.relation === 'part' && row.self > 0);
-
-function deviceName({rank, device}) {
-  return [rank != null && `rank ${rank}`, device].filter(Boolean).join(', ') || 'device';
-}
-
-function deviceCard(rows, omitted) {
-  const shares = rows.map((row) => ({
-    ...row, name: [row.side, deviceName(row)].filter(Boolean).join(': '), busy: row.busy_ns / (row.window_ns || 1),
-  }));
-  return rows.length > 0 && card('devices', 'Devices, from their first work to their last', [], dataTable(shares, [
-    ['name', 'device'], ['window_ns', 'window', amount], ['busy_ns', 'busy', amount], ['busy', 'busy share', percent],
-    ['idle_ns', 'idle', amount], ['compute_ns', 'compute', amount], ['communication_ns', 'communication', amount],
-    ['exposed_communication_ns', 'exposed communication', amount],
-  ]), pruned(omitted, 'devices'));
-}
-
-function deviceTiles(row) {
-  const part = (label, value) => tile(`${deviceName(row)}: ${label}`, percent(value / (row.window_ns || 1)),
-    `${amount(value)} of ${amount(row.window_ns)}`);
-  return box('tiles', part('busy', row.busy_ns), part('idle', row.idle_ns), part('compute', row.compute_ns),
-    part('exposed communication', row.exposed_communication_ns));
-}
-
-const UNNAMED = ['(no layer)', '(no operator)'];
+const named = (table) => partsOf(table).filter((row) => !UNNAMED.includes(row.name));
+// A table is worth a picture only if it divides the time.
+const divides = (table) => named(table).length > 0 && partsOf(table).length > 1;
+const selfOf = ({unit}) => (unit === 'ns' ? 'self time' : `self ${unit}`);
 
 function headline(section, title) {
-  const largest = (by) => {
-    const [row] = partsOf(section.tables[by]).filter((each) => !UNNAMED.includes(each.name))
-      .sort((a, b) => b.self - a.self);
-    return row && tile(`Largest ${by}`, shorten(row.name, 40),
-      `${percent(row.share)}, ${amount(row.self, section.unit)}`);
+  const {tables, unit} = section;
+  const most = (by) => {
+    const [row] = named(tables[by]).sort((a, b) => b.self - a.self);
+    return divides(tables[by]) && tile(`Largest ${HEADINGS[by]}`, nameOf(row.name, MEDIUM),
+      `self ${unit === 'ns' ? 'time ' : ''}${amount(row.self, unit)}, ${percent(row.share)}`);
   };
-  const [row] = partsOf(section.tables.name);
+  const [row] = partsOf(tables.name);
   const summed = section.has_totals ? 'a sum of totals, not a timeline' : 'summed over threads, streams and ranks';
-  return box('tiles', row && tile(title, amount(row.self / row.share, section.unit), summed),
-    largest('group'), largest('op'), section.heat && largest('layer'));
+  return box('tiles', row && tile(title, amount(row.self / row.share, unit), summed),
+    most(tables.group ? 'group' : 'kind'), most('op'), most('layer'));
 }
 
-function barCard(section, by, title) {
+function barCard(section, by) {
   const rows = partsOf(section.tables[by]);
   const bars = rows.slice(0, BARS).map((row) => ({
-    name: row.name, value: row.self, label: percent(row.share),
-    lines: [`self ${amount(row.self, section.unit)}`, row.calls && `calls ${count(row.calls)}`],
+    name: row.name, pieces: [[row.self, BLUE]], text: `${amount(row.self, section.unit)}, ${percent(row.share)}`,
+    lines: [`self ${amount(row.self, section.unit)}`, row.calls && `calls ${count(row.calls)}`, row.members?.slice(0, 300)],
   }));
-  return card(`by-${by}`, `By ${by}`, [],
-    bars.length ? barChart(bars, section.unit, `${title}, self`) : note('Nothing here adds up.'),
+  const says = by === 'group' ? rows.length > 0 : divides(section.tables[by]);
+  return says && card(`by-${by}`, `By ${HEADINGS[by]}`, [note(selfOf(section))], barChart(bars),
     rows.length > BARS && note(`The ${BARS} largest. The table has more.`));
 }
 
 function heatCard({heat, unit}) {
-  if (!heat) {
-    return card('heat', 'Layer by op', [], note(
-      'No record here has a layer number. Give the text before it with --layer-token, as in DecoderLayer_.'));
-  }
-  const draw = () => drawHeatMap(target, heat, unit, eachRow.checked);
-  const [eachRow, label] = checkbox('Scale each op to its largest layer', false, draw);
-  const target = chart(draw);
-  return card('heat', 'Layer by op', [label], target,
-    pruned(heat.omitted_ops, 'of the smallest ops'), pruned(heat.omitted_layers, 'of the last layers'));
-}
-
-function tablePicker(tables, table, chosen = () => {}) {
-  const keys = Object.keys(tables);
-  const search = searchBox('Search');
+  if (!heat || heat.layers.length < 2) return null;
   const holder = box('');
-  const picker = choices(keys.map((by) => `by ${by}`), (at) => {
-    const by = keys[at];
-    fill(holder, table(rowsOf(tables[by]), by, search), pruned(tables[by].omitted, by === 'layer' ? 'of the last rows' : 'of the smallest rows'));
-    chosen(by);
-  });
-  return [picker, search, holder];
+  const draw = () => fill(holder, heatMap(heat, unit, eachRow.checked));
+  const [eachRow, label] = checkbox('Scale each op to its largest layer', false, draw);
+  draw();
+  return card('heat', 'Layer by op', [label], holder,
+    pruned(heat.omitted_ops, 'of the smallest ops'), pruned(heat.omitted_layers, 'of the last layers'));
 }
 
 function summaryCard({tables, unit}) {
   const inUnit = (value) => amount(value, unit);
-  const [picker, search, holder] = tablePicker(tables, (rows, by, input) => dataTable(
-    rows.map((row) => ({...row, aside: RELATIONS[row.relation]})),
-    [['name', by], ['shape', 'shape'], ['self', 'self', inUnit], ['share', 'share', percent],
-      ['total', 'total', inUnit], ['calls', 'calls', count], ['mean', 'mean', inUnit], ['p50', 'p50', inUnit],
-      ['p99', 'p99', inUnit], ['per_token', 'per token', inUnit], ['bytes', 'bytes', size],
-      ['rank_median', 'median rank', inUnit], ['rank_max', 'largest rank', inUnit],
-      ['slowest_rank', 'slowest rank', count], ['aside', 'not added']],
-    input));
-  return card('table', 'Table', [picker, search], holder);
+  const saysMore = ([by, table]) => by === 'name' || by === 'group'
+    || (by === 'shape' ? table.columns.shape || table.columns.flops : named(table).length);
+  const told = Object.fromEntries(Object.entries(tables).filter(saysMore));
+  const [picker, search, holder] = tablePicker(told, (rows, by, input) => {
+    const totalsDiffer = rows.some((row) => row.total !== row.self);
+    const ranked = rows.some((row) => row.slowest_rank != null);
+    const repeats = rows.some((row) => row.calls > 1);
+    return dataTable(rows.map((row) => ({...row, remark: RELATIONS[row.relation]})), [
+      ['name', by], ['shape', 'shape'], ['self', 'self', inUnit], ['share', 'share', percent],
+      totalsDiffer && ['total', 'total', inUnit], ['calls', 'calls', count],
+      ...['mean', !ranked && 'p50', 'p99'].filter(Boolean).map((key) => repeats && [key, key, inUnit]),
+      ['per_token', 'per token', inUnit], ['bytes', 'bytes', size], ['params', 'parameters', quantity],
+      ['macs', 'MACs', quantity], ['tflop_per_s', 'TFLOP/s', number], ['gb_per_s', 'GB/s', number],
+      ['flop_per_cycle', 'FLOP/cycle', number],
+      ['rank_median', 'self per rank, median', inUnit], ['rank_max', 'self per rank, max', inUnit],
+      ['slowest_rank', 'slowest', (rank, row) => [`rank ${rank}`, remark(row.waited_for && 'others wait')]],
+    ].filter(Boolean), input);
+  });
+  return Object.keys(told).length > 0 && card('table', 'Table', [picker, search], holder);
 }
 
 // A button for each section, above what `cards` makes of the chosen one.
 function sectionPicker({sections, omitted_sections: omitted}, titles, cards) {
   const holder = box('stack');
-  const picker = choices(titles, (at) => fill(holder, ...cards(sections[at], titles[at])));
-  picker.id = 'sections';
-  picker.append(note('Bases, units and parallel lanes are never added together.'));
-  if (sections.length < 2) picker.style.display = 'none';
-  return [picker, pruned(omitted, 'sections'), holder];
+  const picker = choices('section', titles, (at) => fill(holder, cards(sections[at], titles[at])));
+  const apart = note('Bases, units and parallel lanes are never added together.');
+  return [picker && element('div', {id: 'sections'}, picker, apart), pruned(omitted, 'sections'), holder];
 }
 
+const textsOf = (lines) => lines.columns.text ?? [];
+
 function profilePage(profile) {
-  const {sections, devices, facts, warnings} = profile;
+  const {sections, facts, warnings} = profile;
   const titles = sections.map((each) => sectionTitle(each, severalProducers(sections)));
   const lines = rowsOf(facts).flatMap(({label, text}) => [element('dt', {}, label), element('dd', {}, text)]);
   return [
-    warningList(warnings.columns.text ?? []), pruned(warnings.omitted, 'warnings'),
-    devices.count === 1 ? deviceTiles(rowsOf(devices)[0]) : deviceCard(rowsOf(devices), devices.omitted),
+    findingCard(profile), warningList(textsOf(warnings)), pruned(warnings.omitted, 'warnings'),
+    pair(deviceCard(profile), idleCard(profile)), stepCard(profile), rankCard(profile), memoryCard(profile),
     !sections.length && note('This profile has no spans or totals to sum.'),
-    ...sectionPicker(profile, titles, (section, title) => [
-      headline(section, title), section.flame?.count && flameCard(section, title),
-      box('pair', barCard(section, 'op', title), barCard(section, 'group', title)),
-      heatCard(section), summaryCard(section),
-    ]),
+    sectionPicker(profile, titles, (section, title) => {
+      const groups = ['group', 'kind', 'block'].map((by) => barCard(section, by));
+      return [
+        headline(section, title), section.flame?.count && flameCard(section, title),
+        pair(barCard(section, 'op'), groups.some(Boolean) && box('stack', groups)),
+        heatCard(section), summaryCard(section),
+      ];
+    }),
     card('facts', 'About this profile', [], element('dl', {}, lines), pruned(facts.omitted, 'lines')),
   ];
 }

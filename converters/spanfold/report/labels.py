@@ -1,0 +1,35 @@
+"""Shorter forms of the page's names, from which it picks the longest that has room."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from spanfold.support.shorten import shorten_all
+
+_WIDTHS = (96, 48, 24)
+_NAMED = ("name", "shape")
+# What many names begin with: PyTorch's marks of a module and of a backward call, and a Python file's folder.
+_PREAMBLE = re.compile(r"^(?:nn\.Module: |autograd::engine::evaluate_function: |[^ ]*/(?=[^/ ]+\.py\())")
+
+
+def labels(data: object) -> list[list[str]]:
+    """Each long name in `data`, then its forms, the longest first. No two names share a form of one width."""
+    names = list(dict.fromkeys(_names(data)))
+    bare = {name: _PREAMBLE.sub("…", name) for name in names}
+    uses = Counter(bare.values())
+    forms = {name: [name] for name in names if len(name) > min(_WIDTHS)}
+    for width in _WIDTHS:
+        given = {name: each if len(name) > width and uses[each] == 1 else name for name, each in bare.items()}
+        short = shorten_all(given.values(), width)
+        for name, found in forms.items():
+            found.append(short[given[name]])
+    return list(forms.values())
+
+
+def _names(data: object) -> Iterator[str]:
+    if isinstance(data, dict):
+        for key, value in data.items():
+            yield from filter(None, value) if key in _NAMED and isinstance(value, list) else _names(value)
+    elif isinstance(data, list) and data and isinstance(data[0], dict):
+        for each in data:
+            yield from _names(each)
