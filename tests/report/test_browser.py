@@ -19,7 +19,7 @@ MISPLACED = """(() => {
     const found = [], placed = [], walker = document.createTreeWalker(document.querySelector('main'), 4);
     for (const range = document.createRange(); walker.nextNode();) {
         const node = walker.currentNode, parent = node.parentElement;
-        if (parent.closest('select, .boxes span:not(.figure)')) continue;
+        if (parent.closest('select')) continue;
         range.selectNode(node);
         const frame = parent.closest('.boxes button, .scroll, .bars, .card, main').getBoundingClientRect();
         for (const at of range.getClientRects()) {
@@ -327,13 +327,14 @@ def test_real_kernels_under_an_operator_are_told_apart_and_timed(tab, real):
     page.click(".boxes button", "aten::convolution_backward")
     names = page.texts(".children td .name")
     assert len(set(names)) == len(names) > 5
-    at = next(at for at, name in enumerate(names) if "wgrad" in name and "…" in name)  # no other op runs it
+    at = next(at for at, name in enumerate(names) if "_wrw_" in name and "…" in name)  # no other op runs it
     page.focus(".children td .name", names[at])
     page.press("Enter")
     trace = shared("formats/kineto/traces/resnet-checkpointing.json.gz").read_bytes()
     whole, events = page.focused(), json.loads(gzip.decompress(trace))["traceEvents"]
-    lengths = [each["dur"] for each in events if each["name"] == whole]
-    total = f"{sum(lengths) / 1000:.2f} ms"
+    recorded = {each["args"]["correlation"] for each in events if each.get("cat") == "cuda_runtime"}
+    ours = [each for each in events if each["name"] == whole and each["args"]["correlation"] in recorded]
+    total = f"{sum(each['dur'] for each in ours):.2f} µs"
     assert page.texts(".children td:nth-child(2)")[at] == total
     page.hover(".boxes button", names[at])
     assert f"total {total}" in page.text("#tip")

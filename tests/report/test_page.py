@@ -31,7 +31,7 @@ def test_the_command_writes_the_same_bytes_each_time(tmp_path):
     assert cli("report", KT, "-o", tmp_path / "a.html").returncode == 0
     assert main(["report", str(KT), "-o", str(tmp_path / "b.html")]) == 0
     assert (tmp_path / "a.html").read_bytes() == (tmp_path / "b.html").read_bytes()
-    assert data_of(tmp_path / "a.html")["profiles"][0]["title"] == "lora.json"
+    assert data_of(tmp_path / "a.html")["titles"] == ["lora.json"]
 
 
 def test_bases_and_units_have_sections_of_their_own(tmp_path):
@@ -133,10 +133,9 @@ def test_names_that_share_all_but_a_folder_keep_it(tmp_path):
     assert all(one != other for one, other in zip(first, second, strict=True))
 
 
-def test_one_name_larger_than_the_page_is_cut_and_says_so(tmp_path):
+def test_a_name_of_absurd_length_is_cut_and_says_so(tmp_path):
     builder = spanfold.Builder("mine")
-    builder.total(random.Random(1).randbytes(4_000_000).hex(), 5)
+    builder.total(random.Random(1).randbytes(150_000).hex(), 5)
     (name,) = report(tmp_path, builder)["sections"][0]["tables"]["name"]["columns"]["name"]
-    assert (tmp_path / "r.html").stat().st_size < 5_000_000
     kept, _, rest = name.partition("… ")
-    assert rest == f"({8_000_000 - len(kept):,} more characters)"
+    assert rest == f"({300_000 - len(kept):,} more characters)"

@@ -21,14 +21,16 @@ from spanfold.cli.main import main
 from spanfold.support.zstd import zstd
 from spanfold.viewer import instructions, origin_of, ui_address
 from tests.support import FIXTURES, shared
+from tests.traces import profile_of, span
 
 TRACE = FIXTURES / "tiny-transformer.json.gz"
 UI = "http://ui.invalid"  # only ever a header's value
 
 
 @contextlib.contextmanager
-def viewing(source, ui, scratch):
+def viewing(source, ui, scratch, *options):
     command = [sys.executable, "-m", "spanfold", "view", source, "--ui", ui, "--port", "0", "--no-browser"]
+    command += options
     environment = os.environ | {"TMPDIR": str(scratch)}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
         try:
@@ -70,6 +72,15 @@ def test_a_killed_viewer_leaves_no_file(tmp_path):
     with viewing(TRACE, UI, tmp_path) as (_, address, _):
         assert ask(trace_url(address))[0] == 200
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("stored", ["a.parquet", "a.pftrace"])
+def test_options_serve_what_convert_writes_with_them(tmp_path, stored):
+    profile_of(tmp_path, [span(f"ProfilerStep#{n}", 10 * n, 9) for n in range(3)]).write(tmp_path / stored)
+    options = ["--steps", "1-", "--group-tracks"]
+    assert main(["convert", str(tmp_path / stored), *options, "-o", str(tmp_path / "b.pftrace")]) == 0
+    with viewing(tmp_path / stored, UI, tmp_path, *options) as (_, address, _):
+        assert ask(trace_url(address))[2] == (tmp_path / "b.pftrace").read_bytes()
 
 
 @pytest.mark.parametrize("compressed", [False, True])

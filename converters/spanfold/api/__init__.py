@@ -47,6 +47,3 @@ def read(
     from spanfold.capture.torch import read_profiler
 
     return reported("torch profiler", read_profiler(source), strict)
-
-
-read_for_figures = read

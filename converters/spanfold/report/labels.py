@@ -6,10 +6,12 @@ from collections.abc import Iterator
 
 from spanfold.support.shorten import shorten_all
 
-_WIDTHS = (96, 48, 24)
+_WIDTHS = (96, 48, 32, 20)
 _NAMED = ("name", "shape")
-# What many names begin with: PyTorch's marks of a module and of a backward call, and a Python file's folder.
-_PREAMBLE = re.compile(r"^(?:nn\.Module: |autograd::engine::evaluate_function: |[^ ]*/(?=[^/ ]+\.py\())")
+# What many names begin with: the marks of a module, a backward call or a built-in, or a Python file's folder.
+_PREAMBLE = re.compile(
+    r"^(?:nn\.Module: |autograd::engine::evaluate_function: |<built-in \w+ |[^ ]*/(?=[^/ ]+\.py\())"
+)
 
 
 def labels(data: object) -> list[list[str]]:

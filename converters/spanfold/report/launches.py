@@ -45,5 +45,7 @@ def _tree(operators: pa.Table, kernels: pa.Table, flat: pa.Table) -> pa.Table:
             rows.append(
                 operator | {"id": parent, "role": "operator", "self": None, "calls": None, "mean": None}
             )
-        rows += [each | {"id": len(rows) + at, "parent_id": parent} for at, each in enumerate(children)]
+        for each in children:
+            part = each["total"] / operator["total"] if parent is not None and operator["total"] else None
+            rows.append(each | {"id": len(rows), "parent_id": parent, "parent_share": part})
     return pa.Table.from_pylist(rows, SCHEMA)

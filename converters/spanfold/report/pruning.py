@@ -16,7 +16,7 @@ SECTION = ("producer", "basis", "unit", "lane")
 MOST_SECTIONS = 64
 
 # A text may have this many characters for each row that a list may have.
-_CHARACTERS_PER_ROW = 256
+_CHARACTERS_PER_ROW = 64
 _HEAT_OPS = 30
 _HEAT_LAYERS = 256
 

@@ -1,7 +1,7 @@
 """How each device spent the time from its first work to its last."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -107,15 +107,8 @@ def _unions(part: Ints, start: Ints, end: Ints, parts: int) -> Ints:
     return found
 
 
-def devices(records: Records) -> pa.Table:
-    return _table([records])
-
-
 def device_table(subject: Subject) -> pa.Table:
-    return _table(by_source(subject.profile, COLUMNS, Rows(device_work, ("role", "relation"))))
-
-
-def _table(sources: Iterable[Records]) -> pa.Table:
+    sources = by_source(subject.profile, COLUMNS, Rows(device_work, ("role", "relation")))
     rows = [row for records in sources for _, row in Work(records).parts()]
     rows.sort(key=lambda row: -1 if row["rank"] is None else row["rank"])
     return pa.Table.from_pylist(

@@ -114,6 +114,6 @@ function heatMap(heat, unit, eachRow) {
   const ramp = element('span', {className: 'ramp', style: `background: linear-gradient(90deg, ${shade(0)}, ${shade(1)})`});
   return [
     box('legend', span('', 'Self in one layer: 0 ', ramp, eachRow ? ' the op’s largest' : ` ${amount(most, unit)}`)),
-    box('bars whole', barRow('layer', box('track cells numbers', numbers), 'all layers'), rows),
+    box('bars whole', barRow('layer', box('track cells numbers', numbers), 'sum'), rows),
   ];
 }

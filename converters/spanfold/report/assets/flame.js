@@ -3,8 +3,6 @@
 const FLAME_ROW_PIXELS = 20;
 const FLAME_LEVELS = 80;
 const FLAME_FONT = '11px system-ui, sans-serif';
-// A narrower box gets a label only if its name fits, as a stub says nothing.
-const STUB_PIXELS = 70;
 const PASSES_THROUGH = 0.9;
 const ROLE_COLORS = new Map(Object.entries({
   operator: '#f6b26b', kernel: '#8fd0a0', device: '#8fd0a0', copy: '#e9d66b', runtime: '#ee9c94',
@@ -70,13 +68,14 @@ function flameFigures(node, unit) {
 
 const ruler = Object.assign(document.createElement('canvas').getContext('2d'), {font: FLAME_FONT});
 
-// The longest form of the name that leaves room for the amount, or else the name alone.
+// The name and the amount, or else whichever fits. A stub says nothing, so no form of the name is cut.
 function flameLabel(node, pixels, unit) {
-  const fits = (text) => ruler.measureText(text).width + 8 <= pixels;
+  const fits = (text) => text.length < pixels && ruler.measureText(text).width + 8 <= pixels;
   const [forms, figure] = [formsOf(node.name), amount(node.total, unit)];
-  const beside = pixels >= STUB_PIXELS && forms.find((form) => fits(`${form}   ${figure}`));
+  const beside = forms.find((form) => fits(`${form}   ${figure}`));
   if (beside) return [span('', beside), ' ', span('figure', figure)];
-  return (pixels >= STUB_PIXELS || fits(forms.at(-1))) && span('', forms.at(-1));
+  const alone = forms.find(fits);
+  return alone ? span('', alone) : fits(` ${figure}`) && span('figure', figure);
 }
 
 // The box that an arrow key leads to.

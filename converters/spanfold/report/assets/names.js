@@ -1,6 +1,6 @@
 // Long names: their shorter forms, opening one whole, and the tooltip.
 
-// For each long name, its forms of at most 96, 48 and 24 characters.
+// For each long name, its forms of at most 96, 48, 32 and 20 characters.
 const FORMS = new Map();
 const [LONG, MEDIUM] = [0, 1];
 

@@ -54,7 +54,7 @@ function summaryCard({tables, unit}) {
     const ranked = rows.some((row) => row.slowest_rank != null);
     const repeats = rows.some((row) => row.calls > 1);
     return dataTable(rows.map((row) => ({...row, remark: RELATIONS[row.relation]})), [
-      ['name', by], ['shape', 'shape'], ['self', 'self', inUnit], ['share', 'share', percent],
+      ['name', by === 'shape' ? 'op' : by], ['shape', 'shape'], ['self', 'self', inUnit], ['share', 'share', percent],
       totalsDiffer && ['total', 'total', inUnit], ['calls', 'calls', count],
       ...['mean', !ranked && 'p50', 'p99'].filter(Boolean).map((key) => repeats && [key, key, inUnit]),
       ['per_token', 'per token', inUnit], ['bytes', 'bytes', size], ['params', 'parameters', quantity],
