@@ -10,7 +10,7 @@ import pytest
 import spanfold
 from spanfold import readers, writers
 from tests.readers import constructed
-from tests.readers.timelines import query, read, sample
+from tests.readers.timelines import expected, query, read, sample
 from tests.support import FIXTURES, LOSSES, perfetto_sql, samples, shared
 from tests.writers.test_stacks import go_top
 
@@ -31,7 +31,7 @@ INPUTS = {
     "perfetto": ".pftrace",
 }
 TIMELINES = [
-    path for folder in ("nsys", "xplane", "rocprof") for path in samples(f"formats/{folder}/samples/*")
+    path for folder in ("nsys", "xplane", "rocprof", "ort") for path in samples(f"formats/{folder}/samples/*")
 ]
 each_timeline = pytest.mark.parametrize("name", TIMELINES, ids=lambda path: PurePath(path).name)
 
@@ -80,8 +80,19 @@ def test_a_real_timeline_in_summary_diff_report_and_cuts(name, tmp_path):
     assert summed(spanfold.summary(profile, by="name"), "self", "device") == work
     assert set(spanfold.diff(profile, profile)["change"].to_pylist()) <= {0, None}
     spanfold.write_report(profile, tmp_path / "report.html")
-    devices = ["?PU *"] if work else ["/host*"]
+    devices = ["?PU *"] if work else ["/host*", "process *"]
     assert query(spanfold.cut(profile, tracks=devices), WORK) == [(work,)]
+
+
+@pytest.mark.parametrize("name", samples("formats/ort/samples/*"))
+def test_onnx_runtime_by_operator_and_by_run(name):
+    profile, figures = sample(name), expected(name)
+    top = figures["top_op"]
+    [row] = [row for row in spanfold.summary(profile, by="op").to_pylist() if row["name"] == top["name"]]
+    assert (row["calls"], row["total"]) == (top["calls"], top["ns"])
+    runs = "select sum(duration_ns), count(*) from t where role = 'step'"
+    each = [query(spanfold.cut(profile, steps=[step]), runs)[0] for step in range(figures["runs"])]
+    assert [sum(column) for column in zip(*each, strict=True)] == [figures["run_ns"], figures["runs"]]
 
 
 def test_before_against_after():
@@ -94,11 +105,20 @@ def test_before_against_after():
     assert {row["status"] for row in table.to_pylist() if row["basis"] == "device"} == {"matched"}
 
 
+def test_two_versions_of_onnx_runtime():
+    old, new = (f"formats/ort/samples/loop-{version}.json.gz" for version in ("1.17", "1.32"))
+    [row] = [
+        row for row in spanfold.diff(sample(old), sample(new), by="op").to_pylist() if row["name"] == "Loop"
+    ]
+    assert (row["status"], row["base_calls"], row["new_calls"]) == ("matched", 3, 3)
+
+
 def test_a_dataset_of_all_the_real_timelines(tmp_path):
     shared("formats")
     spanfold.write_dataset(map(shared, TIMELINES), tmp_path / "lake")
-    stored = duckdb.sql(WORK.replace("from t", f"from '{tmp_path}/lake/**/*.parquet'")).fetchall()
-    assert stored == [(sum(query(sample(name), WORK)[0][0] for name in TIMELINES),)]
+    for sql in (WORK, WORK.replace("device", "wall")):
+        stored = duckdb.sql(sql.replace("from t", f"from '{tmp_path}/lake/**/*.parquet'")).fetchall()
+        assert stored == [(sum(query(sample(name), sql)[0][0] for name in TIMELINES),)]
 
 
 def test_real_timelines_load_in_perfetto_with_every_slice_and_arrow(tmp_path):

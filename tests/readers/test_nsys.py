@@ -104,6 +104,15 @@ def test_recorded_ranks_and_the_machines_numbers_for_gpus(path):
     assert not notices(profile)
 
 
+def test_merging_exports_whose_ranks_were_numbered_is_reported(tmp_path):
+    for start in (1, 2):
+        kernels = [work(pid, start, 1, demangledName="ncclKernel") for pid in (8, 9)]
+        (tmp_path / f"{start}.sqlite").write_bytes(database(**{f"{CUPTI}KERNEL": kernels}))
+    with pytest.warns(SpanfoldWarning) as given:
+        assert len(spanfold.read(tmp_path).header.sources) == 4
+    assert "add different processes" in str(given[-1].message)
+
+
 def test_recorded_ranks_need_no_gpu(path):
     threads = [{"globalTid": global_id(pid, pid)} for pid in (8, 9)]
     ranks = [thread | {"rank": rank} for rank, thread in enumerate(threads)]

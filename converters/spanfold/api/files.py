@@ -11,6 +11,7 @@ from spanfold.model.profile import Profile, derive, is_stored
 from spanfold.readers import NotAProfileError, read_location
 from spanfold.readers.input import Options
 from spanfold.readers.locate import is_within, short_names
+from spanfold.readers.nsys import RANKS_NUMBERED
 
 
 def read_files(
@@ -53,7 +54,13 @@ def read_files(
             raise SpanfoldError(f"{', '.join(named)}: no file there is a profile; check the path")
 
     with contextlib.closing(read_ahead(files, format, options)) as ahead:
-        return merge(profiles(), offsets_ns=by_source)
+        merged = merge(profiles(), offsets_ns=by_source)
+    if sum(each.code == RANKS_NUMBERED for source in merged.header.sources for each in source.warnings) > 1:
+        warn(
+            "several inputs had their ranks numbered from 0, so figures by rank add different processes "
+            "together; if they are the machines of one job, analyse them one at a time"
+        )
+    return merged
 
 
 def reported(name: str, profile: Profile, strict: bool, repeated: set[str] | None = None) -> Profile:

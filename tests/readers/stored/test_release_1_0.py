@@ -17,6 +17,7 @@ import spanfold
 from spanfold.cli.main import main
 from tests.readers.stored.tables import FROZEN_1_1, SUFFIXES
 from tests.support import FIXTURES, ROOT, shared
+from tests.traces import REAL_TRACES
 from tools.freeze_v1 import ROWS_1_1
 
 RELEASE = "d174ab8285a08e3bd0f6ab86c0ceb73fc2bc3733"
@@ -84,6 +85,19 @@ def test_1_0_keeps_the_new_columns_when_it_converts(suffix, released, tmp_path):
     again = tmp_path / f"again.{suffix}"
     python(released, "-m", "spanfold", "convert", "--strict", FROZEN_1_1 / f"profile.{suffix}", "-o", again)
     assert spanfold.read(again, strict=True).table.to_pylist() == ROWS_1_1
+
+
+def test_the_spans_of_real_traces_are_those_of_1_0(released, current):
+    script = """if True:
+        import hashlib, sys, pyarrow as pa, pyarrow.compute as pc, pyarrow.csv, spanfold
+        for path in sys.argv[1:]:
+            spans = spanfold.read(path).table.filter(pc.field("kind") == "span")
+            for name in ("id", "parent_id", "launch_id", "name", "start_ns", "duration_ns", "args"):
+                pa.csv.write_csv(spans.select([name]), text := pa.BufferOutputStream())
+                print(path, name, len(spans), hashlib.sha256(text.getvalue()).hexdigest())"""
+    shared("formats/kineto")
+    then, now = (python(each, "-c", script, *map(shared, REAL_TRACES)) for each in (released, current))
+    assert (len(REAL_TRACES), now.splitlines()) == (20, then.splitlines())
 
 
 def test_analyses_do_not_need_the_new_columns(released, tmp_path, capsys):

@@ -11,6 +11,7 @@ from spanfold.model.arrays import NULL, Ints
 from spanfold.model.header import Source
 from spanfold.readers.event_columns import EPOCH_NS, TIME_LIMIT
 from spanfold.readers.input import Input, content_id
+from spanfold.readers.nsys import RANKS_NUMBERED
 from spanfold.readers.nsys.export import Export
 from spanfold.timeline import TimelineBuilder
 
@@ -132,7 +133,7 @@ class Places:
         if len(peers) < 2:
             return {}
         self._timeline.notices.add(
-            "nsys-ranks-numbered",
+            RANKS_NUMBERED,
             f"the export has no rank numbers; its {len(peers)} processes that run NCCL are called ranks "
             f"0 to {len(peers) - 1}, in the order of their GPUs",
         )
