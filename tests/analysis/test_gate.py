@@ -75,7 +75,7 @@ def test_the_empty_step_that_ends_a_recording_is_not_judged(tmp_path):
 def test_sums_of_unlike_amounts_of_work_are_doubted(tmp_path, capsys):
     base, new = (write(tmp_path / f"{n}.json", steps_of([100] * n, name="loop")) for n in (4, 3))
     assert gate(base, new) == 0
-    assert "the typical kernel ran 25% less often" in capsys.readouterr().out
+    assert "the typical kernel ran 25% less often" in " ".join(capsys.readouterr().out.split())
     assert gate(new, base, "--step-span", "loop") == 0
 
 
@@ -97,3 +97,85 @@ def test_a_reply_that_never_came_cannot_be_judged(tmp_path, capsys):
     base = reply(tmp_path / "a.parquet", prefill=(9000, 100), decode=(1000, 10))
     assert gate(base, reply(tmp_path / "b.parquet", prefill=(9000, 100))) == 2
     assert "only the base profile has decode steps" in capsys.readouterr().err
+
+
+def without(events, *categories):
+    return [each for each in events if each["cat"] not in categories]
+
+
+def pair(folder, base, new):
+    return write(folder / "a.json", base), write(folder / "b.json", new)
+
+
+@pytest.mark.parametrize("dropped", [(), ("kernel", "cuda_runtime")], ids=["gpu", "cpu"])
+def test_steps_on_one_side_only_are_no_change(tmp_path, dropped):
+    events = without(steps_of([100] * 3), *dropped)
+    files = pair(tmp_path, without(events, "user_annotation"), events)
+    assert (gate(*files), gate(*files[::-1])) == (0, 0)
+
+
+def test_fewer_and_slower_runs_without_steps_do_not_pass(tmp_path, capsys):
+    assert gate(*pair(tmp_path, steps_of([100] * 4, name="loop"), steps_of([150] * 2, name="loop"))) == 2
+    assert "for as many runs device work grew by 50.00%" in capsys.readouterr().err
+
+
+def test_sums_leave_out_work_from_before_the_recording(tmp_path):
+    events = steps_of([100] * 2, name="loop")
+    assert gate(*pair(tmp_path, events, [*events, span("kernel", "old", -900, 905)])) == 0
+
+
+def test_work_that_no_launch_ties_to_a_step_is_still_judged(tmp_path):
+    base = steps_of([100] * 3)
+    for kernel, exit in ((100, 0), (150, 1)):
+        assert gate(*pair(tmp_path, base, without(steps_of([kernel] * 2), "cuda_runtime"))) == exit
+
+
+def test_on_a_cpu_a_stub_is_told_from_a_short_step_by_its_operators(tmp_path):
+    step = without(steps_of([1]), "kernel", "cuda_runtime")
+    stub = span("user_annotation", "ProfilerStep#1", 1000, 100)
+    assert gate(*pair(tmp_path, [*step, stub], step)) == 0
+    short = [span("user_annotation", "ProfilerStep#1", 1000, 10), span("cpu_op", "aten::mm", 1001, 8)]
+    assert gate(*pair(tmp_path, [*step, *short], step)) == 1
+
+
+def served(*batches):
+    """vLLM's steps, each of a number of prompt tokens and of generated ones, and as long as its kernel."""
+    events = steps_of([kernel for *_, kernel in batches])
+    for step, (prompt, generated, _) in zip(events[::4], batches, strict=True):
+        step["name"] = f"execute_context_{int(prompt > 0)}({prompt})_generation_{generated}({generated})"
+    return events
+
+
+def test_batches_are_compared_with_batches_of_their_size(tmp_path):
+    base = served((512, 3, 400), *[(0, 8, 100)] * 3)
+    assert gate(*pair(tmp_path, base, served((1024, 3, 800), (0, 8, 100), (0, 1, 90), (0, 1, 90)))) == 0
+    assert gate(*pair(tmp_path, base, served((512, 3, 500), (0, 8, 100)))) == 1
+    assert gate(*pair(tmp_path, base, served((0, 8, 120), (0, 16, 120), (0, 16, 120)))) == 1
+
+
+def test_it_says_what_the_median_hides_and_what_may_be_noise(tmp_path, capsys):
+    assert gate(*pair(tmp_path, steps_of([100] * 4), steps_of([100, 100, 100, 500]))) == 0
+    assert "the mean device work per step grew by 100.00%" in " ".join(capsys.readouterr().out.split())
+    assert gate(*pair(tmp_path, steps_of([80, 100, 120]), steps_of([90, 110, 130]))) == 1
+    assert "10.00%, which is within the spread" in " ".join(capsys.readouterr().out.split())
+
+
+def test_another_model_is_pointed_out(tmp_path, capsys):
+    table = "| model | test | t/s |\n| --- | --- | --- |\n| {} | tg8 | 50.00 ± 1.00 |\n"
+    for name in ("llama", "qwen"):
+        (tmp_path / f"{name}.md").write_text(table.format(name), encoding="utf-8")
+    assert gate(tmp_path / "llama.md", tmp_path / "qwen.md") == 0
+    assert "the base ran the model llama, and the new profile qwen" in capsys.readouterr().err
+
+
+def test_calls_on_a_partition_hide_no_request_and_need_no_tokens(tmp_path):
+    def log(name, prefill=2, decode_call=100):
+        path = tmp_path / name
+        calls = "Profiling Results (numa[0]): prepare: 1 us, total: 900 us, qlen: 32\n" * 3
+        request = f"prefill length: 64, prefill time: {prefill}, prefill tps 1, "
+        request += "decode length: 9, decode time: 3, decode tps 3\n"
+        path.write_text(f"{calls}Profiling Results (numa[0]): total: {decode_call} us\n{request}")
+        return path
+
+    base = log("a.log")
+    assert [gate(base, new) for new in (log("b.log"), log("c.log", 3), log("d.log", 2, 150))] == [0, 1, 1]

@@ -124,3 +124,9 @@ def test_a_one_off_cost_is_pointed_out_and_can_be_left_out(capsys):
 def test_a_table_with_no_rows_says_what_to_do(capsys):
     assert main(["summary", str(FIXTURES / "estimate/measured.csv"), "--by", "device"]) == 2
     assert "no device work" in capsys.readouterr().err
+
+
+def test_the_steps_that_were_left_out_are_not_idle_time(tmp_path):
+    profile = trace(tmp_path, steps_of([100] * 5))
+    [device] = spanfold.summary(profile, "device", steps=[0, 1, 3]).to_pylist()
+    assert (device["window_ns"], device["idle_ns"]) == (1_200_000, 900_000)

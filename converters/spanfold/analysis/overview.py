@@ -11,6 +11,7 @@ from spanfold.model.arrays import INT64_MAX, NULL, integers, is_any, valid
 from spanfold.model.columns import DEVICE_WORK, VOCABULARY
 from spanfold.model.header import Header, Source
 from spanfold.model.profile import Profile, scan
+from spanfold.support.figures import amount, percent
 from spanfold.support.text import counted
 
 _TRACKS_SHOWN = 40
@@ -46,7 +47,7 @@ def overview(profile: Profile) -> Iterator[tuple[str, str]]:
     yield "format", header.format_version
     for source in header.sources:
         yield "source", _source(source)
-    yield from dict.fromkeys(fact for source in header.sources for fact in _run(source))
+    yield from dict.fromkeys(fact for source in header.sources for fact in _facts(source))
     yield "records", ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count) or "none"
     if first <= last:
         unix = all(source.clock == "unix" for source in header.sources) and first > 0
@@ -76,19 +77,41 @@ def _source(source: Source) -> str:
 
 
 class _Run(msgspec.Struct):
+    """What a source's metadata may say of its run. The rest is an estimate's."""
+
     model: object = None
     threads: object = None
+    unit: object = None
+    step: object = None
+    bubble: object = None
 
 
-def _run(source: Source) -> Iterator[tuple[str, str]]:
-    """The model and the number of threads, where the source's metadata has them."""
+def _run(source: Source) -> _Run:
     try:
-        run = msgspec.json.decode(source.metadata or "{}", type=_Run)
+        return msgspec.json.decode(source.metadata or "{}", type=_Run)
     except (msgspec.DecodeError, RecursionError):
-        return
-    yield from (
-        (name, str(each)) for name, each in msgspec.structs.asdict(run).items() if isinstance(each, str | int)
-    )
+        return _Run()
+
+
+def models(header: Header) -> set[str]:
+    return {model for source in header.sources if isinstance(model := _run(source).model, str)}
+
+
+def _facts(source: Source) -> Iterator[tuple[str, str]]:
+    run = _run(source)
+    for name, value in (("model", run.model), ("threads", run.threads)):
+        if isinstance(value, str | int):
+            yield name, str(value)
+    if source.producer == "estimate" and isinstance(run.step, float) and isinstance(run.bubble, float):
+        from spanfold.readers.estimate.units import time_scale
+
+        scale = time_scale(str(run.unit))
+        step, bubble = (
+            amount(each * scale) if scale else f"{amount(each, 'cost')} {run.unit}"
+            for each in (run.step, run.bubble)
+        )
+        yield "step", f"{step}, predicted"
+        yield "bubble", bubble + (f", {percent(run.bubble / run.step)} of the step" if run.step else "")
 
 
 def _tracks(header: Header, records: Counter[int]) -> Iterator[tuple[str, str]]:

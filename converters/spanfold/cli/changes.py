@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.analysis.diff import Comparison, entries
-from spanfold.analysis.diff.gate import Verdict
+from spanfold.analysis.diff.verdict import Verdict
 from spanfold.cli.output import print_heading, print_table
 from spanfold.cli.sections import Row, print_note, print_omitted, title
 from spanfold.support.figures import amount, count, percent

@@ -36,3 +36,6 @@ def test_the_step_and_its_bubble_are_printed(tmp_path, capsys):
     rows = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert ["step", "30.00", "ms", "100.0%"] in rows
     assert ["bubble", "6.00", "ms", "20.0%"] in rows
+    assert main(["estimate", str(path), "-o", stored := str(tmp_path / "m.parquet")]) == 0
+    assert main(["info", stored]) == 0
+    assert "step      30.00 ms, predicted\nbubble    6.00 ms, 20.0% of the step" in capsys.readouterr().out

@@ -1,5 +1,7 @@
 """Device work: which records are, on which device, and which were launched before the recording began."""
 
+import re
+
 import numpy as np
 
 from spanfold.analysis.base.labels import classes
@@ -9,6 +11,7 @@ from spanfold.model.columns import DEVICE_WORK
 
 BEFORE = "(launched before the recording)"
 COLUMNS = ("start_ns", "duration_ns", "launch_id", "name", "parent_id", "relation", "basis")
+_SOME_STEPS = re.compile(r"steps [\d-]+,[\d-]")
 
 
 def timed_work(records: Records) -> Ints:
@@ -24,6 +27,19 @@ def device_of(records: Records) -> Ints:
     above = {each.id: each.parent_id for each in records.header.tracks if each.parent_id is not None}
     tracks, which = np.unique(records.numbers("track_id"), return_inverse=True)
     return np.array([above.get(each, each) for each in tracks.tolist()], np.int64)[which]
+
+
+def resumes(work: Records) -> Mask:
+    """In `timed_work`, each device's first after steps that a cut dropped. No gap before it is idle time."""
+    found = np.zeros(len(work), np.bool_)
+    cut = [each.id for each in work.header.sources if any(map(_SOME_STEPS.match, each.cuts))]
+    if cut and len(work):
+        step = work.numbers("step")
+        after_hole = (step != NULL) & ~np.isin(step, step + 1) & work.labels("source_id").among(*cut)
+        rows = np.flatnonzero(after_hole)
+        if len(rows):
+            found[rows[classes(device_of(work)[rows], step[rows] - step[rows].min())[1]]] = True
+    return found
 
 
 def launched_before(records: Records) -> Mask:

@@ -1,5 +1,6 @@
 """What changed between two profiles. docs/diff.md describes the columns."""
 
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,9 @@ from spanfold.analysis.cut import Numbers
 from spanfold.analysis.diff import entries, gate
 from spanfold.analysis.diff.entries import Section, Sections
 from spanfold.analysis.diff.gate import regressions
+from spanfold.analysis.diff.verdict import Verdict
 from spanfold.analysis.graphs.captured import warn_if_missing
+from spanfold.analysis.overview import models
 from spanfold.analysis.scope import scoped
 from spanfold.analysis.steps.survey import survey
 from spanfold.analysis.summary import BY_LAUNCH, check, columns_for, names, tables
@@ -20,6 +23,7 @@ from spanfold.analysis.summary.groups import Groups, Rules, load, shared_questio
 from spanfold.analysis.summary.subject import Subject, described
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.profile import Profile, known_rows
+from spanfold.support.text import counted, listed
 from spanfold.support.workers import jobs
 
 __all__ = ["Comparison", "compare", "diff", "regressions"]
@@ -60,6 +64,7 @@ class _Side:
     entries: Sections
     sums: dict[Section, float]
     steps: int
+    ranks: int
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,7 @@ class Comparison:
         return self.sides[1].subject.table("device")
 
     @cached_property
-    def verdict(self) -> gate.Verdict:
+    def verdict(self) -> Verdict:
         return gate.judge(*(gate.Side(side.subject.once(survey), side.sums) for side in self.sides))
 
     @property
@@ -110,9 +115,17 @@ def compare(
         return Comparison(entries.shares(before.entries, after.entries), chosen, (before, after))
     if before.steps != after.steps:
         warn(
-            f"the base has {before.steps:,} steps and the new profile {after.steps:,}; "
+            f"the base has {counted(before.steps, 'step')} and the new profile {after.steps:,}; "
             "the entries' sums are not per step"
         )
+    elif before.ranks != after.ranks:
+        warn(
+            f"the base has {counted(before.ranks, 'rank')} and the new profile {after.ranks:,}; "
+            "the entries' sums are over all ranks"
+        )
+    old, now = (listed(sorted(models(each.header))) for each in (base, new))
+    if old and now and old != now:
+        warn(f"the base ran the model {old}, and the new profile {now}")
     return Comparison(entries.amounts(before.entries, after.entries), chosen, (before, after))
 
 
@@ -140,9 +153,11 @@ def _side(subject: Subject, by: str, rules: Rules, merge_layers: bool) -> _Side:
         table = table.set_column(table.column_names.index("name"), "name", name)
     found = entries.sections_of(table)
     sums = {section: entries.total(part, "self") for section, part in found.items()}
-    steps = int((records.role.among("step") & ~records.aside.present).sum())
+    by_rank = Counter(records.numbers("rank")[records.role.among("step") & ~records.aside.present].tolist())
+    ranks = len({source.rank for source in records.header.sources})
     del records, key, subject.records
-    return _Side(subject, _summed(subject.table(by)) if by in catalog.TABLES else found, sums, steps)
+    found = _summed(subject.table(by)) if by in catalog.TABLES else found
+    return _Side(subject, found, sums, max(by_rank.values(), default=0), ranks)
 
 
 def _summed(table: pa.Table) -> Sections:

@@ -10,20 +10,22 @@ import pyarrow as pa
 from spanfold.analysis.base import phases, work
 from spanfold.analysis.base.forest import at, nearest
 from spanfold.analysis.base.labels import classes
-from spanfold.analysis.base.loading import Rows
+from spanfold.analysis.base.loading import Rows, batches
 from spanfold.analysis.base.records import COMMON, Records, by_source
 from spanfold.analysis.summary.devices import Work
 from spanfold.analysis.summary.subject import Subject
-from spanfold.model.arrays import NULL, Ints, Mask, is_any
+from spanfold.model.arrays import NULL, Ints, Mask, integers, is_any
 from spanfold.model.columns import DEVICE_WORK
+from spanfold.model.profile import Profile
 
 Times = dict[str, Any]
 
+# A last step that is this short beside each of several others is a stub, whatever it holds.
 _STUB = 0.02
 
 
 class Stage(NamedTuple):
-    """A prefill or decode that counts its tokens, in a step that may hold both."""
+    """A prefill or decode in a step that may hold both. It has 0 `tokens` if it does not count them."""
 
     phase: str
     kind: str
@@ -66,12 +68,14 @@ class Step:
 class Survey:
     steps: list[Step] = field(default_factory=list)
     stages: list[Stage] = field(default_factory=list)
-    # For each device: its work in no step, apart from that `before` the recording; and all of it.
+    # For each device: its work in no step, that `before` the recording, and the `whole` but for that.
     before: list[Times] = field(default_factory=list)
     outside: list[Times] = field(default_factory=list)
     whole: list[Times] = field(default_factory=list)
     # How often each kernel or copy ran.
     runs: Counter[str | None] = field(default_factory=Counter)
+    # The time that the spans of steps add to their section, by producer and basis.
+    in_steps_alone: Counter[tuple[str | None, str | None]] = field(default_factory=Counter)
 
 
 def survey(subject: Subject) -> Survey:
@@ -104,13 +108,15 @@ def _add_source(found: Survey, records: Records) -> None:
     outermost &= ~is_step & ~(records.span & records.aside.present)
     inside: dict[int, list[int]] = {}
     for row in np.flatnonzero(outermost).tolist():
-        tokens, length = int(said.tokens[row]), int(records.numbers("duration_ns")[row])
+        tokens, length = max(int(said.tokens[row]), 0), int(records.numbers("duration_ns")[row])
         if records.span[row] and len(launched.start):  # its own length says nothing of the work it queued
             inside.setdefault(int(number[row]), []).append(row)
-        elif tokens > 0 and length > 0:
+        elif length > 0:
             phase, kind = (str(each.texts[each.codes[row]]) for each in (said.phase, said.kind))
+            if holder[row] < 0 and (lane := records.lane.texts[records.lane.codes[row]]):
+                kind += f" in {lane}"  # one call on one partition, and no request
             found.stages.append(Stage(phase, kind, tokens, length, not records.aside.codes[row]))
-            if holder[row] >= 0:
+            if holder[row] >= 0 and tokens:
                 steps[holder[row]].stages.append(found.stages[-1])
     for key, rows in inside.items():
         if key in numbered and not numbered[key].phase:
@@ -118,16 +124,33 @@ def _add_source(found: Survey, records: Records) -> None:
 
     found.steps += {id(each): each for each in steps.values()}.values()
     _add_work(found, launched, numbered)
-    _discount_empty([numbered[key] for key in sorted(numbered)])
+    _discount_empty([numbered[key] for key in sorted(numbered)], records.profile)
+    spans = records.take(is_step & records.span & ~records.aside.present)
+    sections = zip(spans.producer.tolist(), spans.labels("basis").tolist(), strict=True)
+    for section, own in zip(sections, spans.numbers("self_ns", 0).tolist(), strict=True):
+        found.in_steps_alone[section] += own
 
 
-def _discount_empty(steps: list[Step]) -> None:
+def _discount_empty(steps: list[Step], profile: Profile) -> None:
     """Steps that launched nothing where others did, and the stub that PyTorch begins as it stops."""
     if any(step.devices for step in steps):
         for step in steps:
             step.counted &= bool(step.devices)
-    elif len(steps) > 1 and steps[-1].kind is None:
-        steps[-1].counted &= (steps[-1].length or 0) > _STUB * min(step.length or 0 for step in steps[:-1])
+    if len(steps) > 1 and (last := steps[-1]).kind is None and last.counted:
+        share = (last.elapsed or 0) / (min(step.elapsed or 0 for step in steps[:-1]) or 1)
+        if share < _STUB and len(steps) > 2:
+            last.counted = False
+        elif share < 1 and not last.devices:
+            last.counted = _with_operators(profile, steps[-2:]) != {steps[-2].number}
+
+
+def _with_operators(profile: Profile, steps: list[Step]) -> set[int]:
+    """The numbers of those of one source's steps in which an operator ran."""
+    numbers, found = {step.number or 0 for step in steps}, set()
+    for batch in batches(profile, ["source_id", "role", "step"], {"step": (min(numbers), max(numbers))}):
+        ours = is_any(batch["role"], "operator") & is_any(batch["source_id"], str(steps[0].source_id))
+        found.update(np.unique(integers(batch["step"])[ours]).tolist())
+    return found & numbers
 
 
 def _add_work(found: Survey, launched: Work, numbered: dict[int, Step]) -> None:
@@ -147,9 +170,9 @@ def _add_work(found: Survey, launched: Work, numbered: dict[int, Step]) -> None:
             if key not in numbered:  # a cut has dropped the step's own record
                 found.steps.append(numbered.setdefault(key, Step(times["source_id"], times["rank"], key)))
             numbered[key].devices.append(times)
-    found.whole += [times for _, times in launched.parts()]
+    found.whole += [times for row, times in launched.parts(launched.before) if not launched.before[row]]
     name = launched.records.labels("name")
-    codes, counts = np.unique(name.codes, return_counts=True)
+    codes, counts = np.unique(name.codes[~launched.before], return_counts=True)
     found.runs.update(
         {name.texts[code]: count for code, count in zip(codes.tolist(), counts.tolist(), strict=True)}
     )

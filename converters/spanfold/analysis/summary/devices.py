@@ -10,7 +10,7 @@ import pyarrow as pa
 from spanfold.analysis.base.labels import classes
 from spanfold.analysis.base.loading import Rows
 from spanfold.analysis.base.records import Records, by_source
-from spanfold.analysis.base.work import COLUMNS, device_of, launched_before, timed_work
+from spanfold.analysis.base.work import COLUMNS, device_of, launched_before, resumes, timed_work
 from spanfold.analysis.summary.groups import built_in, matches
 from spanfold.analysis.summary.subject import Subject, Table
 from spanfold.model.arrays import NULL, Ints, Mask, run_starts
@@ -40,7 +40,7 @@ class Work:
         self.start = work.numbers("start_ns")
         self.end = self.start + work.numbers("duration_ns")
         self.device = device_of(work)
-        self.before = launched_before(work)
+        self.before, self.resumes = launched_before(work), resumes(work)
         name = work.labels("name")
         # Accelerators other than GPUs give all their work one category, so only its name tells a copy.
         named_copy = matches(name, built_in().patterns["copy"])[name.codes]
@@ -61,7 +61,10 @@ class Work:
             rows = np.flatnonzero(chosen[order])
             return _unions(part[rows], start[rows], end[rows], len(firsts))
 
-        window = np.maximum.reduceat(end, firsts) - start[firsts]
+        last = np.maximum.reduceat(end, firsts)
+        window = last - start[firsts]
+        for row in np.flatnonzero(self.resumes[order] & ~run_starts(part)).tolist():
+            window[part[row]] -= max(start[row] - end[firsts[part[row]] : row].max(), 0)
         busy, compute = covered(np.ones(len(part), np.bool_)), covered(~self.communicates & ~self.copies)
         times = (
             window,
@@ -72,7 +75,7 @@ class Work:
             covered(~self.copies) - compute,
         )
         return dict(zip(TIMES, times, strict=True)) | {
-            "end_ns": start[firsts] + window,
+            "end_ns": last,
             "before_recording_ns": covered(self.before),
             "work_ns": np.add.reduceat((end - start) * ~self.communicates[order], firsts),
         }
