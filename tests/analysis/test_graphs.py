@@ -199,3 +199,15 @@ def test_chrome_output_reads_back_as_unpaired(tmp_path):
     with pytest.warns(spanfold.SpanfoldWarning, match="--capture FILE"):
         table = spanfold.summary(read_quietly(tmp_path / "out.json"), "op")
     assert {row["name"] for row in table.to_pylist() if row["basis"] == "device"} == {"a", "Memset", "b"}
+
+
+@pytest.mark.parametrize("command", ["summary", "convert"])
+def test_strict_refuses_work_that_the_capture_does_not_pair(tmp_path, command):
+    replay = shared("formats/graphs/samples/vllm-decode.json.gz")
+    stored = tmp_path / "capture.json"
+    stored.write_text(json.dumps(captured(0, model())))
+    output = ["-o", tmp_path / "out.parquet"] * (command == "convert")
+    result = cli(command, replay, "--capture", stored, "--strict", *output)
+    assert result.returncode == 2
+    assert "were not paired" in result.stderr and "strict mode" in result.stderr
+    assert not (tmp_path / "out.parquet").exists()

@@ -10,12 +10,13 @@ def scoped(
     steps: Numbers | None = None,
     step_span: str | None = None,
     capture: Profile | None = None,
+    strict: bool = False,
 ) -> Profile:
     """`profile` joined to `capture`, with the spans called `step_span` as steps, and only the `steps`."""
     if capture is not None:
         from spanfold.analysis.graphs.join import join_capture
 
-        profile = join_capture(profile, capture)
+        profile = join_capture(profile, capture, strict=strict)
     if step_span is not None:
         from spanfold.analysis.steps.marking import with_steps
 

@@ -5,7 +5,7 @@ from statistics import median
 from typing import Any
 
 from spanfold.analysis.summary.subject import Style, Subject, described
-from spanfold.analysis.why.findings import findings
+from spanfold.analysis.why.findings import devices, findings
 from spanfold.cli.output import print_heading, print_table
 from spanfold.cli.sections import Row, print_note, print_omitted
 from spanfold.support.figures import amount, count, percent, size
@@ -23,7 +23,7 @@ _STYLES: dict[Style, Callable[[Any], str]] = {
 
 def print_answer(subject: Subject, by: str, limit: int) -> None:
     if by == "device":
-        _print_devices(subject, limit)
+        _print_devices(subject, subject.table(by).to_pylist(), limit)
         return
     layout, table = described(by), subject.table(by)
     rows = table.slice(0, limit or None).to_pylist()
@@ -33,7 +33,7 @@ def print_answer(subject: Subject, by: str, limit: int) -> None:
         if (
             len(table[column].drop_null().unique()) > 1
             if each[1] == "place"
-            else any(row[column] for row in rows)
+            else any(row[column] or (column == "total" and row[column] == 0) for row in rows)
         )
     }
     print_heading(layout.title)
@@ -65,13 +65,12 @@ def print_opening(subject: Subject, limit: int, arguments: str) -> None:
         print_note(text)
         print(printable(f"    {command}"))
     print(end="\n" * bool(found))
-    if len(subject.table("device")):
-        _print_devices(subject, limit)
+    if rows := subject.once(devices).rows:
+        _print_devices(subject, rows, limit)
         print()
 
 
-def _print_devices(subject: Subject, limit: int) -> None:
-    rows = subject.table("device").to_pylist()
+def _print_devices(subject: Subject, rows: list[Row], limit: int) -> None:
     ranked = len({row["rank"] for row in rows}) > 1
     several_runs = len({(row["rank"], row["device"]) for row in rows}) < len(rows)
     inputs = {source.id: source.name or source.id for source in subject.profile.header.sources}

@@ -75,7 +75,8 @@ def convert(
     from spanfold.readers.locate import expand
 
     offsets, cuts = values.offsets_ns(offset), _cuts(**cutting)
-    how = reading.pop("format"), reading.pop("strict"), Options(**reading)
+    strict = reading.pop("strict")
+    how = reading.pop("format"), strict, Options(**reading)
     if dataset.is_wanted(outputs, to, bool(offsets), scheduler):
         from spanfold.dataset.task import settings_of
 
@@ -92,7 +93,7 @@ def convert(
     if capture or step_span is not None:
         from spanfold.analysis.scope import scoped
 
-        profile = scoped(profile, capture=graphs.read(capture), step_span=step_span)
+        profile = scoped(profile, step_span=step_span, **graphs.scope(capture, strict))
     if cuts:
         from spanfold.analysis.cut import cut
 

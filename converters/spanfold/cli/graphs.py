@@ -1,12 +1,9 @@
 """`--capture`, which several commands share."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
-
-if TYPE_CHECKING:
-    from spanfold.model.profile import Profile
 
 option = click.option(
     "--capture",
@@ -17,8 +14,8 @@ option = click.option(
 )
 
 
-def read(locations: Sequence[str]) -> "Profile | None":
-    """The value of `option` as one profile, for `join_capture`."""
+def scope(locations: Sequence[str], strict: bool) -> dict[str, Any]:
+    """The value of `option` as arguments of `scoped`."""
     from spanfold import api
 
-    return api.read(locations) if locations else None
+    return {"capture": api.read(locations, strict=strict), "strict": strict} if locations else {}

@@ -110,6 +110,6 @@ def scope(command: Command) -> Command:
         steps: Sequence[str], step_span: str | None, capture: Sequence[str], **given: Any
     ) -> int | None:
         chosen = {"steps": values.numbers("--steps", steps), "step_span": step_span}
-        return command(scope=chosen | {"capture": graphs.read(capture)}, **given)
+        return command(scope=chosen | graphs.scope(capture, given["strict"]), **given)
 
     return gathering

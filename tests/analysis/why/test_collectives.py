@@ -87,8 +87,33 @@ def test_rank_0_waits_for_rank_1_in_step_551():
         "summary", shared("formats/kineto/traces/two-ranks"), "--by", "collective", "--steps", 551
     ).stdout
     assert "2 of the job's 128 ranks are present" in printed
-    # 62.783 - 41.375, 11.727 - 8.370 and 47.652 - 17.614 ms.
-    assert "The others wait most for rank 1: 54.80 ms" in printed
+    # The kernels that end together: 62.783 - 57.924 and 11.727 - 8.370 ms.
+    assert "The others wait most for rank 1: 8.22 ms" in printed
+
+
+def test_traces_that_lack_some_kernels_match_only_those_that_end_together():
+    rows = by_kind(kineto("two-ranks"))
+    assert {name: (row["waiting"], row["unmatched"], row["slowest_rank"]) for name, row in rows.items()} == {
+        "all-to-all": (62_783_000 - 57_924_000, 6, 1),
+        "all-reduce": (11_727_000 - 8_370_000 + 36_158_000 - 13_838_000, 4, 1),
+        "all-gather": (42_744_000 - 42_496_000 + 63_644_000 - 62_163_000, 0, 1),
+    }
+    assert rows["all-to-all"]["bus_gb_per_s"] == pytest.approx(419_430_400 / 57_924_000 * 127 / 128)
+
+
+def test_all_reduces_of_different_sizes_are_different_collectives(tmp_path):
+    small, large = (described("allreduce", length, size, size) for length, size in ((10, 1), (300, 999)))
+    row = by_kind(job(tmp_path, [[small, large], [large]]))["all-reduce"]
+    assert (row["waiting"], row["unmatched"]) == (0, 1)
+
+
+def test_kernels_that_did_not_run_together_are_not_matched(tmp_path):
+    for rank, starts in enumerate([(0, 10_000, 20_000), (5_000_000, 5_010_000, 5_090_000)]):
+        events = [kernel("ncclKernel_AllReduce", start, 100 + 10 * rank) for start in starts]
+        trace = {"traceEvents": events, "distributedInfo": {"rank": rank}}
+        (tmp_path / f"{rank}.json").write_text(json.dumps(trace))
+    row = by_kind(read_quietly(tmp_path))["all-reduce"]
+    assert (row["waiting"], row["unmatched"]) == (20_000, 2)
 
 
 def test_one_rank_has_sizes_and_bandwidth_but_no_waiting():

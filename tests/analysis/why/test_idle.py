@@ -106,3 +106,8 @@ def test_a_step_that_was_cut_out_is_not_passed_off_as_idle_time():
     assert "was idle" not in result.stdout
     with pytest.warns(spanfold.SpanfoldWarning, match="counts as idle time"):
         spanfold.summary(kineto("nccl-train"), "idle", steps=[4, 6])
+
+
+def test_a_device_that_was_never_idle_shows_zeros(tmp_path):
+    (tmp_path / "busy.json").write_text(json.dumps([kernel("k", 0, 5)]))
+    assert "host 0 ns" in " ".join(cli("summary", tmp_path / "busy.json", "--by", "idle").stdout.split())

@@ -32,15 +32,23 @@ class _Paired(NamedTuple):
     columns: dict[str, pa.Array]
 
 
-def join_capture(profile: Profile, capture: Profile) -> Profile:
+def join_capture(profile: Profile, capture: Profile, *, strict: bool = False) -> Profile:
     """`profile`, with the operator, shapes, modules and layer that `capture` has for its graphs' kernels.
 
     `capture` was recorded while the CUDA or HIP graphs were captured. No record is added. Work that cannot
-    be paired stays as it is, and is counted in a warning.
+    be paired stays as it is, and is counted in a warning. With `strict`, any warning is an error instead.
     """
+
+    def report(message: str) -> None:
+        if strict:
+            raise SpanfoldError(f"{message}; refused in strict mode, leave that off to go on")
+        warn(message)
+
     graphs = [graph for each in by_source(capture, traces.COLUMNS) for graph in traces.graphs(each)]
     if not graphs:
+        names = [each.name for each in capture.header.sources]
         raise SpanfoldError(
+            f"{names[0] + ': ' if len(names) == 1 and names[0] else ''}"
             "the capture has no launches between StreamBeginCapture and StreamEndCapture; "
             "give a trace that was recorded while the graphs were captured"
         )
@@ -54,9 +62,9 @@ def join_capture(profile: Profile, capture: Profile) -> Profile:
             kept = (each for each in source.warnings if not each.code.startswith(CODE))
             sources[source.id] = replace(source, warnings=(*kept, *notices))
             for notice in notices:
-                warn(f"{source_title(source)}: {notice}" if len(sources) > 1 else str(notice))
+                report(f"{source_title(source)}: {notice}" if len(sources) > 1 else str(notice))
     if not paired:
-        warn("the profile has no work from a graph launch, so the capture adds nothing")
+        report("the profile has no work from a graph launch, so the capture adds nothing")
 
     def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
         for batch in scan(profile, list(dict.fromkeys((*columns, "source_id", "id"))), within):

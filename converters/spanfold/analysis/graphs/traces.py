@@ -173,8 +173,7 @@ def _batch_size(name: str) -> str | None:
 
 
 def source_of(records: Records) -> Source:
-    ids = records.labels("source_id")
-    return next(each for each in records.header.sources if each.id == ids.texts[ids.codes[0]])
+    return next(each for each in records.header.sources if each.id == records.source_id)
 
 
 def _in_time_order(records: Records, wanted: Mask) -> Ints:

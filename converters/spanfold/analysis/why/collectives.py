@@ -45,7 +45,7 @@ def collectives(subject: Subject) -> Collectives:
     if not found.parts:
         return Collectives(SCHEMA.empty_table(), RANKS.empty_table(), [])
     kernels = Kernels(*map(np.concatenate, zip(*found.parts, strict=True)))
-    collective = match(kernels, kernels.kind == found.kinds.get(messages.SEND_RECV, -1))
+    collective = match(kernels, found.kinds)
     # The kernel of the rank that came last is the shortest.
     order = np.lexsort((kernels.duration, collective))
     last = order[run_starts(collective[order])][collective]
@@ -62,6 +62,8 @@ def collectives(subject: Subject) -> Collectives:
         if (ours := kernels.kind == code).any():
             caused = by_member(kernels.member[last[ours]], waiting[ours])
             straggler = found.members[int(np.argmax(caused))] if any(caused) else {}
+            # A kernel with no partner may have spent any part of its time waiting.
+            timed = ours & matched if matched[ours].any() else ours
             across_ranks = {
                 "waiting": sum(caused) if matched[ours].any() else None,
                 "unmatched": int((ours & ~matched).sum()),
@@ -70,7 +72,11 @@ def collectives(subject: Subject) -> Collectives:
                 "ranks": len(found.members),
                 "world_size": found.world_size,
             }
-            rows.append(_figures(str(kind), kernels, ours, last[ours], found.world_size) | across_ranks)
+            rows.append(
+                _figures(str(kind), kernels, ours, last)
+                | {"bus_gb_per_s": _bus_rate(str(kind), kernels, timed, last, found.world_size)}
+                | across_ranks
+            )
     sums = (
         by_member(kernels.member, kernels.duration),
         by_member(kernels.member, waiting),
@@ -82,39 +88,42 @@ def collectives(subject: Subject) -> Collectives:
     ]
     ranks.sort(key=tables.by_rank)
     rows.sort(key=lambda row: -row["total"])
-    doubts = list(_doubts(found, kernels, matched, last))
+    doubts = list(_doubts(found, kernels, matched))
     return Collectives(pa.Table.from_pylist(rows, SCHEMA), pa.Table.from_pylist(ranks, RANKS), doubts)
 
 
-def _figures(kind: str, kernels: Kernels, ours: Mask, last: Ints, world_size: int | None) -> dict[str, Any]:
+def _figures(kind: str, kernels: Kernels, ours: Mask, last: Ints) -> dict[str, Any]:
     total, whole, sizes = int(kernels.duration[ours].sum()), int(kernels.duration.sum()), kernels.size[ours]
     row = {"name": kind, "unit": "ns", "total": total, "calls": int(ours.sum())}
-    row |= {"share": total / whole if whole else None, "latency": int(kernels.duration[last].sum())}
+    row |= {"share": total / whole if whole else None, "latency": int(kernels.duration[last[ours]].sum())}
     if len(sizes := sizes[~np.isnan(sizes)]):
         row |= {"bytes": int(sizes.sum()), "size": round(sizes.mean())}
-    last, collective = np.unique(last, return_inverse=True)
+    return row
+
+
+def _bus_rate(kind: str, kernels: Kernels, ours: Mask, last: Ints, world_size: int | None) -> float | None:
+    last, collective = np.unique(last[ours], return_inverse=True)
     largest = np.full(len(last), np.nan)  # ranks send different amounts in an all-to-all
     np.fmax.at(largest, collective, kernels.size[ours])
     members = np.nan_to_num(kernels.group_size[last], nan=world_size or np.nan)
     carried = largest * (_PASSES[kind] * (members - 1) / np.maximum(members, 1) if kind in _PASSES else 1)
-    if latency := kernels.duration[last][~np.isnan(carried)].sum():
-        row["bus_gb_per_s"] = float(np.nansum(carried) / latency)
-    return row
+    latency = kernels.duration[last][~np.isnan(carried)].sum()
+    return float(np.nansum(carried) / latency) if latency else None
 
 
-def _doubts(found: Gathered, kernels: Kernels, matched: Mask, last: Ints) -> Iterator[str]:
+def _doubts(found: Gathered, kernels: Kernels, matched: Mask) -> Iterator[str]:
     if len(found.members) == 1:
         yield "With one rank, waiting cannot be told from latency; give the traces of all ranks together."
     elif not matched.all():
-        yield f"{(~matched).sum():,} of {len(matched):,} kernels match none on another rank."
+        yield (
+            f"{(~matched).sum():,} of {len(matched):,} kernels match none on another rank, "
+            "and all their time counts as latency."
+        )
     sized = ~np.isnan(kernels.size)
     if (matched & (kernels.group == 0)).any() or (sized & np.isnan(kernels.group_size)).any():
         yield "Process groups were not recorded, so all ranks are taken to be one group."
-    reduces = kernels.kind == found.kinds.get(messages.ALL_REDUCE, -1)
-    if unlike := len(np.unique(last[reduces & sized & sized[last] & (kernels.size != kernels.size[last])])):
-        yield f"{unlike:,} matched all-reduces differ in size between ranks, so a trace may lack some."
     if not sized.any():
-        yield "With no sizes there is no bandwidth. PyTorch records them with record_shapes=True."
+        yield "With no sizes there is no bandwidth. Only PyTorch records them, with record_shapes=True."
     unnamed = kernels.kind == found.kinds.get(messages.UNNAMED, -1)
     if 2 * kernels.duration[unnamed].sum() > kernels.duration.sum():
         yield "To name the collectives, record their calls too: nsys --trace=nvtx or rocprofv3 --rccl-trace."

@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spanfold.analysis.base.forest import at
 from spanfold.analysis.base.labels import Labels
-from spanfold.analysis.base.records import by_source
+from spanfold.analysis.base.work import timed_work
 from spanfold.analysis.graphs import captured
 from spanfold.analysis.steps.table import one_off
 from spanfold.analysis.summary import names
 from spanfold.analysis.summary.devices import Work
 from spanfold.analysis.summary.lanes import imbalance
 from spanfold.analysis.summary.subject import Subject
-from spanfold.analysis.why import collectives, idle
+from spanfold.analysis.why import collectives, idle, tables
+from spanfold.model.arrays import NULL
 from spanfold.model.columns import DEVICE_WORK
 from spanfold.support.figures import amount
 from spanfold.support.shorten import shorten
@@ -48,17 +50,62 @@ class _Candidate(NamedTuple):
     options: str
 
 
+class Devices(NamedTuple):
+    """`rows` are those of the table by device. The rest is time, summed over devices.
+
+    `operators` and `kernels`, which have no operator, leave out communication and earlier launches.
+    """
+
+    rows: list[dict[str, Any]]
+    idle: dict[str, int]
+    operators: Counter[str]
+    kernels: Counter[str]
+    uncaptured: int
+    work: int
+
+    def total(self, column: str) -> int:
+        return sum(row[column] for row in self.rows)
+
+
+def devices(subject: Subject) -> Devices:
+    """From the records that the tree has loaded: each further scan would cost as much as all the rules."""
+    records = subject.records
+    is_work = records.span & records.role.among(*DEVICE_WORK)
+    is_work &= ~records.labels("relation").among("overlap", "alternative")
+    if not is_work.any():
+        return Devices([], {}, Counter(), Counter(), 0, 0)
+    launch = records.launch[is_work]
+    kept = is_work.copy()
+    kept[launch[launch >= 0]] = True
+    with_launches = records.take(kept)
+    with_launches.need("start_ns", "launch_op", "extra")
+    pieces = with_launches.take(is_work[kept])
+    work = Work(pieces)
+    launched = at(with_launches.numbers("start_ns"), with_launches.launch[is_work[kept]], NULL)
+
+    op, length = work.records.labels("op"), work.end - work.start
+    op = op.replace(~op.present, work.records.labels("launch_op"))
+    counted = length * ~(work.communicates | work.before)
+    return Devices(
+        sorted((row for _, row in work.parts()), key=tables.by_rank),
+        idle.by_cause(work, launched[timed_work(pieces)]),
+        _sums(op, counted),
+        _sums(work.records.labels("name"), counted * ~op.present),
+        captured.uncaptured_ns(with_launches)[0],
+        int(length.sum()),
+    )
+
+
 def findings(subject: Subject, arguments: str = "IN") -> list[Finding]:
     """At most five, largest first. `arguments` is how a command names the profile."""
-    devices = subject.table("device").to_pylist()
     found = [_Candidate(excess, text, "--by lane") for text, excess in imbalance(subject)]
     if first := subject.once(one_off):
         found.append(_Candidate(first.excess, first.text, f"--steps {first.next_step}-"))
-    if window := sum(row["window_ns"] for row in devices):
-        for rule in (
-            (_device_work,) if idle.misleading_cut(subject) else (_idle, _communication, _device_work)
-        ):
-            found += rule(subject, devices, window)
+    on_devices = subject.once(devices)
+    if window := on_devices.total("window_ns"):
+        found += _device_work(on_devices, window)
+        if not idle.misleading_cut(subject):
+            found += (*_idle(on_devices, window), *_communication(subject, on_devices, window))
     else:
         found += _operator(subject)
     found.sort(key=lambda each: -each.size)
@@ -69,28 +116,25 @@ def _percent(share: float) -> str:
     return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
-def _idle(subject: Subject, devices: list[dict[str, Any]], window: int) -> Iterator[_Candidate]:
-    idle_ns = sum(row["idle_ns"] for row in devices)
+def _idle(devices: Devices, window: int) -> Iterator[_Candidate]:
+    idle_ns = devices.total("idle_ns")
     if idle_ns < _NOTABLE * window:
         return
-    kinds = {str(row["device"]).partition(" ")[0] for row in devices}
+    kinds = {str(row["device"]).partition(" ")[0] for row in devices.rows}
     noun = kinds.pop() if kinds in ({"GPU"}, {"TPU"}) else "device"
-    text = f"The {noun} was" if len(devices) == 1 else f"The {len(devices):,} {noun}s were"
+    text = f"The {noun} was" if len(devices.rows) == 1 else f"The {len(devices.rows):,} {noun}s were"
     text += f" idle {_percent(idle_ns / window)} of the time"
-    causes = Counter[str]()
-    for gaps in subject.once(idle.gaps):
-        causes.update(gaps.by_cause())
-    [(cause, total)] = causes.most_common(1)
+    [(cause, total)] = Counter(devices.idle).most_common(1)
     if cause in _CAUSES and total > _MOST_OF * idle_ns:
         text += f", {'nearly all' if total >= _NEARLY_ALL * idle_ns else 'most'} of it {_CAUSES[cause]}"
     yield _Candidate(idle_ns, f"{text}.", "--by idle")
 
 
-def _communication(subject: Subject, devices: list[dict[str, Any]], window: int) -> Iterator[_Candidate]:
-    if (exposed := sum(row["exposed_communication_ns"] for row in devices)) >= _NOTABLE * window:
+def _communication(subject: Subject, devices: Devices, window: int) -> Iterator[_Candidate]:
+    if (exposed := devices.total("exposed_communication_ns")) >= _NOTABLE * window:
         text = f"Communication ran with no computation beside it {_percent(exposed / window)} of the time."
         yield _Candidate(exposed, text, "--by collective")
-    if len(devices) < 2 or sum(row["communication_ns"] for row in devices) < _NOTABLE_WAITING * window:
+    if len(devices.rows) < 2 or devices.total("communication_ns") < _NOTABLE_WAITING * window:
         return
     kinds, ranks, _ = subject.once(collectives.collectives)
     caused = sorted(((row["caused"] or 0, row["name"]) for row in ranks.to_pylist()), reverse=True)
@@ -101,18 +145,9 @@ def _communication(subject: Subject, devices: list[dict[str, Any]], window: int)
         yield _Candidate(waiting, f"{text} ({collectives.presence(kinds)}).", "--by collective")
 
 
-def _device_work(subject: Subject, devices: list[dict[str, Any]], window: int) -> Iterator[_Candidate]:
+def _device_work(devices: Devices, window: int) -> Iterator[_Candidate]:
     """Graph replays that lack their capture, or else the largest operator. Communication has its own rule."""
-    operators, kernels, replayed, whole = Counter[str](), Counter[str](), 0, 0
-    for records in by_source(subject.profile, (*captured.COLUMNS, "start_ns", "launch_op"), captured.ROWS):
-        replayed += captured.uncaptured_ns(records)[0]
-        work = Work(records)
-        op, length = work.records.labels("op"), work.end - work.start
-        op = op.replace(~op.present, work.records.labels("launch_op"))
-        whole += int(length.sum())
-        length = length * ~(work.communicates | work.before)
-        operators.update(_sums(op, length))
-        kernels.update(_sums(work.records.labels("name"), length * ~op.present))
+    _, _, operators, kernels, replayed, whole = devices
     if replayed and replayed >= _DOMINANT * whole:
         text = (
             f"Graph replays took {_percent(replayed / whole)} of device time, and their capture is missing."

@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from spanfold.analysis.base.loading import Rows
 from spanfold.analysis.base.records import Records, by_source
-from spanfold.analysis.why.tables import source_id
 from spanfold.model.arrays import NULL, Mask, integers, is_any
 from spanfold.model.profile import Profile
+
+WITHIN = " > "
 
 _COLUMNS = ("parent_id", "relation", "name", "start_ns", "duration_ns")
 # These say which part of the program a frame or an API call is in.
@@ -44,7 +45,7 @@ def doings(profile: Profile, waits: Sequence[Wait], threads: Collection[int]) ->
 
     rows = Rows(during_waits, ("kind", "source_id", "id", "track_id", "start_ns", "duration_ns"))
     for records in by_source(profile, _COLUMNS, rows) if waits else ():
-        yield from ((wait, _doing(records, wait)) for wait in of_source[source_id(records)])
+        yield from ((wait, _doing(records, wait)) for wait in of_source[records.source_id])
 
 
 def _doing(records: Records, wait: Wait) -> str:
@@ -72,4 +73,4 @@ def _in_context(records: Records, row: int) -> str:
     while above >= 0 and role.texts[role.codes[above]] not in _TELLING:
         above = int(records.parent[above])
     path = records.labels("name").take(np.array(list(dict.fromkeys([above, row]))))
-    return " > ".join(filter(None, path.tolist())) or "(no name)"
+    return WITHIN.join(filter(None, path.tolist())) or "(no name)"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +13,15 @@ from spanfold.analysis.base import work as device
 from spanfold.analysis.base.forest import at
 from spanfold.analysis.base.loading import Rows
 from spanfold.analysis.base.records import Records, by_source
+from spanfold.analysis.summary.devices import Work
 from spanfold.analysis.summary.subject import Subject, Table
 from spanfold.analysis.why import tables
-from spanfold.analysis.why.host import Wait, doings
+from spanfold.analysis.why.host import WITHIN, Wait, doings
 from spanfold.errors import warn
 from spanfold.model.arrays import NULL, Ints, Mask, find, integers, is_any
 from spanfold.model.devices import device_work
 from spanfold.support.figures import amount
+from spanfold.support.shorten import shorten
 
 CAUSES = HOST, SHORT_GAP, OTHER, UNKNOWN = ("host", "short gap", "other", "unknown")
 
@@ -29,6 +32,7 @@ WAITS = pa.schema(
 
 _SHORT_GAP_NS = 30_000
 _WAITS_KEPT = 5
+_LONGEST_NAME = 80
 _DROPS_WORK = re.compile(r"steps .*,|tracks |categories |without durations")
 
 
@@ -56,26 +60,39 @@ class Gaps:
     # The tracks of the launches.
     threads: set[int]
 
-    @property
+    @cached_property
     def cause(self) -> Ints:
-        """Positions in `CAUSES`."""
-        tests = {
-            UNKNOWN: self.launched == NULL,
-            HOST: self.launched > self.start,
-            SHORT_GAP: self.length < _SHORT_GAP_NS,
-        }
-        return np.select(list(tests.values()), list(map(CAUSES.index, tests)), CAUSES.index(OTHER))
-
-    def by_cause(self) -> dict[str, int]:
-        cause = self.cause
-        return {name: int(self.length[cause == code].sum()) for code, name in enumerate(CAUSES)}
+        return _cause(self.start, self.length, self.launched)
 
 
-def gaps(subject: Subject) -> list[Gaps]:
+def _cause(start: Ints, length: Ints, launched: Ints) -> Ints:
+    """Positions in `CAUSES`."""
+    tests = {UNKNOWN: launched == NULL, HOST: launched > start, SHORT_GAP: length < _SHORT_GAP_NS}
+    return np.select(list(tests.values()), list(map(CAUSES.index, tests)), CAUSES.index(OTHER))
+
+
+def _between(work: Work) -> Iterator[tuple[Ints, Ints, Ints, Ints]]:
+    """For each device: its work, and its gaps' starts and lengths and the work that ends each."""
+    for each in np.unique(work.device).tolist():
+        rows = np.flatnonzero(work.device == each)
+        start, reach = work.start[rows], np.maximum.accumulate(work.end[rows])[:-1]
+        before = np.flatnonzero(start[1:] > reach)
+        yield rows, reach[before], start[before + 1] - reach[before], rows[before + 1]
+
+
+def by_cause(work: Work, launched: Ints) -> dict[str, int]:
+    """The idle time of all devices together. `launched` is when each piece of `work` was."""
+    totals = np.zeros(len(CAUSES), np.int64)
+    for _, start, length, after in _between(work):
+        np.add.at(totals, _cause(start, length, launched[after]), length)
+    return dict(zip(CAUSES, totals.tolist(), strict=True))
+
+
+def _all_gaps(subject: Subject) -> list[Gaps]:
     """One scan finds the gaps and a second their launches, so that the host's spans are never held."""
     work = Rows(device_work, ("role", "relation"))
     sources = by_source(subject.profile, (*device.COLUMNS, "step"), work)
-    found = {tables.source_id(records): list(_gaps(records)) for records in sources}
+    found = {records.source_id: list(_gaps(records)) for records in sources}
     wanted = {
         source: np.unique(np.concatenate([each.launch_id for each in devices]))
         for source, devices in found.items()
@@ -89,7 +106,7 @@ def gaps(subject: Subject) -> list[Gaps]:
         return hits
 
     for calls in by_source(subject.profile, ["start_ns"], Rows(is_launch, ("source_id", "id"))):
-        for each in found[tables.source_id(calls)]:
+        for each in found[calls.source_id]:
             each.launched = at(calls.numbers("start_ns"), calls.find(each.launch_id), NULL)
             each.threads = set(np.unique(calls.numbers("track_id")).tolist())
     return sorted(
@@ -98,16 +115,11 @@ def gaps(subject: Subject) -> list[Gaps]:
 
 
 def _gaps(records: Records) -> Iterator[Gaps]:
-    work = records.take(device.timed_work(records))
-    devices, names = device.device_of(work), tables.track_names(records)
-    for each in np.unique(devices).tolist():
-        rows = np.flatnonzero(devices == each)
-        start = work.numbers("start_ns")[rows]
-        reach = np.maximum.accumulate(start + work.numbers("duration_ns")[rows])[:-1]
-        before = np.flatnonzero(start[1:] > reach)
-        step, launch = (work.numbers(name)[rows[before + 1]] for name in ("step", "launch_id"))
-        place, length = tables.place(work, rows[0], names.get(each)), start[before + 1] - reach[before]
-        yield Gaps(place, reach[before], length, step, launch, np.full(len(before), NULL), set())
+    work, names = Work(records), tables.track_names(records)
+    for rows, start, length, after in _between(work):
+        step, launch = (work.records.numbers(name)[after] for name in ("step", "launch_id"))
+        place = tables.place(work.records, rows[0], names.get(int(work.device[rows[0]])))
+        yield Gaps(place, start, length, step, launch, np.full(len(after), NULL), set())
 
 
 def misleading_cut(subject: Subject) -> str | None:
@@ -119,7 +131,7 @@ def misleading_cut(subject: Subject) -> str | None:
 def idle(subject: Subject) -> Idle:
     if cut := misleading_cut(subject):
         warn(f"the profile was cut ({cut}), and any device work that this left out counts as idle time")
-    devices = subject.once(gaps)
+    devices = _all_gaps(subject)
     longest = [list(_longest_waits(each)) for each in devices]
     threads = {track for each in devices for track in each.threads}
     doing = dict(doings(subject.profile, [wait for each in longest for wait, _ in each], threads))
@@ -134,9 +146,10 @@ def idle(subject: Subject) -> Idle:
 
 def _causes(gaps: Gaps, during: str | None) -> list[dict[str, Any]]:
     """A row for each cause that there is. A device that was never idle has a zero for all of them."""
-    whole, cause, rows = int(gaps.length.sum()), gaps.cause, []
-    for code, (name, total) in enumerate(gaps.by_cause().items()):
-        lengths = gaps.length[cause == code]
+    whole, rows = int(gaps.length.sum()), []
+    for code, name in enumerate(CAUSES):
+        lengths = gaps.length[gaps.cause == code]
+        total = int(lengths.sum())
         row: dict[str, Any] = {"name": name, "unit": "ns", "total": total, "calls": len(lengths)}
         if total:
             longest = {"longest": int(lengths.max()), "longest_during": during if name == HOST else None}
@@ -168,7 +181,8 @@ def _notes(subject: Subject) -> Iterator[str]:
             wait["step"] is not None and f"step {wait['step']}",
         )
         place = ", ".join(each for each in where if each)
-        yield f"{amount(wait['total']):>11}  {place and place + ': '}{wait['name']}"
+        doing = WITHIN.join(shorten(each, _LONGEST_NAME) for each in wait["name"].split(WITHIN, 1))
+        yield f"{amount(wait['total']):>11}  {place and place + ': '}{doing}"
     if 2 * sum(row["total"] for row in rows if row["name"] == UNKNOWN) > sum(row["total"] for row in rows):
         yield (
             "Most of the work has no recorded launch. Record the host's calls too: "

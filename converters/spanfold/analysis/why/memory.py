@@ -79,9 +79,8 @@ def _by_device(records: Records) -> Iterator[tuple[str, _Events]]:
     fields = arguments.columns(records.args(rows), _ARGS)
     allocated, reserved, change, address, kind, number = (fields[name].to_numpy() for name in _NUMBERS)
     named = fields["tf_op"].combine_chunks().dictionary_encode()
-    operator = Labels.of(
-        integers(named.indices, -1), [*(each or None for each in named.dictionary.to_pylist()), None]
-    )
+    texts = (None if each in ("", "(null)") else each for each in named.dictionary.to_pylist())
+    operator = Labels.of(integers(named.indices, -1), [*texts, None])
     known = np.flatnonzero(~np.isnan(allocated))
     if len(known) < len(rows):
         warn(f"left out {len(rows) - len(known):,} memory events that have no 'Total Allocated'")
@@ -167,6 +166,8 @@ def _notes(subject: Subject) -> Iterator[str]:
         reserved = f" It reserved up to {size(row['reserved'])}." if row["reserved"] else ""
         when = f"{amount(row['peak_after_ns'])} into the recording"
         yield f"{device} peaked at {size(row['peak'])} allocated,{step} {when}.{reserved}"
+    if len(peaks) > _PEAKS_NOTED:
+        yield f"--format csv has the peaks of {len(peaks) - _PEAKS_NOTED:,} more."
 
 
 TABLE = Table(

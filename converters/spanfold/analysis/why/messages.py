@@ -20,6 +20,8 @@ ALL_REDUCE, ALL_GATHER, ALL_TO_ALL, REDUCE_SCATTER = (
     "reduce-scatter",
 )
 SEND_RECV, UNNAMED = "send-recv", "(unnamed)"
+# Every rank needs something from every other, so none can end before the last has begun.
+MUTUAL = (ALL_REDUCE, ALL_GATHER, ALL_TO_ALL, REDUCE_SCATTER)
 
 # The first that a name has, without its case and punctuation.
 _KINDS = {
@@ -41,10 +43,14 @@ _KEYS = (
 
 
 class Messages(NamedTuple):
-    """`group` is null, and `size` and `group_size` are NaN, where they were not recorded."""
+    """`group` is null, and `size` and `group_size` are NaN, where they were not recorded.
+
+    `content` is what all ranks must agree on: the type of the elements and, in an all-reduce, the size.
+    """
 
     kind: Labels
     group: Labels
+    content: Labels
     size: Floats
     group_size: Floats
 
@@ -77,14 +83,14 @@ def messages(records: Records, kernels: Ints, world_size: int | None) -> Message
         _message({key: values[place] for key, values in given.items()}, called, world_size)
         for place, called in enumerate(zip(*(each.take(example).tolist() for each in names), strict=True))
     ]
-    kind, group, size, group_size = zip(*distinct, strict=True)
+    kind, group, content, size, group_size = zip(*distinct, strict=True)
     sizes = (np.array(each, np.float64)[numbers] for each in (size, group_size))
-    return Messages(Labels.of(numbers, kind), Labels.of(numbers, group), *sizes)
+    return Messages(*(Labels.of(numbers, each) for each in (kind, group, content)), *sizes)
 
 
 def _message(
     facts: dict[str, Any], names: tuple[str | None, ...], world_size: int | None
-) -> tuple[str, str | None, float | None, int | None]:
+) -> tuple[str, str | None, str, float | None, int | None]:
     kind = next(filter(None, map(kind_of, filter(None, (facts["Collective name"], *names)))), UNNAMED)
     group = facts["Process Group Name"], facts["Process Group Ranks"]
     members = facts["Group size"] if isinstance(facts["Group size"], int) else None
@@ -92,7 +98,10 @@ def _message(
         size = float(_size(facts, kind, members or world_size))
     except (OverflowError, TypeError, ValueError):  # some part of it was not recorded
         size = None
-    return kind, None if group == (None, None) else str(group), size, members
+    content = facts["dtype"] or facts["Input type"], size if kind == ALL_REDUCE else None
+    # A rank may send one type and receive another.
+    agreed = "" if kind == SEND_RECV else str(content)
+    return kind, None if group == (None, None) else str(group), agreed, size, members
 
 
 def _size(facts: dict[str, Any], kind: str, members: Any) -> Any:

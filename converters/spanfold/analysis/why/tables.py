@@ -17,15 +17,9 @@ ENTRY = [
 ]
 
 
-def source_id(records: Records) -> str:
-    """For records of one source."""
-    source = records.labels("source_id")
-    return str(source.texts[source.codes[0]])
-
-
 def place(records: Records, row: int, device: str | None) -> dict[str, Any]:
     """The columns of `PLACE`, for records of one source."""
-    return {"source_id": source_id(records), "rank": optional(records.numbers("rank")[row]), "device": device}
+    return {"source_id": records.source_id, "rank": optional(records.numbers("rank")[row]), "device": device}
 
 
 def by_rank(row: dict[str, Any]) -> int:
