@@ -261,8 +261,8 @@ def test_server_annotations_are_steps_once(tmp_path):
     assert found == [("step", 0), ("annotation", 0), ("step", 1), ("kernel", 1)]
 
 
-@pytest.mark.parametrize("written", ["17", "0x1f", "017"])
-def test_correlation_ids_as_text(tmp_path, written):
+@pytest.mark.parametrize("written", ["17", "0x1f", "017", 2**63 + 5, 7.0])
+def test_correlation_ids_however_they_are_written(tmp_path, written):
     events = [each for n in range(40) for each in (launch("other", n, 1, "5"), kernel("rest", n + 1, 1, 5))]
     spans = by_name(
         profile_of(tmp_path, [launch("call", 50, 1, written), kernel("k", 55, 1, written), *events])

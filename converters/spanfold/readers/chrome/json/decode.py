@@ -238,7 +238,7 @@ def _copy_args(piece: Piece, args: list[Raw], rows: list[int], wanted: ArgColumn
     for key, column in (*wanted.ids, *wanted.numbers):
         numbers = _values(list(found[column].values()))
         if (key, column) in wanted.ids:
-            numbers = [id_number(value) if type(value) is str else value for value in numbers]
+            numbers = [value if type(value) is int and value < 2**63 else _id(value) for value in numbers]
         piece.numbers[column] = _numbers(list(found[column]), numbers)
     for column in {column for _, column in wanted.texts}:
         where, codes, texts = _texts(list(found[column]), map(bytes, found[column].values()))
@@ -267,6 +267,12 @@ def _identifiers(piece: Piece, ids: list[Any], flows: list[int], extras: dict[in
     }
     numbers = np.array([id_number(written) for written in named.values()], np.int64)
     piece.numbers["flow_id"] = np.append(rows, np.array(list(named), np.int64)), np.append(values, numbers)
+
+
+def _id(value: Any) -> int | None:
+    if type(value) is float:  # as a data frame saves it, and exact if small
+        return int(value) if value.is_integer() and abs(value) <= 2**53 else None
+    return id_number(value) if type(value) in (int, str) else None
 
 
 def id_number(written: Any) -> int:

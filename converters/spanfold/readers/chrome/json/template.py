@@ -83,7 +83,7 @@ def make_templates(texts: Sequence[bytes], wanted: ArgColumns) -> list[Template 
     if not all(events):  # one that is not JSON could hide where the strings of the others are
         rest = [whole for whole, event in zip(texts, events, strict=True) if event]
         made = iter(make_templates(rest, wanted) if rest else ())
-        return [event and next(made) for event in events]
+        return [next(made) if event else None for event in events]
     return _templates(text, events, wanted)
 
 
