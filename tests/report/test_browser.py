@@ -269,6 +269,14 @@ def test_unmatched_entries_are_pointed_out(opened, tmp_path):
     assert "2 are only in the base (42.9% of it), and 2 only in the new" in page.text("#changes .warnings")
 
 
+def test_a_basis_that_one_side_lacks_did_not_fall_to_zero(opened, tmp_path):
+    base = job(tmp_path, ranks=1)
+    with pytest.warns(spanfold.SpanfoldWarning):
+        page = opened(base, new=profile_of(tmp_path, [span("conv", 0, 90, cat="cpu_op")]))
+    assert page.text("#verdict h2").startswith("Cannot judge")
+    assert page.texts(".tile strong") == ["700.00 µs", "not recorded", "0 added"]
+
+
 def test_cycles_against_time_are_compared_as_shares(opened):
     base, new = spanfold.Builder("a"), spanfold.Builder("b")
     for name, ns, cycles in (("matmul", 50, 900), ("softmax", 50, 100)):

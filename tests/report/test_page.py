@@ -139,3 +139,15 @@ def test_a_name_of_absurd_length_is_cut_and_says_so(tmp_path):
     (name,) = report(tmp_path, builder)["sections"][0]["tables"]["name"]["columns"]["name"]
     kept, _, rest = name.partition("… ")
     assert rest == f"({300_000 - len(kept):,} more characters)"
+
+
+def test_a_capture_gives_replayed_kernels_their_operators(tmp_path, capsys):
+    replay, capture = (shared(f"formats/graphs/samples/vllm-decode{end}.json.gz") for end in ("", "-capture"))
+    operators = []
+    for options in ([], ["--capture", str(capture)]):
+        assert main(["report", str(replay), *options, "-o", str(tmp_path / "r.html")]) == 0
+        (profile,) = data_of(tmp_path / "r.html")["profiles"]
+        for said in (str(profile["warnings"]), capsys.readouterr().err):
+            assert ("replayed from graphs, and has no operator" in said) == (not options)
+        operators.append(profile["sections"][0]["flame"]["columns"]["role"][0])
+    assert operators == ["kernel", "operator"]

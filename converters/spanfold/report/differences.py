@@ -8,7 +8,7 @@ from statistics import fmean
 import pyarrow as pa
 
 from spanfold.analysis.diff import compare, entries
-from spanfold.analysis.diff.gate import Verdict
+from spanfold.analysis.diff.verdict import Verdict
 from spanfold.analysis.summary.groups import Groups
 from spanfold.errors import SpanfoldError, SpanfoldWarning
 from spanfold.model.profile import Profile

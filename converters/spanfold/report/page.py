@@ -3,9 +3,9 @@
 import base64
 import hashlib
 import os
-import shlex
 import zlib
 from collections.abc import Iterable, Sequence
+from functools import partial
 from importlib.resources import files
 from string import Template
 from typing import NamedTuple
@@ -34,7 +34,7 @@ class Shown(NamedTuple):
 
     profile: Profile
     title: str
-    arguments: str
+    arguments: str = "IN"
 
 
 def write_report(
@@ -56,16 +56,15 @@ def write_report(
     if not all(isinstance(each, Profile) for each in profiles):
         raise SpanfoldError("write_report takes profiles; get them from spanfold.read")
     check(os.fspath(path), (each for profile in profiles for each in inputs_of(profile)), groups)
-    shown = [_named(scoped(each, steps=steps, step_span=step_span, capture=capture)) for each in profiles]
-    write(shown, os.fspath(path), groups, layer_token)
+    scope = partial(scoped, steps=steps, step_span=step_span, capture=capture)
+    write([Shown(scope(each), _title(each)) for each in profiles], os.fspath(path), groups, layer_token)
 
 
-def _named(profile: Profile) -> Shown:
+def _title(profile: Profile) -> str:
     sources = profile.header.sources
-    if len(sources) == 1 and (name := sources[0].name):
-        return Shown(profile, name, shlex.quote(name))
-    producers = " and ".join(dict.fromkeys(each.producer for each in sources))
-    return Shown(profile, f"{producers or 'empty'} profile", "IN")
+    if len(sources) == 1 and sources[0].name:
+        return sources[0].name
+    return f"{' and '.join(dict.fromkeys(each.producer for each in sources)) or 'empty'} profile"
 
 
 def check(path: str, inputs: Iterable[str | None], groups: Groups | None) -> None:

@@ -49,7 +49,8 @@ function answerTable(answer, by, rows) {
 }
 
 const folded = (...children) => element('details', {}, element('summary', {}, 'As a table'), ...children);
-const notesOf = (answer) => box('notes', answer.notes.map((line) => note(line)));
+const notesOf = (answer) =>
+  box('notes', answer.notes.map((line) => box(line.startsWith(' ') ? 'note item' : 'note', line)));
 
 const deviceRows = (profile) => placed(rowsOf(profile.answers.device), profile).map((row) => ({
   ...row, name: row.place || 'device', text: `${percent(row.busy_ns / (row.window_ns || 1))} busy of ${amount(row.window_ns)}`,

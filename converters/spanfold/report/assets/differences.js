@@ -31,10 +31,11 @@ function verdictCard({headline: sentence, rule, checks, omitted}, windows) {
 function changeTiles(section, table) {
   const {base, new: now} = table;
   const byShare = section.compared === 'share';
+  const [inBase, inNew] = [table.columns.base, table.columns.new];
   return box('tiles',
-    tile('Base', amount(base, section.unit), `${sectionTitle(section, byShare)}, summed`),
-    tile('New', amount(now, section.new_unit), `${sectionTitle(newSide(section), byShare)}, summed`),
-    !byShare && tile('Change in the sum', difference(now - base, section.unit), base > 0 && growth((now - base) / base)),
+    tile('Base', inBase ? amount(base, section.unit) : 'not recorded', `${sectionTitle(section, byShare)}, summed`),
+    tile('New', inNew ? amount(now, section.new_unit) : 'not recorded', `${sectionTitle(newSide(section), byShare)}, summed`),
+    !byShare && inBase && inNew && tile('Change in the sum', difference(now - base, section.unit), base > 0 && growth((now - base) / base)),
     table.added + table.removed > 0 && tile('Entries', `${count(table.added)} added`, `${count(table.removed)} removed`));
 }
 
@@ -76,7 +77,9 @@ function changeChart(section, by) {
 }
 
 function changeCards(section) {
-  const {unit, tables} = section;
+  const {unit} = section;
+  const tables = Object.fromEntries(Object.entries(section.tables).filter(([, table], at) =>
+    !at || table.columns.name.some((name) => !UNNAMED.includes(name))));
   const byShare = section.compared === 'share';
   const [tiles, bars] = [box(''), box('')];
   const [picker, search, holder] = tablePicker(tables, (rows, by, input) => dataTable(

@@ -75,7 +75,7 @@ function flameLabel(node, pixels, unit) {
   const beside = forms.find((form) => fits(`${form}   ${figure}`));
   if (beside) return [span('', beside), ' ', span('figure', figure)];
   const alone = forms.find(fits);
-  return alone ? span('', alone) : fits(` ${figure}`) && span('figure', figure);
+  return alone ? span('', alone) : fits(`… ${figure}`) && span('', `… ${figure}`);
 }
 
 // The box that an arrow key leads to.

@@ -8,6 +8,8 @@ const partsOf = (table) => rowsOf(table).filter((row) => row.relation === 'part'
 const named = (table) => partsOf(table).filter((row) => !UNNAMED.includes(row.name));
 // A table is worth a picture only if it divides the time.
 const divides = (table) => named(table).length > 0 && partsOf(table).length > 1;
+// Kinds and blocks say nothing where most of the time is in none of them.
+const explains = (table) => divides(table) && sum(named(table).map((row) => row.share)) > 0.5;
 const selfOf = ({unit}) => (unit === 'ns' ? 'self time' : `self ${unit}`);
 
 function headline(section, title) {
@@ -20,7 +22,7 @@ function headline(section, title) {
   const [row] = partsOf(tables.name);
   const summed = section.has_totals ? 'a sum of totals, not a timeline' : 'summed over threads, streams and ranks';
   return box('tiles', row && tile(title, amount(row.self / row.share, unit), summed),
-    most(tables.group ? 'group' : 'kind'), most('op'), most('layer'));
+    tables.group ? most('group') : explains(tables.kind) && most('kind'), most('op'), most('layer'));
 }
 
 function barCard(section, by) {
@@ -29,7 +31,7 @@ function barCard(section, by) {
     name: row.name, pieces: [[row.self, BLUE]], text: `${amount(row.self, section.unit)}, ${percent(row.share)}`,
     lines: [`self ${amount(row.self, section.unit)}`, row.calls && `calls ${count(row.calls)}`, row.members?.slice(0, 300)],
   }));
-  const says = by === 'group' ? rows.length > 0 : divides(section.tables[by]);
+  const says = by === 'group' ? rows.length > 0 : (by === 'op' ? divides : explains)(section.tables[by]);
   return says && card(`by-${by}`, `By ${HEADINGS[by]}`, [note(selfOf(section))], barChart(bars),
     rows.length > BARS && note(`The ${BARS} largest. The table has more.`));
 }
