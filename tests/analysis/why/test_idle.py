@@ -102,12 +102,34 @@ def test_without_launches_it_says_what_to_record():
 
 
 def test_a_step_that_was_cut_out_is_not_passed_off_as_idle_time():
-    result = cli("summary", shared("formats/kineto/traces/nccl-train.json.gz"), "--steps", "4,6")
+    profile = kineto("nccl-train")
+    apart = (spanfold.summary(profile, "device", steps=[step])["idle_ns"][0].as_py() for step in (4, 6))
+    assert sum(totals(spanfold.summary(profile, "idle", steps=[4, 6])).values()) == sum(apart)
+
+
+def test_work_that_was_cut_out_is_not_passed_off_as_idle_time(tmp_path):
+    (tmp_path / "all.json").write_text(
+        json.dumps([kernel("a", 0, 50), kernel("b", 50, 9), kernel("c", 59, 20)])
+    )
+    cli("convert", tmp_path / "all.json", "--min-duration", "10us", "-o", tmp_path / "cut.parquet")
+    result = cli("summary", tmp_path / "cut.parquet")
     assert "was idle" not in result.stdout
-    with pytest.warns(spanfold.SpanfoldWarning, match="counts as idle time"):
-        spanfold.summary(kineto("nccl-train"), "idle", steps=[4, 6])
+    assert "counts as idle time" in result.stderr
 
 
 def test_a_device_that_was_never_idle_shows_zeros(tmp_path):
     (tmp_path / "busy.json").write_text(json.dumps([kernel("k", 0, 5)]))
     assert "host 0 ns" in " ".join(cli("summary", tmp_path / "busy.json", "--by", "idle").stdout.split())
+
+
+def test_work_launched_before_the_recording_is_no_reason_to_record_more(tmp_path):
+    events = [
+        kernel("a", 0, 5),
+        kernel("b", 100, 5),
+        launch("cudaLaunchKernel", 1, 1, 9),
+        kernel("c", 106, 5, 9),
+    ]
+    (tmp_path / "late.json").write_text(json.dumps(events))
+    printed = cli("summary", tmp_path / "late.json", "--by", "idle").stdout
+    assert "95.00 µs is among work launched before the recording" in printed
+    assert "Record the host" not in printed

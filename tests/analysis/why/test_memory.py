@@ -63,3 +63,8 @@ def test_events_with_missing_or_wrong_figures(tmp_path):
     assert totals(table) == {"(no operator)": 8}
     with pytest.raises(spanfold.SpanfoldError, match="Bytes"):
         spanfold.summary(profile_of(tmp_path, [change(1, 0xA, "eight", 8)]), "memory")
+
+
+def test_addresses_that_no_float_can_tell_apart(tmp_path):
+    events = [change(1, 0xFF00 << 48, 8, 8), change(2, (0xFF00 << 48) + 512, 4, 12)]
+    assert totals(spanfold.summary(profile_of(tmp_path, events), "memory")) == {"(no operator)": 12}

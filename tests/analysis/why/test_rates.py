@@ -1,6 +1,6 @@
 import gzip
 import json
-from math import prod
+from math import isnan, prod
 
 import pytest
 
@@ -169,3 +169,17 @@ def test_ggml_products_and_qnn_macs():
     rows = rated(sample(relative))
     assert sum(row["flops"] for row in rows) == sum(2 * each["macs"] for each in layers if each["latency"])
     assert all(row["flop_per_cycle"] and row["tflop_per_s"] is None for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "dtype"),
+    [
+        ("aten::mm", "[[-1,-1],[-1,4]]", "float"),
+        ("aten::mm", "[[4,4],[4,4]]", "c10::complex<float>"),
+        ("aten::_scaled_mm", "[[4,4],[4,4]]", "c10::Float4_e2m1fn_x2"),
+        ("aten::conv2d", "[[1,3,2,2],[8,3,7,7]]", "float"),
+    ],
+)
+def test_no_count_where_the_formula_does_not_hold(op, shape, dtype):
+    args = {"Input type": [dtype] * 2, "Concrete Inputs": ["", "", "", "[1, 1]", "[0, 0]", "[1, 1]", "1"]}
+    assert all(map(isnan, formulas.cost(op, shape, args)))

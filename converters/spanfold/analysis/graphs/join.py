@@ -46,9 +46,7 @@ def join_capture(profile: Profile, capture: Profile, *, strict: bool = False) ->
 
     graphs = [graph for each in by_source(capture, traces.COLUMNS) for graph in traces.graphs(each)]
     if not graphs:
-        names = [each.name for each in capture.header.sources]
         raise SpanfoldError(
-            f"{names[0] + ': ' if len(names) == 1 and names[0] else ''}"
             "the capture has no launches between StreamBeginCapture and StreamEndCapture; "
             "give a trace that was recorded while the graphs were captured"
         )

@@ -26,6 +26,8 @@ _MOST = 5
 _NOTABLE, _NOTABLE_WAITING = 0.10, 0.05
 # The share of all work from which one operator, or work that has none, is.
 _DOMINANT = 0.25
+# That one of fewer names than this is large says nothing.
+_FEWEST = 3
 _NEARLY_ALL, _MOST_OF = 0.9, 0.5
 # A rank is named if the others waited for it this many times as long as for any other.
 _STRAGGLER = 2
@@ -53,7 +55,7 @@ class _Candidate(NamedTuple):
 class Devices(NamedTuple):
     """`rows` are those of the table by device. The rest is time, summed over devices.
 
-    `operators` and `kernels`, which have no operator, leave out communication and earlier launches.
+    The largest `operators`, and `kernels` that have none, leave out communication and earlier launches.
     """
 
     rows: list[dict[str, Any]]
@@ -154,7 +156,7 @@ def _device_work(devices: Devices, window: int) -> Iterator[_Candidate]:
         )
         yield _Candidate(replayed, text, "--by op --capture FILE")
         return
-    for name, time in (operators + kernels).most_common(1) if len(operators + kernels) > 2 else ():
+    for name, time in (operators + kernels).most_common(1) if len(operators + kernels) >= _FEWEST else ():
         if time >= max(_DOMINANT * whole, _NOTABLE * window):
             yield _largest(name, time, whole, "device", "ns", "--by op" if name in operators else "--by name")
 
@@ -173,14 +175,16 @@ def _operator(subject: Subject) -> Iterator[_Candidate]:
         own = records.numbers(column, 0) * section
         if sums := _sums(name, own * np.append(is_work, False)[owner]):
             [(top, time)] = sums.most_common(1)
-            if len(sums) > 2 and time >= _DOMINANT * own.sum():
+            if len(sums) >= _FEWEST and time >= _DOMINANT * own.sum():
                 yield _largest(top, time, int(own.sum()), leading, unit, "--by op")
             return
 
 
 def _sums(name: Labels, amounts: Any) -> Counter[str]:
-    sums = np.bincount(name.codes, amounts, len(name.texts)).tolist()
-    return Counter({text: int(each) for text, each in zip(name.texts, sums, strict=True) if text and each})
+    """Only the largest few, as there may be millions of names."""
+    sums = np.bincount(name.codes, amounts * name.present)
+    largest = np.argsort(-sums, kind="stable")[:_FEWEST].tolist()
+    return Counter({str(name.texts[code]): int(sums[code]) for code in largest if sums[code]})
 
 
 def _largest(name: str, time: int, whole: int, basis: str, unit: str, options: str) -> _Candidate:

@@ -61,7 +61,7 @@ def _convolution(stride: int, padding: int, dilation: int, call: Call) -> Work:
         (length + 2 * pad - spacing * (kernel - 1) - 1) // step + 1
         for length, kernel, step, pad, spacing in zip(data[-axes:], weight[2:], *settings, strict=True)
     )
-    output = prod(data[: -axes - 1]) * weight[0] * prod(lengths)
+    output = prod(data[: -axes - 1]) * weight[0] * prod(_whole([list(lengths)])[0])
     return Work(2 * output * prod(weight[1:]), prod(data) + prod(weight) + output)
 
 
@@ -155,6 +155,8 @@ FORMULAS = {name: formula for names, formula in _TABLE.items() for name in names
 
 # The keys of `args` that `cost` reads.
 KEYS = ("Input type", "Concrete Inputs", "output_type_shape", "input_shapes")
+# Types whose elements each hold two numbers.
+_NOT_ONE_REAL = re.compile(r"(?i)complex|x2$")
 _VULKAN_PRODUCT = re.compile(r"m=(\d+) n=(\d+) k=(\d+)(?:.* batch=(\d+))?")
 
 
@@ -162,6 +164,8 @@ def cost(op: str, shape: str, args: dict[str, Any]) -> tuple[float, float]:
     """The operations and bytes of one call. Either is NaN where what was recorded does not determine it."""
     try:
         call = _call(shape, args)
+        if call.types and _NOT_ONE_REAL.search(call.types[0]):
+            raise ValueError("the formulas count real numbers")
         work = FORMULAS[op](call)
         size = width(call.types[0]) if call.types else None
         return float(work.flops), float(work.elements * size) if work.elements and size else np.nan
@@ -184,5 +188,8 @@ def _call(shape: str, args: dict[str, Any]) -> Call:
 
 
 def _whole(shapes: Sequence[Sequence[Any]]) -> list[Dims]:
-    """`shapes`, if they are lists of numbers: multiplying any other list or text would repeat it."""
-    return [[int(length) for length in each] for each in shapes]
+    """`shapes`, if they are lists of lengths: multiplying any other list or text would repeat it."""
+    found = [[int(length) for length in each] for each in shapes]
+    if any(length < 0 for each in found for length in each):
+        raise ValueError("a length that is not known")
+    return list(found)

@@ -33,14 +33,18 @@ WAITS = pa.schema(
 _SHORT_GAP_NS = 30_000
 _WAITS_KEPT = 5
 _LONGEST_NAME = 80
-_DROPS_WORK = re.compile(r"steps .*,|tracks |categories |without durations")
+_DROPS_WORK = re.compile(r"tracks |categories |without durations")
 
 
 class Idle(NamedTuple):
-    """`waits` has each device's longest gaps that the host caused, named for what the host was doing."""
+    """`waits` has each device's longest gaps that the host caused, named for what the host was doing.
+
+    `early` is the idle time among work that was launched before the recording.
+    """
 
     causes: pa.Table
     waits: pa.Table
+    early: int
 
 
 @dataclass
@@ -57,6 +61,7 @@ class Gaps:
     step: Ints
     launch_id: Ints
     launched: Ints
+    early: Mask
     # The tracks of the launches.
     threads: set[int]
 
@@ -76,7 +81,7 @@ def _between(work: Work) -> Iterator[tuple[Ints, Ints, Ints, Ints]]:
     for each in np.unique(work.device).tolist():
         rows = np.flatnonzero(work.device == each)
         start, reach = work.start[rows], np.maximum.accumulate(work.end[rows])[:-1]
-        before = np.flatnonzero(start[1:] > reach)
+        before = np.flatnonzero((start[1:] > reach) & ~work.resumes[rows[1:]])
         yield rows, reach[before], start[before + 1] - reach[before], rows[before + 1]
 
 
@@ -119,7 +124,7 @@ def _gaps(records: Records) -> Iterator[Gaps]:
     for rows, start, length, after in _between(work):
         step, launch = (work.records.numbers(name)[after] for name in ("step", "launch_id"))
         place = tables.place(work.records, rows[0], names.get(int(work.device[rows[0]])))
-        yield Gaps(place, start, length, step, launch, np.full(len(after), NULL), set())
+        yield Gaps(place, start, length, step, launch, np.full(len(after), NULL), work.before[after], set())
 
 
 def misleading_cut(subject: Subject) -> str | None:
@@ -128,9 +133,13 @@ def misleading_cut(subject: Subject) -> str | None:
     return next(filter(_DROPS_WORK.match, cuts), None)
 
 
-def idle(subject: Subject) -> Idle:
+def warn_of_cut(subject: Subject) -> None:
     if cut := misleading_cut(subject):
         warn(f"the profile was cut ({cut}), and any device work that this left out counts as idle time")
+
+
+def idle(subject: Subject) -> Idle:
+    warn_of_cut(subject)
     devices = _all_gaps(subject)
     longest = [list(_longest_waits(each)) for each in devices]
     threads = {track for each in devices for track in each.threads}
@@ -141,7 +150,8 @@ def idle(subject: Subject) -> Idle:
         causes += [each.place | row for row in _causes(each, doing.get(own[0][0]) if own else None)]
         waits += [each.place | row | {"name": doing.get(wait, "(not recorded)")} for wait, row in own]
     waits.sort(key=lambda row: -row["total"])
-    return Idle(pa.Table.from_pylist(causes, SCHEMA), pa.Table.from_pylist(waits, WAITS))
+    early = sum(int(each.length[each.early].sum()) for each in devices)
+    return Idle(pa.Table.from_pylist(causes, SCHEMA), pa.Table.from_pylist(waits, WAITS), early)
 
 
 def _causes(gaps: Gaps, during: str | None) -> list[dict[str, Any]]:
@@ -168,7 +178,7 @@ def _longest_waits(gaps: Gaps) -> Iterator[tuple[Wait, dict[str, Any]]]:
 
 
 def _notes(subject: Subject) -> Iterator[str]:
-    causes, waits = subject.once(idle)
+    causes, waits, early = subject.once(idle)
     rows = causes.to_pylist()
     several = {key: len({row[key] for row in rows}) > 1 for key in ("rank", "device")}
     if len(waits):
@@ -183,7 +193,10 @@ def _notes(subject: Subject) -> Iterator[str]:
         place = ", ".join(each for each in where if each)
         doing = WITHIN.join(shorten(each, _LONGEST_NAME) for each in wait["name"].split(WITHIN, 1))
         yield f"{amount(wait['total']):>11}  {place and place + ': '}{doing}"
-    if 2 * sum(row["total"] for row in rows if row["name"] == UNKNOWN) > sum(row["total"] for row in rows):
+    unknown = sum(row["total"] for row in rows if row["name"] == UNKNOWN)
+    if early:
+        yield f"Of the unknown time, {amount(early)} is among work launched before the recording began."
+    if 2 * (unknown - early) > sum(row["total"] for row in rows):
         yield (
             "Most of the work has no recorded launch. Record the host's calls too: "
             "ProfilerActivity.CPU, nsys --trace=cuda or rocprofv3 --hip-trace."

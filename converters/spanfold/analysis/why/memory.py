@@ -33,6 +33,7 @@ _ALLOCATORS = ("aten::empty", "aten::new_empty", "aten::resize_")
 _DEVICE_TYPES = {0: "CPU", 1: "GPU", 6: "GPU", 9: "TPU", 12: "XPU", 13: "MPS", 19: "MTIA"}
 _NUMBERS = ("Total Allocated", "Total Reserved", "Bytes", "Addr", "Device Type", "Device Id")
 _ARGS = pa.schema([*((name, pa.float64()) for name in _NUMBERS), ("tf_op", pa.string())])
+_EXACT = 2.0**53
 _MOST_POINTS = 1000
 _PEAKS_NOTED = 8
 
@@ -76,14 +77,17 @@ def _by_device(records: Records) -> Iterator[tuple[str, _Events]]:
     rows = rows[np.argsort(start[rows], kind="stable")]
     if not len(rows):
         return
-    fields = arguments.columns(records.args(rows), _ARGS)
+    args = records.args(rows)
+    fields = arguments.columns(args, _ARGS)
     allocated, reserved, change, address, kind, number = (fields[name].to_numpy() for name in _NUMBERS)
+    if (np.abs(address) >= _EXACT).any():  # as with Intel's devices, and tagged pointers on Arm
+        address = np.where(np.isnan(address), np.nan, arguments.texts(args, "Addr").codes)
     named = fields["tf_op"].combine_chunks().dictionary_encode()
     texts = (None if each in ("", "(null)") else each for each in named.dictionary.to_pylist())
     operator = Labels.of(integers(named.indices, -1), [*texts, None])
-    known = np.flatnonzero(~np.isnan(allocated))
+    known = np.flatnonzero(allocated >= 0)
     if len(known) < len(rows):
-        warn(f"left out {len(rows) - len(known):,} memory events that have no 'Total Allocated'")
+        warn(f"left out {len(rows) - len(known):,} memory events that have no 'Total Allocated' of 0 or more")
     codes, indices = (
         np.nan_to_num(each[known], nan=-1).clip(-1, 1 << 20).astype(np.int64) for each in (kind, number)
     )

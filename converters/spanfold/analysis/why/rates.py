@@ -20,8 +20,6 @@ COLUMNS = ("flops", "tflop_per_s", "gb_per_s", "flop_per_cycle")
 MISSING = "No shapes were recorded, so there are no rates. PyTorch records them with record_shapes=True."
 
 _KEY = ("producer", "basis", "unit", "lane", "name", "shape")
-# These record counts of their own, for operators of any kind.
-_COUNTING = ("ggml", "qnn", "xla")
 # The two ends of an XLA operation that runs in the background. Neither lasts as long as the work.
 _ASYNCHRONOUS = re.compile(r"-(?:start|update|done)\b")
 _HAS_DEVICE = re.compile(r'"deviceProperties"\s*:\s*\[\s*\{')
@@ -39,7 +37,8 @@ def with_rates(table: pa.Table, records: Records, key: Key) -> pa.Table:
 
 def _rates(records: Records, key: Key) -> Iterator[tuple[tuple[str | None, ...], Floats]]:
     name, shape, owner = key.name, cast(Labels, key.shape), cast(Ints, key.caller)
-    is_call = (name.among(*formulas.FORMULAS) & shape.present) | records.producer.among(*_COUNTING)
+    # A node of a compiled graph, which has an `op`, may come with counts of its own.
+    is_call = (name.among(*formulas.FORMULAS) & shape.present) | records.labels("op").present
     is_call &= (
         ~name.where(_ASYNCHRONOUS.search) & (owner == np.arange(records.count)) & ~records.aside.present
     )
@@ -105,7 +104,7 @@ def _work(
         costs.append(formulas.cost(op or "", dims or "", known))
     flops, size = np.array(costs)[numbers].T
     repeats = floats(records.numbers("calls")[calls])
-    if not records.producer.among(*_COUNTING).any():
+    if not records.labels("op").present[calls].any():
         return flops * repeats, size * repeats
 
     def first(*choices: Floats) -> Floats:
