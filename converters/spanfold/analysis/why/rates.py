@@ -37,8 +37,7 @@ def with_rates(table: pa.Table, records: Records, key: Key) -> pa.Table:
 
 def _rates(records: Records, key: Key) -> Iterator[tuple[tuple[str | None, ...], Floats]]:
     name, shape, owner = key.name, cast(Labels, key.shape), cast(Ints, key.caller)
-    # A node of a compiled graph, which has an `op`, may come with counts of its own.
-    is_call = (name.among(*formulas.FORMULAS) & shape.present) | records.labels("op").present
+    is_call = (name.among(*formulas.FORMULAS) & shape.present) | _may_count(records)
     is_call &= (
         ~name.where(_ASYNCHRONOUS.search) & (owner == np.arange(records.count)) & ~records.aside.present
     )
@@ -82,6 +81,11 @@ def _rates(records: Records, key: Key) -> Iterator[tuple[tuple[str | None, ...],
             yield (producer, on, unit, *rest), values
 
 
+def _may_count(records: Records) -> Mask:
+    """Nodes of a compiled graph, which have an `op`, and measured totals can have counts of their own."""
+    return (records.labels("op").present | ~records.span) & ~records.labels("basis").among("predicted")
+
+
 def _arguments(records: Records, calls: Ints) -> pa.ChunkedArray:
     """Each call's `args`. Those of an operator inside a graph are in the `extra` of its first kernel."""
     in_graph = np.isin(calls, captured(records).rows)
@@ -104,7 +108,7 @@ def _work(
         costs.append(formulas.cost(op or "", dims or "", known))
     flops, size = np.array(costs)[numbers].T
     repeats = floats(records.numbers("calls")[calls])
-    if not records.labels("op").present[calls].any():
+    if not _may_count(records)[calls].any():
         return flops * repeats, size * repeats
 
     def first(*choices: Floats) -> Floats:
