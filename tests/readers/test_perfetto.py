@@ -374,3 +374,11 @@ def test_changed_bytes_are_read_or_refused(read):
         except spanfold.SpanfoldError:
             outcomes.add(False)
     assert outcomes == {True, False}
+
+
+def test_launches_from_several_processes_are_doubted(read):
+    calls = [at(1, BEGIN, "launch", uuid, categories=["cuda_runtime"]) for uuid in (1, 2)]
+    groups = [track(9, name="job"), *(track(uuid + 4, name=f"rank {uuid}", parent_uuid=9) for uuid in (1, 2))]
+    profile = read(*calls, *groups, *(track(uuid, name="main", parent_uuid=uuid + 4) for uuid in (1, 2)))
+    assert profile.table["process"].to_pylist() == ["job / rank 1", "job / rank 2"]
+    assert "several-processes" in warning_counts(profile)

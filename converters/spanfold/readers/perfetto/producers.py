@@ -29,15 +29,23 @@ _AGENT = re.compile(r"AGENT \[(\d+)\]")
 def interpret(trace: Trace, places: list[Place]) -> str:
     """Returns the producer's name. `places`, by track number, may be changed."""
     categories = {each.category for each in trace.events.types}
+    has_gpu_packets = any(each.role and each.category in _TORCH for each in trace.events.types)
     if categories & _ROCPROF.keys():
+        producer = "rocprofv3"
         _rocprof(trace, places)
-        return "rocprofv3"
-    if categories & _TORCH - {"kernel"} or any(
-        each.role for each in trace.events.types if each.category in _TORCH
-    ):
+    elif has_gpu_packets or categories & _TORCH - {"kernel"}:
+        producer = "kineto"
         _torch(trace, places)
-        return "kineto"
-    return "perfetto"
+    else:
+        return "perfetto"
+    calling = (places[each.track] for each in trace.events.used_types() if each.role == "runtime")
+    if len({(place.process, place.pid) for place in calling}) > 1:
+        trace.notices.add(
+            "several-processes",
+            "several processes call the device's runtime, and their correlation ids may collide; for exact "
+            "launches, give a file for each",
+        )
+    return producer
 
 
 def _torch(trace: Trace, places: list[Place]) -> None:

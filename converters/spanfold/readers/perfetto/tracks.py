@@ -76,7 +76,7 @@ class Tracks:
                 self._process_names[known["pid"]] = name
 
     def place(self, key: int | Place) -> Place:
-        """A track below a thread or a process is named by its path from there; any other by its root."""
+        """A track below a thread or process is named by its path. Any other is a thread of its parent."""
         if isinstance(key, Place):
             return key
         path: list[str] = []
@@ -90,10 +90,10 @@ class Tracks:
                 break
             track = self.described(track["parent"])
         if "pid" not in track:
-            root, *below = path or [
+            *above, name = path or [
                 "global" if not key or track.get("is_counter") else f"track {key % 2**64}"
             ]
-            return Place(root, " / ".join(below) or None)
+            return Place(" / ".join(above), name) if above else Place(name, None)
         pid, tid = track["pid"], track.get("tid")
         if tid is not None:
             name = track.get("thread_name") or track.get("name") or f"thread {tid}"
