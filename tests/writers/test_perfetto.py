@@ -158,3 +158,15 @@ def test_what_perfetto_cannot_show_as_it_is_gets_a_warning(tmp_path):
         path = written(tmp_path, [span("early", -5, 1), event("N", "object", 1)])
     assert ["5,000 ns later" in str(caught[0].message), "1 record " in str(caught[1].message)] == [True, True]
     assert sum(packet.track_event.type == 1 for packet in packets(path)) == 1
+
+
+def test_each_number_of_a_counter_is_a_series(tmp_path):
+    args = {"a": -1.5e3, "quoted": "7", "on": True, "words": "no", "list": [1], "\né": 2}
+    events = [event("C", "c", 1, args=args, id=4), event("C", "none", 2, args={"words": "no"})]
+    with pytest.warns(spanfold.SpanfoldWarning, match="no way to draw 1 record"):
+        found = packets(written(tmp_path, events))
+    names = {packet.track_descriptor.uuid: packet.track_descriptor.name for packet in found}
+    usual = max(packet.trace_packet_defaults.track_event_defaults.track_uuid for packet in found)
+    drawn = (packet.track_event for packet in found if packet.track_event.type == 4)
+    values = {names[each.track_uuid or usual]: each.double_counter_value for each in drawn}
+    assert values == {"c 4 a": -1500, "c 4 quoted": 7, "c 4 on": 1, "c 4 \né": 2}

@@ -1,50 +1,79 @@
 """The counter samples in a batch: each number of a counter record, and the totals of memory events."""
 
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from spanfold.model.arrays import is_any
+from spanfold.model.arrays import Ints, Mask, integers, is_any, labels, nullable, valid
+from spanfold.writers.perfetto.members import doubles, members, unquoted
+from spanfold.writers.perfetto.tracks import Tracks
+from spanfold.writers.slices.details import combinations
 
-_MEMBERS = msgspec.json.Decoder(dict[str, Any], float_hook=float)
 # PyTorch's numbers for kinds of device.
-_DEVICES = {0: "CPU", 1: "GPU", 6: "GPU", 12: "XPU", 13: "MPS", 19: "MTIA"}
+_DEVICES = {"0": "CPU", "1": "GPU", "6": "GPU", "12": "XPU", "13": "MPS", "19": "MTIA"}
 _TOTALS = {"Total Allocated": "allocated", "Total Reserved": "reserved"}
+_NUMBER = r"(?i)^-?(\d+(\.\d+)?(e[-+]?\d+)?|nan|inf|infinity)$"
 
 
-def samples(batch: pa.RecordBatch) -> Iterator[tuple[int, str, bool, float]]:
-    """Each sample's row, series name, whether it is in bytes, and value."""
+class Samples(NamedTuple):
+    row: Ints
+    uuid: Ints
+    value: npt.NDArray[np.float64]
+    descriptors: list[bytes]
+
+
+def samples(batch: pa.RecordBatch, place: Ints, tracks: Tracks) -> Samples:
     is_counter = is_any(batch["kind"], "counter")
     rows = np.flatnonzero(is_counter | is_any(batch["role"], "memory"))
-    columns = (batch[name].take(rows).cast(pa.string()).to_pylist() for name in ("name", "args", "extra"))
-    for row, value, name, text, extra in zip(
-        rows.tolist(), batch["value"].take(rows).to_pylist(), *columns, strict=True
-    ):
-        args = _object(text)
-        if not is_counter[row]:
-            series = {f"{_device(args)} memory {word}": args.get(key) for key, word in _TOTALS.items()}
-        else:
-            keys = _object(extra)
-            name = " ".join(str(part) for part in (name, keys.get("id", keys.get("id2"))) if part is not None)
-            series = {f"{name} {key}".strip(): item for key, item in args.items()} or {name: value}
-        for title, item in series.items():
-            try:
-                yield row, title, not is_counter[row], float(item)  # type: ignore[arg-type]
-            except (TypeError, ValueError, OverflowError):
-                continue
+    if not len(rows):
+        return Samples(rows, rows, np.empty(0), [])
+    args = batch["args"].take(rows)
+    owner, keys, texts = members(pc.if_else(pc.starts_with(args, "{"), args, None).fill_null("{}"))
+    keys, texts, row = keys.dictionary_encode(), pc.ascii_trim(texts, '" \t\r\n'), rows[owner]
+    keys = labels(integers(keys.indices), unquoted(keys.dictionary))
+    device = [_of_rows(texts, row, is_any(keys, key), batch.num_rows) for key in ("Device Type", "Device Id")]
+
+    # A counter with no members has one series, in `value`.
+    drawn = np.flatnonzero(is_counter[row] | is_any(keys, *_TOTALS))
+    single = rows[is_counter[rows] & (np.bincount(owner, minlength=len(rows)) == 0)]
+    truth = pc.index_in(texts := texts.take(drawn), pa.array(["false", "true"])).cast(pa.float64())
+    value = pa.concat_arrays([pc.coalesce(doubles(texts, _NUMBER), truth), batch["value"].take(single)])
+    row = np.append(row[drawn], single)[valid(value)]
+    key = keys.take(nullable(np.append(drawn, np.full(len(single), -1))[valid(value)], -1))
+
+    of_row = (nullable(place), nullable(is_counter.astype(np.int8)), batch["name"], batch["extra"], *device)
+    series = [key, *(column.take(row) for column in of_row)]
+    codes, example = combinations(*series)
+    found = [
+        tracks.counter(track, _title(key, *rest[:2]) if counts else _memory_title(key, *rest[2:]), not counts)
+        for key, track, counts, *rest in zip(
+            *(each.take(example).to_pylist() for each in series), strict=True
+        )
+    ]
+    uuid = np.array([uuid for uuid, _ in found], np.int64)[codes]
+    return Samples(row, uuid, value.drop_null().to_numpy(), list(dict(found).values()))
 
 
-def _object(text: str | None) -> dict[str, Any]:
+def _of_rows(texts: pa.StringArray, row: Ints, wanted: Mask, rows: int) -> pa.DictionaryArray:
+    member = np.full(rows, -1)
+    member[row[wanted]] = np.flatnonzero(wanted)
+    return labels(member, texts)
+
+
+def _title(key: str | None, name: str | None, extra: str | None) -> str:
     try:
-        return _MEMBERS.decode(text or "{}")
-    except msgspec.ValidationError:  # not an object, or with a number of thousands of digits
-        return {}
+        ids = msgspec.json.decode(extra or "{}", type=dict[str, Any])
+    except msgspec.ValidationError:  # a number of thousands of digits
+        ids = {}
+    parts = (name, ids.get("id", ids.get("id2")), key)
+    return " ".join(str(part) for part in parts if part is not None).strip()
 
 
-def _device(args: dict[str, Any]) -> str:
-    kind, index = args.get("Device Type"), args.get("Device Id")
-    name = _DEVICES.get(kind, f"device type {kind}") if isinstance(kind, int) else "device"
-    return f"{name} {index}" if kind and isinstance(index, int) and index >= 0 else name
+def _memory_title(key: str, kind: str | None, index: str | None) -> str:
+    name = _DEVICES.get(kind, f"device type {kind}") if kind else "device"
+    numbered = kind not in (None, "0") and index is not None and index.isdecimal()
+    return f"{name}{f' {index}' * numbered} memory {_TOTALS[key]}"

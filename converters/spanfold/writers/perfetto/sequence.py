@@ -12,7 +12,7 @@ from spanfold.model.arrays import INT64_MAX, Ints, integers, is_any, joined_byte
 from spanfold.support.perfetto_fields import OWN, TRACE_PACKET, Clock, Defaults, Event, Interned, Packet
 from spanfold.writers import wire
 from spanfold.writers.perfetto import counters
-from spanfold.writers.perfetto.annotations import annotate
+from spanfold.writers.perfetto.annotations import Strings, annotate
 from spanfold.writers.perfetto.tracks import Tracks
 from spanfold.writers.slices.arrows import Arrows, Ends
 from spanfold.writers.slices.details import combinations, details_of, is_drawn, marks
@@ -46,7 +46,7 @@ def encode(placed: Placed, tracks: Tracks, arrows: Arrows) -> Encoded:
     batch, rows = placed.batch, placed.slices
     start, end = placed.start[rows], placed.end
     is_span = is_any(batch["kind"], "span")[rows]
-    sample_rows, sample_uuids, values, descriptors = _samples(placed, tracks)
+    sample_rows, sample_uuids, values, descriptors = counters.samples(batch, placed.place, tracks)
 
     # At one time, ends come before begins, but an empty slice ends directly after it begins.
     empty = is_span & (end == start)
@@ -103,24 +103,6 @@ def encode(placed: Placed, tracks: Tracks, arrows: Arrows) -> Encoded:
     return Encoded(compressed(pa.array(preamble, pa.binary())) + compressed(events), undrawn)
 
 
-def _samples(placed: Placed, tracks: Tracks) -> tuple[Ints, Ints, list[float], list[bytes]]:
-    known: dict[tuple[int, str, bool], tuple[int, bytes]] = {}
-    rows, uuids, values = [], [], []
-    for row, name, in_bytes, value in counters.samples(placed.batch):
-        key = (int(placed.place[row]), name, in_bytes)
-        if key not in known:
-            known[key] = tracks.counter(*key)
-        rows.append(row)
-        uuids.append(known[key][0])
-        values.append(value)
-    return (
-        np.array(rows, np.int64),
-        np.array(uuids, np.int64),
-        values,
-        [packet for _, packet in known.values()],
-    )
-
-
 def _with_flows(details: pa.BinaryArray, ends: Ends) -> pa.BinaryArray:
     """An arrow's id is on both of its slices in the same way, so that none is lost when clocks disagree."""
     if not len(ends.row):
@@ -140,10 +122,9 @@ def _categories(names: pa.DictionaryArray, own: pa.DictionaryArray | None) -> tu
     )
 
 
-def _strings(strings: list[tuple[str, bool]]) -> pa.BinaryArray:
-    texts = _field(Interned.TEXT, pa.array([text for text, _ in strings], pa.string()))
-    flags = pa.array([_IS_JSON * is_json for _, is_json in strings], pa.binary())
-    return pc.binary_join_element_wise(texts, flags, b"")
+def _strings(strings: Strings) -> pa.BinaryArray:
+    flags = pc.if_else(strings.is_json, _IS_JSON, b"")
+    return pc.binary_join_element_wise(_field(Interned.TEXT, strings.texts), flags, b"")
 
 
 def _field(field: int, texts: pa.StringArray) -> pa.BinaryArray:

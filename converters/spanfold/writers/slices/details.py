@@ -37,7 +37,7 @@ def details_of(batch: pa.RecordBatch) -> Columns:
     """What a viewer shows beside the args. Each number of a counter is a series, so counters get none."""
     found, hidden = _of_timeline(batch), is_any(batch["kind"], "counter")
     if is_drawn(batch):
-        hidden |= ~(_true(batch["moved"]) | has_details(found, batch.num_rows))
+        hidden |= ~(is_true(batch["moved"]) | has_details(found, batch.num_rows))
         found = {name: batch[name] for name in _OF_DRAWINGS}
     return {name: _without(each, hidden) for name, each in found.items() if each.null_count < len(each)}
 
@@ -59,7 +59,7 @@ def _of_timeline(batch: pa.RecordBatch) -> Columns:
         )
     if len(rows := np.flatnonzero(valid(batch["bytes"]))):
         said = np.zeros(batch.num_rows, np.bool_)
-        said[rows] = _true(pc.match_substring(args.take(rows), '"bytes":'))
+        said[rows] = is_true(pc.match_substring(args.take(rows), '"bytes":'))
         found["bytes"] = _without(batch["bytes"], said)
     return found
 
@@ -134,13 +134,13 @@ def _without(column: pa.Array, rows: Mask) -> pa.Array:
     return column.take(pa.array(np.arange(len(rows)), mask=rows)) if rows.any() else column
 
 
-def _true(column: pa.BooleanArray) -> Mask:
+def is_true(column: pa.BooleanArray) -> Mask:
     return integers(column.cast(pa.int8()), 0) > 0
 
 
 def _keys_in_use(args: pa.Array, keys: list[str]) -> dict[str, Mask]:
     """Where the source's own attributes already use each of `keys`, and so keep it."""
-    suspects = _without(args, ~_true(pc.match_substring_regex(args, f'"({"|".join(keys)})"')))
+    suspects = _without(args, ~is_true(pc.match_substring_regex(args, f'"({"|".join(keys)})"')))
     coded = suspects.dictionary_encode()
     used, codes = list(map(_keys, coded.dictionary.to_pylist())), integers(coded.indices, -1)
     return {key: np.array([*(key in each for each in used), False])[codes] for key in keys}
