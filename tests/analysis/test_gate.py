@@ -179,3 +179,13 @@ def test_calls_on_a_partition_hide_no_request_and_need_no_tokens(tmp_path):
 
     base = log("a.log")
     assert [gate(base, new) for new in (log("b.log"), log("c.log", 3), log("d.log", 2, 150))] == [0, 1, 1]
+
+
+def test_one_run_is_the_same_as_a_dump_and_as_a_printed_table():
+    files = [shared(f"formats/kt/samples/lora_tp2.{end}") for end in ("json", "table.txt")]
+    assert (gate(*files), gate(*files[::-1])) == (0, 0)
+
+
+def test_the_profile_that_lacks_the_steps_is_named(tmp_path, capsys):
+    assert gate(*pair(tmp_path, steps_of([100] * 2), steps_of([100])), "--steps", "1-") == 2
+    assert "b.json: " in capsys.readouterr().err

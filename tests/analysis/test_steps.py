@@ -130,3 +130,16 @@ def test_the_steps_that_were_left_out_are_not_idle_time(tmp_path):
     profile = trace(tmp_path, steps_of([100] * 5))
     [device] = spanfold.summary(profile, "device", steps=[0, 1, 3]).to_pylist()
     assert (device["window_ns"], device["idle_ns"]) == (1_200_000, 900_000)
+
+
+def test_a_wait_for_the_previous_step_s_work_is_counted_once(tmp_path):
+    """The host queues 300 µs of work in 100, and then waits for that and for 300 µs more."""
+    events = steps_of([300, 300], length=100)
+    events[4]["dur"], events[7]["ts"] = 510, events[3]["ts"] + 300
+    table = spanfold.summary(trace(tmp_path, events), "step")
+    assert table["elapsed_ns"].to_pylist() == [300_000, 300_000]
+
+
+def test_real_steps_add_up_to_no_more_than_the_recording():
+    table = spanfold.summary(spanfold.read(shared(f"{TRACES}/diff-test.json.gz")), "step")
+    assert 730e6 < sum(row["elapsed_ns"] for row in table.to_pylist() if row["step"]) < 745.3e6

@@ -3,12 +3,16 @@
 import contextlib
 import math
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
 from spanfold.analysis import catalog
 from spanfold.cli import options, output, terminal
 from spanfold.errors import SpanfoldError
+
+if TYPE_CHECKING:
+    from spanfold.model.profile import Profile
 
 
 @click.command(cls=options.Sectioned)
@@ -53,12 +57,10 @@ def diff(
     """Show what changed between two profiles, and whether NEW is slower."""
     from spanfold.analysis.diff import compare
     from spanfold.analysis.diff.gate import by_sums, regressions
-    from spanfold.analysis.scope import scoped
-    from spanfold.api import read
     from spanfold.cli import changes
 
     allowed = None if fail_over is None else _fraction(fail_over)
-    before, after = (scoped(read(each, **reading), **scope) for each in (base, new))
+    before, after = (_read(each, scope, reading) for each in (base, new))
     comparison = compare(before, after, by, groups, layer_token)
     if format != "table" and allowed is None:
         output.write_data(comparison.table, format)
@@ -74,6 +76,17 @@ def diff(
     for failure in failures:
         terminal.say("failed", f"{failure}, over the limit of {fail_over}")
     return terminal.CHECK_FAILED if failures else 0
+
+
+def _read(source: str, scope: options.Scope, reading: options.Reading) -> "Profile":
+    from spanfold.analysis.scope import scoped
+    from spanfold.api import read
+
+    profile = read(source, **reading)
+    try:
+        return scoped(profile, **scope)
+    except SpanfoldError as error:
+        raise SpanfoldError(f"{source}: {error}") from error
 
 
 def _fraction(text: str) -> float:

@@ -164,3 +164,12 @@ def test_a_bad_rule_file_is_refused(tmp_path, name, text, cause):
     (tmp_path / name).write_text(text)
     with pytest.raises(spanfold.SpanfoldError, match=cause):
         spanfold.summary(profile, "group", groups=tmp_path / name)
+
+
+@pytest.mark.parametrize(("path", "block"), [("output", "head"), ("encoder.layer.0.output", "other")])
+@pytest.mark.filterwarnings("ignore:.*in no known block")
+def test_only_the_model_s_own_output_module_is_its_head(path, block):
+    builder = spanfold.Builder("test")
+    module = builder.span("nn.Module: Linear_0", 0, 5, role="module", args={"Module path": path})
+    builder.span("aten::mm", 0, 5, parent=module, role="operator")
+    assert column(spanfold.summary(builder.build(), "block"), "self")[block] == 5

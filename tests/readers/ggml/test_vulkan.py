@@ -82,3 +82,7 @@ def test_blocks_are_told_apart_by_their_columns(sample):
     blocks = sample("vulkan_b9222_generated.log").where(category="vulkan", role="step")
     assert values(blocks, "name") == ["prefill graph"] * 2 + ["decode graph"] * 3
     assert sample("vulkan_v4_conv_real.log").roots[0].name == "graph"
+
+
+def test_a_benchmark_s_tests_are_numbered_after_the_five_graphs(sample):
+    assert values(sample("vulkan_b9222_generated.log").where(category="bench"), "step") == [5, 6]

@@ -129,6 +129,9 @@ class _Column:
         self._count += len(rows)
 
     def _codes(self, array: pa.DictionaryArray, rows: Ints) -> npt.NDArray[Any]:
+        if len(rows) * 4 < len(array.dictionary):
+            array = array.take(nullable(rows)).dictionary_decode().dictionary_encode()
+            rows = np.arange(len(rows))
         codes = [self._texts.setdefault(text, len(self._texts)) for text in array.dictionary.to_pylist()]
         code = self._code if len(self._texts) <= _FEW else np.int32
         if len(codes) == 1 and not array.null_count:

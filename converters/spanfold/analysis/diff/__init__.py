@@ -156,8 +156,8 @@ def _side(subject: Subject, by: str, rules: Rules, merge_layers: bool) -> _Side:
     by_rank = Counter(records.numbers("rank")[records.role.among("step") & ~records.aside.present].tolist())
     ranks = len({source.rank for source in records.header.sources})
     del records, key, subject.records
-    found = _summed(subject.table(by)) if by in catalog.TABLES else found
-    return _Side(subject, found, sums, max(by_rank.values(), default=0), ranks)
+    compared = _summed(subject.table(by)) if by in catalog.TABLES else found
+    return _Side(subject, compared, sums, max(by_rank.values(), default=0), ranks)
 
 
 def _summed(table: pa.Table) -> Sections:

@@ -32,6 +32,7 @@ class _Sample(NamedTuple):
 
     tokens: int | None
     amounts: dict[tuple[str, str], float]
+    layers: int = 0
 
 
 def judge(base: Side, new: Side) -> Verdict:
@@ -97,7 +98,7 @@ def _by_sums(base: Side, new: Side) -> Verdict:
             scaled = work._replace(new=Figure(work.new.value / most))
     # The spans of steps cover time that a profile without them may not have recorded at all.
     if stepped := any(side.in_steps_alone.total() for side in sides):
-        caveats.append("Only one profile has steps. If the other has such a span, name it with --step-span.")
+        caveats.append("Only one profile has steps; --step-span can name a span that both have.")
     checks += section_checks(
         (section, _without_steps(base, section), _without_steps(new, section))
         for section in base.sums
@@ -144,14 +145,14 @@ def _sample(ranks: list[Step]) -> _Sample:
     for basis, unit in slowest.sums:
         work = fmean(step.sums.get((basis, unit), 0) for step in ranks)
         amounts[str(Section(None, basis, unit, None)), unit] = work
-    return _Sample(slowest.tokens, amounts)
+    return _Sample(slowest.tokens, amounts, slowest.layers)
 
 
 def _by_kind(old: Mapping[str | None, list[_Sample]], new: Mapping[str | None, list[_Sample]]) -> Verdict:
     checks: list[Check] = []
     rules: dict[str, None] = {}
     for kind in (each for each in old if each in new):
-        sides = _alike(kind, old[kind], new[kind])
+        sides = _alike(kind, *_counted_alike(old[kind], new[kind]))
         if not all(sides):
             warn(f"no {kind} step has as many tokens in both profiles, so those are not judged")
             continue
@@ -174,6 +175,16 @@ def _by_kind(old: Mapping[str | None, list[_Sample]], new: Mapping[str | None, l
     if lack:
         warn(f"{lack}, so those are not judged")
     return Verdict(rule, checks, None, list(_hidden(checks))[:1])
+
+
+def _counted_alike(*sides: list[_Sample]) -> tuple[list[_Sample], ...]:
+    """A table that has summed its layers counts a token once in each, and then so must the other side."""
+    if len({any(each.layers for each in side) for side in sides}) == 1:
+        return sides
+    return tuple(
+        [each._replace(tokens=each.tokens and each.tokens * (each.layers or 1)) for each in side]
+        for side in sides
+    )
 
 
 def _alike(kind: str | None, *sides: list[_Sample]) -> tuple[list[_Sample], ...]:

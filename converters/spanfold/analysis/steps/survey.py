@@ -52,6 +52,11 @@ class Step:
     phase: str | None = None
     kind: str | None = None
     tokens: int | None = None
+    # How many layers each counted the tokens, where the step itself does not.
+    layers: int = 0
+    start_ns: int | None = None
+    # How much of `length` is counted in the elapsed time of earlier steps.
+    backlog: float = 0
     stages: list[Stage] = field(default_factory=list)
     devices: list[Times] = field(default_factory=list)
     # The self time of the totals in it, by basis and unit, where those are not its own.
@@ -60,7 +65,7 @@ class Step:
     @property
     def elapsed(self) -> float | None:
         """A host that only queues work is done early, and then the step is as long as that work."""
-        lengths = [self.length, *(each["own_ns"] for each in self.devices)]
+        lengths = [self.length and self.length - self.backlog, *(each["own_ns"] for each in self.devices)]
         return max((each for each in lengths if each is not None), default=None)
 
 
@@ -124,11 +129,27 @@ def _add_source(found: Survey, records: Records) -> None:
 
     found.steps += {id(each): each for each in steps.values()}.values()
     _add_work(found, launched, numbered)
-    _discount_empty([numbered[key] for key in sorted(numbered)], records.profile)
+    in_order = [numbered[key] for key in sorted(numbered)]
+    _find_backlogs(in_order)
+    _discount_empty(in_order, records.profile)
     spans = records.take(is_step & records.span & ~records.aside.present)
     sections = zip(spans.producer.tolist(), spans.labels("basis").tolist(), strict=True)
     for section, own in zip(sections, spans.numbers("self_ns", 0).tolist(), strict=True):
         found.in_steps_alone[section] += own
+
+
+def _find_backlogs(steps: list[Step]) -> None:
+    """A step that lasts until its work ends takes that time from the spans of the steps after it.
+
+    Spans over 0-10 and 10-60 whose work runs over 0-30 and 30-60 are steps of 30 each, not of 30 and 50.
+    """
+    taken = int(NULL)
+    for step in steps:
+        if step.devices and step.start_ns is not None and step.length is not None:
+            step.backlog = min(max(taken - step.start_ns, 0), step.length)
+            longest = max(step.devices, key=lambda each: each["own_ns"])
+            if longest["own_ns"] > step.length - step.backlog:
+                taken = max(taken, longest["end_ns"])
 
 
 def _discount_empty(steps: list[Step], profile: Profile) -> None:
@@ -213,7 +234,7 @@ def _steps(records: Records, rows: Ints, said: phases.Phases) -> tuple[dict[int,
             first, last = extents.get(own["step"], (start, end))
             first, last = extents[own["step"]] = min(first, start), max(last, end)
             step = numbered.setdefault(own["step"], step)
-            step.length = last - first
+            step.start_ns, step.length = first, last - first
         steps[row] = step
     return steps, numbered
 
@@ -246,6 +267,10 @@ def _add_tokens(records: Records, steps: dict[int, Step], holder: Ints) -> None:
         outermost = counts & (holder >= 0) & (at(nearest(records.parent, counts), records.parent) < 0)
         most = np.zeros(len(records), np.int64)
         np.maximum.at(most, holder[outermost], records.numbers("tokens")[outermost])
+        layer = records.numbers("layer")
+        rows = np.flatnonzero(outermost & (layer >= 0))
+        layers = Counter(row for row, _ in set(zip(holder[rows].tolist(), layer[rows].tolist(), strict=True)))
         mixed = phases.inherited(records).among(phases.MIXED)
         for row, step in steps.items():
+            step.layers = 0 if step.tokens else layers[row]
             step.tokens = None if mixed[row] and not step.phase else step.tokens or int(most[row]) or None

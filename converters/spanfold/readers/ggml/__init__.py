@@ -77,5 +77,5 @@ def log_dialects() -> list[type["Dialect"]]:
 
     return [
         *(Setup, RunSummary, ServerSummary, Drafting, DFlash, Timings, Ollama, OllamaObjects),
-        *(BenchTables, BenchObjects, Bench, GraphPrint, IkTiming, Vulkan, Hexagon),
+        *(BenchTables, BenchObjects, GraphPrint, IkTiming, Vulkan, Hexagon, Bench),
     ]

@@ -9,6 +9,7 @@ from typing import Any
 from spanfold.model.tree import Node
 from spanfold.readers.ggml.dialect import GgmlDialect, Precedence
 from spanfold.readers.ggml.setup import file_name
+from spanfold.readers.logs import Dialect
 from spanfold.readers.numbers import NUMBER, S, decimal, nanoseconds
 
 # `pp512`, `tg 128`, `pp512+tg128` and `tg128 @ d4096`. ik_llama.cpp writes that depth as `tg128@pp4096`.
@@ -157,6 +158,9 @@ class Bench(GgmlDialect):
         self._tests: list[tuple[Test, int]] = []
         self.has_rows = False
 
+    def meet(self, dialects: Sequence[Dialect]) -> None:
+        self._others = [each for each in dialects if isinstance(each, GgmlDialect)]
+
     def take(self, row: Mapping[str, Any], number: int, *, doubted: bool = False) -> None:
         """A row, by the names of the JSON form. One that is `doubted` may be something else, if unsound."""
         try:
@@ -183,6 +187,10 @@ class Bench(GgmlDialect):
         }
         self._describe(common)
         telling = _telling(tests)
+        # Tests are numbered after the log's graphs, so that leaving out a warm-up graph leaves out no test.
+        self.steps = max(
+            (each.steps for each in self._others if each.precedence > self.precedence), default=0
+        )
         for test, number in self._tests:
             name = " ".join([test.name, *(f"{k}={test.settings[k]}" for k in telling if k in test.settings)])
             args = test.args | {key: value for key, value in test.settings.items() if key not in common}

@@ -113,7 +113,8 @@ class _Sorter:
     @cached_property
     def _module_blocks(self) -> Ints:
         rules, modules = built_in("block"), self._modules
-        found = first_match([Words(modules.classes()), Words(modules.attributes)], rules.modules)
+        spellings = (modules.classes(), modules.attributes, modules.paths.map("/{}".format))
+        found = first_match(list(map(Words, spellings)), rules.modules)
         return modules.by_record(_renumbered(found, rules.modules, rules))
 
     @cached_property
