@@ -49,7 +49,7 @@ class BenchTables(GgmlDialect):
         return bool(self._columns)
 
     def close(self) -> None:
-        if any(self._columns) and not self._bench.has_rows:
+        if any(self._columns) and not (self._bench.has_rows or self.builder.rows):
             self.no_timings = "a benchmark's table has a heading and no rows; check that the run finished"
 
     def _is_heading(self, line: str, number: int) -> bool:
