@@ -314,6 +314,9 @@ def test_a_cut_file_keeps_its_whole_packets(read):
         assert (times(profile), warning_counts(profile)) == ({"s": (1, 8)}, {"cut-short": 1})
 
 
+LONG_TEXT = {"interned_data": {"debug_annotation_string_values": [{"iid": 1, "str": b"x" * 1000}]}}
+
+
 def deep(levels):
     annotation = number(4, 1)
     for _ in range(levels):
@@ -338,12 +341,17 @@ def deep(levels):
         (encoded({"timestamp": 1, "ftrace_events": {"cpu": 1}}), "no track events"),
         (PAIR + encoded(track(1, name="main (not a timeline) [totals]")), "drawing of totals"),
         (deep(500), "nests over"),
+        (
+            encoded(LONG_TEXT, *[at(1, INSTANT, debug_annotations=[{"string_value_iid": 1}])] * 30),
+            "MiB of text",
+        ),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )
 def test_refusals(read, monkeypatch, content, message):
     for name, value in (("EVENT_BYTES", 10_000), ("EXPANSION_GRACE_BYTES", 20_000), ("EXPANSION", 5)):
         monkeypatch.setattr(limits, name, value)
+    monkeypatch.setattr(limits, "PACKET_TEXT_BYTES", 20_000)
     with pytest.raises(spanfold.SpanfoldError, match=message):
         read(content)
 

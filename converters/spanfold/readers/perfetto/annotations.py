@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from spanfold.model.arrays import Ints, booleans, combined, integers, nullable, valid
 from spanfold.model.header import Notices
 from spanfold.readers.event_columns import joined, quoted
-from spanfold.readers.perfetto.interned import Tables, text_of
+from spanfold.readers.perfetto.interned import LimitError, Tables, repeated, text_of
 from spanfold.readers.wire import FIXED64, NESTED, Messages, Slices
 from spanfold.support import limits
 from spanfold.support.perfetto_fields import Annotation, Interned
@@ -26,10 +26,6 @@ _SHAPES = ("Input Dims", "Input dims")
 _UNREAD = '"(protobuf message, not read)"'
 
 
-class TooDeepError(Exception):
-    pass
-
-
 class Members(NamedTuple):
     """Distinct keys with their values as JSON, and each use of one: its owner's row, ascending, and which."""
 
@@ -41,7 +37,7 @@ class Members(NamedTuple):
     def objects(self, rows: int) -> pa.StringArray:
         """Each row's JSON object, or null if it has no members."""
         members = joined(quoted(self.key.fill_null("")), ":", self.value.fill_null("null"))
-        return _enclosed("{", members.take(self.code), self.owner, rows, "}")
+        return _enclosed("{", repeated(members, self.code), self.owner, rows, "}")
 
     def columns(self, rows: int) -> dict[str, pa.Array]:
         """Correlation ids, sizes and shapes, and the times that rocprofv3 repeats."""
@@ -82,7 +78,7 @@ class Annotations:
     def members(self, holders: Messages, field: int, epoch: Ints, depth: int = 0) -> Members:
         """The annotations in a field. Most repeat, so each distinct one is decoded once."""
         if depth > limits.JSON_DEPTH // 2:
-            raise TooDeepError
+            raise LimitError(f"an argument nests over {limits.JSON_DEPTH // 2} deep")
         owner, listed = holders.repeated(field)
         code = combined(integers(listed.binary().dictionary_encode().indices), epoch[owner])
         example = np.empty(code.max(initial=-1) + 1, np.int64)
@@ -112,13 +108,16 @@ class Annotations:
             case Annotation.ITEMS:  # an empty list cannot be told from no value, and is far more common
                 items = self.members(found, field, epoch, depth + 1)
                 return _enclosed(
-                    "[", items.value.fill_null("[]").take(items.code), items.owner, found.rows, "]"
+                    "[", repeated(items.value.fill_null("[]"), items.code), items.owner, found.rows, "]"
                 )
             case Annotation.TEXT:
                 return quoted(text_of(found, field))
             case Annotation.STRING:
-                entry = nullable(self._strings.of(epoch, found, field), -1)
-                texts, is_json = self._strings.texts.take(entry), valid(self._strings.own.take(entry))
+                entry = self._strings.of(epoch, found, field)
+                texts, is_json = (
+                    repeated(self._strings.texts, entry),
+                    valid(repeated(self._strings.own, entry)),
+                )
                 return pc.coalesce(_json_or_string(pc.if_else(booleans(is_json), texts, None)), quoted(texts))
             case Annotation.JSON:
                 return _json_or_string(text_of(found, field))

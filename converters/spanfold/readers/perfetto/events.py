@@ -5,11 +5,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from spanfold.model.arrays import NULL, Ints, integers, labels, nullable, valid
+from spanfold.model.arrays import NULL, Ints, integers, labels, valid
 from spanfold.model.columns import Kind
 from spanfold.readers.event_columns import TIME_LIMIT, mapped
 from spanfold.readers.marks import Marks
-from spanfold.readers.perfetto.interned import text_of
+from spanfold.readers.perfetto.interned import repeated, text_of
 from spanfold.readers.perfetto.trace import Block, Trace
 from spanfold.readers.perfetto.tracks import Place
 from spanfold.readers.wire import FIXED64, NESTED, VARINT, Messages
@@ -126,7 +126,7 @@ def _categories(trace: Trace, block: Block) -> tuple[pa.DictionaryArray, pa.Dict
     if not written.rows and (np.diff(owner) > 0).all():
         return labels(code, table.texts), mark
     owner = np.append(owner, writer)
-    texts = pa.concat_arrays([table.texts.take(nullable(entry, -1)), written.text().cast(pa.string())])
+    texts = pa.concat_arrays([repeated(table.texts, entry), written.text().cast(pa.string())])
     counts = np.bincount(owner, minlength=count)
     bounds = np.append(0, np.cumsum(counts)).astype(np.int32)
     lists = pa.ListArray.from_arrays(

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import Ints, integers, nullable
+from spanfold.model.arrays import Ints, integers
 from spanfold.readers.event_columns import in_range, json_list, mapped, named, quoted, report_unsound
 from spanfold.readers.perfetto.annotations import Members
-from spanfold.readers.perfetto.interned import text_of
+from spanfold.readers.perfetto.interned import repeated, text_of
 from spanfold.readers.perfetto.trace import Block, Trace
 from spanfold.readers.perfetto.tracks import Place
 from spanfold.readers.wire import FIXED64, NESTED, Messages
@@ -44,7 +44,7 @@ def add_work(trace: Trace, block: Block) -> None:
     name = pc.coalesce(
         tables[Interned.NAMES].text(epoch, found, Gpu.NAME),
         tables[Interned.KERNELS].text(epoch, found, Gpu.KERNEL),
-        lanes.texts.take(nullable(stage, -1)),
+        repeated(lanes.texts, stage),
     )
     members = _members(trace, block)
     types = mapped(type_code, found.number(Gpu.DEVICE), lanes.of(epoch, found, Gpu.LANE), stage)

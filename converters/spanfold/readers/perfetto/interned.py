@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import Ints, Mask, booleans, integers, nullable
+from spanfold.model.arrays import Ints, Mask, booleans, integers, nullable, offsets
 from spanfold.readers.wire import NESTED, Messages
+from spanfold.support import limits
 from spanfold.support.perfetto_fields import OWN, Gpu, Interned, Packet
 
 # Each table that is read, and the field of an entry that has its text.
@@ -15,6 +16,19 @@ _TEXT_FIELDS = {
     Interned.KERNELS: Gpu.DEMANGLED_NAME,
     Interned.KERNEL_ARGUMENTS: Interned.TEXT,
 }
+
+
+class LimitError(Exception):
+    """Its message says which limit the trace passes."""
+
+
+def repeated(texts: pa.StringArray, rows: Ints) -> pa.StringArray:
+    """`texts[rows]`, with null for -1. Many small events can name one long text."""
+    if np.append(np.diff(offsets(texts)), 0)[rows].sum() > limits.PACKET_TEXT_BYTES:
+        raise LimitError(
+            f"a few MiB of its packets name over {limits.PACKET_TEXT_BYTES // limits.MIB} MiB of text"
+        )
+    return texts.take(nullable(rows, -1))
 
 
 def text_of(messages: Messages, field: int) -> pa.StringArray:
@@ -64,7 +78,7 @@ class Table:
         return self.find(epoch, messages.number(field), messages.has(field))
 
     def text(self, epoch: Ints, messages: Messages, field: int) -> pa.StringArray:
-        return self.texts.take(nullable(self.of(epoch, messages, field), -1))
+        return repeated(self.texts, self.of(epoch, messages, field))
 
 
 class Tables(dict[int, Table]):

@@ -16,14 +16,13 @@ from spanfold.readers.event_columns import in_range, report_unsound
 from spanfold.readers.input import Input, Options
 from spanfold.readers.marks import read_back, register_tracks
 from spanfold.readers.perfetto import gpu, producers, slices
-from spanfold.readers.perfetto.annotations import TooDeepError
 from spanfold.readers.perfetto.clocks import Clocks
 from spanfold.readers.perfetto.events import add_events
+from spanfold.readers.perfetto.interned import LimitError
 from spanfold.readers.perfetto.packets import Packets
 from spanfold.readers.perfetto.sequences import Sequences
 from spanfold.readers.perfetto.trace import Block, Trace
 from spanfold.readers.wire import NESTED, Messages, WireError
-from spanfold.support import limits
 from spanfold.support.perfetto_fields import OWN, OWN_RECORDS, Packet
 from spanfold.support.scratch import Scratch
 from spanfold.support.viewers import TOTALS
@@ -54,10 +53,8 @@ def read_trace(source: Input, options: Options) -> Profile:
         raise reader.packets.damaged() from error
     except msgspec.DecodeError as error:
         raise reader.packets.damaged(f"what spanfold wrote in it does not read back ({error})") from error
-    except TooDeepError as error:
-        raise source.error(
-            f"an argument nests over {limits.JSON_DEPTH // 2} deep; check that the file is not damaged"
-        ) from error
+    except LimitError as error:
+        raise source.error(f"{error}; check that the file is not damaged") from error
 
 
 class _Reader:
