@@ -23,7 +23,7 @@ CALLS = {
         "summary": f"profile, by=None, *, {GROUPS}",
         "device_summary": "profile",
         "model_tree": "profile",
-        "join_capture": "profile, capture",
+        "join_capture": "profile, capture, *, strict=False",
         "diff": f"base, new, by=None, *, {GROUPS}",
         "estimate": "description_path",
         "validate": "source, *, format=None",
