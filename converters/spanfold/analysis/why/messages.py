@@ -85,7 +85,7 @@ def messages(records: Records, kernels: Ints, world_size: int | None) -> Message
     ]
     kind, group, content, size, group_size = zip(*distinct, strict=True)
     sizes = (np.array(each, np.float64)[numbers] for each in (size, group_size))
-    return Messages(*(Labels.of(numbers, each) for each in (kind, group, content)), *sizes)
+    return Messages(Labels.of(numbers, kind), Labels.of(numbers, group), Labels.of(numbers, content), *sizes)
 
 
 def _message(
