@@ -92,7 +92,12 @@ def test_json_from_parquet_has_every_event_and_arg(trace):
 
     def canonical(events):
         first = trace.expected["first_start_ns"]  # a metadata event's time before the base is raised to it
-        events = (e | {"ts": max(e["ts"], first)} if e["ph"] == "M" else e for e in events)
+        declared = {
+            repr(sorted((e | {"ts": 0}).items())): e for e in events if e["ph"] == "M"
+        }  # the last counts
+        events = [e for e in events if e["ph"] != "M"] + [
+            e | {"ts": max(e["ts"], first)} for e in declared.values()
+        ]
         return Counter(repr(sorted(event.items())) for event in events)
 
     assert canonical(events) == canonical(trace.events)
