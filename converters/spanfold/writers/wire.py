@@ -7,14 +7,13 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from spanfold.model.arrays import Ints, Mask, joined_bytes
+from spanfold.model.arrays import Ints, Mask, joined_bytes, offsets
 
 Words = npt.NDArray[np.uint64]
 
 VARINT, FIXED64, NESTED = 0, 1, 2
 
 _CONTINUES = np.array([int.from_bytes(b"\x80" * (size - 1), "little") for size in range(10)], np.uint64)
-_FILLED = np.array([int.from_bytes(b"\x01" * size, "little") for size in range(9)], "<u8")
 
 
 def varint(value: int) -> bytes:
@@ -49,12 +48,12 @@ def literal(data: bytes) -> list[Part]:
 
 def _varints(values: Words) -> list[Part]:
     most = len(varint(int(values.max(initial=0))))
-    words, sizes = values & np.uint64(0x7F), np.ones(len(values), np.uint8)
+    words, sizes = values & np.uint64(2**56 - 1), np.ones(len(values), np.uint8)
     for index in range(1, min(most, 8)):
-        words |= (values & np.uint64(0x7F << 7 * index)) << np.uint64(index)
-        sizes += values >= np.uint64(1 << 7 * index)
+        words += words & np.uint64(2**64 - 2 ** (8 * index - 1))  # moves all the higher bits up by one
+        sizes += (values >= np.uint64(1 << 7 * index)).view(np.uint8)
     if most <= 8:
-        return [Part(words | _CONTINUES[sizes], sizes, most)]
+        return [Part(words | _CONTINUES.take(sizes) if most > 1 else words, sizes, most)]
     high = values >> np.uint64(56)
     return [Part(words | _CONTINUES[sizes + (high > 0)], sizes, 8), *only(high > 0, _varints(high))]
 
@@ -100,11 +99,21 @@ def assemble(parts: Sequence[Part], rows: int) -> pa.BinaryArray:
         else:
             words = last.words | part.words << (last.sizes << np.uint8(3))
             merged[-1] = Part(words, last.sizes + part.sizes, last.most + part.most)
-    words, used = np.empty((2, rows, len(merged)), "<u8")
+    words, sizes = np.empty((rows, len(merged)), "<u8"), np.empty((rows, len(merged)), np.uint8)
     for column, part in enumerate(merged):
-        words[:, column], used[:, column] = part.words, _FILLED[part.sizes]
-    data = np.compress(used.view(np.bool_).ravel(), words.view(np.uint8).ravel())
-    return binary(data, np.append(0, np.cumsum(size_of(merged, rows))))
+        words[:, column], sizes[:, column] = part.words, part.sizes
+    starts = bounds_of(sizes.ravel())
+    # Whole words are stored in order, each over the unused end of the one before.
+    data = np.empty(starts[-1] + 8, np.uint8)
+    np.ndarray(starts[-1] + 1, "<u8", data, strides=1)[starts[:-1]] = words.ravel()
+    return binary(data, starts[:: len(merged)])
+
+
+def bounds_of(sizes: npt.NDArray[Any]) -> Ints:
+    """Where each of things laid end to end starts, and where the last ends."""
+    bounds = np.zeros(len(sizes) + 1, np.int64)
+    bounds[1:] = sizes
+    return np.cumsum(bounds, out=bounds)
 
 
 def packed(values: Words) -> memoryview:
@@ -119,5 +128,9 @@ def binary(data: Any, bounds: Ints) -> pa.BinaryArray:
 
 def gather(values: pa.BinaryArray, owner: Ints, rows: int) -> pa.BinaryArray:
     """For each row, all the values that it owns. `owner` ascends."""
-    bounds = np.frombuffer(values.buffers()[1], np.int32, len(values) + 1)
-    return binary(values.buffers()[2], bounds[np.append(0, np.cumsum(np.bincount(owner, minlength=rows)))])
+    return grouped(values, bounds_of(np.bincount(owner, minlength=rows)))
+
+
+def grouped(values: pa.BinaryArray, bounds: Ints) -> pa.BinaryArray:
+    """The values from each of `bounds` to the next, joined."""
+    return binary(values.buffers()[2], offsets(values)[bounds])

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import Ints, integers, valid
+from spanfold.model.arrays import Ints, integers, offsets, valid
 from spanfold.support.perfetto_fields import Annotation, Event
 from spanfold.writers import wire
-from spanfold.writers.perfetto.members import doubles, members, unquoted
+from spanfold.writers.perfetto.members import Members, doubles, unquoted
 from spanfold.writers.slices.details import Columns, is_true
 
 _UNDERSCORED = str.maketrans(".[]", "___")
@@ -43,7 +43,7 @@ class Annotations(NamedTuple):
     strings: Strings
 
 
-def annotate(args: pa.StringArray, details: Columns) -> Annotations:
+def annotate(args: Members, details: Columns) -> Annotations:
     """Each row's details and then its args, since of two with one name Perfetto keeps the later."""
     strings = Strings()
     encoded, names = _of_args(args, strings)
@@ -53,7 +53,7 @@ def annotate(args: pa.StringArray, details: Columns) -> Annotations:
         for part in _of_column(column, number, strings)
     ]
     if parts:
-        encoded = pc.binary_join_element_wise(wire.assemble(parts, len(args)), encoded, b"")
+        encoded = pc.binary_join_element_wise(wire.assemble(parts, len(encoded)), encoded, b"")
     return Annotations(encoded, [*names, *details], strings)
 
 
@@ -69,27 +69,31 @@ def _of_column(column: pa.Array, name: int, strings: Strings) -> list[wire.Part]
     return wire.only(valid(column), wire.wrapped(Event.ANNOTATION, parts, len(column)))
 
 
-def _of_args(args: pa.StringArray, strings: Strings) -> tuple[pa.BinaryArray, list[str]]:
-    owner, keys, values = members(_objects(args))
-    count = len(owner)
-    keys = keys.dictionary_encode()
-    small = pc.and_(pc.ascii_is_decimal(values), pc.less(pc.binary_length(values), 19))
-    is_small = is_true(small)
-    others = values.filter(pc.invert(small)).dictionary_encode()
-    typed = np.stack(_typed(pc.ascii_trim_whitespace(others.dictionary), strings))
-    field, content = np.full(count, Annotation.INT, np.int8), np.empty(count, np.int64)
-    content[is_small] = integers(values.filter(small).cast(pa.int64()))
-    field[~is_small], content[~is_small] = typed[:, integers(others.indices)]
+def _of_args(args: Members, strings: Strings) -> tuple[pa.BinaryArray, list[str]]:
+    keys = args.keys.dictionary_encode()
+    name, is_number = integers(keys.indices) + 1, args.is_number.take(args.entry)
+    places, count = np.flatnonzero(is_number), len(args.numbers)
+    parts = wire.numbers(Annotation.NAME, name.take(args.entry.take(places)))
+    parts += wire.numbers(Annotation.INT, args.numbers)
+    numbers = wire.assemble(wire.wrapped(Event.ANNOTATION, parts, count), count)
+    choice = args.entry.copy()
+    choice[places] = np.arange(len(name), len(name) + count)
+    encoded = pa.concat_arrays([_of_entries(name, args.values, strings), numbers]).take(choice)
+    names = _distinct([key or "(empty)" for key in unquoted(keys.dictionary).to_pylist()])
+    return wire.grouped(encoded, args.bounds), names
 
-    parts = wire.numbers(Annotation.NAME, integers(keys.indices) + 1)
+
+def _of_entries(name: Ints, values: pa.StringArray, strings: Strings) -> pa.BinaryArray:
+    coded = values.dictionary_encode()
+    typed = _typed(pc.ascii_trim_whitespace(coded.dictionary), strings)
+    field, content = (each[integers(coded.indices)] for each in typed)
+    parts = wire.numbers(Annotation.NAME, name)
     for kind in (Annotation.INT, Annotation.STRING, Annotation.BOOL, Annotation.DOUBLE):
         if (rows := field == kind).any():
             parts += wire.only(
                 rows, (wire.fixed if kind == Annotation.DOUBLE else wire.numbers)(kind, content * rows)
             )
-    encoded = wire.assemble(wire.wrapped(Event.ANNOTATION, parts, count), count)
-    names = _distinct([key or "(empty)" for key in unquoted(keys.dictionary).to_pylist()])
-    return wire.gather(encoded, owner, len(args)), names
+    return wire.assemble(wire.wrapped(Event.ANNOTATION, parts, len(name)), len(name))
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -119,16 +123,7 @@ def _typed(values: pa.StringArray, strings: Strings) -> tuple[Ints, Ints]:
     ):
         field[is_true(rows)], content[is_true(rows)] = kind, integers(bits)
     is_string = is_true(pc.starts_with(values, '"'))
-    is_json = (field == Annotation.STRING) & ~is_string
+    is_json = (field == Annotation.STRING) & ~is_string & (np.diff(offsets(values)) > 0)
     content[is_string] = strings.add(unquoted(values.filter(is_string)), False)
     content[is_json] = strings.add(values.filter(is_json), True)
     return field, content
-
-
-def _objects(args: pa.StringArray) -> pa.StringArray:
-    """`args` with every value an object."""
-    args = args.fill_null("{}") if args.null_count else args
-    is_object = pc.starts_with(args, "{")
-    if is_object.false_count:
-        args = pc.if_else(is_object, args, pc.binary_join_element_wise('{"value":', args, "}", ""))
-    return args

@@ -8,10 +8,11 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import Ints, Mask, integers, is_any, labels, nullable, valid
-from spanfold.writers.perfetto.members import doubles, members, unquoted
+from spanfold.model.arrays import Ints, booleans, integers, is_any, labels, nullable, valid
+from spanfold.writers import wire
+from spanfold.writers.perfetto.members import Members, doubles, unquoted
 from spanfold.writers.perfetto.tracks import Tracks
-from spanfold.writers.slices.details import combinations
+from spanfold.writers.slices.details import combinations, is_true
 
 # PyTorch's numbers for kinds of device.
 _DEVICES = {"0": "CPU", "1": "GPU", "6": "GPU", "12": "XPU", "13": "MPS", "19": "MTIA"}
@@ -26,24 +27,39 @@ class Samples(NamedTuple):
     descriptors: list[bytes]
 
 
-def samples(batch: pa.RecordBatch, place: Ints, tracks: Tracks) -> Samples:
+def samples(batch: pa.RecordBatch, args: Members, place: Ints, tracks: Tracks) -> Samples:
     is_counter = is_any(batch["kind"], "counter")
     rows = np.flatnonzero(is_counter | is_any(batch["role"], "memory"))
     if not len(rows):
         return Samples(rows, rows, np.empty(0), [])
-    args = batch["args"].take(rows)
-    owner, keys, texts = members(pc.if_else(pc.starts_with(args, "{"), args, None).fill_null("{}"))
-    keys, texts, row = keys.dictionary_encode(), pc.ascii_trim(texts, '" \t\r\n'), rows[owner]
+    # Only an object has members here.
+    counts = np.diff(args.bounds)[rows] * is_true(pc.starts_with(batch["args"], "{"))[rows]
+    row, firsts = np.repeat(rows, counts), wire.bounds_of(counts)
+    member = np.repeat(args.bounds[rows] - firsts[:-1], counts) + np.arange(firsts[-1])
+    entry, keys = args.entry[member], args.keys.dictionary_encode()
     keys = labels(integers(keys.indices), unquoted(keys.dictionary))
-    device = [_of_rows(texts, row, is_any(keys, key), batch.num_rows) for key in ("Device Type", "Device Id")]
+    number = np.zeros(len(args.entry), np.int64)
+    number[args.is_number[args.entry]] = args.numbers
+    texts = pc.ascii_trim(args.values, '" \t\r\n').dictionary_encode()
 
+    def of_rows(key: str) -> pa.DictionaryArray:
+        found = np.flatnonzero(is_any(keys, key)[entry])
+        whole = nullable(number[member[found]]).cast(pa.string())
+        said = texts.take(entry[found]).cast(pa.string())
+        codes = np.full(batch.num_rows, -1)
+        codes[row[found]] = np.arange(len(found))
+        return labels(codes, pc.if_else(booleans(args.is_number[entry[found]]), whole, said))
+
+    device = of_rows("Device Type"), of_rows("Device Id")
+    drawn = np.flatnonzero(is_counter[row] | is_any(keys, *_TOTALS)[entry])
+    truth = pc.index_in(texts.dictionary, pa.array(["false", "true"])).cast(pa.float64())
+    value = pc.coalesce(doubles(texts.dictionary, _NUMBER), truth).take(texts.indices.take(entry[drawn]))
+    value = pc.if_else(booleans(args.is_number[entry[drawn]]), number[member[drawn]].astype(float), value)
     # A counter with no members has one series, in `value`.
-    drawn = np.flatnonzero(is_counter[row] | is_any(keys, *_TOTALS))
-    single = rows[is_counter[rows] & (np.bincount(owner, minlength=len(rows)) == 0)]
-    truth = pc.index_in(texts := texts.take(drawn), pa.array(["false", "true"])).cast(pa.float64())
-    value = pa.concat_arrays([pc.coalesce(doubles(texts, _NUMBER), truth), batch["value"].take(single)])
+    single = rows[is_counter[rows] & (counts == 0)]
+    value = pa.concat_arrays([value, batch["value"].take(single)])
     row = np.append(row[drawn], single)[valid(value)]
-    key = keys.take(nullable(np.append(drawn, np.full(len(single), -1))[valid(value)], -1))
+    key = keys.take(nullable(np.append(entry[drawn], np.full(len(single), -1))[valid(value)], -1))
 
     of_row = (nullable(place), nullable(is_counter.astype(np.int8)), batch["name"], batch["extra"], *device)
     series = [key, *(column.take(row) for column in of_row)]
@@ -56,12 +72,6 @@ def samples(batch: pa.RecordBatch, place: Ints, tracks: Tracks) -> Samples:
     ]
     uuid = np.array([uuid for uuid, _ in found], np.int64)[codes]
     return Samples(row, uuid, value.drop_null().to_numpy(), list(dict(found).values()))
-
-
-def _of_rows(texts: pa.StringArray, row: Ints, wanted: Mask, rows: int) -> pa.DictionaryArray:
-    member = np.full(rows, -1)
-    member[row[wanted]] = np.flatnonzero(wanted)
-    return labels(member, texts)
 
 
 def _title(key: str | None, name: str | None, extra: str | None) -> str:

@@ -1,12 +1,19 @@
-"""Splits a column of JSON objects into their top-level members."""
+"""Splits a column of JSON objects into their top-level members.
+
+Most objects differ from many others only in their whole numbers. So those are taken out first, and what is
+left, the object's form, is split once for all the rows that share it.
+"""
+
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.errors import SpanfoldError
-from spanfold.model.arrays import Ints, joined_bytes, offsets
+from spanfold.model.arrays import Ints, Mask, integers, joined_bytes, offsets
 from spanfold.writers import wire
 
 _QUOTE, _OPEN, _CLOSE, _COLON, _COMMA = range(1, 6)
@@ -15,9 +22,76 @@ _TOKENS = bytes(
     for byte in range(256)
 )
 _DEPTH_CHANGE = np.array([0, 0, 1, -1, 0, 0], np.int32)
+_MOST_DIGITS = 18
+_NOT_JSON = "a record's args are not JSON; run `spanfold validate` on the input"
 
 
-def members(objects: pa.StringArray) -> tuple[Ints, pa.StringArray, pa.StringArray]:
+class Members(NamedTuple):
+    """The members of all rows, in order, each as an entry of `keys` and `values`, which are JSON text.
+
+    rows               bounds  entry  numbers     keys  values  is_number
+    {"a":7,"b":[2]}    0       0 1    7           "a"           True
+    {"a":9,"b":[2]}    2       0 1    9           "b"   [2]     False
+    {"c":-1}           4 5     2                  "c"   -1      False
+    """
+
+    bounds: Ints
+    entry: Ints
+    numbers: Ints
+    keys: pa.StringArray
+    values: pa.StringArray
+    is_number: Mask
+
+
+def members(args: pa.StringArray) -> Members:
+    """A null has no members, and any other value that is no object is the one member `value`."""
+    objects = args.fill_null("{}") if args.null_count else args
+    if (is_object := pc.starts_with(objects, "{")).false_count:
+        objects = pc.if_else(is_object, objects, pc.binary_join_element_wise('{"value":', objects, "}", ""))
+    data, bounds = np.frombuffer(joined_bytes(objects), np.uint8), offsets(objects) - offsets(objects)[0]
+    starts, ends = _whole_numbers(data)
+    for _ in range(2):
+        slices = wire.binary(data, _edges(starts, ends, len(data))).view(pa.string())
+        before = np.searchsorted(starts, bounds)
+        rest = joined_bytes(slices.take(np.arange(0, len(slices), 2)))
+        forms = wire.binary(rest, bounds - wire.bounds_of(ends - starts)[before]).dictionary_encode()
+        owner, keys, values = _split(forms.dictionary.view(pa.string()))
+        form, is_number = integers(forms.indices).astype(np.int64), np.diff(offsets(values)) == 0
+        # A number that is no member's value was inside a string or a nested object, and has to stay there.
+        sound = np.bincount(owner[is_number], minlength=len(forms.dictionary))[form] == np.diff(before)
+        if sound.all():
+            break
+        kept = np.repeat(sound, np.diff(before))
+        starts, ends = starts[kept], ends[kept]
+    else:
+        raise SpanfoldError(_NOT_JSON)
+    firsts = wire.bounds_of(np.bincount(owner, minlength=len(forms.dictionary)))
+    counts = np.diff(firsts)[form]
+    bounds = wire.bounds_of(counts)
+    entry = np.repeat(firsts[form] - bounds[:-1], counts) + np.arange(bounds[-1])
+    numbers = integers(slices.take(np.arange(1, len(slices), 2)).cast(pa.int64()))
+    return Members(bounds, entry, numbers, keys, values, is_number)
+
+
+def _whole_numbers(data: npt.NDArray[np.uint8]) -> tuple[Ints, Ints]:
+    """The start and end of each run of digits that has `":` before it and `,` or `}` after."""
+    starts = np.flatnonzero(data[:-1] == ord(":")) + 1
+    starts = starts[(data.take(starts) - ord("0") < 10) & (data.take(starts - 2) == ord('"'))]
+    bounds = np.append(starts, len(data))
+    rests = pc.ascii_ltrim(wire.binary(data, bounds).view(pa.string()), "0123456789")
+    ends = bounds[1:] - np.diff(offsets(rests))
+    after = data.take(ends, mode="clip")
+    whole = ((after == ord(",")) | (after == ord("}"))) & (ends - starts <= _MOST_DIGITS)
+    return starts[whole], ends[whole]
+
+
+def _edges(starts: Ints, ends: Ints, size: int) -> Ints:
+    edges = np.empty(2 * len(starts) + 2, np.int32)
+    edges[0], edges[1:-1:2], edges[2:-1:2], edges[-1] = 0, starts, ends, size
+    return edges
+
+
+def _split(objects: pa.StringArray) -> tuple[Ints, pa.StringArray, pa.StringArray]:
     """The row, key and value (both as JSON text) of every member, found from the punctuation alone.
 
     {"a":1,"b":[2,3]}  and  {"c":"x,y"}  give rows 0 0 1, keys "a" "b" "c", and values 1 [2,3] "x,y".
@@ -38,7 +112,7 @@ def members(objects: pa.StringArray) -> tuple[Ints, pa.StringArray, pa.StringArr
     colons = np.flatnonzero(kinds[:-1] == _COLON)
     rows = np.cumsum(kinds == _OPEN, dtype=np.int32) - 1
     if not np.array_equal(places[kinds == _OPEN], bounds[:-1] - bounds[0]):
-        raise SpanfoldError("a record's args are not JSON; run `spanfold validate` on the input")
+        raise SpanfoldError(_NOT_JSON)
     edges = np.stack([places[colons - 1] + 1, places[colons], places[colons] + 1, places[colons + 1]], axis=1)
     slices = wire.binary(data, np.append(edges, len(data))).view(pa.string())
     firsts = np.arange(len(colons)) * 4

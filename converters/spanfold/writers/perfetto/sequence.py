@@ -13,6 +13,7 @@ from spanfold.support.perfetto_fields import OWN, TRACE_PACKET, Clock, Defaults,
 from spanfold.writers import wire
 from spanfold.writers.perfetto import counters
 from spanfold.writers.perfetto.annotations import Strings, annotate
+from spanfold.writers.perfetto.members import members
 from spanfold.writers.perfetto.tracks import Tracks
 from spanfold.writers.slices.arrows import Arrows, Ends
 from spanfold.writers.slices.details import combinations, details_of, is_drawn, marks
@@ -46,7 +47,8 @@ def encode(placed: Placed, tracks: Tracks, arrows: Arrows) -> Encoded:
     batch, rows = placed.batch, placed.slices
     start, end = placed.start[rows], placed.end
     is_span = is_any(batch["kind"], "span")[rows]
-    sample_rows, sample_uuids, values, descriptors = counters.samples(batch, placed.place, tracks)
+    args = members(batch["args"])
+    sample_rows, sample_uuids, values, descriptors = counters.samples(batch, args, placed.place, tracks)
 
     # At one time, ends come before begins, but an empty slice ends directly after it begins.
     empty = is_span & (end == start)
@@ -67,7 +69,7 @@ def encode(placed: Placed, tracks: Tracks, arrows: Arrows) -> Encoded:
         return Encoded(b"", undrawn)
 
     shown = details_of(batch)
-    annotations = annotate(batch["args"], shown)
+    annotations = annotate(args, shown)
     details = _with_flows(annotations.encoded, arrows.of(batch))
     opens = (kind == Event.BEGIN) | (kind == Event.INSTANT)
     details = details.take(pa.array(row, mask=~opens))

@@ -7,7 +7,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import Ints, Mask, booleans, combined, integers, is_any, labels, nullable, valid
+from spanfold.model.arrays import (
+    INT64_MAX,
+    Ints,
+    Mask,
+    booleans,
+    combined,
+    integers,
+    is_any,
+    labels,
+    nullable,
+    valid,
+)
 from spanfold.model.columns import LABEL
 
 Columns = dict[str, pa.Array]
@@ -103,8 +114,14 @@ def combinations(*columns: pa.Array) -> tuple[Ints, Ints]:
     y 7       1
     x 7       0
     """
-    filled = [each for each in columns if each.null_count < len(each)] or columns[:1]
-    number = combined(*(integers(getattr(each, "indices", each)) for each in filled))
+    # Codes of texts are small, so several columns of them make one key.
+    keys, room = [np.zeros(len(columns[0]), np.int64)], INT64_MAX
+    for column in (each for each in columns if each.null_count < len(each)):
+        if isinstance(column, pa.DictionaryArray) and (room := room // (size := len(column.dictionary) + 1)):
+            keys[0] = keys[0] * size + integers(column.indices, size - 1)
+        else:
+            keys.append(integers(getattr(column, "indices", column)))
+    number = combined(*keys)
     example = np.empty(number.max(initial=-1) + 1, np.int64)
     example[number] = np.arange(len(number))
     return number, example
