@@ -181,7 +181,7 @@ def test_ends_pair_by_time_and_track_and_descriptors_may_come_late(read):
         "main",
         "x,y",
     ]
-    assert (inner["args"], second["parent"], second["thread"]) == ('{"result":-1}', None, "io")
+    assert (inner["args"], second["parent"], second["thread"]) == ('{"result":-1}', None, "io #2")
     assert warning_counts(profile) == {"skipped-packet": 1, "begin-without-end": 1, "end-without-begin": 1}
 
 
@@ -237,10 +237,11 @@ def test_counters_are_scaled_and_summed(read):
     ]
 
 
-def test_legacy_events_are_read_by_their_phase(read):
-    def legacy(time, phase, name, **more):
-        return at(time, None, name, legacy_event={"phase": ord(phase), **more})
+def legacy(time, phase, name, uuid=1, **more):
+    return at(time, None, name, uuid, categories=["net"], legacy_event={"phase": ord(phase), **more})
 
+
+def test_legacy_events_are_read_by_their_phase(read):
     profile = read(
         *(legacy(1, "X", "whole", duration_us=2), legacy(3, "B", "pair"), legacy(5, "E", None)),
         *(legacy(10, "b", "one", unscoped_id=1), legacy(11, "b", "two", unscoped_id=2)),
@@ -390,3 +391,96 @@ def test_launches_from_several_processes_are_doubted(read):
     profile = read(*calls, *groups, *(track(uuid, name="main", parent_uuid=uuid + 4) for uuid in (1, 2)))
     assert profile.table["process"].to_pylist() == ["job / rank 1", "job / rank 2"]
     assert "several-processes" in warning_counts(profile)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"local_id": 1}, {"local_id": 1, "uuid": 2}),
+        ({"global_id": 1, "id_scope": "x"}, {"global_id": 1, "id_scope": "y"}),
+    ],
+)
+def test_a_legacy_id_holds_only_in_its_process_and_scope(read, first, second):
+    profile = read(
+        *(track(uuid, thread={"pid": uuid, "tid": uuid}) for uuid in (1, 2)),
+        *(legacy(10, "b", "one", **first), legacy(20, "b", "two", **second)),
+        *(legacy(30, "e", None, **first), legacy(90, "e", None, **second)),
+    )
+    assert times(profile) == {"one": (10, 20), "two": (20, 70)}
+
+
+def test_an_old_thread_descriptor_is_the_track_of_its_sequence(read):
+    one, two = ({"trusted_packet_sequence_id": each} for each in (1, 2))
+    profile = read(
+        one | {"thread_descriptor": {"pid": 1, "tid": 5, "thread_name": "main"}},
+        two | {"thread_descriptor": {"pid": 1, "tid": 6}},
+        *(at(10, BEGIN, "a", None, one), at(20, BEGIN, "b", None, two)),
+        *(at(30, END, None, None, one), at(90, END, None, None, two)),
+    )
+    assert times(profile) == {"a": (10, 20), "b": (20, 70)}
+    assert profile.table["thread"].to_pylist() == ["main", "thread 6"]
+
+
+@pytest.mark.parametrize(("ends", "lengths"), [("ab", (20, 70)), ("xx", (80, 10)), (["", ""], (80, 10))])
+def test_ends_that_name_their_begins_close_those(read, ends, lengths):
+    profile = read(at(10, BEGIN, "a"), at(20, BEGIN, "b"), at(30, END, ends[0]), at(90, END, ends[1]))
+    assert times(profile) == {"a": (10, lengths[0]), "b": (20, lengths[1])}
+
+
+def test_a_category_alone_does_not_make_a_trace_rocprofs(read):
+    profile = read(at(1, BEGIN, "memcpy", categories=["memory_copy"]), at(2, END))
+    assert (profile.header.sources[0].producer, by_name(profile)["memcpy"]["role"]) == ("perfetto", None)
+
+
+@pytest.mark.parametrize("suffix", ["pftrace", "json"])
+def test_tracks_of_one_name_stay_apart_when_written_and_read_back(read, tmp_path, suffix):
+    busy = {1: (0, 9), 2: (2, 4), 3: (12, 15)}
+    profile = read(
+        *(track(uuid, name="io", parent_uuid=9) for uuid in busy),
+        track(9, process={"pid": 5}),
+        *(at(start, BEGIN, f"read {uuid}", uuid) for uuid, (start, _) in busy.items()),
+        *(at(end, END, track=uuid) for uuid, (_, end) in busy.items()),
+    )
+    profile.write(tmp_path / f"again.{suffix}")
+    table = spanfold.read(tmp_path / f"again.{suffix}").table
+    assert table["thread"].to_pylist() == ["io", "io #2", "io"]
+    assert table["self_ns"].to_pylist() == [9, 2, 3]
+
+
+def test_a_timeline_from_release_1_0_has_its_ranks_and_their_own_launches(read):
+    def rank(number):
+        group, host, gpu, main, second, stream = range(10 * number + 10, 10 * number + 16)
+        said = [{"name": "correlation", "int_value": 7}, {"name": "Input Dims", "string_value": "[[2],[]]"}]
+        yield track(group, name=f"rank {number}", parent_uuid=1)
+        yield from (
+            track(host, name="python", parent_uuid=group),
+            track(gpu, name="GPU 0", parent_uuid=group),
+        )
+        for uuid, key, process, name, category, start, end in (
+            (main, host, host, "op", "cpu_op", 0, 50),
+            (second, host, host, "launch", "cuda_runtime", 10, 20),
+            (stream, gpu, gpu, "kernel", "kernel", 30, 40),
+        ):
+            yield track(uuid, name="thread", parent_uuid=process, sibling_merge_key_int=key)
+            yield at(start, BEGIN, f"{name} {number}", uuid, categories=[category], debug_annotations=said)
+            yield at(end, END, track=uuid)
+
+    content = encoded(*rank(0), *rank(1))
+    root = Trace(packet=[track(1, name="kineto profile")]).SerializeToString()
+    profile = read(nested(1, nested(50, zlib.compress(root + content))))
+    rows = {row["name"]: row for row in profile.table.to_pylist()}
+    for each in (0, 1):
+        op, launch, kernel = (rows[f"{name} {each}"] for name in ("op", "launch", "kernel"))
+        assert (op["rank"], op["process"], op["self_ns"], op["shape"]) == (each, "python", 40, "[[2],[]]")
+        assert (kernel["launch_id"], kernel["source_id"]) == (launch["id"], launch["source_id"])
+    assert not warning_counts(profile)
+
+
+@pytest.mark.parametrize("order", ["tt", "td", "dt", "dd"])
+def test_our_files_joined_end_to_end_are_refused(read, tmp_path, order):
+    timeline = spanfold.Builder("engine")
+    timeline.span("request", 0, 10)
+    timeline.build().write(tmp_path / "t", to="perfetto")
+    spanfold.read(FIXTURES / "kt/lora.json").write(tmp_path / "d", to="perfetto")
+    with pytest.raises(spanfold.SpanfoldError, match="joined end to end"):
+        read(b"".join((tmp_path / each).read_bytes() for each in order))

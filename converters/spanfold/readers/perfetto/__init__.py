@@ -2,7 +2,7 @@
 
 `packets` frames and inflates, `sequences` and `clocks` give each packet its state and time, and `interned`
 its texts. `events` and `gpu` add them to a timeline. Descriptors may come late, so `tracks`, `slices`,
-`counters` and `producers` finish the work at the end. `reader` goes through the file.
+`producers` and `rows` finish the work at the end. `reader` goes through the file.
 """
 
 import contextlib

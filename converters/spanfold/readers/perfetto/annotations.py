@@ -46,7 +46,9 @@ class Members(NamedTuple):
         for number in np.unique(known[known >= 0]).tolist():
             name, distinct = [*_NUMBERS.values(), *["shape"] * len(_SHAPES)][number], known == number
             values = self.value.filter(distinct)
-            if name != "shape":
+            if name == "shape":  # release 1.0 wrote the list as a string
+                values = pc.replace_substring_regex(values, r'^"(\[[][\d,\s-]*)"$', r"\1")
+            else:
                 whole = pc.and_(
                     pc.ascii_is_decimal(values), pc.less_equal(_padded(values), str(2**63 - 1).rjust(20))
                 )

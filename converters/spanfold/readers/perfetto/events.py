@@ -20,6 +20,7 @@ _OTHER, _BEGIN, _END, _INSTANT, _COUNTER, _COMPLETE, _ASYNC_BEGIN, _ASYNC_END = 
 _KINDS: tuple[Kind, ...] = ("other", "span", "other", "instant", "counter", "span", "span", "other")
 _PHASES = dict(zip("BEXbe", (_BEGIN, _END, _COMPLETE, _ASYNC_BEGIN, _ASYNC_END), strict=True))
 _BY_PHASE = np.array([_PHASES.get(chr(each), _INSTANT * (chr(each) in "iIRn")) for each in range(128)])
+_MIXER = 0x2545F4914F6CDD1D
 _FLOW_FIELDS = (
     *((Event.FLOW, FIXED64, 0), (Event.OLD_FLOW, VARINT, 0)),
     *((Event.LAST_FLOW, FIXED64, 1), (Event.OLD_LAST_FLOW, VARINT, 1)),
@@ -40,13 +41,13 @@ def add_events(trace: Trace, block: Block) -> None:
 
     # An end that says nothing is only a time, so it gets no row.
     is_end, is_async = (what == _END) | (what == _ASYNC_END), what >= _ASYNC_BEGIN
-    kept = ~is_end | valid(args)
+    kept = ~is_end | valid(args) | found.has(Event.NAME) | found.has(Event.NAME_TEXT, NESTED)
     for rows, _, _ in flows:
         kept[rows] = True
     row = np.where(kept, np.cumsum(kept) - 1 + trace.events.count, -1)
     stack, operation = track, np.full(count, NULL)
     if is_async.any():
-        operation[is_async] = _operations(legacy, category)[is_async]
+        operation[is_async] = _operations(trace, legacy, category, uuid)[is_async]
         stack = np.where(is_async, operation, track)
         track[is_async] = trace.tracks.number(Place("async", None))
     rows = np.flatnonzero(kept)
@@ -135,9 +136,16 @@ def _categories(trace: Trace, block: Block) -> tuple[pa.DictionaryArray, pa.Dict
     return pc.binary_join(lists, ",").dictionary_encode(), mark
 
 
-def _operations(legacy: Messages, category: pa.DictionaryArray) -> Ints:
+def _operations(trace: Trace, legacy: Messages, category: pa.DictionaryArray, uuid: Ints) -> Ints:
     """What the old async events of one operation share, as a number that no track has."""
-    hashes = np.array([*map(xxhash.xxh32_intdigest, category.dictionary.to_pylist()), 0])
-    ids = legacy.number(Legacy.ID) ^ legacy.number(Legacy.LOCAL_ID) ^ legacy.number(Legacy.GLOBAL_ID)
-    numbers: Ints = (ids ^ hashes[integers(category.indices, -1)] << 29) & TIME_LIMIT - 1 | TIME_LIMIT
-    return numbers
+    pid = mapped(lambda each: trace.tracks.described(each).get("pid", 0), uuid)
+    numbers = legacy.number(Legacy.ID) ^ legacy.number(Legacy.LOCAL_ID) ^ legacy.number(Legacy.GLOBAL_ID)
+    scopes = _hashes(category), _hashes(text_of(legacy, Legacy.SCOPE).dictionary_encode())
+    for scope in (*scopes, (pid + 1) * legacy.has(Legacy.LOCAL_ID)):
+        numbers = numbers * _MIXER + scope
+    return numbers & TIME_LIMIT - 1 | TIME_LIMIT
+
+
+def _hashes(texts: pa.DictionaryArray) -> Ints:
+    hashes = [xxhash.xxh3_64_intdigest((text or "").encode()) >> 1 for text in texts.dictionary.to_pylist()]
+    return np.array([*hashes, 0], np.int64)[integers(texts.indices, -1)]

@@ -2,6 +2,7 @@
 
 import re
 
+from spanfold.model.arrays import Ints
 from spanfold.model.columns import DEVICE_WORK, Role
 from spanfold.readers.chrome.dialects import kineto
 from spanfold.readers.event_columns import in_range, mark_steps
@@ -30,16 +31,17 @@ def interpret(trace: Trace, places: list[Place]) -> str:
     """Returns the producer's name. `places`, by track number, may be changed."""
     categories = {each.category for each in trace.events.types}
     has_gpu_packets = any(each.role and each.category in _TORCH for each in trace.events.types)
-    if categories & _ROCPROF.keys():
+    stated = trace.take("stated", 3)
+    if categories & _ROCPROF.keys() and len(stated[0]):
         producer = "rocprofv3"
-        _rocprof(trace, places)
+        _rocprof(trace, places, *stated)
     elif has_gpu_packets or categories & _TORCH - {"kernel"}:
         producer = "kineto"
         _torch(trace, places)
     else:
         return "perfetto"
-    calling = (places[each.track] for each in trace.events.used_types() if each.role == "runtime")
-    if len({(place.process, place.pid) for place in calling}) > 1:
+    calling = [places[each.track] for each in trace.events.used_types() if each.role == "runtime"]
+    if len({(each.source, each.process, each.pid) for each in calling}) > len({e.source for e in calling}):
         trace.notices.add(
             "several-processes",
             "several processes call the device's runtime, and their correlation ids may collide; for exact "
@@ -59,11 +61,10 @@ def _torch(trace: Trace, places: list[Place]) -> None:
     )
 
 
-def _rocprof(trace: Trace, places: list[Place]) -> None:
+def _rocprof(trace: Trace, places: list[Place], rows: Ints, begin: Ints, end: Ints) -> None:
     """Its slices repeat their times in args. Those are right even where overlapping kernels were cut."""
     events = trace.events
     events.retype_all(lambda each: each._replace(role=_ROCPROF.get(each.category)))
-    rows, begin, end = trace.take("stated", 3)
     sound = in_range(end) & (end >= begin) & events.where(lambda each: each.kind == "span")[events.code[rows]]
     events.start[rows[sound]], events.duration[rows[sound]] = begin[sound], (end - begin)[sound]
     ranges = events.rows(lambda each: each.role == "annotation" and each.kind == "span")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from spanfold.model.arrays import Ints, Mask
 from spanfold.model.header import Source, header_from_json
@@ -15,11 +16,12 @@ from spanfold.readers import read_stream
 from spanfold.readers.event_columns import in_range, report_unsound
 from spanfold.readers.input import Input, Options
 from spanfold.readers.marks import read_back, register_tracks
-from spanfold.readers.perfetto import gpu, producers, slices
+from spanfold.readers.perfetto import gpu, grouped, is_own, producers, slices
 from spanfold.readers.perfetto.clocks import Clocks
 from spanfold.readers.perfetto.events import add_events
 from spanfold.readers.perfetto.interned import LimitError
 from spanfold.readers.perfetto.packets import Packets
+from spanfold.readers.perfetto.rows import register
 from spanfold.readers.perfetto.sequences import Sequences
 from spanfold.readers.perfetto.trace import Block, Trace
 from spanfold.readers.wire import NESTED, Messages, WireError
@@ -29,9 +31,10 @@ from spanfold.support.viewers import TOTALS
 
 _READ = (
     *(Packet.CLOCK_SNAPSHOT, Packet.EVENT, Packet.INTERNED, Packet.DEFAULTS, Packet.TRACK),
-    *(Packet.GPU_WORK, Packet.GPU_COUNTERS, OWN),
+    *(Packet.GPU_WORK, Packet.GPU_COUNTERS, Packet.OLD_THREAD, OWN),
 )
 _DRAWN = re.compile(rf"(?:{re.escape(TOTALS)}|\((?:1 cycle as 1 ns|cycles at \S+ MHz)\))$")
+_JOINED = "it is several of spanfold's traces joined end to end; give them as separate files"
 _YEAR_2001_NS = 10**18
 
 
@@ -126,15 +129,13 @@ class _Reader:
                 "the track_event data source"
             )
         self._join()
-        places = list(map(trace.tracks.place, trace.tracks.keys))
+        if is_own(source.head):
+            places, owners, sources = grouped.layout(trace.tracks)
+        else:
+            places = list(map(trace.tracks.place, trace.tracks.keys))
+            owners, sources = np.arange(len(places)), [Source()]
         producer = producers.interpret(trace, places)
-        tracks = np.zeros(len(places), np.int64)
-        for number, place in sorted(
-            enumerate(places), key=lambda each: (each[1].process.startswith("GPU"), each[0])
-        ):
-            tracks[number] = trace.timeline.track(place.process, place.thread, pid=place.pid, tid=place.tid)
-        self._keep_apart(tracks)
-        self._move_to(tracks)
+        self._move_to(register(trace, places, owners))
         offset = self._clocks.unix_offset()
         is_unix = offset == 0 or trace.events.start[0] >= _YEAR_2001_NS
         described = Source(
@@ -144,17 +145,18 @@ class _Reader:
             clock="unix" if is_unix else "monotonic" if offset or producer == "rocprofv3" else "",
             metadata=f'{{"unixOffsetNs":{offset}}}' if offset and not is_unix else "",
         )
-        return trace.timeline.finish(described)
-
-    def _keep_apart(self, tracks: Ints) -> None:
-        """Tracks of one name show as one row, but a slice on one is no child of a slice on another."""
-        events, later = self.trace.events, np.ones(len(tracks), np.bool_)
-        later[np.unique(tracks, return_index=True)[1]] = False
-        rows = events.rows(lambda each: later[each.track])
-        events.put("operation", rows, events.tracks(rows))
+        ids = [f"{described.id}-{number}" if number else described.id for number in range(len(sources))]
+        return trace.timeline.finish(
+            *(
+                replace(described, id=id, rank=each.rank, name=each.name)
+                for id, each in zip(ids, sources, strict=True)
+            )
+        )
 
     def own_timeline(self) -> Profile:
         trace = self.trace
+        if sum(part.startswith(b'{"shiftNs":') for part in self._description) > 1:
+            raise self._source.error(_JOINED)
         described = msgspec.json.decode(b"".join(self._description), type=_Description)
         header = header_from_json(bytes(described.header), self._source.name)
         places = [trace.tracks.described(key).get("own", -1) - 1 for key in trace.tracks.keys]
@@ -168,10 +170,14 @@ class _Reader:
 
     def drawn_records(self, blocks: Iterator[Messages], options: Options) -> Profile:
         """A drawing of totals starts with its records as Parquet. The rest of it is only the picture."""
-        stored = Scratch()
+        stored, files = Scratch(), len(self._description)
         for packets in blocks:
+            files += int(packets.has(OWN, NESTED).sum())
             for part in packets.repeated(OWN_RECORDS)[1].binary().to_pylist():
+                files += part.startswith(b"PAR1\x15")  # the magic number, and a page
                 stored.append(part)
+        if files > 1:
+            raise self._source.error(_JOINED)
         content = stored.view()
         if self.trace.events.count or bytes(content[-4:]) != b"PAR1":
             raise self._source.error(

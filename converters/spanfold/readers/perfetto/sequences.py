@@ -8,6 +8,7 @@ from spanfold.model.arrays import NULL, Ints, Mask, run_starts
 from spanfold.model.header import Notices
 from spanfold.model.nesting import by_group
 from spanfold.readers.event_columns import mapped
+from spanfold.readers.perfetto.tracks import old_threads
 from spanfold.readers.wire import NESTED, Messages
 from spanfold.support.perfetto_fields import Defaults, Packet
 
@@ -68,6 +69,8 @@ class Sequences:
         changes[_INTACT, dropped] = 0
         changes[_EPOCH, cleared] = self._new_epochs(int(cleared.sum()))
         changes[_INTACT, cleared], changes[_CLOCK:, cleared] = 1, 0
+        rows, uuids, _ = old_threads(packets)
+        changes[_TRACK, rows] = uuids
         rows = np.flatnonzero(packets.has(Packet.DEFAULTS, NESTED))
         defaults = Messages(packets.nested(Packet.DEFAULTS).take(rows))
         changes[_CLOCK, rows] = defaults.number(Defaults.CLOCK)

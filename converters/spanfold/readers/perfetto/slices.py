@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from spanfold.model.arrays import NULL, Ints, combined, labels, run_starts
+from spanfold.model.arrays import NULL, Ints, Mask, combined, integers, labels, run_starts
 from spanfold.model.columns import BATCH_ROWS
 from spanfold.readers.event_columns import TIME_LIMIT, mapped
 from spanfold.readers.perfetto.clocks import Clocks
@@ -38,7 +38,7 @@ def join_slices(trace: Trace, clocks: Clocks) -> Sparse:
     stack, time, row = combined(stack[order]).astype(np.int32), time[order], row[order]
     opens, row = row & 1 == 1, (row >> 1).astype(np.int32)
     del order
-    begins, ends = matched(stack, opens)
+    begins, ends = matched(_by_name(trace, stack, opens, row), opens)
     events.duration[row[begins]] = time[ends] - time[begins]
 
     unended = opens.copy()
@@ -56,6 +56,17 @@ def join_slices(trace: Trace, clocks: Clocks) -> Sparse:
         known = events.sparse(column)
         events.put(column, begins, np.where(known.at(begins) == NULL, known.at(ends), NULL))
     return Sparse(ends, begins)
+
+
+def _by_name(trace: Trace, stack: Ints, opens: Mask, row: Ints) -> Ints:
+    """Where every end of a track names a begin, each name gets its own stack, so that slices may cross."""
+    if not (row[~opens] >= 0).any():
+        return stack
+    name = np.full(len(row), -1)
+    name[row >= 0] = integers(trace.events.names(row[row >= 0]).indices, -1)
+    named = combined(stack, name)
+    name[np.isin(stack, stack[~opens & ((name < 0) | ~np.isin(named, named[opens]))])] = -1
+    return combined(stack, name)
 
 
 def link_flows(trace: Trace, begin_of: Sparse) -> None:

@@ -21,6 +21,7 @@ class Place(NamedTuple):
     thread: str | None
     pid: str = ""
     tid: str = ""
+    source: int = 0
 
 
 class Tracks:
@@ -44,6 +45,11 @@ class Tracks:
         return [each["name"] for each in self._described.values() if "name" in each]
 
     def describe(self, packets: Messages) -> None:
+        _, uuids, threads = old_threads(packets)
+        ids = (threads.number(field).tolist() for field in (Descriptor.PID, Descriptor.TID))
+        titles = text_of(threads, Descriptor.THREAD_NAME).to_pylist()
+        for uuid, pid, tid, title in zip(uuids.tolist(), *ids, titles, strict=True):
+            self._described[uuid].update({"pid": pid, "tid": tid} | ({"thread_name": title} if title else {}))
         _, listed = packets.repeated(Packet.TRACK)
         if not listed.rows:
             return
@@ -58,6 +64,7 @@ class Tracks:
             ("thread_name", text_of(thread, Descriptor.THREAD_NAME).to_pylist()),
             ("process_name", text_of(process, Descriptor.PROCESS_NAME).to_pylist()),
             ("parent", _numbers(tracks, Descriptor.PARENT)),
+            ("merge_key", _numbers(tracks, Descriptor.MERGE_KEY)),
             ("own", _numbers(tracks, OWN)),
             *(("pid", _numbers(each, Descriptor.PID)) for each in (process, thread)),
             ("tid", _numbers(thread, Descriptor.TID)),
@@ -100,6 +107,13 @@ class Tracks:
             path = path if path[:1] == [name] else [name, *path]
         process = self._process_names.get(pid, f"process {pid}")
         return Place(process, " / ".join(path) or None, str(pid), "" if tid is None else str(tid))
+
+
+def old_threads(packets: Messages) -> tuple[Ints, Ints, Messages]:
+    """The packets that name their sequence's thread without a track, a uuid for each, and those threads."""
+    rows, listed = packets.repeated(Packet.OLD_THREAD)
+    threads = Messages(listed)
+    return rows, threads.number(Descriptor.PID) << 32 ^ threads.number(Descriptor.TID) ^ 1 << 62, threads
 
 
 def _numbers(messages: Messages, field: int) -> list[int | None]:
