@@ -122,6 +122,13 @@ def test_what_is_unknown_or_too_deep_is_told(tmp_path, monkeypatch):
         folded(trace(tmp_path / "i.json", [{"ph": "i", "name": "mark", "ts": 1}]), tmp_path)
 
 
+def test_counts_are_not_passed_off_as_time(tmp_path):
+    builder = spanfold.Builder("engine")
+    builder.total("gemm", None, calls=3)
+    with pytest.warns(SpanfoldWarning, match="counts of calls"):
+        assert folded(builder.build(), tmp_path) == {"gemm": 3}
+
+
 def test_costs_are_scaled_to_whole_numbers(tmp_path):
     builder = TreeBuilder("test")
     parts = [Node("a", cost=0.25, cost_unit="score"), Node("b", cost=1.5, cost_unit="score")]

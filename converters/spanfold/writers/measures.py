@@ -65,6 +65,8 @@ def chosen(measures: Sequence[Measure], wanted: str | None) -> Measure:
             f"the profile has no measure {wanted!r}; choose one of {listed([m.name for m in measures], 30)}"
         )
     first = found[0].section
+    if first == CALLS and wanted is None:
+        warn("the profile has no time, cycles or cost, so the stacks hold counts of calls")
     apart = [m.name for m in measures if m.section != first and m.section[1:3] == first[1:3]]
     if apart and wanted is None:
         warn(
