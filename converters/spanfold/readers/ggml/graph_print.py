@@ -1,6 +1,7 @@
 """`ggml_graph_print` in GGML_PERF builds, and the ggllm.cpp fork of it."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -8,14 +9,15 @@ import msgspec
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, GgmlDialect, Precedence
 from spanfold.readers.ggml.graphs import phased, shape_of
+from spanfold.readers.layouts import Fields, by_layout, fields
 from spanfold.readers.numbers import MS, NUMBER, nanoseconds
 
 _DIMENSIONS = r"\[[\d,\s]{1,100}\]"
 _NODE_START = re.compile(rf"(?<!\d)({COUNT}): +(?:({_DIMENSIONS})x({_DIMENSIONS})=)?({_DIMENSIONS})\s+(\w+)")
 _NODE_TIMES = re.compile(
-    rf"\s+(?:(?P<flag>[xg])\s+)?\(\s*(?P<runs>{COUNT})\)\s+cpu =\s*(?P<cpu>{NUMBER}) /\s*\S+ ms,"
-    rf"\s+wall =\s*(?P<wall>{NUMBER}) /\s*\S+ ms"
-    rf"(?:\s+\[\s*(?P<layer>-?{COUNT}) (?P<name>[^\]]*)\]\s*(?P<device>\w*)\s*(?P<slow>\(Slow\))?)?",
+    rf"\s+(?:([xg])\s+)?\(\s*({COUNT})\)\s+cpu =\s*({NUMBER}) /\s*\S+ ms,"
+    rf"\s+wall =\s*({NUMBER}) /\s*\S+ ms"
+    rf"(?:\s+\[\s*(-?{COUNT}) ([^\]]*)\]\s*(\w*)\s*(\(Slow\))?)?",
     re.IGNORECASE,
 )
 _SIZE = re.compile(rf"\bn_nodes = +({COUNT})\s*$", re.IGNORECASE)
@@ -38,8 +40,11 @@ class GraphPrint(GgmlDialect):
         self._previous: list[Node] = []
 
     def feed(self, line: str, number: int) -> bool:
-        if start := _NODE_START.search(line):
-            self._node(line, start, number)
+        cut, end = _node_layout(line)
+        if cut:
+            self._node(*_make_node(cut(line)), number)
+        elif end:
+            self._untimed(line[end:], number)
         elif op := _PER_OP.search(line):
             if op[1] in self._ops or self.is_full(len(self._ops), number):
                 self.close()
@@ -54,21 +59,19 @@ class GraphPrint(GgmlDialect):
             self.damaged(number)
         return False
 
-    def _node(self, line: str, start: re.Match[str], number: int) -> None:
-        times = _NODE_TIMES.match(line, start.end())
-        if not times:
-            if line[start.end() :].strip() in ("", "x", "g"):
-                self.no_timings = (
-                    "ggml_graph_print shows no timing data; it needs a GGML_PERF build from before mid-2024"
-                )
-            else:
-                self.damaged(number)
-            return
-        index = int(start[1])
+    def _untimed(self, rest: str, number: int) -> None:
+        if rest.strip() in ("", "x", "g"):
+            self.no_timings = (
+                "ggml_graph_print shows no timing data; it needs a GGML_PERF build from before mid-2024"
+            )
+        else:
+            self.damaged(number)
+
+    def _node(self, index: int, node: Node, number: int) -> None:
         if index <= self._index or self._ops or self.is_full(len(self._nodes), number):
             self.close()
         self._index, self._opened = index, self._opened or number
-        self._nodes.append(_make_node(start, times))
+        self._nodes.append(node)
 
     def close(self) -> None:
         if self._nodes or self._ops:
@@ -99,26 +102,44 @@ class GraphPrint(GgmlDialect):
         )
 
 
-def _make_node(start: re.Match[str], times: re.Match[str]) -> Node:
-    index, first, second, shape, op = start.groups()
-    args: dict[str, Any] = {"index": int(index), "cpu_ns": nanoseconds(times["cpu"], MS)}
-    args |= {key: times[key] for key in ("flag", "device") if times[key]}
+@by_layout
+def _node_layout(line: str) -> tuple[Fields | None, int]:
+    """The fields of a node's row if it has times, and where its op ends, or 0 for another line."""
+    if not (start := _NODE_START.search(line)):
+        return None, 0
+    times = _NODE_TIMES.match(line, start.end())
+    return fields(start, times) if times else None, start.end()
+
+
+def _make_node(row: tuple[str, ...]) -> tuple[int, Node]:
+    """A node, after its index in the graph."""
+    index, first, second, shape, op, flag, runs, cpu, wall, layer, name, device, slow = row
+    args: dict[str, Any] = {"index": int(index), "cpu_ns": _nanoseconds(cpu)}
+    if flag:
+        args["flag"] = flag
+    if device:
+        args["device"] = device
     if first:
         args["input_shapes"] = [shape_of(first), shape_of(second)]
-    if times["slow"]:
+    if slow:
         args["slow"] = True
-    # The fork counts layers from 1, and 0 is outside them.
-    layer = int(times["layer"] or 0) - 1
-    return Node(
-        (times["name"] or "").strip() or op,
-        nanoseconds(times["wall"], MS),
-        calls=int(times["runs"]),
-        layer=layer if layer >= 0 else None,
+    return args["index"], Node(
+        name.strip() or op,
+        _nanoseconds(wall),
+        calls=int(runs),
+        # The fork counts layers from 1, and 0 is outside them.
+        layer=int(layer) - 1 if layer and int(layer) > 0 else None,
         op=op,
         shape=shape_of(shape),
         role="operator",
         args=args,
     )
+
+
+@lru_cache(maxsize=1 << 12)
+def _nanoseconds(milliseconds: str) -> int:
+    """Nodes are short and their times have three decimals, so the same few come again and again."""
+    return nanoseconds(milliseconds, MS)
 
 
 def _since(rows: list[Node], previous: list[Node]) -> list[Node] | None:

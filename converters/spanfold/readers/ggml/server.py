@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, Precedence
-from spanfold.readers.ggml.summaries import DECODE, PREFILL, REUSED, Summary
+from spanfold.readers.ggml.summaries import DECODE, PREFILL, REUSED, Layout, Summary
 from spanfold.readers.numbers import MS, US, nanoseconds
 
 _SLOT = re.compile(
@@ -49,12 +49,13 @@ class ServerSummary(Summary):
         named = self._announced or self._request
         return f"slot {_slot_and_task(named)[0]}" if named else "requests"
 
-    def wants(self, line: str, label: tuple[str, int] | None) -> bool:
-        self._announced = _SLOT.search(line) or self._announced
-        if label:
+    def wants(self, line: str, layout: Layout) -> bool:
+        if "task" in line:
+            self._announced = _SLOT.search(line) or self._announced
+        if label := layout.label:
             awaited = self._announced or (self.rows and "total" not in self.rows)
-            return label[0].endswith((DECODE, "total")) and bool(
-                awaited or label[0] == PREFILL or "ms per token" in line
+            return label.endswith((DECODE, "total")) and bool(
+                awaited or label == PREFILL or "ms per token" in line
             )
         if self.rows and (reused := REUSED.search(line)):
             self.args["graphs_reused"] = int(reused[1])
@@ -62,20 +63,22 @@ class ServerSummary(Summary):
             self.args |= {"draft_accepted": int(drafts[1]), "draft_generated": int(drafts[2])}
         return False
 
-    def take(self, node: Node, time: re.Match[str], number: int) -> None:
-        if precise := _PRECISE[node.name].search(time.string, time.end()):
+    def refine(self, node: Node, ms_per_token: str, per_second: str, rest: str) -> None:
+        if precise := _PRECISE[node.name].search(rest):
             # A line that is cut inside this number has fewer digits, not more.
             exact = nanoseconds(precise[1], MS)
             if abs(exact - (node.duration_ns or 0)) <= _PRINTED_DIGIT // 2:
                 node.duration_ns = exact
-        if node.name == DECODE and time[4]:
-            count_timed_tokens(node, _rate(time[4]), _rate(time[5]))
+        if node.name == DECODE and ms_per_token:
+            count_timed_tokens(node, _rate(ms_per_token), _rate(per_second))
+
+    def take(self, node: Node, number: int) -> None:
         named, self._announced = self._announced, None
         if self.rows and (
             node.name == PREFILL or (named and self._request and _differ(named, self._request))
         ):
             self.finish()
-        super().take(node, time, number)
+        super().take(node, number)
         self._request = self._request or named
 
     def hold(self, report: Node, is_its_own: bool) -> bool:
@@ -152,9 +155,9 @@ def count_timed_tokens(decode: Node, ms_per_token: float, per_second: float | No
         decode.tokens -= 1
 
 
-def _rate(text: str | None) -> float:
+def _rate(text: str) -> float:
     try:
-        return float((text or "0").replace(",", "."))
+        return float(text.replace(",", "."))
     except ValueError:
         return 0
 

@@ -1,13 +1,13 @@
 """The `LABEL time = X ms` rows that llama.cpp prints after a run. Its server prints the like."""
 
 import re
-from functools import lru_cache
 from typing import Any, ClassVar
 
 import msgspec
 
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, GgmlDialect, Precedence
+from spanfold.readers.layouts import Fields, by_layout, fields
 from spanfold.readers.numbers import MS, NUMBER, nanoseconds
 
 PREFILL, DECODE = "prompt eval", "eval"
@@ -23,7 +23,7 @@ _NAMES = {
 }
 _TIME = re.compile(
     rf"\s*=\s*({NUMBER}) ?ms(?:\s*/\s*({COUNT}) ?(tokens|runs)"
-    r"(?:\s*\(\s*(\S{1,30}?) ?ms ?per ?(?:token|run)(?:\)|,\s*(\S{1,30}?) ?tokens))?)?",
+    r"(?:\s*\(\s*(\S{1,30}?) ?ms ?per ?(?:token|run)(?:\)|,\s*(\S{1,30}?) ?tokens))?)?(.*)",
     re.IGNORECASE,
 )
 _LONGEST_LABEL = max(map(len, _NAMES))
@@ -31,16 +31,27 @@ _TIME_WORD = re.compile(r" (?:time|TIME|Time)(?=\s*(?:=|$))")
 _DRAFT_MODEL = re.compile(r"(?:^|\s)draft:\s*$")
 
 
-def find_label(line: str) -> tuple[str, int] | None:
-    """A row's label in lower case, and where its ` time` ends."""
-    found = _TIME_WORD.search(line)
-    label = found and _label_ending(line[max(found.start() - _LONGEST_LABEL, 0) : found.start()])
-    return (label, found.end()) if found and label else None
+class Layout(msgspec.Struct):
+    """What a line says apart from its digits."""
+
+    is_library: bool
+    # A row's label in lower case, and where its ` time` ends.
+    label: str = ""
+    label_end: int = 0
+    # Cuts out the groups of `_TIME`, unless the row stops early.
+    figures: Fields | None = None
 
 
-@lru_cache(maxsize=256)
-def _label_ending(text: str) -> str:
-    return max(filter(text.lower().endswith, _NAMES), key=len, default="")
+@by_layout
+def _layout(line: str) -> Layout:
+    layout = Layout(bool(_LIBRARY.search(line)))
+    if word := _TIME_WORD.search(line):
+        before = line[max(word.start() - _LONGEST_LABEL, 0) : word.start()].lower()
+        layout.label, layout.label_end = max(filter(before.endswith, _NAMES), key=len, default=""), word.end()
+        time = _TIME.match(line, word.end())
+        if time and (time[4] or not layout.label.endswith(DECODE)):
+            layout.figures = fields(time)
+    return layout
 
 
 class Summary(GgmlDialect):
@@ -53,34 +64,48 @@ class Summary(GgmlDialect):
         self.args: dict[str, Any] = {}
         self.opened = 0
         # A row that stops early, whose rest may be on the next line.
-        self._broken: tuple[str, tuple[str, int], int] | None = None
+        self._broken: tuple[str, Layout, int] | None = None
 
     def feed(self, line: str, number: int) -> bool:
-        label = find_label(line)
+        layout = _layout(line)
         if self._broken:
-            self._mend("" if label else line)
-        if not self.wants(line, label) or not label:
+            self._mend("" if layout.label else line)
+        if not self.wants(line, layout) or not layout.label:
             return False
-        time = _TIME.match(line, label[1])
-        if time and (time[4] or not label[0].endswith(DECODE)):
-            self.take(_row(label[0], time), time, number)
+        if layout.figures:
+            self._read(line, layout, layout.figures(line), number)
             return False
-        self._broken = line, label, number
+        self._broken = line, layout, number
         return True
 
-    def wants(self, line: str, label: tuple[str, int] | None) -> bool:
-        """Whether the line, with this label, is a row. Notes whatever else it says."""
+    def wants(self, line: str, layout: Layout) -> bool:
+        """Whether the line, if it has a label, is a row. Notes whatever else it says."""
         raise NotImplementedError
 
     def _mend(self, rest: str) -> None:
         assert self._broken
-        (line, (label, at), number), self._broken = self._broken, None
-        if time := _TIME.match(line + rest, at):
-            self.take(_row(label, time), time, number)
+        (line, layout, number), self._broken = self._broken, None
+        if time := _TIME.match(line + rest, layout.label_end):
+            self._read(line + rest, layout, time.groups(""), number)
         else:
             self.damaged(number)
 
-    def take(self, node: Node, time: re.Match[str], number: int) -> None:
+    def _read(self, line: str, layout: Layout, figures: tuple[str, ...], number: int) -> None:
+        time, count, unit, ms_per_token, per_second, rest = figures
+        node = Node(_NAMES[layout.label], nanoseconds(time, MS), role="stage")
+        if node.name != layout.label:
+            node.args = {"label": layout.label}
+        if count:
+            # A count of 0 is printed as 1, so as not to divide by it.
+            node.tokens = 0 if node.duration_ns == 0 and count == "1" else int(count)
+            node.calls = node.tokens if unit.lower() == "runs" else None
+        self.refine(node, ms_per_token, per_second, rest)
+        self.take(node, number)
+
+    def refine(self, node: Node, ms_per_token: str, per_second: str, rest: str) -> None:
+        """Correct a row by its rates and the rest of its line, any of which may be empty."""
+
+    def take(self, node: Node, number: int) -> None:
         if node.name in self.rows or ("total" in self.rows and node.name != "unaccounted"):
             self.finish()
         self.opened = self.opened or number
@@ -117,17 +142,6 @@ class Summary(GgmlDialect):
         self.finish()
 
 
-def _row(label: str, time: re.Match[str]) -> Node:
-    node = Node(_NAMES[label], nanoseconds(time[1], MS), role="stage")
-    if node.name != label:
-        node.args = {"label": label}
-    if time[2]:
-        # A count of 0 is printed as 1, so as not to divide by it.
-        node.tokens = 0 if node.duration_ns == 0 and time[2] == "1" else int(time[2])
-        node.calls = node.tokens if time[3].lower() == "runs" else None
-    return node
-
-
 class RunSummary(Summary):
     name = "run-summary"
     process = "llama.cpp runs"
@@ -141,22 +155,24 @@ class RunSummary(Summary):
         self._continued = 0
         self._of_draft_model = False
 
-    def wants(self, line: str, label: tuple[str, int] | None) -> bool:
-        if not _LIBRARY.search(line):
+    def wants(self, line: str, layout: Layout) -> bool:
+        if not layout.is_library:
             if _DRAFT_MODEL.search(line):
                 self.finish()
                 self._of_draft_model = True
             return False
-        if not label and (reused := REUSED.search(line)):
+        if not layout.label and (reused := REUSED.search(line)):
             self.args["graphs_reused"] = int(reused[1])
         return True
 
     def finish(self) -> None:
         if self.rows:
-            added = _since(self.rows, self._previous)
+            rows = dict(self.rows)
+            if _continues(rows, self._previous):
+                self._continued += 1
+                if self.options.cumulative:
+                    rows = _since(rows, self._previous) or rows
             self._previous = self.rows
-            self._continued += added is not None
-            rows = added if added and self.options.cumulative else dict(self.rows)
             self._check_timers(rows)
             run = self.tree(rows)
             if self._of_draft_model:
@@ -170,7 +186,7 @@ class RunSummary(Summary):
     def _check_timers(self, rows: dict[str, Node]) -> None:
         """With its timers off, as llama-bench has them, llama.cpp counts tokens and prints times of 0."""
         evals = [rows[name] for name in (PREFILL, DECODE) if name in rows]
-        if any(row.tokens for row in evals) and not any(row.duration_ns for row in evals):
+        if not any(row.duration_ns for row in evals) and any(row.tokens for row in evals):
             for row in evals:
                 rows[row.name] = msgspec.structs.replace(row, duration_ns=None)
             self.notice(
@@ -189,10 +205,23 @@ class RunSummary(Summary):
             )
 
 
-def _since(rows: dict[str, Node], previous: dict[str, Node]) -> dict[str, Node] | None:
-    """What each row added to the previous summary, if none of them fell and the model is the same."""
+def _continues(rows: dict[str, Node], previous: dict[str, Node]) -> bool:
+    """Whether the model is that of the previous summary, and none of the figures fell."""
     if rows.get("load") != previous.get("load") or rows.keys() != previous.keys():
-        return None
+        return False
+    for name, row in rows.items():
+        old = previous[name]
+        if (
+            (row.duration_ns or 0) < (old.duration_ns or 0)
+            or (row.calls is not None and row.calls < (old.calls or 0))
+            or (row.tokens is not None and row.tokens < (old.tokens or 0))
+        ):
+            return False
+    return True
+
+
+def _since(rows: dict[str, Node], previous: dict[str, Node]) -> dict[str, Node]:
+    """What each row added to the previous summary."""
     added = {}
     for name, row in rows.items():
         changes = {
@@ -200,8 +229,6 @@ def _since(rows: dict[str, Node], previous: dict[str, Node]) -> dict[str, Node] 
             for measure in ("duration_ns", "calls", "tokens")
             if (value := getattr(row, measure)) is not None
         }
-        if min(changes.values()) < 0:
-            return None
         if name != "load":
             added[name] = msgspec.structs.replace(row, **changes)
     return added

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, GgmlDialect
+from spanfold.readers.layouts import Fields, by_layout, fields
 from spanfold.readers.numbers import NUMBER, US, nanoseconds
 
 _HEADING = re.compile(r"Vulkan Timings:?\s*$", re.IGNORECASE)
@@ -37,8 +38,10 @@ class Vulkan(GgmlDialect):
         self._prefix: tuple[str, ...] = ()
 
     def feed(self, line: str, number: int) -> bool:
-        if row := _ROW.search(line):
-            self._row(line, row, number)
+        figures, name_end = _row_layout(line)
+        if figures:
+            if like := _row_like(line[:name_end], self._prefix):
+                self._row(like, figures(line), number)
             # The next line may be a row that is cut before its marker.
             return bool(self._opened)
         if heading := _HEADING.search(line):
@@ -50,11 +53,8 @@ class Vulkan(GgmlDialect):
             self.damaged(number)
         return False
 
-    def _row(self, line: str, row: re.Match[str], number: int) -> None:
-        like = _row_like(line[: row.start()], self._prefix)
-        count, average, unit, total, gflops = row.groups()
-        if like is None:
-            return
+    def _row(self, like: Node, figures: tuple[str, ...], number: int) -> None:
+        count, average, unit, total, gflops = figures
         if not average:
             if self._opened:
                 self.damaged(number)
@@ -127,6 +127,12 @@ def _graph_name(rows: list[Node]) -> str:
     if not (one or many) or not any(row.op == "ROPE" for row in rows):
         return "graph"
     return "decode graph" if not many else "prefill graph" if many > one else "mixed graph"
+
+
+@by_layout
+def _row_layout(line: str) -> tuple[Fields | None, int]:
+    """A row's figures, and where its name ends."""
+    return (fields(row), row.start()) if (row := _ROW.search(line)) else (None, 0)
 
 
 @lru_cache(maxsize=1 << 12)
