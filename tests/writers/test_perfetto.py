@@ -4,6 +4,7 @@ import zlib
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,6 +13,7 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import DebugAnnotation, T
 import spanfold
 from spanfold.model.profile import derive, scan
 from spanfold.writers import wire
+from spanfold.writers.perfetto.members import members
 from tests.support import LOSSES, perfetto_sql
 from tests.traces import event, kernel, launch, profile_of, span
 
@@ -42,6 +44,21 @@ def test_columns_of_messages_equal_the_official_encoding(rows):
     assert wire.assemble(parts, len(rows)).to_pylist() == [
         message.SerializeToString() for message in expected
     ]
+
+
+def test_numbers_are_taken_out_only_where_they_are_members():
+    rows = [
+        {"a": 7, "b": [2], "c": 10**18 - 1},
+        {"a": 9, "b": [2], "c": 10**19},
+        {"a": 1, "inner": {"n": 5, "m": 6}},
+        {"text": 'x":12,', "half": 1.5, "less": -3, "none": 0},
+        {},
+    ]
+    found = members(pa.array([None, *(json.dumps(row, separators=(",", ":")) for row in rows)])[1:])
+    keys, values = found.keys.take(found.entry), found.texts(np.arange(len(found.entry)))
+    assert np.diff(found.bounds).tolist() == [len(row) for row in rows]
+    assert list(map(json.loads, keys.to_pylist())) == [key for row in rows for key in row]
+    assert list(map(json.loads, values.to_pylist())) == [value for row in rows for value in row.values()]
 
 
 TEXT = st.text('a"\\,:{}[] é\n', max_size=6)

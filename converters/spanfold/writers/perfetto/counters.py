@@ -8,7 +8,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import Ints, booleans, integers, is_any, labels, nullable, valid
+from spanfold.model.arrays import Ints, Mask, booleans, integers, is_any, labels, nullable, valid
 from spanfold.writers import wire
 from spanfold.writers.perfetto.members import Members, doubles, unquoted
 from spanfold.writers.perfetto.tracks import Tracks
@@ -16,6 +16,7 @@ from spanfold.writers.slices.details import combinations, is_true
 
 # PyTorch's numbers for kinds of device.
 _DEVICES = {"0": "CPU", "1": "GPU", "6": "GPU", "12": "XPU", "13": "MPS", "19": "MTIA"}
+_DEVICE_KEYS = ("Device Type", "Device Id")
 _TOTALS = {"Total Allocated": "allocated", "Total Reserved": "reserved"}
 _NUMBER = r"(?i)^-?(\d+(\.\d+)?(e[-+]?\d+)?|nan|inf|infinity)$"
 
@@ -36,30 +37,20 @@ def samples(batch: pa.RecordBatch, args: Members, place: Ints, tracks: Tracks) -
     counts = np.diff(args.bounds)[rows] * is_true(pc.starts_with(batch["args"], "{"))[rows]
     row, firsts = np.repeat(rows, counts), wire.bounds_of(counts)
     member = np.repeat(args.bounds[rows] - firsts[:-1], counts) + np.arange(firsts[-1])
-    entry, keys = args.entry[member], args.keys.dictionary_encode()
-    keys = labels(integers(keys.indices), unquoted(keys.dictionary))
-    number = np.zeros(len(args.entry), np.int64)
-    number[args.is_number[args.entry]] = args.numbers
-    texts = pc.ascii_trim(args.values, '" \t\r\n').dictionary_encode()
+    keys = args.keys.dictionary_encode()
+    keys = labels(integers(keys.indices)[args.entry[member]], unquoted(keys.dictionary))
+    wanted = is_counter[row] | is_any(keys, *_TOTALS, *_DEVICE_KEYS)
+    row, keys = row[wanted], keys.filter(booleans(wanted))
+    texts = pc.ascii_trim(args.texts(member[wanted]), '" \t\r\n')
+    device = [_of_rows(texts, row, is_any(keys, key), batch.num_rows) for key in _DEVICE_KEYS]
 
-    def of_rows(key: str) -> pa.DictionaryArray:
-        found = np.flatnonzero(is_any(keys, key)[entry])
-        whole = nullable(number[member[found]]).cast(pa.string())
-        said = texts.take(entry[found]).cast(pa.string())
-        codes = np.full(batch.num_rows, -1)
-        codes[row[found]] = np.arange(len(found))
-        return labels(codes, pc.if_else(booleans(args.is_number[entry[found]]), whole, said))
-
-    device = of_rows("Device Type"), of_rows("Device Id")
-    drawn = np.flatnonzero(is_counter[row] | is_any(keys, *_TOTALS)[entry])
-    truth = pc.index_in(texts.dictionary, pa.array(["false", "true"])).cast(pa.float64())
-    value = pc.coalesce(doubles(texts.dictionary, _NUMBER), truth).take(texts.indices.take(entry[drawn]))
-    value = pc.if_else(booleans(args.is_number[entry[drawn]]), number[member[drawn]].astype(float), value)
     # A counter with no members has one series, in `value`.
+    drawn = np.flatnonzero(is_counter[row] | is_any(keys, *_TOTALS))
     single = rows[is_counter[rows] & (counts == 0)]
-    value = pa.concat_arrays([value, batch["value"].take(single)])
+    truth = pc.index_in(texts := texts.take(drawn), pa.array(["false", "true"])).cast(pa.float64())
+    value = pa.concat_arrays([pc.coalesce(doubles(texts, _NUMBER), truth), batch["value"].take(single)])
     row = np.append(row[drawn], single)[valid(value)]
-    key = keys.take(nullable(np.append(entry[drawn], np.full(len(single), -1))[valid(value)], -1))
+    key = keys.take(nullable(np.append(drawn, np.full(len(single), -1))[valid(value)], -1))
 
     of_row = (nullable(place), nullable(is_counter.astype(np.int8)), batch["name"], batch["extra"], *device)
     series = [key, *(column.take(row) for column in of_row)]
@@ -72,6 +63,12 @@ def samples(batch: pa.RecordBatch, args: Members, place: Ints, tracks: Tracks) -
     ]
     uuid = np.array([uuid for uuid, _ in found], np.int64)[codes]
     return Samples(row, uuid, value.drop_null().to_numpy(), list(dict(found).values()))
+
+
+def _of_rows(texts: pa.StringArray, row: Ints, wanted: Mask, rows: int) -> pa.DictionaryArray:
+    member = np.full(rows, -1)
+    member[row[wanted]] = np.flatnonzero(wanted)
+    return labels(member, texts)
 
 
 def _title(key: str | None, name: str | None, extra: str | None) -> str:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.errors import SpanfoldError
-from spanfold.model.arrays import Ints, Mask, integers, joined_bytes, offsets
+from spanfold.model.arrays import Ints, Mask, booleans, integers, joined_bytes, nullable, offsets
 from spanfold.writers import wire
 
 _QUOTE, _OPEN, _CLOSE, _COLON, _COMMA = range(1, 6)
@@ -42,6 +42,13 @@ class Members(NamedTuple):
     values: pa.StringArray
     is_number: Mask
 
+    def texts(self, chosen: Ints) -> pa.StringArray:
+        """The value of each of the `chosen` members, as JSON text."""
+        is_number = self.is_number.take(self.entry)
+        numbers = self.numbers[np.cumsum(is_number)[chosen[is_number[chosen]]] - 1]
+        texts = self.values.take(self.entry[chosen])
+        return pc.replace_with_mask(texts, booleans(is_number[chosen]), nullable(numbers).cast(pa.string()))
+
 
 def members(args: pa.StringArray) -> Members:
     """A null has no members, and any other value that is no object is the one member `value`."""
@@ -50,14 +57,14 @@ def members(args: pa.StringArray) -> Members:
         objects = pc.if_else(is_object, objects, pc.binary_join_element_wise('{"value":', objects, "}", ""))
     data, bounds = np.frombuffer(joined_bytes(objects), np.uint8), offsets(objects) - offsets(objects)[0]
     starts, ends = _whole_numbers(data)
-    for _ in range(2):
+    for _ in range(2):  # the second time, without the numbers that the first showed to be no members
         slices = wire.binary(data, _edges(starts, ends, len(data))).view(pa.string())
         before = np.searchsorted(starts, bounds)
         rest = joined_bytes(slices.take(np.arange(0, len(slices), 2)))
         forms = wire.binary(rest, bounds - wire.bounds_of(ends - starts)[before]).dictionary_encode()
         owner, keys, values = _split(forms.dictionary.view(pa.string()))
         form, is_number = integers(forms.indices).astype(np.int64), np.diff(offsets(values)) == 0
-        # A number that is no member's value was inside a string or a nested object, and has to stay there.
+        # A row that lost a number from inside a string or a nested object is short of empty values.
         sound = np.bincount(owner[is_number], minlength=len(forms.dictionary))[form] == np.diff(before)
         if sound.all():
             break
