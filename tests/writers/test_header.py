@@ -8,7 +8,7 @@ import spanfold
 from tests.support import FIXTURES
 
 
-@pytest.mark.parametrize("suffix", ["json"])
+@pytest.mark.parametrize("suffix", ["json", "pftrace"])
 @pytest.mark.parametrize("path", ["/home/me/run/t.json", "C:\\Users\\me\\t.json"])
 def test_the_folder_of_a_recording_is_left_out(tmp_path, suffix, path):
     events = [{"ph": "X", "name": "a", "pid": 1, "tid": 1, "ts": 1, "dur": 1}]
