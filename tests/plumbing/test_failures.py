@@ -39,11 +39,13 @@ class Run:
         (folder / "sitecustomize.py").write_text(SMALL_PIECES)
         command = [sys.executable, "-m", "spanfold", "convert", source]
         command += [word for name in outputs for word in ("-o", f"{self.out}/{name}")]
+        variables = {"TMPDIR": str(self.scratch), "SPANFOLD_JOBS": "2", "PYTHONPATH": str(folder)}
+        variables["PYTHONDONTWRITEBYTECODE"] = "1"  # a limit on file size would cut the cached bytecode short
         self.process = psutil.Popen(
             command,
             stderr=subprocess.PIPE,
             text=True,
-            env={**os.environ, "TMPDIR": str(self.scratch), "SPANFOLD_JOBS": "2", "PYTHONPATH": str(folder)},
+            env=os.environ | variables,
             start_new_session=True,
             **options,
         )

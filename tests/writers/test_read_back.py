@@ -138,13 +138,13 @@ def test_counters_and_args_come_back(suffix, tmp_path):
 
 
 @each_viewer
-def test_launches_beside_totals_are_drawn_and_add_no_records(suffix, tmp_path):
+def test_launches_beside_totals_add_no_records(suffix, tmp_path):
     builder = spanfold.Builder("engine")
     builder.span("k", 9, 1, role="kernel", thread="stream", launch=builder.span("call", 1, 2, role="runtime"))
     builder.total("sum", 5)
     path = written(builder.build(), tmp_path / f"out.{suffix}")
     assert spanfold.read(path, strict=True) == builder.build()
-    assert perfetto_sql(path, "select count(*) as n from flow") == [[{"n": 1}]]
+    assert perfetto_sql(path, "select count(*) as n from flow") == [[{"n": int(suffix == "pftrace")}]]
 
 
 @pytest.mark.parametrize(

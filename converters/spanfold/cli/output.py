@@ -65,7 +65,7 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], spare: S
     for heading in spare:
         if room() < wanted:
             columns = [each for each in columns if each[0][0] != heading]
-    short = shorten_all(names, max(room(), _NARROWEST_NAME))
+    short = shorten_all(names, max(room(), _NARROWEST_NAME, cell_len(names[0])))
     names = [short[name] for name in names]
     widest = max(map(cell_len, names))
     for row, name in enumerate(names):

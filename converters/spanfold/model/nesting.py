@@ -6,13 +6,16 @@ Rows come in nesting order: by start, and the longest first among equal starts.
 import numpy as np
 
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, run_starts
+from spanfold.model.columns import BATCH_ROWS
 from spanfold.model.self_time import newly_covered
 
 
 def nesting_order(start: Ints, length: Ints) -> Ints:
     """The permutation into nesting order. Rows equal in both keep their order."""
     order = np.argsort(start, kind="stable")
-    first = run_starts(start[order])
+    first = np.ones(len(order), np.bool_)
+    for at in range(0, len(order), BATCH_ROWS):  # not all at once, which would hold the starts twice
+        first[at + 1 : at + BATCH_ROWS + 1] = np.diff(start[order[at : at + BATCH_ROWS + 1]]) != 0
     tied = np.flatnonzero(~(first & np.append(first[1:], True)))
     rows = order[tied]
     order[tied] = rows[np.lexsort((~length[rows], np.cumsum(first[tied])))]

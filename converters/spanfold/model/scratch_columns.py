@@ -7,6 +7,9 @@ import pyarrow as pa
 from spanfold.model.arrays import Ints, integers, labels, nullable, valid
 from spanfold.support.scratch import Scratch
 
+# A view keeps in memory all that was read through it, so a column is loaded through several.
+_COPIED = 1 << 20
+
 
 class Column:
     """Numbers in scratch space, until they are loaded to be changed."""
@@ -34,7 +37,10 @@ class Column:
     def load(self) -> Ints:
         """The column in memory, where changes to it last."""
         if self._loaded is None:
-            self._loaded, self._scratch = self.view().copy(), Scratch()
+            values = np.empty(len(self), self._dtype)
+            for first in range(0, len(values), _COPIED):
+                values[first : first + _COPIED] = self.view()[first : first + _COPIED]
+            self._loaded, self._scratch = values, Scratch()
         return self._loaded
 
     def release(self) -> Ints:

@@ -109,8 +109,9 @@ class Events:
 
     def used_types(self) -> list[EventType]:
         """The types of the events that are not dropped."""
-        counts = np.bincount(self.code, minlength=len(self.types))
-        counts -= np.bincount(self.code[self.sparse("dropped").rows], minlength=len(counts))
+        counts = -np.bincount(self.code[self.sparse("dropped").rows], minlength=len(self.types))
+        for first in range(0, self.count, 16 * BATCH_ROWS):  # bincount would widen all codes at once
+            counts += np.bincount(self.code[first : first + 16 * BATCH_ROWS], minlength=len(counts))
         return [self.types[code] for code in np.flatnonzero(counts).tolist()]
 
     def where(self, wanted: Callable[[EventType], object]) -> Mask:

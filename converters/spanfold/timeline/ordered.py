@@ -33,8 +33,9 @@ class Ordered:
         self._process = np.array(
             [each.id if each.parent_id is None else each.parent_id for each in tracks], np.int64
         )
+        self.dense: dict[str, Column] = {}
         self._sort(np.array([*source_of, 0])[self.types.track], sources)
-        self.dense = {"self": Column(np.int64, self._nest())}
+        self._nest()
         self._bind_flows()
         self._link()
         self._find_operators()
@@ -43,23 +44,23 @@ class Ordered:
             self._find_steps(slice(*rows))
         if (is_frame := self.types.where("role", "function", "module")).any():
             self._check_frames(is_frame)
-        for name in ("event", "code", "start", "duration", "parent"):
-            values = vars(self).pop(f"_{name}")
-            self.dense[name] = Column(values.dtype, values)
+        self.dense |= {"code": Column(np.int32, self._code), "parent": Column(np.int32, self._parent)}
+        self.dense["start"] = Column(np.int64, self._start)
+        del self._code, self._parent, self._start
 
     def batches(self, within: slice | None = None) -> Iterator[slice]:
-        for low, high in (
-            [(within.start, within.stop)] if within else itertools.pairwise(self.firsts.tolist())
-        ):
+        bounds = [within.start, within.stop] if within else self.firsts.tolist()
+        for low, high in itertools.pairwise(bounds):
             yield from (slice(first, min(first + BATCH_ROWS, high)) for first in range(low, high, BATCH_ROWS))
 
     def _sort(self, source_by_type: Ints, sources: int) -> None:
         events = self._events
-        code, start, length = (events.dense[name].release() for name in ("code", "start", "duration"))
+        start, length = events.dense["start"].release(), events.dense["duration"].release()
         # For the sort, a span with no end is the longest, a point the shortest, and a flow stays by its span.
         unknown, anchors = length == NULL, events.sparse("at")
-        length[unknown] = np.where(self._is_span[code[unknown]], INT64_MAX, 0)
+        length[unknown] = np.where(self._is_span[events.code[unknown]], INT64_MAX, 0)
         length[anchors.rows] = length[anchors.values]
+        code = Column(np.int32, events.dense["code"].release())  # out of memory while the sort needs it
         order = nesting_order(start, length).astype(np.int32)
         length[unknown] = NULL
         if len(dropped := events.release("dropped").rows):
@@ -68,13 +69,16 @@ class Ordered:
             order = order[kept[order]]
         self.count, self.firsts = len(order), np.array([0, len(order)])
         if sources > 1:
-            source = source_by_type[code[order]]
+            source = source_by_type[code.view()[order]]
             order = order[by_group(source)]
             self.firsts = np.append(0, np.cumsum(np.bincount(source, minlength=sources)))
-        self._event = order
-        self._start, start = start[order], order
-        self._duration, length = length[order], order
-        self._code, code = code[order], order
+        self.dense["event"] = Column(np.int32, order)
+        self.dense["duration"] = Column(np.int64)
+        for rows in self.batches():
+            self.dense["duration"].append(length[order[rows]])
+        del length, unknown
+        self._start, self._code = start[order], code.view()[order]
+        del start
 
         position = np.full(events.count, -1, np.int32)
         position[order] = np.arange(self.count, dtype=np.int32)
@@ -85,33 +89,35 @@ class Ordered:
                 moved = moved[moved.values >= 0]
             self.sparse[name] = moved
 
+    def _event(self, rows: Ints) -> Ints:
+        """Where these rows came in the order added."""
+        return self.dense["event"].view()[rows]
+
     def _end(self, rows: slice | Ints) -> Ints:
-        start, duration = self._start[rows], self._duration[rows]
+        start, duration = self._start[rows], self.dense["duration"].view()[rows]
         unknown = np.where(self._is_span[self._code[rows]], INT64_MAX, start)
         return np.where((duration == NULL) | (start == NULL), unknown, start + duration)
 
-    def _nest(self) -> Ints:
-        """Find the parents, and return the self times."""
+    def _nest(self) -> None:
+        """Find the parents and the self times."""
         types, operations = self.types, self.sparse.pop("operation")
         encloses, counts = self._is_span & ~on_device(types), self._is_span & is_part(types)
         # Async events nest only within their own operation and process.
         apart = combined(operations.values, self._process[types.track[self._code[operations.rows]]])
         operations = Sparse(operations.rows, apart + len(self._process))
         self._parent = np.empty(self.count, np.int32)
-        own = np.where(has_self_time(types)[self._code], self._duration, NULL)
-        nester = Nester()
+        own, measured, nester = np.empty(self.count, np.int64), has_self_time(types), Nester()
         for rows in self.batches():
             code, start, end = self._code[rows], self._start[rows], self._end(rows)
-            group = (
-                np.maximum(types.track[code], operations.between(rows))
-                if len(operations)
-                else types.track[code]
-            )
+            own[rows] = np.where(measured[code], self.dense["duration"].view()[rows], NULL)
+            group = types.track[code]
+            if len(operations):
+                group = np.maximum(group, operations.between(rows))
             parent, covered = nester.feed(group, start, end, encloses[code] & (end > start), counts[code])
             self._parent[rows] = parent
             covering = np.flatnonzero((covered > 0) & (own[parent] != NULL))
             np.subtract.at(own, parent[covering], covered[covering])
-        return own
+        self.dense["self"] = Column(np.int64, own)
 
     def _bind_flows(self) -> None:
         """A flow point's parent is the span that it is at."""
@@ -140,12 +146,12 @@ class Ordered:
         """For each step or end of a flow, the span that the flow comes from."""
         types, ids = self.types, self.sparse["flow_id"]
         ids = ids[types.where("kind", "flow")[self._code[ids.rows]]]
-        order = np.lexsort((self._event[ids.rows], self._start[ids.rows]))  # ties count in the order added
+        order = np.lexsort((self._event(ids.rows), self._start[ids.rows]))  # ties count in the order added
         rows, code = ids.rows[order], self._code[ids.rows[order]]
         flow = combined(
             np.searchsorted(self.firsts, rows, "right"),
             integers(types["category"].indices, -1)[code],
-            integers(self._events.names(self._event[rows]).indices, -1),
+            integers(self._events.names(self._event(rows)).indices, -1),
             ids.values[order],
         )
         point = links.flow_sources(flow, types.where("phase", "s")[code], types.where("phase", "f")[code])
@@ -173,7 +179,7 @@ class Ordered:
             return
         operator = links.innermost(self._parent, is_operator[self._code], launches.values)
         rows, operator = launches.rows[operator >= 0], operator[operator >= 0]
-        names = Sparse(rows, self._events.dense["name"].view()[self._event[operator]].astype(np.int64))
+        names = Sparse(rows, self._events.dense["name"].view()[self._event(operator)].astype(np.int64))
         shapes = links.inherited(self.sparse["shape"], rows, operator)
         for column, found in (("launch_op", names), ("launch_shape", shapes)):
             self.sparse[column] = Sparse.joined([found, self.sparse[column]])
@@ -206,7 +212,7 @@ class Ordered:
                 yield rows, self.types.track[self._code[rows]], self._start[rows], self._end(rows)
 
         self._events.warn(
-            np.sort(self._event[outliving(frames, len(self._process))]),
+            np.sort(self._event(outliving(frames, len(self._process)))),
             "frame-outlives-caller",
             "a Python frame outlives its caller, as its return was not recorded; kept as written",
         )

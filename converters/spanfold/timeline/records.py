@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -32,10 +32,8 @@ class Records:
         }
 
     def scan(self, columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
-        schema, bounds = (
-            pa.schema(map(COMPACT.field, columns)),
-            itertools.pairwise(self._ordered.firsts.tolist()),
-        )
+        schema = pa.schema(map(COMPACT.field, columns))
+        bounds = itertools.pairwise(self._ordered.firsts.tolist())
         for source, (first, last) in zip(self._sources, bounds, strict=True):
             for rows in self._ordered.batches(slice(first, last)):
                 makers = self._makers(source, first, rows)
@@ -46,32 +44,31 @@ class Records:
         """How to make each column that a timeline fills, so that a scan pays only for those it wants."""
         events, ordered, count = self._events, self._ordered, rows.stop - rows.start
 
+        @cache
         def dense(name: str) -> Ints:
             return ordered.dense[name].view()[rows].astype(np.int64)
 
+        @cache
+        def used_types() -> tuple[Ints, pa.Array]:
+            present = np.bincount(dense("code")) > 0
+            return np.flatnonzero(present), nullable(
+                (np.cumsum(present, dtype=np.int32) - 1)[dense("code")], -1
+            )
+
         def by_type(name: str) -> pa.Array:
-            codes, texts = self._by_type[name]
+            (codes, texts), (used, among_used) = self._by_type[name], used_types()
             return labels(codes[used], texts).take(among_used)
 
         def number(name: str) -> pa.Array | None:
             return nullable(ordered.sparse[name].between(rows)) if len(ordered.sparse[name]) else None
 
         def text(name: str) -> pa.Array | None:
-            return (
-                events.texts.labels(ordered.sparse[name].between(rows, -1))
-                if len(ordered.sparse[name])
-                else None
-            )
+            column = ordered.sparse[name]
+            return events.texts.labels(column.between(rows, -1)) if len(column) else None
 
         def ids(linked: Ints) -> pa.Array:
             return nullable(np.where(linked < first, NULL, linked - first))
 
-        event, code = dense("event"), dense("code")
-        present = np.bincount(code) > 0
-        used, among_used = (
-            np.flatnonzero(present),
-            nullable((np.cumsum(present, dtype=np.int32) - 1)[code], -1),
-        )
         return {
             **{name: partial(by_type, name) for name in self._by_type},
             **{name: partial(number, name) for name in NUMBERS},
@@ -81,8 +78,8 @@ class Records:
             "parent_id": lambda: ids(dense("parent")),
             "launch_id": lambda: ids(ordered.sparse["launch_id"].between(rows)),
             "origin_id": lambda: ids(ordered.sparse["origin_id"].between(rows)),
-            "name": lambda: events.names(event),
-            "track_id": lambda: nullable(ordered.types.track[code], -1),
+            "name": lambda: events.names(dense("event")),
+            "track_id": lambda: nullable(ordered.types.track[dense("code")], -1),
             "rank": lambda: (
                 None if source.rank is None else nullable(np.full(count, source.rank, np.int32), -1)
             ),
@@ -91,10 +88,10 @@ class Records:
             "duration_ns": lambda: nullable(dense("duration")),
             "self_ns": lambda: nullable(dense("self")),
             "calls": lambda: nullable(
-                np.where(self._is_span[code], 1, ordered.sparse["calls"].between(rows))
+                np.where(self._is_span[dense("code")], 1, ordered.sparse["calls"].between(rows))
             ),
-            "value": lambda: self._values(rows, event, code),
-            "args": lambda: events.args(event),
+            "value": lambda: self._values(rows, dense("event"), dense("code")),
+            "args": lambda: events.args(dense("event")),
             "extra": lambda: _joined(by_type("extra"), text("extra")),
         }
 

@@ -45,9 +45,9 @@ def check_durations(trace: Trace) -> None:
     written = duration != NULL
     written[list(odd)] = True
     _demote(events, np.flatnonzero(complete & ~written), "no-duration", "a complete event has no `dur`")
-    impossible = np.flatnonzero(
-        complete & written & ((duration < 0) | (events.start >= INT64_MAX - duration))
-    )
+    longest = INT64_MAX - int(events.start.max(initial=0))
+    doubted = np.flatnonzero(complete & written & ((duration < 0) | (duration >= longest)))
+    impossible = doubted[(duration[doubted] < 0) | (events.start[doubted] >= INT64_MAX - duration[doubted])]
     events.warn(
         impossible,
         "bad-duration",

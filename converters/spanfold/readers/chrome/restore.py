@@ -13,7 +13,6 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.errors import SpanfoldError
-from spanfold.model.arrays import is_any
 from spanfold.model.columns import BATCH_ROWS, COMPACT, SCHEMA, VOCABULARY, compact_batch, plain
 from spanfold.model.header import Header, Notice, header_from_json, track_columns
 from spanfold.model.profile import Profile, scan
@@ -22,7 +21,7 @@ from spanfold.readers.chrome.restore_timeline import restore_timeline
 from spanfold.readers.input import Input
 from spanfold.readers.marks import read_back
 from spanfold.support.text import counted
-from spanfold.support.viewers import HEADER_KEY, KEY, LAUNCH_MARK
+from spanfold.support.viewers import HEADER_KEY, KEY
 
 _ABSENT = msgspec.Raw()
 _FROM_EVENT = ("name", "category", "args")
@@ -69,10 +68,7 @@ def restore(source: Input, trace: Profile, metadata: Mapping[str, msgspec.Raw]) 
         raise _damaged(source, "its header names no source")
     buckets: dict[int, Spool] = defaultdict(lambda: Spool(schema=_RECORDS))
     for events in scan(trace, [*_FROM_EVENT, "extra"]):
-        launches = [text for text in events["extra"].dictionary.to_pylist() if LAUNCH_MARK in text[-30:]]
-        if (drawn := is_any(events["extra"], *launches)).all():
-            continue
-        batch = _records(source, events.filter(~drawn), header)
+        batch = _records(source, events, header)
         bucket = batch["row"].to_numpy() // _SORTED_ROWS
         for number in np.unique(bucket).tolist():
             buckets[number].append(batch.filter(bucket == number))

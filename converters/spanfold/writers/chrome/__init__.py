@@ -41,7 +41,7 @@ def write(profile: Profile, sink: BinaryIO) -> None:
         first = min(first, int(integers(batch["start_ns"], INT64_MAX).min()))
         last = max(last, int(integers(batch["start_ns"]).max()))
         records += batch.num_rows
-        if not as_read:
+        if not as_read and not isinstance(profile, Drawing):  # release 1.0 takes no other events there
             launches.add(batch)
     launches.finish(with_flows=False)
     base = 0 if first == INT64_MAX else first // _BASE_STEP_NS * _BASE_STEP_NS

@@ -66,7 +66,7 @@ def read_pieces(
 
     with (
         contextlib.closing(processes),
-        contextlib.closing(workers.in_threads(read, texts, workers.jobs() + 1)) as results,
+        contextlib.closing(workers.in_threads(read, texts, workers.jobs())) as results,
     ):
         yield from itertools.chain.from_iterable(results)
 

@@ -1,0 +1,71 @@
+"""The guide and the README, run as a reader would run them."""
+
+import os
+import re
+import subprocess
+import sys
+
+import duckdb
+import pytest
+
+import spanfold
+from tests.support import FIXTURES, ROOT
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.MULTILINE | re.DOTALL
+    )
+
+
+def transcript(block):
+    """A block of commands and their output, with the output that they give now."""
+    commands = re.findall(r"^\$ (.*)", block, re.MULTILINE)
+    script = [f'spanfold() {{ "{sys.executable}" -m spanfold "$@"; }}']
+    for number, command in enumerate(commands, 1):
+        script.append(f'code=$?; echo "\\$ ${number}"; (exit $code); {command.removeprefix("uv run ")}')
+    arguments = ["bash", "-c", "\n".join(script), "bash", *commands]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.run(arguments, env=os.environ | {"COLUMNS": "110"}, encoding="utf-8", **streams).stdout
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    (tmp_path / "fixtures").symlink_to(FIXTURES)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_guide(clone):
+    for block in blocks("docs/guide.md", "console"):
+        assert transcript(block) == block
+    [query], [printed] = blocks("docs/guide.md", "sql"), blocks("docs/guide.md", "text")
+    rows = [re.split(r"\s{2,}", line) for line in printed.splitlines()[1:]]
+    assert [list(map(str, row)) for row in duckdb.sql(query).fetchall()] == rows
+
+
+def test_the_guides_recording(clone):
+    pytest.importorskip("torch")
+    subprocess.run(
+        [sys.executable, "-c", blocks("docs/guide.md", "python")[0]], check=True, capture_output=True
+    )
+    operators = spanfold.summary(spanfold.read("trace.json"), "op").to_pylist()
+    assert [row["calls"] for row in operators if row["name"] == "aten::gelu"] == [5]
+
+
+def test_the_readme(clone):
+    [block] = blocks("README.md", "console")
+    assert transcript(block) == block
+
+
+def test_every_link_between_pages_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "schema/README.md"]:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
