@@ -165,7 +165,7 @@ def odd_shapes(options: argparse.Namespace) -> None:
         refused = 2 * (shape == "a thread each")
         converting.append(convert(shape + ", refused" * bool(refused), trace, work / "out.parquet", refused))
         summing += [] if refused else [Case(shape, [*SPANFOLD, "summary", trace])]
-    tiny = inputs.made(work / "tiny-ranks", partial(inputs.ranks, seed(options, "triton"), 200))
+    tiny = inputs.made(work / "tiny-ranks", partial(inputs.ranks, seed(options, "multi-stream-sync"), 200))
     converting.append(convert("200 tiny ranks", tiny, work / "out.parquet"))
     table("A million events, to Parquet", converting, options.runs)
     table("A million events, summary", summing, options.runs)

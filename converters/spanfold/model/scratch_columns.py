@@ -5,6 +5,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from spanfold.model.arrays import Ints, integers, labels, nullable, valid
+from spanfold.model.columns import LABEL
 from spanfold.support.scratch import Scratch
 
 # A view keeps in memory all that was read through it, so a column is loaded through several.
@@ -87,7 +88,8 @@ class Texts:
 
     def labels(self, numbers: Ints) -> pa.DictionaryArray:
         """A compact column. Number -1 is null."""
-        low = int(numbers.min(initial=len(self._starts), where=numbers >= 0))
+        if (low := int(numbers.min(initial=len(self), where=numbers >= 0))) == len(self):
+            return pa.nulls(len(numbers), LABEL)
         codes = np.maximum(numbers - low, -1)
         used = np.zeros(int(codes.max(initial=-1)) + 2, np.bool_)
         used[codes] = True

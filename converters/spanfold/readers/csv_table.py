@@ -54,6 +54,8 @@ def find_table(text: str, required: Collection[str]) -> Table | None:
     """The first row near the top of `text` that has every `required` column, named in lower case."""
     top = text[:_TOP]
     words = [word for name in required for word in name.split()]
+    if not all(map(top.lower().__contains__, words)):
+        return None
     lines = top.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     for index, line in enumerate(lines):
         folded = line.lower()

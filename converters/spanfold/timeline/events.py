@@ -79,6 +79,8 @@ class Events:
 
     def put(self, column: str, rows: Ints, values: Numbers) -> None:
         """Set a field of `Chunk` for these rows. A null changes nothing."""
+        if not len(rows):
+            return
         if column == "name":
             self.dense["name"].load()[rows] = self.texts.number(values)
         elif column == "args":
@@ -134,6 +136,8 @@ class Events:
 
     def retype(self, rows: Ints, **changes: Any) -> None:
         """Change fields of the type of these events."""
+        if not len(rows):
+            return
         recode = np.bincount(self.code[rows], minlength=len(self.types))
         for code in np.flatnonzero(recode).tolist():
             recode[code] = self.type_code(self.types[code]._replace(**changes))

@@ -1,6 +1,6 @@
 """Joins begin and end events into spans."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -74,32 +74,41 @@ def _fold(events: Events, tracks: Sequence[Track], begins: Ints, ends: Ints) -> 
     for column in NUMBERS:
         if len(known := events.sparse(column)):
             events.put(column, begins, np.where(known.at(begins) == NULL, known.at(ends), NULL))
+    for first in range(0, len(begins), BATCH_ROWS):
+        fold_args(events, begins[first : first + BATCH_ROWS], ends[first : first + BATCH_ROWS])
+
     owners = [(each.category, *_ids(tracks[each.track])) for each in events.types]
     numbers = {owner: number for number, owner in enumerate(owners)}
-    owner = np.array([numbers[each] for each in owners])
-    changes: list[tuple[Ints, list[dict[str, Any]]]] = []
-    for first in range(0, len(begins), BATCH_ROWS):
-        begin, end = begins[first : first + BATCH_ROWS], ends[first : first + BATCH_ROWS]
-        fold_args(events, begin, end)
-        names, extras = (
-            [get(rows) for rows in (begin, end)] for get in (events.names, partial(events.labels, "extra"))
-        )
-        differs = (owner[events.code[begin]] != owner[events.code[end]]) | _adds(*names) | _adds(*extras)
-        rows, added = np.flatnonzero(differs), []
-        texts = (column.take(rows).to_pylist() for column in (*names, *extras))
-        codes = (events.code[side[rows]].tolist() for side in (begin, end))
-        for name, end_name, extra, end_extra, code, end_code in zip(*texts, *codes, strict=True):
-            sides = zip(
-                ("name", "cat", "pid", "tid"),
-                (name, *owners[code]),
-                (end_name, *owners[end_code]),
-                strict=True,
+    owner, name = np.array([numbers[each] for each in owners]), events.dense["name"].view()
+    extra, end_extra = (events.sparse("extra").at(rows, -1) for rows in (begins, ends))
+    differs = owner[events.code[begins]] != owner[events.code[ends]]
+    differs |= ((name[ends] >= 0) & (name[ends] != name[begins])) | ((end_extra >= 0) & (end_extra != extra))
+    added = dict(_own_keys(events, owners, begins[differs], ends[differs]))
+    events.edit(
+        "extra", np.array(list(added), np.int64), (partial(dict.update, end=each) for each in added.values())
+    )
+
+
+def _own_keys(
+    events: Events, owners: list[tuple[Any, ...]], begins: Ints, ends: Ints
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each begin whose end has another name, category, pid, tid or extra, with what that has."""
+
+    def described(rows: Ints) -> Iterator[tuple[Any, ...]]:
+        for first in range(0, len(rows), BATCH_ROWS):
+            batch = rows[first : first + BATCH_ROWS]
+            texts = (
+                column.cast(pa.string()).to_pylist()
+                for column in (events.labels("extra", batch), events.names(batch))
             )
-            own = {} if end_extra == extra else members(end_extra)
-            added.append(own | {key: last for key, known, last in sides if last not in (None, known)})
-        changes.append((begin[rows[list(map(bool, added))]], list(filter(None, added))))
-    for rows, added in changes:
-        events.edit("extra", rows, (partial(dict.update, end=each) for each in added))
+            for extra, name, code in zip(*texts, events.code[batch].tolist(), strict=True):
+                yield extra, name, *owners[code]
+
+    for row, begin, end in zip(begins.tolist(), described(begins), described(ends), strict=True):
+        sides = zip(("name", "cat", "pid", "tid"), begin[1:], end[1:], strict=True)
+        own = {} if end[0] == begin[0] else members(end[0])
+        if own := own | {key: last for key, known, last in sides if last not in (None, known)}:
+            yield row, own
 
 
 def _ids(track: Track) -> tuple[Any, Any]:

@@ -26,7 +26,10 @@ def anchor(events: Events) -> None:
 
 def add_bound_flows(events: Events) -> None:
     """A span with `bind_id` and `flow_out` or `flow_in` stands for a flow point, which becomes a record."""
-    rows = events.rows(lambda each: each.kind == "span", events.sparse("extra").rows)
+    if not len(written := events.sparse("extra")):
+        return
+    written = written[matching(events.texts.all(), '"bind_id"')[written.values]]
+    rows = events.rows(lambda each: each.kind == "span", written.rows)
     extra = events.labels("extra", rows).cast(pa.string())
     leaves, arrives = (matching(extra, f'[{{,]"flow_{way}":true') for way in ("out", "in"))
     if not (bound := matching(extra, '[{,]"bind_id":') & (leaves | arrives)).any():

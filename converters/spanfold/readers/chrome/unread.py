@@ -11,7 +11,8 @@ from spanfold.support.text import counted
 def drop_empty_events(trace: Trace) -> None:
     """XLA ends its list with `{}`, to be spared the last comma."""
     events = trace.events
-    rows = events.rows(lambda each: each.phase is None and each.category is None)
+    if not len(rows := events.rows(lambda each: each.phase is None and each.category is None)):
+        return
     filled = valid(events.names(rows)) | valid(events.args(rows)) | valid(events.labels("extra", rows))
     events.drop(rows[~filled & (events.start[rows] == NULL) & (events.duration[rows] == NULL)])
 
