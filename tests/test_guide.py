@@ -52,9 +52,11 @@ def test_the_guides_recording(clone):
     assert [row["calls"] for row in operators if row["name"] == "aten::gelu"] == [5]
 
 
-def test_the_readme(clone):
-    [block] = blocks("README.md", "console")
-    assert transcript(block) == block
+@pytest.mark.parametrize("page", ["README.md", "docs/info.md", "docs/cut-and-merge.md", "docs/estimate.md"])
+def test_a_pages_commands(page, clone):
+    found = blocks(page, "console")
+    assert found
+    assert list(map(transcript, found)) == found
 
 
 def test_every_link_between_pages_leads_somewhere():
