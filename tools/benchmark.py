@@ -91,6 +91,10 @@ def other_paths(options: argparse.Namespace) -> None:
     damaged = inputs.made(work / "damaged.json", partial(inputs.damage, plain))
     stored, other, protobuf = work / "out.parquet", work / "other.parquet", work / "out.spanfold"
     subprocess.run([*SPANFOLD, "convert", plain, "-o", protobuf], check=True)
+    asked = {"idle": stored, "shape": stored}
+    for by, (name, copies) in {"collective": ("nccl-train", 64), "memory": ("v100-train-memory", 12)}.items():
+        asked[by] = work / f"{by}.parquet"  # of the same size, as the first trace has nothing for these
+        subprocess.run([*SPANFOLD, "convert", grown(options, name, copies), "-o", asked[by]], check=True)
     scan = "import sys, pyarrow, spanfold\nfor _ in pyarrow.RecordBatchReader.from_stream(%s): pass"
     cases = [
         python("yardstick", YARDSTICK, plain),
@@ -99,10 +103,7 @@ def other_paths(options: argparse.Namespace) -> None:
         convert("one bad event, to Parquet", damaged, other),
         python("every record of the .spanfold", scan % "spanfold.read(sys.argv[1])", protobuf),
         Case("summary of the Parquet", [*SPANFOLD, "summary", stored]),
-        *(
-            Case(f"--by {by}", [*SPANFOLD, "summary", stored, "--by", by])
-            for by in ("idle", "collective", "shape", "memory")
-        ),
+        *(Case(f"--by {by}", [*SPANFOLD, "summary", path, "--by", by]) for by, path in asked.items()),
         Case("diff of two Parquets", [*SPANFOLD, "diff", stored, other]),
         Case(
             "report of the Parquet", [*SPANFOLD, "report", stored, "-o", work / "out.html"], work / "out.html"

@@ -7,7 +7,7 @@ import pyarrow as pa
 from spanfold.analysis.graphs.captured import warn_if_missing
 from spanfold.analysis.overview import overview
 from spanfold.analysis.summary import columns_for, layers_by_op, names, summarise
-from spanfold.analysis.summary.groups import Rules, built_in, shared_question
+from spanfold.analysis.summary.groups import Rules, Sorter, built_in, shared_question
 from spanfold.analysis.summary.subject import Subject
 from spanfold.analysis.why.findings import Finding, findings
 from spanfold.model.header import Header, source_title
@@ -36,18 +36,19 @@ def gather(profile: Profile, arguments: str, rules: Rules | None, token: str | N
     """`arguments` is how a command names the profile, and `rules` are the user's groups."""
     subject = Subject(profile, token, _COLUMNS)
     records = subject.records
+    sorter = Sorter(records, token)
     has_layers = bool((names.layers(records, token) >= 0).any())
     wanted = {
         "name": True,
         "op": True,
         "group": rules is not None,
         "kind": True,
-        "block": shared_question(records, records, token) == "block",
+        "block": shared_question(sorter) == "block",
         "shape": any(records.labels(each).present.any() for each in ("shape", "launch_shape")),
         "layer": has_layers,
     }
     tables = {
-        by: pruning.sections(summarise(records, by, _rules_for(by, rules), token))
+        by: pruning.sections(summarise(records, by, _rules_for(by, rules), token, sorter))
         for by in filter(wanted.get, wanted)
     }
     warn_if_missing(records)

@@ -19,7 +19,7 @@ from spanfold.analysis.overview import models
 from spanfold.analysis.scope import scoped
 from spanfold.analysis.steps.survey import survey
 from spanfold.analysis.summary import BY_LAUNCH, check, columns_for, names, tables
-from spanfold.analysis.summary.groups import Groups, Rules, load, shared_question
+from spanfold.analysis.summary.groups import Groups, Rules, Sorter, load, shared_question
 from spanfold.analysis.summary.subject import Subject, described
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.profile import Profile, known_rows
@@ -98,7 +98,7 @@ def compare(
     check(chosen, catalog.DIFF, groups)
     subjects = [Subject(each, token, columns_for(chosen)) for each in (base, new)]
     if chosen == "block" and by is None:
-        chosen = shared_question(subjects[0].records, subjects[1].records, token)
+        chosen = shared_question(*(Sorter(each.records, token) for each in subjects))
     rules = load(groups, chosen)
     small = sum(known_rows(each) or 0 for each in (base, new)) <= _AT_ONCE
     with ThreadPoolExecutor(min(jobs(), 2) if small and base is not new else 1) as pool:

@@ -10,7 +10,7 @@ from spanfold.analysis.cut import Numbers
 from spanfold.analysis.graphs.captured import warn_if_missing, warn_if_profile_lacks
 from spanfold.analysis.scope import scoped
 from spanfold.analysis.summary import names, tables
-from spanfold.analysis.summary.groups import QUESTIONS, Groups, Rules, built_in, load
+from spanfold.analysis.summary.groups import QUESTIONS, Groups, Rules, Sorter, built_in, load
 from spanfold.analysis.summary.subject import Subject
 from spanfold.analysis.summary.tree import tree
 from spanfold.analysis.why.rates import with_rates
@@ -87,11 +87,17 @@ def answer(subject: Subject, by: str | None, rules: Rules) -> pa.Table:
     return found
 
 
-def summarise(records: Records, by: str | None, rules: Rules, layer_token: str | None = None) -> pa.Table:
+def summarise(
+    records: Records,
+    by: str | None,
+    rules: Rules,
+    layer_token: str | None = None,
+    sorter: Sorter | None = None,
+) -> pa.Table:
     """The tree, or the table by one of the catalog's `KEYS`."""
     if by is None:
         return tree(records, layer_token)
-    key = tables.key_for(records, by, rules, layer_token)
+    key = tables.key_for(records, by, rules, layer_token, sorter)
     found = tables.table(records, key)
     if by == "layer":
         tables.warn_of_token(found, layer_token)

@@ -11,7 +11,7 @@ from spanfold.analysis.base.labels import Labels, classes
 from spanfold.analysis.base.records import Measure, Records
 from spanfold.analysis.base.work import BEFORE
 from spanfold.analysis.summary import figures, names, sizes
-from spanfold.analysis.summary.groups import QUESTIONS, Rules, group_names
+from spanfold.analysis.summary.groups import QUESTIONS, Rules, Sorter
 from spanfold.errors import warn
 from spanfold.model.arrays import Ints, Mask
 from spanfold.support.text import listed
@@ -45,14 +45,14 @@ def named(name: Labels) -> Key:
     return Key(name, np.broadcast_to(True, len(name.codes)), nested=True, shows_asides=True)
 
 
-def key_for(records: Records, by: str, rules: Rules, token: str | None) -> Key:
+def key_for(records: Records, by: str, rules: Rules, token: str | None, sorter: Sorter | None = None) -> Key:
     if by in ("name", "path"):
         return named(names.stable_names(records) if by == "name" else names.path_names(records))
     if by == "category":
         category = records.labels("category")
         return replace(named(category.replace(~category.present, "(no category)")), of_stages=True)
     if by in QUESTIONS:
-        return Key(group_names(records, rules, token))
+        return Key((sorter or Sorter(records, token)).groups(rules))
     if by == "layer":
         layer = names.layers(records, token)
         numbers, example = classes(layer + 1)

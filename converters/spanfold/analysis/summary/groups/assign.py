@@ -30,25 +30,16 @@ _WHOLE_ATTENTION = ("aten::*scaled_dot_product*", "*ScaledDotProduct*Backward*")
 _BATCHED_PRODUCTS = ("aten::bmm", "aten::baddbmm")
 
 
-def group_names(records: Records, rules: Rules, token: str | None) -> Labels:
-    sorter = _Sorter(records, token)
-    if rules.question is None:
-        return sorter.users(rules)
-    if rules.question == "block":
-        rules.placed.append(sorter.placed(otherwise=1))
-        return sorter.blocks
-    return sorter.kinds if rules.question == "kind" else sorter.mixed(rules)
-
-
-def shared_question(base: Records, new: Records, token: str | None) -> Literal["block", "kind"]:
-    """By block if both sides know where their matrix products are, and else whichever they know more of."""
-    sides = [_Sorter(records, token) for records in (base, new)]
+def shared_question(*sides: "Sorter") -> Literal["block", "kind"]:
+    """By block if all sides know where their matrix products are, and else whichever they know more of."""
     placed = min(side.placed(otherwise=0) for side in sides)
     known = min(_share_named(side.kinds, side.work, otherwise=0) for side in sides)
     return "block" if placed >= ENOUGH_PLACED or placed > known else "kind"
 
 
-class _Sorter:
+class Sorter:
+    """Keep one to ask several questions of the same records, as they share most of their work."""
+
     def __init__(self, records: Records, token: str | None) -> None:
         self._records, self._in_graph = records, captured(records)
         self._bare = names.without_layers(records, token)
@@ -60,6 +51,14 @@ class _Sorter:
         self._captured_op = Words(
             records.labels("launch_op" if self._in_graph.calls else "op").take(in_graph)
         )
+
+    def groups(self, rules: Rules) -> Labels:
+        if rules.question is None:
+            return self.users(rules)
+        if rules.question == "block":
+            rules.placed.append(self.placed(otherwise=1))
+            return self.blocks
+        return self.kinds if rules.question == "kind" else self.mixed(rules)
 
     @cached_property
     def _category(self) -> Words:
