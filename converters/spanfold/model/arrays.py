@@ -52,6 +52,11 @@ def booleans(values: npt.NDArray[Any]) -> pa.BooleanArray:
     return pa.Array.from_buffers(pa.bool_(), len(values), [None, bits])
 
 
+def is_true(column: pa.BooleanArray) -> Mask:
+    """The inverse of `booleans`. Null is false."""
+    return integers(column.cast(pa.int8()), 0) > 0
+
+
 def is_any(labels: pa.DictionaryArray, *wanted: str) -> Mask:
     """Where a compact text column holds one of `wanted`."""
     hits = np.array([label in wanted for label in labels.dictionary.to_pylist()] + [False])

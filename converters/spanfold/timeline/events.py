@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import NULL, Ints, Mask, integers, nullable, offsets, valid
+from spanfold.model.arrays import NULL, Ints, Mask, integers, is_true, nullable, offsets, valid
 from spanfold.model.columns import BATCH_ROWS
 from spanfold.model.header import Notices
 from spanfold.model.scratch_columns import Column, Texts
@@ -128,7 +128,7 @@ class Events:
 
     def named(self, pattern: str, among: Ints | None = None) -> Ints:
         """The events in whose name a regular expression, in RE2's syntax, finds a match."""
-        hits = pc.match_substring_regex(self.texts.all(), pattern).to_numpy(zero_copy_only=False)
+        hits = is_true(pc.match_substring_regex(self.texts.all(), pattern))
         if not hits.any():
             return np.empty(0, np.int64)
         hits, names = np.append(hits, False), self.dense["name"].view()
@@ -166,7 +166,7 @@ class Events:
         sizes = np.diff(offsets(args))
         present = sizes > 0
         if (sizes == len("null")).any():
-            present &= pc.not_equal(args, "null").fill_null(False).to_numpy(zero_copy_only=False)
+            present &= is_true(pc.not_equal(args, "null"))
         if present.all():
             return args
         validity = pa.py_buffer(np.packbits(present, bitorder="little"))

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, combined, integers, run_starts
+from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, combined, integers, is_true, run_starts
 from spanfold.model.columns import BATCH_ROWS
 from spanfold.model.header import Track
 from spanfold.timeline.chunk import NUMBERS
@@ -117,9 +117,7 @@ def _ids(track: Track) -> tuple[Any, Any]:
 
 def _adds(known: pa.Array, last: pa.Array) -> Mask:
     """Where the end has a text that is not the begin's."""
-    differs = pc.not_equal(known.cast(pa.string()).fill_null(""), last.cast(pa.string()))
-    adds: Mask = differs.fill_null(False).to_numpy(zero_copy_only=False)
-    return adds
+    return is_true(pc.not_equal(known.fill_null(""), last))
 
 
 def fold_args(events: Events, begins: Ints, ends: Ints) -> None:
@@ -127,7 +125,7 @@ def fold_args(events: Events, begins: Ints, ends: Ints) -> None:
     known, last = events.args(begins), events.args(ends)
     adds = _adds(known, last) & _adds(pa.repeat("{}", len(ends)), last)
     alone = adds & ~_adds(pa.repeat("{}", len(ends)), known)
-    alone &= pc.starts_with(last, "{").fill_null(False).to_numpy(zero_copy_only=False)
+    alone &= is_true(pc.starts_with(last, "{"))
     if alone.any():
         events.put("args", begins[alone], last.filter(alone))
     both = adds & ~alone

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import Ints, Mask, combined, integers, joined_bytes, nullable
+from spanfold.model.arrays import Ints, Mask, combined, integers, is_true, joined_bytes, nullable
 from spanfold.model.columns import BATCH_ROWS, Kind
 from spanfold.readers.chrome.json.decode import FLOW_PHASES, SPAN_PHASES, Piece, Signature, arg_values
 from spanfold.readers.chrome.metadata_events import MetadataEvents
@@ -144,8 +144,7 @@ class Trace:
 
 
 def matching(texts: pa.Array, pattern: str) -> Mask:
-    found: Mask = pc.match_substring_regex(texts, pattern).fill_null(False).to_numpy(zero_copy_only=False)
-    return found
+    return is_true(pc.match_substring_regex(texts, pattern))
 
 
 def whole_numbers(texts: pa.Array, pattern: str = r"^(?P<n>-?\d{1,18})$") -> pa.Array:

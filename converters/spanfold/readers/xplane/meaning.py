@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import NULL, Ints, Mask, booleans, integers, is_any, nullable, valid
+from spanfold.model.arrays import NULL, Ints, Mask, booleans, integers, is_any, is_true, nullable, valid
 from spanfold.readers.event_columns import json_members, json_objects, mapped, quoted
 from spanfold.readers.xplane.lines import CONTROL_FLOW, holds_work, report_no_work
 from spanfold.readers.xplane.plane import Events, Line, Plane, extracted, first_of, number_in
@@ -47,7 +47,7 @@ class Meaning:
         self._shown = pc.if_else(pc.equal(shown, ""), None, shown)
         self._shared = plane.shared_stats.members()
         opcode = pc.match_substring_regex(names, rf"^%\S+ = .* ({'|'.join(CONTROL_FLOW)})\(")
-        self._is_control_flow = np.append(opcode.to_numpy(zero_copy_only=False), False)
+        self._is_control_flow = np.append(is_true(opcode), False)
         if plane.device == "TPU":  # its names are whole HLO instructions
             is_long = pc.starts_with(names, "%")
             long_name = json_members({"long_name": quoted(pc.if_else(is_long, names, None))})
@@ -57,7 +57,7 @@ class Meaning:
             names = pc.if_else(is_async, short, pc.coalesce(self._shown, short))
         self._names = names
         self._shared_sizes = np.append(integers(pc.binary_length(self._shared)), 0)
-        self._is_frame = np.append(pc.starts_with(names, "$").to_numpy(zero_copy_only=False), False)
+        self._is_frame = np.append(is_true(pc.starts_with(names, "$")), False)
 
     def args_size(self, events: Events) -> int:
         return int(self._shared_sizes[events.metadata].sum() + events.stats.sizes().sum())

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import Ints, integers, offsets, valid
+from spanfold.model.arrays import Ints, integers, is_true, offsets, valid
 from spanfold.support.perfetto_fields import Annotation, Event
 from spanfold.writers import wire
 from spanfold.writers.perfetto.members import Members, doubles, unquoted
-from spanfold.writers.slices.details import Columns, is_true
+from spanfold.writers.slices.details import Columns
 
 _UNDERSCORED = str.maketrans(".[]", "___")
 _FRACTION = r"^-?\d+(\.\d+|(\.\d+)?[eE][-+]?\d+)$"

@@ -8,11 +8,11 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import Ints, Mask, booleans, integers, is_any, labels, nullable, valid
+from spanfold.model.arrays import Ints, Mask, booleans, integers, is_any, is_true, labels, nullable, valid
 from spanfold.writers import wire
 from spanfold.writers.perfetto.members import Members, doubles, unquoted
 from spanfold.writers.perfetto.tracks import Tracks
-from spanfold.writers.slices.details import combinations, is_true
+from spanfold.writers.slices.details import combinations
 
 # PyTorch's numbers for kinds of device.
 _DEVICES = {"0": "CPU", "1": "GPU", "6": "GPU", "12": "XPU", "13": "MPS", "19": "MTIA"}

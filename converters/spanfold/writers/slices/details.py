@@ -15,6 +15,7 @@ from spanfold.model.arrays import (
     combined,
     integers,
     is_any,
+    is_true,
     labels,
     nullable,
     valid,
@@ -149,10 +150,6 @@ def json_object(members: list[pa.Array]) -> pa.Array:
 
 def _without(column: pa.Array, rows: Mask) -> pa.Array:
     return column.take(pa.array(np.arange(len(rows)), mask=rows)) if rows.any() else column
-
-
-def is_true(column: pa.BooleanArray) -> Mask:
-    return integers(column.cast(pa.int8()), 0) > 0
 
 
 def _keys_in_use(args: pa.Array, keys: list[str]) -> dict[str, Mask]:

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.analysis.base.labels import Labels
-from spanfold.model.arrays import Ints, Mask
+from spanfold.model.arrays import Ints, Mask, is_true
 
 _MARK = "\x1f"
 _INSIDE_LETTERS = (
@@ -61,7 +61,7 @@ class Words:
             for first in range(0, len(patterns), _AT_ONCE):
                 either = "|".join(map(_expression, patterns[first : first + _AT_ONCE]))
                 hits = pc.match_substring_regex(self._texts, f"(?is)^(?:{either}){_MARK}?$")
-                found |= hits.fill_null(False).to_numpy(zero_copy_only=False)
+                found |= is_true(hits)
         return found
 
 
