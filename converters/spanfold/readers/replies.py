@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 from spanfold.readers.numbers import MS, NS, NUMBER, US, S, nanoseconds
 
-MARKERS = ("count:", "duration:", "rate:")
+MARKERS = ("count:", "duration:", "rate:", "cached:")
 
-_LABEL = re.compile(r"(?<![\w-])(prompt\seval|eval|total|load)\s(count|duration|rate):\s*")
+_LABEL = re.compile(r"(?<![\w-])(prompt\seval|eval|total|load)\s(count|cached|duration|rate):\s*")
 _COUNT = re.compile(r"(\d{1,18})\s*token")
 _RATE = re.compile(rf"(?:{NUMBER}|\+inf)\s*token")
 # As Go prints a duration: `1h2m3.5s`, `480.25ms`, `12µs`. A wrong encoding can spoil the µ.
@@ -28,6 +28,8 @@ class Reply:
     # By label: total, load, prompt eval or eval.
     times: dict[str, int] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)
+    # How many of the prompt's tokens were not evaluated.
+    cached: int = 0
     # The label and figure of each line, and whether it could be read.
     lines: dict[tuple[str, str], bool] = field(default_factory=dict)
     has_other_units: bool = False
@@ -68,10 +70,12 @@ class Replies:
         ):
             self._finish(self._open.pop(rank))
         reply = self._open.setdefault(rank, Reply(number, rank))
-        value = {"count": _COUNT, "duration": _DURATION, "rate": _RATE}[figure].match(line, found.end())
+        value = {"duration": _DURATION, "rate": _RATE}.get(figure, _COUNT).match(line, found.end())
         reply.lines[key] = bool(value)
         if value and figure == "count":
             reply.counts[label] = int(value[1])
+        elif value and figure == "cached":
+            reply.cached = int(value[1])
         elif value and figure == "duration":
             hours, minutes, rest, unit = value.groups()
             whole = (int(hours or 0) * 60 + int(minutes or 0)) * 60 * S

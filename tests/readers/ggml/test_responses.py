@@ -87,6 +87,14 @@ def test_ollama_replies_that_lack_lines(read):
     assert (excerpt.roots[0].duration_ns, excerpt.warnings) == (1750 * MS, {"ollama-damaged": 1})
 
 
+def test_ollamas_cached_tokens_took_no_time(read):
+    printed = OLLAMA.format("2s").replace("4 token(s)\n", "45 token(s)\nprompt eval cached:   32 token(s)\n")
+    sent = {"done": True, "total_duration": 2000 * MS, "eval_count": 9, "eval_duration": 1500 * MS}
+    sent |= {"prompt_eval_count": 45, "prompt_eval_cached_count": 32, "prompt_eval_duration": 250 * MS}
+    for rows in (read(printed), read(json.dumps(sent))):
+        assert (phases(rows), rows.warnings) == ([("prompt eval", 13, 250 * MS), ("eval", 9, 1500 * MS)], {})
+
+
 def test_ollamas_api(read):
     times = {"total_duration": 900, "load_duration": 50, "prompt_eval_duration": 100, "eval_duration": 700}
     answer = {"message": {"content": "hi"}, "done": True, **times, "prompt_eval_count": 3, "eval_count": 7}

@@ -118,6 +118,7 @@ class _Durations(msgspec.Struct):
     load_duration: int | None = None
     prompt_eval_duration: int | None = None
     prompt_eval_count: int | None = None
+    prompt_eval_cached_count: int | None = None
 
 
 class OllamaObjects(Objects):
@@ -141,8 +142,8 @@ class OllamaObjects(Objects):
             return
         times = {"total": sent.total_duration, "load": sent.load_duration}
         times |= {PREFILL: sent.prompt_eval_duration, DECODE: sent.eval_duration}
-        request = _ollama_request(times, {PREFILL: sent.prompt_eval_count, DECODE: sent.eval_count})
-        self.add(request, "requests", number)
+        counts = {PREFILL: sent.prompt_eval_count, DECODE: sent.eval_count}
+        self.add(_ollama_request(times, counts, sent.prompt_eval_cached_count), "requests", number)
 
 
 class Ollama(GgmlDialect):
@@ -169,15 +170,19 @@ class Ollama(GgmlDialect):
         # Ollama leaves out what is 0, as the count of a prompt that was all cached.
         if reply.is_damaged or not {"total", DECODE} <= reply.times.keys() or DECODE not in reply.counts:
             self.notice("damaged", "some of a reply's lines are missing or damaged", reply.line)
-        self.add(_ollama_request(reply.times, reply.counts), "requests", reply.line)
+        self.add(_ollama_request(reply.times, reply.counts, reply.cached), "requests", reply.line)
 
 
-def _ollama_request(times: Mapping[str, int | None], counts: Mapping[str, int | None]) -> Node:
-    """Unlike llama.cpp's, its total includes loading."""
+def _ollama_request(
+    times: Mapping[str, int | None], counts: Mapping[str, int | None], cached: int | None
+) -> Node:
+    """Unlike llama.cpp's, its total includes loading, and its prompt's count the cached tokens."""
+    if cached and (prompt := counts.get(PREFILL)):
+        counts = {**counts, PREFILL: max(prompt - cached, 0)}
     parts = [
         Node(name, times[name], tokens=counts.get(name), role="stage")
         for name in ("load", PREFILL, DECODE)
         if times.get(name) is not None
     ]
     total = Node("total", times["total"], parts, role="stage") if "total" in times else group("total", parts)
-    return group("request", [total])
+    return group("request", [total], args={"cached_tokens": cached} if cached else None)
