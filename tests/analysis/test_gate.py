@@ -189,3 +189,37 @@ def test_one_run_is_the_same_as_a_dump_and_as_a_printed_table():
 def test_the_profile_that_lacks_the_steps_is_named(tmp_path, capsys):
     assert gate(*pair(tmp_path, steps_of([100] * 2), steps_of([100])), "--steps", "1-") == 2
     assert "b.json: " in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "batch", [lambda size: (0, size), lambda size: (64 * size, 0)], ids=["decode", "prefill"]
+)
+def test_another_mix_of_the_same_batches_is_no_change(tmp_path, batch):
+    def mix(small, large, slower=1.0):
+        return served(*[(*batch(1), 100 * slower)] * small, *[(*batch(8), 120 * slower)] * large)
+
+    files = pair(tmp_path, mix(1, 5), mix(5, 1))
+    assert (gate(*files), gate(*files[::-1])) == (0, 0)
+    assert gate(*pair(tmp_path, mix(5, 1), mix(1, 5, slower=1.2))) == 1
+
+
+def test_prompts_of_unlike_lengths_are_doubted(tmp_path, capsys):
+    assert gate(*pair(tmp_path, served((64, 0, 100)), served((512, 0, 400)))) == 0
+    assert "64 tokens in the base and 512 in the new" in " ".join(capsys.readouterr().out.split())
+
+
+def test_a_step_that_a_window_cut_through_is_not_judged(tmp_path, capsys):
+    whole = write(tmp_path / "a.json", steps_of([100] * 3))
+    for name, window in {"some": (500_000, 3_000_000), "none": (500_000, 1_005_000)}.items():
+        spanfold.cut(spanfold.read(whole), window_ns=window).write(tmp_path / f"{name}.parquet")
+    assert gate(tmp_path / "some.parquet", whole) == 0
+    assert "2 → 3" in capsys.readouterr().out
+    assert gate(tmp_path / "none.parquet", whole) == 2
+    assert "no whole step of the base profile" in capsys.readouterr().err
+
+
+def test_a_cut_that_drops_work_on_one_side_is_pointed_out(tmp_path, capsys):
+    whole = write(tmp_path / "a.json", steps_of([100, 100, 4]))
+    spanfold.cut(spanfold.read(whole), min_duration_ns=10_000).write(tmp_path / "b.parquet")
+    gate(whole, tmp_path / "b.parquet")
+    assert "The new profile was cut" in " ".join(capsys.readouterr().out.split())

@@ -6,7 +6,7 @@ import spanfold
 from spanfold.analysis.base.work import BEFORE
 from spanfold.cli.main import main
 from spanfold.cli.values import numbers
-from tests.analysis.summary.traces import column, span, steps_of, trace
+from tests.analysis.summary.traces import column, span, steps_of, trace, write
 from tests.support import FIXTURES, shared
 
 TRACES = "formats/kineto/traces"
@@ -143,3 +143,25 @@ def test_a_wait_for_the_previous_step_s_work_is_counted_once(tmp_path):
 def test_real_steps_add_up_to_no_more_than_the_recording():
     table = spanfold.summary(spanfold.read(shared(f"{TRACES}/diff-test.json.gz")), "step")
     assert 730e6 < sum(row["elapsed_ns"] for row in table.to_pylist() if row["step"]) < 745.3e6
+
+
+def test_a_step_that_a_window_cut_through_has_no_idle_time(tmp_path):
+    profile = spanfold.cut(trace(tmp_path, steps_of([600] * 3)), window_ns=(500_000, 2_300_000))
+    assert column(spanfold.summary(profile, "step"), "idle_ns") == {
+        "step 0 (in part)": None,
+        "step 1": 400_000,
+        "step 2 (in part)": None,
+    }
+
+
+@pytest.mark.parametrize(
+    ("later", "said"),
+    [(0, "it alone spent 2.00 ms in compile"), (10, "it spent 2.00 ms in compile, and they 10.00 µs each")],
+)
+def test_a_first_step_s_cost_is_its_alone_only_if_no_other_has_it(tmp_path, capsys, later, said):
+    events = [span("user_annotation", "ProfilerStep#0", 0, 3000), span("cpu_op", "compile", 1, 2000)]
+    for step in (1, 2, 3):
+        events.append(span("user_annotation", f"ProfilerStep#{step}", 2000 + 1000 * step, 1000))
+        events.append(span("cpu_op", "compile" if later else "aten::mm", 2001 + 1000 * step, 10))
+    assert main(["summary", str(write(tmp_path / "t.json", events)), "--by", "step"]) == 0
+    assert said in " ".join(capsys.readouterr().out.split())

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from statistics import median
 from typing import Any
 
+from spanfold.analysis.base.work import warn_of_cut
 from spanfold.analysis.summary.subject import Style, Subject, described
 from spanfold.analysis.why.findings import devices, findings
-from spanfold.analysis.why.idle import warn_of_cut
 from spanfold.cli.output import print_heading, print_table
 from spanfold.cli.sections import Row, print_note, print_omitted
 from spanfold.support.figures import amount, count, percent, size
@@ -72,7 +72,7 @@ def print_opening(subject: Subject, limit: int, arguments: str) -> None:
 
 
 def _print_devices(subject: Subject, rows: list[Row], limit: int) -> None:
-    warn_of_cut(subject)
+    warn_of_cut(subject.profile.header)
     ranked = len({row["rank"] for row in rows}) > 1
     several_runs = len({(row["rank"], row["device"]) for row in rows}) < len(rows)
     inputs = {source.id: source.name or source.id for source in subject.profile.header.sources}

@@ -237,5 +237,5 @@ def _straggler(row: Row) -> str:
     if not row["rank_median"]:
         return f"{row['slowest_rank']} (few)"
     if row["waited_for"]:
-        return f"{row['slowest_rank']} (others wait)"
+        return f"{row['slowest_rank']} (waits least)"
     return f"{row['slowest_rank']} {row['rank_max'] / row['rank_median'] - 1:>+5.0%}"

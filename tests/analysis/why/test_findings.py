@@ -2,9 +2,11 @@ from collections import Counter
 
 import pytest
 
+import spanfold
 from spanfold.analysis.summary.devices import TIMES
 from spanfold.analysis.summary.subject import Subject
 from spanfold.analysis.why.findings import devices, findings
+from tests.analysis.summary.traces import steps_of, trace
 from tests.analysis.why.samples import TWO_RANKS, sample
 from tests.analysis.why.test_collectives import described, job
 from tests.support import cli, shared
@@ -62,3 +64,8 @@ def test_findings_have_the_figures_of_the_tables(relative):
     assert [{key: row[key] for key in shown} for row in found.rows] == subject.table("device").select(
         shown
     ).to_pylist()
+
+
+def test_two_recordings_of_one_gpu_are_not_two_gpus(tmp_path):
+    runs = [trace(tmp_path, steps_of([length] * 2), rank=0) for length in (100, 101)]
+    assert any(each.startswith("The GPU was idle") for each in sentences(spanfold.merge(runs)))

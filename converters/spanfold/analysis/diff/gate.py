@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from spanfold.analysis.base.work import misleading_cut
 from spanfold.analysis.diff.by_step import WORK, by_kind, counts_phases, mean_work, samples_of
 from spanfold.analysis.diff.entries import Section, sections_of, total
 from spanfold.analysis.diff.verdict import ELAPSED, Check, Figure, Verdict
@@ -24,12 +25,20 @@ class Side(NamedTuple):
 
 
 def judge(base: Side, new: Side) -> Verdict:
-    verdict = _judged(base, new)
+    for whose, side in (("base", base), ("new", new)):
+        steps = side.survey.steps
+        if any(step.is_partial for step in steps) and not any(step.counted for step in steps):
+            return Verdict("nothing", obstacle=f"--window has left no whole step of the {whose} profile")
+    verdict, notes = _judged(base, new), []
     old, now = (len(side.survey.whole) for side in (base, new))
-    if verdict.checks and old and now and old != now:
-        note = f"The base has work on {counted(old, 'device')} and the new profile on {now:,}."
-        return replace(verdict, caveats=[*verdict.caveats, note])
-    return verdict
+    if old and now and old != now:
+        notes.append(f"The base has work on {counted(old, 'device')} and the new profile on {now:,}.")
+    cuts = {"base": misleading_cut(base.survey.header), "new": misleading_cut(new.survey.header)}
+    if cuts["base"] != cuts["new"]:
+        notes += (
+            f"The {whose} profile was cut ({cut}), and may lack work." for whose, cut in cuts.items() if cut
+        )
+    return replace(verdict, caveats=[*verdict.caveats, *notes]) if verdict.checks else verdict
 
 
 def _judged(base: Side, new: Side) -> Verdict:
@@ -69,6 +78,8 @@ def _by_sums(base: Side, new: Side) -> Verdict:
         windows = (Figure(max(each["window_ns"] for each in side.whole)) for side in sides)
         work = Check(WORK, "ns", *(Figure(mean_work(side.whole)) for side in sides))
         checks = [Check(f"{ELAPSED} (first device work to last)", "ns", *windows), work]
+        if any(side.before for side in sides):
+            caveats.append("Work launched before the recording is left out.")
         # Two recordings that a timer ended, or of loops of different lengths.
         old, now = ({name: runs / len(side.whole) for name, runs in side.runs.items()} for side in sides)
         ratios = sorted(now[name] / runs for name, runs in old.items() if name in now) or [1]

@@ -133,8 +133,8 @@ def warn_if_missing(records: Records) -> None:
     missing, whole = uncaptured_ns(records)
     if missing:
         warn(
-            f"{missing / whole:.1%} of device time was replayed from graphs, and has no operator or "
-            "module of its own; give the trace of the graphs' capture with --capture FILE"
+            f"{missing / whole:.1%} of device time was replayed from graphs, whose operators and modules "
+            "are recorded only in the trace of their capture; give that with --capture FILE"
         )
 
 

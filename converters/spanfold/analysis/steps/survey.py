@@ -1,5 +1,6 @@
 """Measures each step: how long it took, its tokens, and the work that it launched or holds."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -16,12 +17,15 @@ from spanfold.analysis.summary.devices import Work
 from spanfold.analysis.summary.subject import Subject
 from spanfold.model.arrays import NULL, Ints, Mask, integers, is_any
 from spanfold.model.columns import DEVICE_WORK
+from spanfold.model.header import Header
 from spanfold.model.profile import Profile
 
 Times = dict[str, Any]
 
 # A last step that is this short beside each of several others is a stub, whatever it holds.
 _STUB = 0.02
+# Work that ends this near to a window's end may have more queued behind it.
+_QUEUED_NS = 30_000
 
 
 class Stage(NamedTuple):
@@ -38,7 +42,7 @@ class Stage(NamedTuple):
 class Step:
     """One step of one source. `length` is that of its own record, in `unit`.
 
-    It is not `counted` if it restates other steps or holds no work.
+    It is not `counted` if it restates other steps, holds no work, or `is_partial`: a window cut through it.
     """
 
     source_id: str | None
@@ -49,6 +53,7 @@ class Step:
     basis: str | None = None
     name: str | None = None
     counted: bool = True
+    is_partial: bool = False
     phase: str | None = None
     kind: str | None = None
     tokens: int | None = None
@@ -71,6 +76,7 @@ class Step:
 
 @dataclass
 class Survey:
+    header: Header
     steps: list[Step] = field(default_factory=list)
     stages: list[Stage] = field(default_factory=list)
     # For each device: its work in no step, that `before` the recording, and the `whole` but for that.
@@ -88,7 +94,7 @@ def survey(subject: Subject) -> Survey:
         spans = is_any(batch["kind"], "span") & is_any(batch["role"], *phases.ROLES, *DEVICE_WORK)
         return spans | is_any(batch["kind"], "total")
 
-    found = Survey()
+    found = Survey(subject.profile.header)
     for records in by_source(
         subject.profile, (*COMMON, *work.COLUMNS, "step"), Rows(needed, ("kind", "role"))
     ):
@@ -132,6 +138,7 @@ def _add_source(found: Survey, records: Records) -> None:
     in_order = [numbered[key] for key in sorted(numbered)]
     _find_backlogs(in_order)
     _discount_empty(in_order, records.profile)
+    _discount_partial(in_order, records.header)
     spans = records.take(is_step & records.span & ~records.aside.present)
     sections = zip(spans.producer.tolist(), spans.labels("basis").tolist(), strict=True)
     for section, own in zip(sections, spans.numbers("self_ns", 0).tolist(), strict=True):
@@ -163,6 +170,17 @@ def _discount_empty(steps: list[Step], profile: Profile) -> None:
             last.counted = False
         elif share < 1 and not last.devices:
             last.counted = _with_operators(profile, steps[-2:]) != {steps[-2].number}
+
+
+def _discount_partial(steps: list[Step], header: Header) -> None:
+    """A window keeps a step's span whole, but not the work that it launched outside the window."""
+    windows = {source.id: work.window_of(source) for source in header.sources if source.cuts}
+    for step in steps if windows else ():
+        first, last = windows.get(str(step.source_id), (-math.inf, math.inf))
+        start = NULL if step.start_ns is None else step.start_ns
+        end = max([start + int(step.length or 0), *(each["end_ns"] + _QUEUED_NS for each in step.devices)])
+        step.is_partial = bool(start < first or end > last)
+        step.counted &= not step.is_partial
 
 
 def _with_operators(profile: Profile, steps: list[Step]) -> set[int]:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from spanfold.analysis.base.forest import outermost
 from spanfold.analysis.base.labels import classes, gathered
 from spanfold.analysis.base.phases import DECODE, MIXED, PREFILL
-from spanfold.analysis.base.work import BEFORE
+from spanfold.analysis.base.work import BEFORE, warn_of_cut
 from spanfold.analysis.steps.survey import Step, Times, survey
 from spanfold.analysis.summary.figures import Entries
 from spanfold.analysis.summary.names import merged_layers
@@ -46,6 +46,8 @@ def step_table(subject: Subject) -> pa.Table:
     found = subject.once(survey)
     if not found.steps:
         return SCHEMA.empty_table()
+    if found.whole:
+        warn_of_cut(found.header)
     steps = sorted(found.steps, key=lambda step: (step.number is None, step.number or 0, step.rank or 0))
     rows = [_row(BEFORE, each, each["window_ns"]) for each in found.before]
     numbered = Counter((step.source_id, step.number) for step in steps)
@@ -74,7 +76,8 @@ def _rows(step: Step, shares_number: bool) -> Iterator[dict[str, Any]]:
     detail = step.kind or (step.name if shares_number or step.number is None else None)
     name = " ".join(str(each) for each in ("step", step.number, detail) if each is not None)
     for times in step.devices or [{}]:
-        yield _row(name, own | times, step.elapsed, step.unit)
+        row = _row(name, own | times, step.elapsed, step.unit)
+        yield row | {"name": f"{name} (in part)", "idle_ns": None} if step.is_partial else row
 
 
 class OneOff(NamedTuple):
@@ -110,7 +113,10 @@ def one_off(subject: Subject) -> OneOff | None:
 
 
 def _cause(subject: Subject, first: int, later: list[int], least: float) -> str:
-    """The largest name that takes at least `least` in the first step, and next to nothing after."""
+    """A name that takes at least `least` in the first step, and next to nothing after.
+
+    It is the largest of those that ran only then, or else the smallest: a whole model's call says nothing.
+    """
     records = subject.records
     name, basis = merged_layers(records, subject.layer_token), records.labels("basis").codes
     in_first, in_later = (np.isin(records.numbers("step"), each) for each in ([first], later))
@@ -122,14 +128,21 @@ def _cause(subject: Subject, first: int, later: list[int], least: float) -> str:
     once[(after / len(later) > once / 10) | records.role.take(entries.example).among("step")] = 0
     if once.max() < least:
         return ""
-    row = entries.example[once.argmax()]
+    only = (once >= least) & (after == 0)
+    entry = (once * only).argmax() if only.any() else np.where(once >= least, once, np.inf).argmin()
+    row = entries.example[entry]
     roots = (basis == basis[row]) & ((records.parent < 0) | (gathered(basis, records.parent) != basis))
-    share = once.max() / np.nansum(entries.sum(length, counted & roots))
+    share = once[entry] / np.nansum(entries.sum(length, counted & roots))
     records.release("duration_ns")
-    return f": it alone spent {amount(once.max())} in {name.texts[name.codes[row]]}, {share:.1%} of all time"
+    spent = f"spent {amount(once[entry])} in {name.texts[name.codes[row]]}"
+    if only.any():
+        return f": it alone {spent}, {share:.1%} of all time"
+    return f": it {spent}, and they {amount(after[entry] / len(later))} each"
 
 
 def _notes(subject: Subject) -> Iterator[str]:
+    if any(step.is_partial for step in subject.once(survey).steps):
+        yield "A step in part is one that --window cut through. Its work outside the window is missing."
     if first := subject.once(one_off):
         yield f"{first.text} --steps {first.next_step}- leaves it out."
 

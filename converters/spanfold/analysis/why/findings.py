@@ -8,7 +8,7 @@ import numpy as np
 
 from spanfold.analysis.base.forest import at
 from spanfold.analysis.base.labels import Labels
-from spanfold.analysis.base.work import timed_work
+from spanfold.analysis.base.work import misleading_cut, timed_work
 from spanfold.analysis.graphs import captured
 from spanfold.analysis.steps.table import one_off
 from spanfold.analysis.summary import names
@@ -106,7 +106,7 @@ def findings(subject: Subject, arguments: str = "IN") -> list[Finding]:
     on_devices = subject.once(devices)
     if window := on_devices.total("window_ns"):
         found += _device_work(on_devices, window)
-        if not idle.misleading_cut(subject):
+        if not misleading_cut(subject.profile.header):
             found += (*_idle(on_devices, window), *_communication(subject, on_devices, window))
     else:
         found += _operator(subject)
@@ -124,7 +124,11 @@ def _idle(devices: Devices, window: int) -> Iterator[_Candidate]:
         return
     kinds = {str(row["device"]).partition(" ")[0] for row in devices.rows}
     noun = kinds.pop() if kinds in ({"GPU"}, {"TPU"}) else "device"
-    text = f"The {noun} was" if len(devices.rows) == 1 else f"The {len(devices.rows):,} {noun}s were"
+    # A rank may have a file for each time that the profiler ran.
+    count = len(
+        {(row["source_id"] if row["rank"] is None else row["rank"], row["device"]) for row in devices.rows}
+    )
+    text = f"The {noun} was" if count == 1 else f"The {count:,} {noun}s were"
     text += f" idle {_percent(idle_ns / window)} of the time"
     [(cause, total)] = Counter(devices.idle).most_common(1)
     if cause in _CAUSES and total > _MOST_OF * idle_ns:

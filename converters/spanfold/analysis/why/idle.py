@@ -1,6 +1,5 @@
 """Why each device was idle, and what the host was doing in the longest waits."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +16,6 @@ from spanfold.analysis.summary.devices import Work
 from spanfold.analysis.summary.subject import Subject, Table
 from spanfold.analysis.why import tables
 from spanfold.analysis.why.host import WITHIN, Wait, doings
-from spanfold.errors import warn
 from spanfold.model.arrays import NULL, Ints, Mask, find, integers, is_any
 from spanfold.model.devices import device_work
 from spanfold.support.figures import amount
@@ -33,7 +31,6 @@ WAITS = pa.schema(
 _SHORT_GAP_NS = 30_000
 _WAITS_KEPT = 5
 _LONGEST_NAME = 80
-_DROPS_WORK = re.compile(r"tracks |categories |without durations")
 
 
 class Idle(NamedTuple):
@@ -127,19 +124,8 @@ def _gaps(records: Records) -> Iterator[Gaps]:
         yield Gaps(place, start, length, step, launch, np.full(len(after), NULL), work.before[after], set())
 
 
-def misleading_cut(subject: Subject) -> str | None:
-    """A cut that can have dropped work from between other work, and so have made gaps that never were."""
-    cuts = (cut for source in subject.profile.header.sources for cut in source.cuts)
-    return next(filter(_DROPS_WORK.match, cuts), None)
-
-
-def warn_of_cut(subject: Subject) -> None:
-    if cut := misleading_cut(subject):
-        warn(f"the profile was cut ({cut}), and any device work that this left out counts as idle time")
-
-
 def idle(subject: Subject) -> Idle:
-    warn_of_cut(subject)
+    device.warn_of_cut(subject.profile.header)
     devices = _all_gaps(subject)
     longest = [list(_longest_waits(each)) for each in devices]
     threads = {track for each in devices for track in each.threads}

@@ -63,7 +63,7 @@ function summaryCard({tables, unit}) {
       ['macs', 'MACs', quantity], ['tflop_per_s', 'TFLOP/s', number], ['gb_per_s', 'GB/s', number],
       ['flop_per_cycle', 'FLOP/cycle', number],
       ['rank_median', 'self per rank, median', inUnit], ['rank_max', 'self per rank, max', inUnit],
-      ['slowest_rank', 'slowest', (rank, row) => [`rank ${rank}`, remark(row.waited_for && 'others wait')]],
+      ['slowest_rank', 'slowest', (rank, row) => [`rank ${rank}`, remark(row.waited_for && 'waits least')]],
     ].filter(Boolean), input);
   });
   return Object.keys(told).length > 0 && card('table', 'Table', [picker, search], holder);
