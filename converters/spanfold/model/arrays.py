@@ -92,20 +92,31 @@ def run_starts(*keys: Ints) -> Mask:
     return starts
 
 
-def combined(first: Ints, *keys: Ints) -> Ints:
-    """A small number for each distinct combination of `keys`, handed out in order of first appearance."""
-
-    def numbered(key: Ints) -> Ints:
-        plain = pa.Array.from_buffers(
-            pa.int64(), len(key), [None, pa.py_buffer(np.ascontiguousarray(key, np.int64))]
-        )
-        return integers(plain.dictionary_encode().indices).astype(np.int64)
-
-    together = numbered(first)
-    for key in keys:
-        if (key != key[:1]).any():
-            together = numbered(together << 32 | numbered(key))
+def packed(*keys: Ints) -> Ints:
+    """One number for each row, which two rows share only if they share all of `keys`."""
+    together, size = np.zeros(len(keys[0]), np.int64), 1
+    for key in keys if len(together) else ():
+        low = int(key.min())
+        if (width := int(key.max()) - low + 1) > 1 << 31:
+            key, low, width = _numbered(key), 0, len(key)
+        if size * width > INT64_MAX:
+            together, size = _numbered(together), len(together)
+        if width > 1:
+            together *= width
+            together += key.astype(np.int64, copy=False) - low
+            size *= width
     return together
+
+
+def combined(*keys: Ints) -> Ints:
+    """A small number for each distinct combination of `keys`, handed out in order of first appearance."""
+    return _numbered(packed(*keys) if len(keys) > 1 else keys[0])
+
+
+def _numbered(key: Ints) -> Ints:
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(key, np.int64))]
+    encoded = pa.Array.from_buffers(pa.int64(), len(key), buffers).dictionary_encode()
+    return integers(encoded.indices).astype(np.int64)
 
 
 def offsets(texts: pa.Array) -> Ints:

@@ -3,6 +3,8 @@
 Rows come in nesting order: by start, and the longest first among equal starts.
 """
 
+from bisect import bisect_right
+
 import numpy as np
 
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, run_starts
@@ -13,12 +15,17 @@ from spanfold.model.self_time import newly_covered
 def nesting_order(start: Ints, length: Ints) -> Ints:
     """The permutation into nesting order. Rows equal in both keep their order."""
     order = np.argsort(start, kind="stable")
-    first = np.ones(len(order), np.bool_)
-    for at in range(0, len(order), BATCH_ROWS):  # not all at once, which would hold the starts twice
-        first[at + 1 : at + BATCH_ROWS + 1] = np.diff(start[order[at : at + BATCH_ROWS + 1]]) != 0
-    tied = np.flatnonzero(~(first & np.append(first[1:], True)))
-    rows = order[tied]
-    order[tied] = rows[np.lexsort((~length[rows], np.cumsum(first[tied])))]
+    first = 0
+    while first < len(order):  # not all at once, which would hold the starts twice
+        latest = start[order[min(first + BATCH_ROWS, len(order)) - 1]]
+        last = bisect_right(order, latest, first, key=start.__getitem__)
+        rows, first = order[first:last], last
+        opens, lengths = run_starts(start[rows]), length[rows]
+        tie = np.cumsum(opens)
+        disordered = np.zeros(len(rows) + 1, np.bool_)
+        disordered[tie[1:][~opens[1:] & (lengths[1:] > lengths[:-1])]] = True
+        moved = np.flatnonzero(disordered[tie])
+        rows[moved] = rows[moved[np.lexsort((~lengths[moved], tie[moved]))]]
     return order
 
 

@@ -45,10 +45,14 @@ def by_correlation(ids: Sparse, is_call: Mask, is_work: Mask, firsts: Ints) -> S
 
 def flow_sources(flow: Ints, starts: Mask, ends: Mask) -> Ints:
     """For each point of a flow, in order of time, the point that its arrow comes from, or -1."""
-    turn, found = np.arange(len(flow)), np.full(len(flow), -1)
-    earlier, _ = neighbours(flow[~ends], turn[~ends], flow[~starts], turn[~starts])
-    _, later = neighbours(flow[starts], turn[starts], flow[~starts], turn[~starts])
-    found[~starts] = np.where(earlier >= 0, earlier, later)
+    order = np.argsort(flow, kind="stable")
+    turn, flow, starts = np.arange(len(order)), flow[order], starts[order]
+    earlier = np.append(-1, np.maximum.accumulate(np.where(ends[order], -1, turn)))[:-1]
+    later = np.minimum.accumulate(np.where(starts, turn, len(turn) - 1)[::-1])[::-1]
+    source = np.where(starts[later] & (flow[later] == flow), order[later], -1)
+    source = np.where((earlier >= 0) & (flow[earlier] == flow), order[earlier], source)
+    found = np.empty_like(order)
+    found[order] = np.where(starts, -1, source)
     return found
 
 

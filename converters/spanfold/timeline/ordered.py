@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, combined, integers
+from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, combined, integers, packed
 from spanfold.model.columns import BATCH_ROWS
 from spanfold.model.devices import device_work, on_device
 from spanfold.model.header import Track
@@ -148,7 +148,7 @@ class Ordered:
         ids = ids[types.where("kind", "flow")[self._code[ids.rows]]]
         order = np.lexsort((self._event(ids.rows), self._start[ids.rows]))  # ties count in the order added
         rows, code = ids.rows[order], self._code[ids.rows[order]]
-        flow = combined(
+        flow = packed(
             np.searchsorted(self.firsts, rows, "right"),
             integers(types["category"].indices, -1)[code],
             integers(self._events.names(self._event(rows)).indices, -1),
