@@ -10,6 +10,7 @@ from spanfold.model.columns import BATCH_ROWS
 from spanfold.model.devices import device_work, on_device
 from spanfold.model.header import Track
 from spanfold.model.nesting import Nester, by_group, nesting_order
+from spanfold.model.passes import side_by_side
 from spanfold.model.scratch_columns import Column
 from spanfold.model.self_time import has_self_time, is_part
 from spanfold.timeline import links
@@ -35,15 +36,9 @@ class Ordered:
         )
         self.dense: dict[str, Column] = {}
         self._sort(np.array([*source_of, 0])[self.types.track], sources)
-        self._nest()
-        self._bind_flows()
+        side_by_side(self._find_parents, self._match)
         self._link()
-        self._find_operators()
-        self.dense["step"] = Column(np.int64)
-        for rows in itertools.pairwise(self.firsts.tolist()):
-            self._find_steps(slice(*rows))
-        if (is_frame := self.types.where("role", "function", "module")).any():
-            self._check_frames(is_frame)
+        side_by_side(self._find_steps, self._find_operators)
         self.dense |= {"code": Column(np.int32, self._code), "parent": Column(np.int32, self._parent)}
         self.dense["start"] = Column(np.int64, self._start)
         del self._code, self._parent, self._start
@@ -98,6 +93,19 @@ class Ordered:
         unknown = np.where(self._is_span[self._code[rows]], INT64_MAX, start)
         return np.where((duration == NULL) | (start == NULL), unknown, start + duration)
 
+    def _find_parents(self) -> None:
+        self._nest()
+        self._bind_flows()
+
+    def _match(self) -> None:
+        """All that needs no parents."""
+        (is_call, drawn), ids = links.sides(self.types), self.sparse["correlation_id"]
+        code = self._code[ids.rows]
+        self.sparse["launch_id"] = links.by_correlation(ids, is_call[code], drawn[code], self.firsts)
+        self.sparse["origin_id"] = self._earlier_points()
+        if (is_frame := self.types.where("role", "function", "module")).any():
+            self._check_frames(is_frame)
+
     def _nest(self) -> None:
         """Find the parents and the self times."""
         types, operations = self.types, self.sparse.pop("operation")
@@ -142,8 +150,8 @@ class Ordered:
             tracks = track[self._code[rows_of_spans]], track[self._code[ends]]
             self._parent[ends] = links.neighbours(tracks[0], rows_of_spans, tracks[1], ends)[1]
 
-    def _origins(self) -> Sparse:
-        """For each step or end of a flow, the span that the flow comes from."""
+    def _earlier_points(self) -> Sparse:
+        """For each step or end of a flow, the point that its arrow comes from."""
         types, ids = self.types, self.sparse["flow_id"]
         ids = ids[types.where("kind", "flow")[self._code[ids.rows]]]
         order = np.lexsort((self._event(ids.rows), self._start[ids.rows]))  # ties count in the order added
@@ -155,18 +163,17 @@ class Ordered:
             ids.values[order],
         )
         point = links.flow_sources(flow, types.where("phase", "s")[code], types.where("phase", "f")[code])
-        origin = np.where(point >= 0, self._parent[rows[point]], -1).astype(np.int64)
-        return Sparse(rows[origin >= 0], origin[origin >= 0])
+        return Sparse(rows[point >= 0], rows[point[point >= 0]])
 
     def _link(self) -> None:
         """A launch is the one given, or else the call with its correlation id, or else a flow's start."""
-        code, parent, sparse, origins = self._code, self._parent, self.sparse, self._origins()
-        (is_call, drawn), ids = links.sides(self.types), sparse["correlation_id"]
-        correlated = links.by_correlation(ids, is_call[code[ids.rows]], drawn[code[ids.rows]], self.firsts)
+        code, parent, sparse = self._code, self._parent, self.sparse
+        (_, drawn), ids, points = links.sides(self.types), sparse["correlation_id"], sparse["origin_id"]
+        origins = Sparse(points.rows, parent[points.values].astype(np.int64))[parent[points.values] >= 0]
         target = parent[origins.rows]
         by_flow = np.flatnonzero((target >= 0) & drawn[code[target]] & ~drawn[code[origins.values]])[::-1]
         flown = Sparse(target[by_flow], origins.values[by_flow])
-        launches = sparse["launch_id"] = Sparse.joined([flown, correlated, sparse.pop("launch")])
+        launches = sparse["launch_id"] = Sparse.joined([flown, sparse["launch_id"], sparse.pop("launch")])
         # Where the flow is the launch, the correlation id names the call better than a time does.
         launch, same = launches.at(target), ids.at(target) == sparse["flow_id"].at(origins.rows)
         sparse["origin_id"] = Sparse(origins.rows, np.where(same & (launch != NULL), launch, origins.values))
@@ -184,7 +191,12 @@ class Ordered:
         for column, found in (("launch_op", names), ("launch_shape", shapes)):
             self.sparse[column] = Sparse.joined([found, self.sparse[column]])
 
-    def _find_steps(self, source: slice) -> None:
+    def _find_steps(self) -> None:
+        self.dense["step"] = Column(np.int64)
+        for rows in itertools.pairwise(self.firsts.tolist()):
+            self._find_steps_of(slice(*rows))
+
+    def _find_steps_of(self, source: slice) -> None:
         """A host record is in the step in which it starts, and device work in that of its launch."""
         types, code, parent, given = self.types, self._code, self._parent, self.sparse["step"]
         marks = np.flatnonzero((types.where("role", "step") & self._is_span)[code[source]]) + source.start
