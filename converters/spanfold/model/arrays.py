@@ -92,31 +92,43 @@ def run_starts(*keys: Ints) -> Mask:
     return starts
 
 
-def packed(*keys: Ints) -> Ints:
-    """One number for each row, which two rows share only if they share all of `keys`."""
-    together, size = np.zeros(len(keys[0]), np.int64), 1
-    for key in keys if len(together) else ():
+def packed(*keys: Ints | Mask) -> Ints:
+    """A number for each row, which two rows share only if they share all of `keys`."""
+    together: Ints = np.zeros(len(keys[0]), np.int32)
+    size = 1
+    for key in keys:
+        if key.strides == (0,) or not (key != key[:1]).any():
+            continue
         low = int(key.min())
         if (width := int(key.max()) - low + 1) > 1 << 31:
-            key, low, width = _numbered(key), 0, len(key)
+            key, low, width = numbered(key.astype(np.int64, copy=False)), 0, len(key)
         if size * width > INT64_MAX:
-            together, size = _numbered(together), len(together)
-        if width > 1:
-            together *= width
-            together += key.astype(np.int64, copy=False) - low
-            size *= width
+            together, size = numbered(together), len(together)
+        size *= width
+        together = together.astype(
+            np.int32 if size < 1 << 31 else np.int64, copy=not together.flags.writeable
+        )
+        together *= width
+        together += np.subtract(key, low, dtype=np.int64) if low else key
     return together
 
 
+def numbered(key: Ints) -> Ints:
+    """A small number for each distinct value, handed out in order of first appearance."""
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(key))]
+    values = pa.Array.from_buffers(pa.from_numpy_dtype(key.dtype), len(key), buffers)
+    return integers(values.dictionary_encode().indices)
+
+
 def combined(*keys: Ints) -> Ints:
-    """A small number for each distinct combination of `keys`, handed out in order of first appearance."""
-    return _numbered(packed(*keys) if len(keys) > 1 else keys[0])
+    """`numbered` for the distinct combinations of `keys`."""
+    return numbered(packed(*keys)).astype(np.int64)
 
 
-def _numbered(key: Ints) -> Ints:
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(key, np.int64))]
-    encoded = pa.Array.from_buffers(pa.int64(), len(key), buffers).dictionary_encode()
-    return integers(encoded.indices).astype(np.int64)
+def first_rows(numbers: Ints) -> Ints:
+    """Where each of the results of `numbered` first appears: there the largest so far rises."""
+    highest = np.maximum.accumulate(numbers)
+    return np.searchsorted(highest, np.arange(highest[-1] + 1 if len(highest) else 0, dtype=highest.dtype))
 
 
 def offsets(texts: pa.Array) -> Ints:

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanfold.analysis.base.labels import blocks, classes, gathered, split
+from spanfold.analysis.base.labels import classes, gathered, split
 from spanfold.model.arrays import Ints, Mask
 from spanfold.model.forest import depth_first
 from spanfold.model.nesting import by_group
 
 # Deeper than this, `paths` doubles its reach in each round in place of going a level at a time.
 _MOST_LEVELS = 2000
+_RUN_ROWS, _ROUNDS = 1 << 13, 8
 
 
 def at(values: Ints, rows: Ints, missing: int = -1) -> Ints:
@@ -34,9 +35,19 @@ def nearest(parent: Ints, wanted: Mask) -> Ints:
 
 
 def _until_done(pending: Mask, advance: Callable[[Ints], Ints]) -> None:
-    """Call `advance`, which returns the rows that it is not done with, in rounds over a block at a time."""
-    parts: Iterable[Ints] = (each.start + np.flatnonzero(pending[each]) for each in blocks(len(pending)))
-    while parts := [left.astype(np.int32) for rows in parts if len(left := advance(rows.astype(np.int64)))]:
+    """Call `advance`, which returns the rows that it is not done with, until there are none.
+
+    Parents mostly come first, so a short run of rows soon climbs to those that are already done.
+    """
+    starts = range(0, len(pending), _RUN_ROWS)
+    parts: Iterable[Ints] = (each + np.flatnonzero(pending[each : each + _RUN_ROWS]) for each in starts)
+
+    def advanced(rows: Ints) -> Ints:
+        for _ in range(_ROUNDS):
+            rows = advance(rows) if len(rows) else rows
+        return rows
+
+    while parts := [left.astype(np.int32) for rows in parts if len(left := advanced(rows.astype(np.int64)))]:
         pass
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from spanfold.model.arrays import Ints, Mask, integers, nullable
+from spanfold.model.arrays import Ints, Mask, first_rows, nullable, numbered, packed
 from spanfold.model.nesting import by_group
 
 _T = TypeVar("_T", bound=np.generic)
@@ -105,27 +105,9 @@ def split(codes: Ints) -> list[Ints]:
 
 
 def classes(*keys: Ints | Mask) -> tuple[Ints, Ints]:
-    """A number for each distinct combination of non-negative `keys`: each row's, and the first row of each.
+    """A number for each distinct combination of `keys`: each row's, and the first row of each.
 
     Keys [7, 3, 7, 7] and [0, 0, 0, 1] give the numbers [0, 1, 0, 2] and the rows [0, 1, 3].
     """
-    joint = np.zeros(len(keys[0]), np.int32)
-    span = 1
-    for key in keys:
-        width = 1 if key.strides == (0,) or (key == key[:1]).all() else int(key.max()) + 1
-        if span * width >= 1 << 63:
-            joint, span = classes(joint)[0], len(joint)
-        if width > 1:
-            span *= width
-            joint = joint.astype(np.int32 if span < 1 << 31 else np.int64, copy=not joint.flags.writeable)
-            joint *= width
-            joint += key
-    encoded = pa.Array.from_buffers(
-        pa.from_numpy_dtype(joint.dtype), len(joint), [None, pa.py_buffer(joint)]
-    ).dictionary_encode()
-    del joint
-    numbers = integers(encoded.indices)
-    # Numbers are handed out in order of first appearance, so the largest so far rises at each first row.
-    return numbers, np.searchsorted(
-        np.maximum.accumulate(numbers), np.arange(len(encoded.dictionary), dtype=np.int32)
-    )
+    numbers = numbered(packed(*keys))
+    return numbers, first_rows(numbers)

@@ -129,7 +129,11 @@ def _texts(field: pa.Field, indexes: Ints, strings: Sequence[str]) -> pa.Array:
     is_used = np.zeros(last + 1, np.bool_)
     is_used[indexes] = True
     is_used[0] = False
-    texts = pa.array(list(map(strings.__getitem__, np.flatnonzero(is_used).tolist())), pa.string())
+    used = np.flatnonzero(is_used)
+    if 3 * len(used) > len(strings):  # fetching one by one takes three times as long
+        texts = pa.array(strings, pa.string()).take(nullable(used))
+    else:
+        texts = pa.array(list(map(strings.__getitem__, used.tolist())), pa.string())
     places = np.cumsum(is_used, dtype=np.int32) - np.int32(1)
     if field.type != LABEL:
         return texts.take(nullable(places[indexes], -1))

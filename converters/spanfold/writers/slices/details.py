@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.model.arrays import (
-    INT64_MAX,
     Ints,
     Mask,
     booleans,
@@ -115,14 +114,12 @@ def combinations(*columns: pa.Array) -> tuple[Ints, Ints]:
     y 7       1
     x 7       0
     """
-    # Codes of texts are small, so several columns of them make one key.
-    keys, room = [np.zeros(len(columns[0]), np.int64)], INT64_MAX
-    for column in (each for each in columns if each.null_count < len(each)):
-        if isinstance(column, pa.DictionaryArray) and (room := room // (size := len(column.dictionary) + 1)):
-            keys[0] = keys[0] * size + integers(column.indices, size - 1)
-        else:
-            keys.append(integers(getattr(column, "indices", column)))
-    number = combined(*keys)
+    keys = (
+        integers(each.indices, -1) if isinstance(each, pa.DictionaryArray) else integers(each)
+        for each in columns
+        if each.null_count < len(each)
+    )
+    number = combined(np.zeros(len(columns[0]), np.int32), *keys)
     example = np.empty(number.max(initial=-1) + 1, np.int64)
     example[number] = np.arange(len(number))
     return number, example

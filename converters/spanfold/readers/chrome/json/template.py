@@ -32,7 +32,8 @@ from spanfold.readers.chrome.json.syntax import nested_over
 from spanfold.support import limits
 
 # What becomes of each byte of the args: white space goes, and a number's first digit must not be 0.
-DROP, KEEP, NOT_ZERO = 0, 1, 2
+# Each is a byte that cannot stand there in JSON.
+DROP, KEEP, NOT_ZERO = 0, 1, ord("0")
 LABELS = tuple(f"label {number}" for number in range(6))
 
 _FIELDS = ("ts", "ts fraction", "dur", "dur fraction", "flow_id", "name", "args", *LABELS)

@@ -15,10 +15,20 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from spanfold.model.arrays import INT64_MAX, NULL, Ints, booleans, integers, joined_bytes, nullable
+from spanfold.model.arrays import (
+    INT64_MAX,
+    NULL,
+    Ints,
+    booleans,
+    combined,
+    first_rows,
+    integers,
+    joined_bytes,
+    nullable,
+)
 from spanfold.readers.chrome.json.decode import NOT_JSON, ArgColumns, Piece, identify
 from spanfold.readers.chrome.json.digits import parse_digits
-from spanfold.readers.chrome.json.template import LABELS, NOT_ZERO, Template, fields, make_templates
+from spanfold.readers.chrome.json.template import LABELS, Template, fields, make_templates
 
 Bytes = npt.NDArray[np.uint8]
 
@@ -207,8 +217,8 @@ class _Events:
         written = joined_bytes(self._cut(self._having("args"), "args"))
         all_actions = pa.array([template.args_actions for template in self._templates], pa.binary())
         byte_actions = np.frombuffer(joined_bytes(all_actions.take(nullable(self._codes))), np.uint8)
-        if np.any((byte_actions == NOT_ZERO) & (np.frombuffer(written, np.uint8) == ord("0"))):
-            raise _Declined
+        if np.any(byte_actions == np.frombuffer(written, np.uint8)):
+            raise _Declined  # a leading zero
         ends = np.cumsum(self._args_size.take(self._codes), dtype=np.int64)
         if ends[-1] < len(written):
             each = pa.Array.from_buffers(pa.uint8(), len(written), [None, pa.py_buffer(written)])
@@ -218,14 +228,13 @@ class _Events:
     def examples(self) -> tuple[Ints, Ints]:
         """One event for each distinct set of labels, in order; and each event's example."""
         numbers: dict[bytes, int] = {}
-        key = np.array([numbers.setdefault(each.labels, len(numbers)) for each in self._templates])[
-            self._codes
+        keys = [
+            np.array([numbers.setdefault(each.labels, len(numbers)) for each in self._templates])[self._codes]
         ]
         for field in LABELS:
             rows = self._having(field)
-            if len(key[rows]):
-                label = np.zeros(len(key), np.int64)
-                label[rows] = integers(self._cut(rows, field).dictionary_encode().indices)
-                key = integers(nullable(key << 32 | label).dictionary_encode().indices).astype(np.int64)
-        # Numbers are handed out in order of first appearance.
-        return np.flatnonzero(np.diff(np.maximum.accumulate(key), prepend=-1)), key
+            if len(self._codes[rows]):
+                keys.append(np.zeros(len(self._codes), np.int32))
+                keys[-1][rows] = integers(self._cut(rows, field).dictionary_encode().indices)
+        example = combined(*keys)
+        return first_rows(example), example
