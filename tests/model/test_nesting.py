@@ -1,4 +1,5 @@
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 from hypothesis import given, settings
@@ -13,7 +14,8 @@ ROW = st.tuples(st.integers(0, 30), st.integers(0, 20), st.integers(0, 1), st.bo
 @given(st.lists(ROW, min_size=1, max_size=40), st.integers(1, 40))
 def test_parents_and_cover_agree_with_counting_every_tick(rows, batch):
     start, length = np.array(rows).T[:2]
-    order = nesting_order(start, length).tolist()
+    with mock.patch("spanfold.model.nesting.BATCH_ROWS", batch):
+        order = nesting_order(start, length).tolist()
     assert order == sorted(range(len(rows)), key=lambda row: (start[row], -length[row]))
     start, length, group, encloses, counts = np.array(rows)[order].T
     end = start + length
