@@ -14,7 +14,7 @@ from spanfold.support import workers
 
 PIECE_BYTES = 6 << 20
 # Of the pieces that templates decline, this many are decoded sooner than worker processes start.
-PIECES_WORTH_WORKERS = 6
+PIECES_WORTH_WORKERS = 1
 
 # The end of the file is read one event at a time, so a last cut is sought this near to it.
 _LAST_BYTES = 1 << 13
