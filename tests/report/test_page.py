@@ -148,6 +148,6 @@ def test_a_capture_gives_replayed_kernels_their_operators(tmp_path, capsys):
         assert main(["report", str(replay), *options, "-o", str(tmp_path / "r.html")]) == 0
         (profile,) = data_of(tmp_path / "r.html")["profiles"]
         for said in (str(profile["warnings"]), capsys.readouterr().err):
-            assert ("replayed from graphs, and has no operator" in said) == (not options)
+            assert ("only in the trace of their capture" in said) == (not options)
         operators.append(profile["sections"][0]["flame"]["columns"]["role"][0])
     assert operators == ["kernel", "operator"]
