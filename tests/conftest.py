@@ -9,3 +9,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Keep bytes out of test ids: gzip stamps them with the time, and parallel workers must agree on ids."""
+    return argname if isinstance(val, bytes) else None
