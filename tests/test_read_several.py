@@ -37,7 +37,6 @@ def test_a_directory_a_glob_and_a_list_give_one_profile():
 @pytest.mark.parametrize(
     "content",
     [b"# My runs\n", b"", b"\x00\x01" * 99, b'{"lr": 1}', b'{"vocab": "%b"}' % (b"x" * 300_000)],
-    ids=len,
 )
 def test_a_stray_file_is_skipped_unless_it_is_named(content, format):
     Path("runs/stray").write_bytes(content)
@@ -50,7 +49,7 @@ def test_a_stray_file_is_skipped_unless_it_is_named(content, format):
 
 
 @pytest.mark.parametrize(
-    "content", [b'{"schemaVersion": 1, "traceEv', b"PAR1xxxx", gzip.compress(b"x" * 99, mtime=0)[:11]]
+    "content", [b'{"schemaVersion": 1, "traceEv', b"PAR1xxxx", gzip.compress(b"x" * 99)[:11]]
 )
 def test_a_damaged_profile_in_a_directory_is_an_error(content):
     Path("runs/c").write_bytes(content)

@@ -40,7 +40,7 @@ def written(site, content):
     return site / "input"
 
 
-@pytest.mark.parametrize("content", [TICKS, gzip.compress(TICKS), TICKS + b"#" * 3_000_000], ids=len)
+@pytest.mark.parametrize("content", [TICKS, gzip.compress(TICKS), TICKS + b"#" * 3_000_000])
 def test_a_plugin_is_found_by_content(site, content):
     table = spanfold.read(written(site, content)).table
     assert table.select(["name", "self_ns"]).to_pydict() == {"name": ["outer", "inner"], "self_ns": [95, 5]}
