@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 import spanfold
-from spanfold.analysis.merge import merge
+from spanfold.edit.merge import merge
 from spanfold.model.profile import derive
 from tests.support import LOSSES, perfetto_sql, samples, shared
 

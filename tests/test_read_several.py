@@ -10,7 +10,7 @@ from spanfold import SpanfoldError, SpanfoldWarning
 from spanfold.cli.main import main
 from spanfold.readers.stored import content as stored_content
 from spanfold.support import scratch
-from tests.analysis.cut.inputs import launch, trace
+from tests.edit.cut.inputs import launch, trace
 from tests.support import FIXTURES, shared
 
 

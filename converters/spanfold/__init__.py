@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 from spanfold.errors import SpanfoldError, SpanfoldWarning
 
 if TYPE_CHECKING:
-    from spanfold.analysis.cut import cut
     from spanfold.analysis.diff import diff
-    from spanfold.analysis.estimate import estimate
-    from spanfold.analysis.graphs.join import join_capture
     from spanfold.analysis.layerwise import model_tree
     from spanfold.analysis.layerwise.vllm import write_vllm
-    from spanfold.analysis.merge import merge
     from spanfold.analysis.summary import device_summary, summary
     from spanfold.api import read
     from spanfold.builder import Builder
     from spanfold.dataset import write_dataset
+    from spanfold.edit.cut import cut
+    from spanfold.edit.graphs.join import join_capture
+    from spanfold.edit.merge import merge
     from spanfold.model.profile import Profile
+    from spanfold.readers.estimate.cost_model import estimate
     from spanfold.readers.validate import validate
     from spanfold.report.page import write_report
     from spanfold.viewer import view
@@ -47,12 +47,12 @@ __all__ = [
 _HOMES = {
     "Builder": "builder",
     "Profile": "model.profile",
-    "cut": "analysis.cut",
+    "cut": "edit.cut",
     "device_summary": "analysis.summary",
     "diff": "analysis.diff",
-    "estimate": "analysis.estimate",
-    "join_capture": "analysis.graphs.join",
-    "merge": "analysis.merge",
+    "estimate": "readers.estimate.cost_model",
+    "join_capture": "edit.graphs.join",
+    "merge": "edit.merge",
     "model_tree": "analysis.layerwise",
     "read": "api",
     "summary": "analysis.summary",

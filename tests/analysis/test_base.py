@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spanfold
-from spanfold.analysis.base import forest, labels, records
+from spanfold.trees import labels, records, walks
 from tests.analysis.summary.traces import steps_of, trace, training_step
 from tests.support import FIXTURES
 
@@ -23,10 +23,10 @@ def test_walks_agree_with_following_each_row(rows, doubling):
         patch.setattr(labels, "_BLOCK", 4)
         patch.setattr(forest, "_MOST_LEVELS", 0 if doubling else 99)
         distinct = sorted(dict.fromkeys(keys), key=len)
-        assert forest.paths(parent, key).of_row.tolist() == list(map(distinct.index, keys))
-        assert forest.depths(parent).tolist() == [len(chain) - 1 for chain in chains]
-        assert forest.outermost(parent, key).tolist() == [each[-1] not in each[:-1] for each in keys]
-        assert forest.nearest(parent, key == 0).tolist() == [
+        assert walks.paths(parent, key).of_row.tolist() == list(map(distinct.index, keys))
+        assert walks.depths(parent).tolist() == [len(chain) - 1 for chain in chains]
+        assert walks.outermost(parent, key).tolist() == [each[-1] not in each[:-1] for each in keys]
+        assert walks.nearest(parent, key == 0).tolist() == [
             max((row for row in chain if not key[row]), default=-1) for chain in chains
         ]
 

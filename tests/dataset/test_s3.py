@@ -10,7 +10,7 @@ import pytest
 
 import spanfold
 from spanfold.cli.main import main
-from spanfold.readers.locate import expand
+from spanfold.readers.input.locate import expand
 from spanfold.support import files
 from spanfold.support import s3 as objects
 from tests.dataset.runs import BASE_NS, put, trace

@@ -3,8 +3,8 @@ import io
 import pytest
 
 from spanfold.errors import SpanfoldError
-from spanfold.readers.csv_table import find_table
 from spanfold.readers.input import Input
+from spanfold.readers.text.csv_table import find_table
 
 REQUIRED = ("op name", "time")
 

@@ -1,6 +1,6 @@
 import re
 
-from spanfold.readers.layouts import by_layout, fields
+from spanfold.readers.text.layouts import by_layout, fields
 
 
 def test_lines_of_one_layout_are_matched_once_and_keep_their_own_digits():

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from spanfold import SpanfoldError
-from spanfold.readers.locate import expand, short_names
+from spanfold.readers.input.locate import expand, short_names
 from tests.support import FIXTURES
 
 

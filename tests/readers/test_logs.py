@@ -7,7 +7,7 @@ from spanfold.errors import SpanfoldError
 from spanfold.model.tree import Node
 from spanfold.readers import input as inputs
 from spanfold.readers.input import Input, Options
-from spanfold.readers.logs import Dialect, read_log
+from spanfold.readers.text.logs import Dialect, read_log
 from spanfold.support import limits
 
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spanfold
-from spanfold.analysis.merge import merge
+from spanfold.edit.merge import merge
 from spanfold.model import tree
 from spanfold.model.columns import compact_batch
 from spanfold.model.spool import Spool

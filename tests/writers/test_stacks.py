@@ -12,7 +12,7 @@ import spanfold
 from spanfold import SpanfoldError, SpanfoldWarning
 from spanfold.model.tree import Node, TreeBuilder
 from spanfold.writers import stacks
-from tests.analysis.cut.inputs import launch, span, trace
+from tests.edit.cut.inputs import launch, span, trace
 from tests.support import FIXTURES, shared
 
 

@@ -7,7 +7,7 @@ from spanfold.api.files import read_files, reported
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile
 from spanfold.readers.input import Options
-from spanfold.readers.locate import expand
+from spanfold.readers.input.locate import expand
 
 __all__ = ["read", "read_files"]
 

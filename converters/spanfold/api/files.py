@@ -10,7 +10,7 @@ from spanfold.errors import SpanfoldError, repeats_stored_warnings, warn
 from spanfold.model.profile import Profile, derive, is_stored
 from spanfold.readers import NotAProfileError, read_location
 from spanfold.readers.input import Options
-from spanfold.readers.locate import is_within, short_names
+from spanfold.readers.input.locate import is_within, short_names
 from spanfold.readers.nsys import RANKS_NUMBERED
 
 
@@ -29,8 +29,8 @@ def read_files(
     required = set(named)
     if len(files) == 1 and files[0] in required and not offsets_ns:
         return reported(files[0], read_location(files[0], format, options), strict)
-    from spanfold.analysis.merge import merge
     from spanfold.api.ahead import read_ahead
+    from spanfold.edit.merge import merge
 
     by_source, by_file = dict(offsets_ns or {}), Counter[str]()
     for key in [key for key in by_source if isinstance(key, str)]:

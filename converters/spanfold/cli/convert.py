@@ -72,7 +72,7 @@ def convert(
     from spanfold import writers
     from spanfold.api import read_files
     from spanfold.readers.input import Options
-    from spanfold.readers.locate import expand
+    from spanfold.readers.input.locate import expand
 
     offsets, cuts = values.offsets_ns(offset), _cuts(**cutting)
     strict = reading.pop("strict")
@@ -91,11 +91,11 @@ def convert(
     writers.check(outputs, to=to, inputs=files)
     profile = read_files(files, sources, *how, offsets)
     if capture or step_span is not None:
-        from spanfold.analysis.scope import scoped
+        from spanfold.edit.scope import scoped
 
         profile = scoped(profile, step_span=step_span, **graphs.scope(capture, strict))
     if cuts:
-        from spanfold.analysis.cut import cut
+        from spanfold.edit.cut import cut
 
         profile = cut(profile, **cuts)
     writers.write(profile, outputs, to=to, clock_mhz=clock_mhz, measure=measure, group_tracks=group_tracks)

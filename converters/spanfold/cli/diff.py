@@ -79,8 +79,8 @@ def diff(
 
 
 def _read(source: str, scope: options.Scope, reading: options.Reading) -> "Profile":
-    from spanfold.analysis.scope import scoped
     from spanfold.api import read
+    from spanfold.edit.scope import scoped
 
     profile = read(source, **reading)
     try:

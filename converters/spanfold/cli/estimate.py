@@ -24,11 +24,11 @@ from spanfold.support.text import counted
 def estimate(description: str, outputs: Sequence[str]) -> None:
     """Predict a step's time and its pipeline bubble from a description of a model."""
     from spanfold import writers
-    from spanfold.analysis import estimate as analysis
+    from spanfold.readers.estimate import cost_model
 
     if outputs:
         writers.check(outputs, inputs=[description])
-    profile = analysis.estimate(description)
+    profile = cost_model.estimate(description)
     if outputs:
         writers.write(profile, outputs)
     _print_step(json.loads(profile.header.sources[0].metadata))

@@ -26,9 +26,9 @@ def report(
     reading: options.Reading,
 ) -> None:
     """Write one HTML page, which works offline, of where the time went in IN, or of what changed in NEW."""
-    from spanfold.analysis.scope import scoped
     from spanfold.api import read
-    from spanfold.readers.locate import short_names
+    from spanfold.edit.scope import scoped
+    from spanfold.readers.input.locate import short_names
     from spanfold.report import page
     from spanfold.support.files import identity
 

@@ -10,8 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.analysis.base.forest import depths, skipping
-from spanfold.analysis.base.records import Floats, Records
 from spanfold.analysis.summary.figures import parts_by
 from spanfold.analysis.summary.names import NO_OPERATOR
 from spanfold.analysis.summary.tables import NO_LAYER
@@ -19,6 +17,8 @@ from spanfold.cli.output import print_heading, print_table
 from spanfold.model.arrays import Ints, Mask, find, nullable
 from spanfold.support.figures import amount, count, percent, size
 from spanfold.support.text import printable
+from spanfold.trees.records import Floats, Records
+from spanfold.trees.walks import depths, skipping
 
 Row = dict[str, Any]
 

@@ -37,13 +37,13 @@ def summary(
 ) -> None:
     """Show where the time went."""
     from spanfold.analysis import summary as analysis
-    from spanfold.analysis.scope import scoped
     from spanfold.analysis.summary.groups import load
     from spanfold.analysis.summary.names import no_layers
     from spanfold.analysis.summary.subject import Subject, described
     from spanfold.analysis.why import rates
     from spanfold.api import read
     from spanfold.cli import answers, sections
+    from spanfold.edit.scope import scoped
 
     if model_tree or format.startswith("vllm-"):
         if by not in (None, "module"):

@@ -37,8 +37,8 @@ def view(
     reading: options.Reading,
 ) -> None:
     """Open a profile or a .pftrace in the Perfetto UI."""
-    from spanfold.analysis.scope import scoped
     from spanfold.api import read
+    from spanfold.edit.scope import scoped
     from spanfold.viewer import is_perfetto, show
 
     changed = group_tracks or any(each is not None for each in scope.values())

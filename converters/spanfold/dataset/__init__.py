@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterable
 
-from spanfold.analysis.cut import Names, Numbers
 from spanfold.dataset.task import settings_of
 from spanfold.dataset.update import Report, update
+from spanfold.edit.cut import Names, Numbers
 from spanfold.errors import warn
 from spanfold.readers.input import Options
 from spanfold.support.files import Location

@@ -6,7 +6,7 @@ from typing import Literal
 
 from spanfold.dataset.store import Origin
 from spanfold.dataset.trail import follow
-from spanfold.readers.locate import natural_key
+from spanfold.readers.input.locate import natural_key
 
 
 @dataclass(frozen=True)

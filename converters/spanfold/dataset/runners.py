@@ -9,7 +9,7 @@ from typing import Any
 
 from spanfold.dataset.task import Outcome, Task, convert
 from spanfold.errors import SpanfoldError, warn
-from spanfold.readers.locate import absolute
+from spanfold.readers.input.locate import absolute
 from spanfold.support import workers
 
 Outcomes = Generator[tuple[Task, Outcome], None, None]

@@ -8,12 +8,12 @@ from typing import Any
 import xxhash
 from msgspec.structs import replace
 
-from spanfold.analysis.cut import cut
-from spanfold.analysis.cut.outcome import NothingKeptError
-from spanfold.analysis.cut.selection import Selection, checked
 from spanfold.api import read_files
 from spanfold.dataset.store import NOTHING, Origin, Store, with_own_columns
 from spanfold.dataset.trail import trail_of
+from spanfold.edit.cut import cut
+from spanfold.edit.cut.outcome import NothingKeptError
+from spanfold.edit.cut.selection import Selection, checked
 from spanfold.errors import SpanfoldError, SpanfoldWarning, warn
 from spanfold.model import header
 from spanfold.model.profile import Profile, derive

@@ -15,7 +15,7 @@ from spanfold.dataset.store import NOTHING, Origin, Store
 from spanfold.dataset.task import Outcome, Settings, Task, stamp
 from spanfold.dataset.trail import follow, trail_of
 from spanfold.errors import SpanfoldError, warn
-from spanfold.readers.locate import absolute, expand, is_within
+from spanfold.readers.input.locate import absolute, expand, is_within
 from spanfold.support import progress
 from spanfold.support.files import STANDARD_STREAM
 from spanfold.support.text import counted, listed

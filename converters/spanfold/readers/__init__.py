@@ -86,7 +86,7 @@ def _read_as(format: str, source: Input, options: Options) -> "Profile":
 
 
 def _scanned(source: Input, options: Options, readers: Iterable[formats.Reader]) -> "Profile":
-    from spanfold.readers.logs import read_log
+    from spanfold.readers.text.logs import read_log
 
     return read_log(source, options, [kind for reader in readers for kind in reader.log_dialects()])
 

@@ -11,7 +11,7 @@ from spanfold.readers.input import Input, Options
 
 if TYPE_CHECKING:
     from spanfold.model.profile import Profile
-    from spanfold.readers.logs import Dialect
+    from spanfold.readers.text.logs import Dialect
 
 # Each name that `--from` takes, and its module in this package. They are asked in this order: rocpd is SQLite
 # as nsys is, XPlane starts as Perfetto does, and QNN and OpenCL traces look like Chrome's. Every conversion

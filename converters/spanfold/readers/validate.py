@@ -10,7 +10,7 @@ from spanfold.model.profile import Profile, is_stored
 from spanfold.model.validation import InvalidProfileError, problems
 from spanfold.readers import NotAProfileError, read_location
 from spanfold.readers.input import Options
-from spanfold.readers.locate import expand, short_names
+from spanfold.readers.input.locate import expand, short_names
 
 
 def validate(source: Profile | str | os.PathLike[str], *, format: str | None = None) -> list[Notice]:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from spanfold.analysis.graphs.captured import warn_if_missing
 from spanfold.analysis.overview import overview
 from spanfold.analysis.summary import columns_for, layers_by_op, names, summarise
 from spanfold.analysis.summary.groups import Rules, Sorter, built_in, shared_question
 from spanfold.analysis.summary.subject import Subject
 from spanfold.analysis.why.findings import Finding, findings
+from spanfold.edit.graphs.captured import warn_if_missing
 from spanfold.model.header import Header, source_title
 from spanfold.model.profile import Profile
 from spanfold.report import answers, pruning

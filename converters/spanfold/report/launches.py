@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from spanfold.analysis.base.records import Records
 from spanfold.analysis.summary import names, tables
 from spanfold.analysis.summary.tree import SCHEMA
 from spanfold.report import pruning
 from spanfold.report.pruning import Json, Section
+from spanfold.trees.records import Records
 
 
 def under_operators(

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from spanfold.analysis.cut import Numbers
-from spanfold.analysis.scope import scoped
 from spanfold.analysis.summary.groups import Groups, load
+from spanfold.edit.cut import Numbers
+from spanfold.edit.scope import scoped
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile, inputs_of
 from spanfold.report import content, differences, pruning

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanfold.analysis.base.records import Floats
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import INT64_MAX, Ints
 from spanfold.support.text import listed
+from spanfold.trees.records import Floats
 
 _COUNTED_UNITS = ("ns", "cycles", "calls")
 _COST_DIGITS = 15

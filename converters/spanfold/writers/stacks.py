@@ -6,9 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanfold.analysis.base.forest import at, depths, nearest, paths
-from spanfold.analysis.base.labels import Labels, classes
-from spanfold.analysis.base.records import COMMON, Floats, Records, by_source, floats
 from spanfold.analysis.summary.names import stable_names
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import NULL, Ints
@@ -16,6 +13,9 @@ from spanfold.model.columns import DEVICE_WORK
 from spanfold.model.forest import on_cycles
 from spanfold.model.profile import Profile
 from spanfold.support.text import counted
+from spanfold.trees.labels import Labels, classes
+from spanfold.trees.records import COMMON, Floats, Records, by_source, floats
+from spanfold.trees.walks import at, depths, nearest, paths
 from spanfold.writers.measures import CALLS, Measure, Section, measure_of
 
 # Each stack is written whole, so the output grows with the square of the depth.

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spanfold
-from spanfold.analysis.base import forest
 from spanfold.analysis.layerwise import module_summary
 from spanfold.analysis.layerwise.names import operator_name
 from spanfold.analysis.layerwise.nodes import TIMES
 from spanfold.model.modules import OUTSIDE, PARAMETERS, PATH
+from spanfold.trees import walks
 from tests.analysis.layerwise.support import backward, by_names, launch, module, span, trace
 
 
@@ -173,6 +173,6 @@ def test_forests_agree_with_recursion(choices):
     def below(node):
         return [each for child in np.flatnonzero(parent == node) for each in (child, *below(child))]
 
-    assert np.argsort(forest.extents(parent)[0]).tolist() == below(-1)
+    assert np.argsort(walks.extents(parent)[0]).tolist() == below(-1)
     nodes = np.arange(len(parent))
-    assert forest.rolled_up(parent, nodes).tolist() == [node + sum(below(node)) for node in nodes]
+    assert walks.rolled_up(parent, nodes).tolist() == [node + sum(below(node)) for node in nodes]

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import spanfold
-from spanfold.analysis.base.labels import Labels
 from spanfold.analysis.summary.groups import matches
+from spanfold.trees.labels import Labels
 from tests.analysis.summary.traces import column, span, trace, training_step
 from tests.support import shared
 

@@ -5,7 +5,7 @@ from math import isnan, prod
 import pytest
 
 import spanfold
-from spanfold.analysis.why import formulas
+from spanfold.producers import formulas
 from tests.analysis.why.samples import TWO_RANKS, kineto, nsys_sql, sample
 from tests.support import shared
 from tests.traces import kernel, launch, profile_of, read_quietly, span

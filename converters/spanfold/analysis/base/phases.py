@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanfold.analysis.base.forest import nearest
-from spanfold.analysis.base.labels import Labels
-from spanfold.analysis.base.records import Records
 from spanfold.model.arrays import NULL, Ints
+from spanfold.trees.labels import Labels
+from spanfold.trees.records import Records
+from spanfold.trees.walks import nearest
 
 PREFILL, DECODE, MIXED = "prefill", "decode", "mixed"
 ROLES = ("step", "stage", "annotation")

@@ -5,12 +5,12 @@ import re
 
 import numpy as np
 
-from spanfold.analysis.base.labels import classes
-from spanfold.analysis.base.records import Records
 from spanfold.errors import warn
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask
 from spanfold.model.columns import DEVICE_WORK
 from spanfold.model.header import Header, Source
+from spanfold.trees.labels import classes
+from spanfold.trees.records import Records
 
 BEFORE = "(launched before the recording)"
 COLUMNS = ("start_ns", "duration_ns", "launch_id", "name", "parent_id", "relation", "basis")

@@ -9,18 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.analysis import catalog
-from spanfold.analysis.cut import Numbers
 from spanfold.analysis.diff import entries, gate
 from spanfold.analysis.diff.entries import Section, Sections
 from spanfold.analysis.diff.gate import regressions
 from spanfold.analysis.diff.verdict import Verdict
-from spanfold.analysis.graphs.captured import warn_if_missing
 from spanfold.analysis.overview import models
-from spanfold.analysis.scope import scoped
 from spanfold.analysis.steps.survey import survey
 from spanfold.analysis.summary import BY_LAUNCH, check, columns_for, names, tables
 from spanfold.analysis.summary.groups import Groups, Rules, Sorter, load, shared_question
 from spanfold.analysis.summary.subject import Subject, described
+from spanfold.edit.cut import Numbers
+from spanfold.edit.graphs.captured import warn_if_missing
+from spanfold.edit.scope import scoped
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.profile import Profile, known_rows
 from spanfold.support.text import counted, listed

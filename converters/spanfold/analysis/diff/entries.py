@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.analysis.base.records import Floats
 from spanfold.analysis.summary import figures
 from spanfold.errors import warn
 from spanfold.model.arrays import Ints, Mask, integers
+from spanfold.trees.records import Floats
 
 SCHEMA = pa.schema(
     [

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.base.forest import at, nearest
-from spanfold.analysis.base.loading import Rows
-from spanfold.analysis.base.records import Records, by_source, positions
 from spanfold.model.arrays import Ints, Mask, is_any, run_starts, valid
 from spanfold.model.columns import DEVICE_WORK
 from spanfold.model.forest import on_cycles
 from spanfold.model.modules import LAYERWISE
 from spanfold.model.nesting import Nester
 from spanfold.model.profile import Profile
+from spanfold.trees.loading import Rows
+from spanfold.trees.records import Records, by_source, positions
+from spanfold.trees.walks import at, nearest
 
 # Autograd wraps each backward operator in this one, which also reduces and accumulates its gradients.
 _ENGINE = "autograd::engine::evaluate_function"

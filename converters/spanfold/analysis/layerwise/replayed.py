@@ -4,11 +4,11 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.base.labels import Labels, classes
-from spanfold.analysis.base.records import Records
-from spanfold.analysis.graphs.captured import Module, captured
 from spanfold.analysis.layerwise.names import decoded, module_names, operator_name
+from spanfold.edit.graphs.captured import Module, captured
 from spanfold.model.arrays import Ints
+from spanfold.trees.labels import Labels, classes
+from spanfold.trees.records import Records
 
 
 class ReplayedModules:

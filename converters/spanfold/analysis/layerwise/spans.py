@@ -3,8 +3,6 @@
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.base.forest import at, nearest, rolled_up
-from spanfold.analysis.base.records import Records
 from spanfold.analysis.layerwise.names import module_names, operator_name
 from spanfold.analysis.layerwise.nodes import TIMES, node_table
 from spanfold.analysis.layerwise.owners import owners_of
@@ -12,6 +10,8 @@ from spanfold.analysis.layerwise.replayed import ReplayedModules
 from spanfold.model.arrays import Ints, nullable
 from spanfold.model.columns import DEVICE_WORK
 from spanfold.model.modules import OUTSIDE
+from spanfold.trees.records import Records
+from spanfold.trees.walks import at, nearest, rolled_up
 
 _CPU, _DEVICE = TIMES.index("cpu_ns"), TIMES.index("device_ns")
 _BACKWARD = TIMES.index("backward_cpu_ns") - _CPU

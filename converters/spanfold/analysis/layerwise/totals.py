@@ -4,10 +4,10 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.base.records import Records
 from spanfold.analysis.layerwise.names import decoded
 from spanfold.analysis.layerwise.nodes import node_table
-from spanfold.readers.numbers import US, nanoseconds
+from spanfold.readers.text.numbers import US, nanoseconds
+from spanfold.trees.records import Records
 
 
 class _Entry(msgspec.Struct):

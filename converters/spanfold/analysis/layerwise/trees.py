@@ -6,8 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.analysis.base import forest
-from spanfold.analysis.base.labels import classes
 from spanfold.analysis.layerwise.nodes import NODES, TIMES
 from spanfold.analysis.layerwise.owners import sources
 from spanfold.analysis.layerwise.spans import SpanNodes
@@ -16,6 +14,8 @@ from spanfold.errors import warn
 from spanfold.model.arrays import Ints, integers, nullable
 from spanfold.model.forest import depth_first
 from spanfold.model.profile import Profile
+from spanfold.trees import walks
+from spanfold.trees.labels import classes
 
 _SUMMARY = ("id", "parent_id", "depth", "name", "path", "role", "calls", *TIMES, "share")
 _INDEX = re.compile(r"(?<![^.])\d+(?![^.])")
@@ -63,23 +63,23 @@ def merged(nodes: pa.Table, *keys: str) -> pa.Table:
     encoded = (nodes[key].combine_chunks().dictionary_encode(null_encoding="encode") for key in keys)
     label, _ = classes(*(integers(each.indices) for each in encoded))
     parent = numbers(nodes, "parent")
-    alike = forest.paths(parent, label)
+    alike = walks.paths(parent, label)
     kept, group = np.unique(alike.example[alike.of_row], return_inverse=True)
     added = ["calls", *TIMES]
     groups = nodes.select(added).append_column("group", pa.array(group)).group_by("group")
     sums = groups.aggregate([(name, "sum") for name in added]).sort_by("group")
     columns = dict(zip(nodes.column_names, nodes.take(kept).columns, strict=True))
     columns |= {name: sums[f"{name}_sum"] for name in added}
-    return pa.table(columns | {"parent": forest.at(group, parent[kept])})
+    return pa.table(columns | {"parent": walks.at(group, parent[kept])})
 
 
 def listed(nodes: pa.Table) -> pa.Table:
     """`nodes` depth first, with `id`, `parent_id`, `depth` and `share`. The outside groups come last."""
     is_group = pc.equal(nodes["role"], "group").fill_null(False).to_numpy()
     moved = np.argsort(is_group, kind="stable")
-    parent = forest.at(np.argsort(moved), numbers(nodes, "parent")[moved])
+    parent = walks.at(np.argsort(moved), numbers(nodes, "parent")[moved])
     order = depth_first(parent, np.arange(len(parent)))
-    nodes, parent = nodes.take(moved[order]), forest.at(np.argsort(order), parent[order])
+    nodes, parent = nodes.take(moved[order]), walks.at(np.argsort(order), parent[order])
 
     time = numbers(nodes, "device_ns") + numbers(nodes, "backward_device_ns")
     if not time.any():
@@ -88,7 +88,7 @@ def listed(nodes: pa.Table) -> pa.Table:
     added = {
         "id": pa.array(np.arange(len(nodes), dtype=np.int64)),
         "parent_id": nullable(parent, -1),
-        "depth": pa.array(forest.depths(parent), pa.int64()),
+        "depth": pa.array(walks.depths(parent), pa.int64()),
         "share": pa.array(time / whole) if whole else pa.nulls(len(nodes), pa.float64()),
     }
     return pa.table(added | {name: nodes[name] for name in nodes.column_names[1:]})

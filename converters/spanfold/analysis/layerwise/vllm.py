@@ -10,7 +10,6 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.base import forest
 from spanfold.analysis.layerwise.trees import listed, merged, numbers, profile_nodes
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import is_any
@@ -18,6 +17,7 @@ from spanfold.model.modules import LAYERWISE
 from spanfold.model.profile import Profile, inputs_of, scan
 from spanfold.support.files import identity, replacing
 from spanfold.support.text import cell_text
+from spanfold.trees import walks
 
 Tree = Literal["summary", "model"]
 
@@ -133,7 +133,7 @@ def _phases(profile: Profile, nodes: pa.Table) -> Iterator[pa.Table]:
     numbered = {key: number for number, key in enumerate(sorted(set(keys)))}
     phase = np.zeros(len(nodes), np.int64)
     phase[roots] = [numbered[key] for key in keys]
-    phase = phase[forest.nearest(parent, parent < 0)]
+    phase = phase[walks.nearest(parent, parent < 0)]
     order = np.argsort(phase, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(phase[order])) + 1) if len(nodes) else ():
         above = np.where(parent[rows] < 0, -1, np.searchsorted(rows, parent[rows]))

@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.analysis.base import phases, work
-from spanfold.analysis.base.forest import at, nearest
-from spanfold.analysis.base.labels import classes
-from spanfold.analysis.base.loading import Rows, batches
-from spanfold.analysis.base.records import COMMON, Records, by_source
 from spanfold.analysis.summary.devices import Work
 from spanfold.analysis.summary.subject import Subject
 from spanfold.model.arrays import NULL, Ints, Mask, integers, is_any
 from spanfold.model.columns import DEVICE_WORK
 from spanfold.model.header import Header
 from spanfold.model.profile import Profile
+from spanfold.trees.labels import classes
+from spanfold.trees.loading import Rows, batches
+from spanfold.trees.records import COMMON, Records, by_source
+from spanfold.trees.walks import at, nearest
 
 Times = dict[str, Any]
 

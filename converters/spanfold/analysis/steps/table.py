@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.base.forest import outermost
-from spanfold.analysis.base.labels import classes, gathered
 from spanfold.analysis.base.phases import DECODE, MIXED, PREFILL
 from spanfold.analysis.base.work import BEFORE, warn_of_cut
 from spanfold.analysis.steps.survey import Step, Times, survey
@@ -17,6 +15,8 @@ from spanfold.analysis.summary.figures import Entries
 from spanfold.analysis.summary.names import merged_layers
 from spanfold.analysis.summary.subject import Subject, Table
 from spanfold.support.figures import amount
+from spanfold.trees.labels import classes, gathered
+from spanfold.trees.walks import outermost
 
 OUTSIDE = "(outside any step)"
 

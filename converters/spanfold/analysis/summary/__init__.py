@@ -5,17 +5,17 @@ from dataclasses import replace
 import pyarrow as pa
 
 from spanfold.analysis import catalog
-from spanfold.analysis.base.records import Records
-from spanfold.analysis.cut import Numbers
-from spanfold.analysis.graphs.captured import warn_if_missing, warn_if_profile_lacks
-from spanfold.analysis.scope import scoped
 from spanfold.analysis.summary import names, tables
 from spanfold.analysis.summary.groups import QUESTIONS, Groups, Rules, Sorter, built_in, load
 from spanfold.analysis.summary.subject import Subject
 from spanfold.analysis.summary.tree import tree
 from spanfold.analysis.why.rates import with_rates
+from spanfold.edit.cut import Numbers
+from spanfold.edit.graphs.captured import warn_if_missing, warn_if_profile_lacks
+from spanfold.edit.scope import scoped
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile
+from spanfold.trees.records import Records
 
 # The tables that divide device time by what launched it.
 BY_LAUNCH = ("op", "shape", "layer", *QUESTIONS)

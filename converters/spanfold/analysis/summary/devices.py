@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.base.labels import classes
-from spanfold.analysis.base.loading import Rows
-from spanfold.analysis.base.records import Records, by_source
 from spanfold.analysis.base.work import COLUMNS, device_of, launched_before, resumes, timed_work
 from spanfold.analysis.summary.groups import built_in, matches
 from spanfold.analysis.summary.subject import Subject, Table
 from spanfold.model.arrays import NULL, Ints, Mask, run_starts
 from spanfold.model.devices import device_work
 from spanfold.model.nesting import by_group
+from spanfold.trees.labels import classes
+from spanfold.trees.loading import Rows
+from spanfold.trees.records import Records, by_source
 
 TIMES = ("window_ns", "busy_ns", "idle_ns", "compute_ns", "communication_ns", "exposed_communication_ns")
 SCHEMA = pa.schema(

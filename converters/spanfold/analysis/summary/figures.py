@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.analysis.base import phases
-from spanfold.analysis.base.labels import Labels, blocks, classes
-from spanfold.analysis.base.records import Floats, Measure, Records
 from spanfold.analysis.summary.groups import built_in, matches
 from spanfold.model.arrays import NULL, Ints, Mask, booleans, combined, integers
 from spanfold.model.columns import DEVICE_WORK
+from spanfold.trees.labels import Labels, blocks, classes
+from spanfold.trees.records import Floats, Measure, Records
 
 SECTION = [(name, pa.string()) for name in ("producer", "basis", "unit", "lane")]
 FIGURES = [

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from spanfold.analysis.base import phases, work
-from spanfold.analysis.base.forest import paths
-from spanfold.analysis.base.labels import Labels
-from spanfold.analysis.base.records import Records
-from spanfold.analysis.graphs.captured import captured
+from spanfold.edit.graphs.captured import captured
 from spanfold.model.arrays import NULL, Ints, Mask
 from spanfold.model.columns import DEVICE_WORK
+from spanfold.trees.labels import Labels
+from spanfold.trees.records import Records
+from spanfold.trees.walks import paths
 
 NO_OPERATOR = "(no operator)"
 

@@ -3,9 +3,9 @@
 import msgspec
 import numpy as np
 
-from spanfold.analysis.base.labels import classes
-from spanfold.analysis.base.records import Floats, Records
 from spanfold.analysis.summary.figures import Entries
+from spanfold.trees.labels import classes
+from spanfold.trees.records import Floats, Records
 
 COLUMNS = ("params", "macs")
 

@@ -8,9 +8,9 @@ from typing import Any, Literal, TypeVar
 
 import pyarrow as pa
 
-from spanfold.analysis.base.records import COMMON, Records, load
 from spanfold.analysis.catalog import TABLES
 from spanfold.model.profile import Profile
+from spanfold.trees.records import COMMON, Records, load
 
 Style = Literal["amount", "size", "share", "count", "number", "text", "place"]
 _T = TypeVar("_T")

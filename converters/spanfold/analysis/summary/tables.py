@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.base.forest import outermost
-from spanfold.analysis.base.labels import Labels, classes
-from spanfold.analysis.base.records import Measure, Records
 from spanfold.analysis.base.work import BEFORE
 from spanfold.analysis.summary import figures, names, sizes
 from spanfold.analysis.summary.groups import QUESTIONS, Rules, Sorter
 from spanfold.errors import warn
 from spanfold.model.arrays import Ints, Mask
 from spanfold.support.text import listed
+from spanfold.trees.labels import Labels, classes
+from spanfold.trees.records import Measure, Records
+from spanfold.trees.walks import outermost
 
 NO_LAYER = "(no layer)"
 

@@ -3,13 +3,13 @@
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.base.forest import depths, paths
-from spanfold.analysis.base.labels import Labels, classes
-from spanfold.analysis.base.records import Floats, Measure, Records
 from spanfold.analysis.summary import figures
 from spanfold.analysis.summary.names import merged_layers
 from spanfold.model.arrays import Ints
 from spanfold.model.forest import depth_first
+from spanfold.trees.labels import Labels, classes
+from spanfold.trees.records import Floats, Measure, Records
+from spanfold.trees.walks import depths, paths
 
 SCHEMA = pa.schema(
     [

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from spanfold.analysis.base.labels import Labels
-from spanfold.analysis.base.records import Floats
 from spanfold.errors import SpanfoldError
 from spanfold.model.arrays import integers, joined_bytes
+from spanfold.trees.labels import Labels
+from spanfold.trees.records import Floats
 
 _ROWS_AT_ONCE = 1 << 14
 _TEXT = r'"(?:[^"\\]|\\.)*"'

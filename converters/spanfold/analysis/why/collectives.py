@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.base.records import by_source
 from spanfold.analysis.summary.subject import Subject, Table
 from spanfold.analysis.why import messages, tables
 from spanfold.analysis.why.matching import COLUMNS, Gathered, Kernels, match
 from spanfold.model.arrays import Ints, Mask, run_starts
 from spanfold.support.figures import amount
+from spanfold.trees.records import by_source
 
 SCHEMA = pa.schema(
     [

@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spanfold.analysis.base.forest import at
-from spanfold.analysis.base.labels import Labels
 from spanfold.analysis.base.work import misleading_cut, timed_work
-from spanfold.analysis.graphs import captured
 from spanfold.analysis.steps.table import one_off
 from spanfold.analysis.summary import names
 from spanfold.analysis.summary.devices import Work
 from spanfold.analysis.summary.lanes import imbalance
 from spanfold.analysis.summary.subject import Subject
 from spanfold.analysis.why import collectives, idle, tables
+from spanfold.edit.graphs import captured
 from spanfold.model.arrays import NULL
 from spanfold.model.columns import DEVICE_WORK
 from spanfold.support.figures import amount
 from spanfold.support.shorten import shorten
+from spanfold.trees.labels import Labels
+from spanfold.trees.walks import at
 
 _MOST = 5
 # The shares of the devices' time, first work to last, from which a loss is worth a sentence.

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.base.loading import Rows
-from spanfold.analysis.base.records import Records, by_source
 from spanfold.model.arrays import NULL, Mask, integers, is_any
 from spanfold.model.profile import Profile
+from spanfold.trees.loading import Rows
+from spanfold.trees.records import Records, by_source
 
 WITHIN = " > "
 

@@ -9,9 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.analysis.base import work as device
-from spanfold.analysis.base.forest import at
-from spanfold.analysis.base.loading import Rows
-from spanfold.analysis.base.records import Records, by_source
 from spanfold.analysis.summary.devices import Work
 from spanfold.analysis.summary.subject import Subject, Table
 from spanfold.analysis.why import tables
@@ -20,6 +17,9 @@ from spanfold.model.arrays import NULL, Ints, Mask, find, integers, is_any
 from spanfold.model.devices import device_work
 from spanfold.support.figures import amount
 from spanfold.support.shorten import shorten
+from spanfold.trees.loading import Rows
+from spanfold.trees.records import Records, by_source
+from spanfold.trees.walks import at
 
 CAUSES = HOST, SHORT_GAP, OTHER, UNKNOWN = ("host", "short gap", "other", "unknown")
 

@@ -6,13 +6,13 @@ import msgspec
 import numpy as np
 
 from spanfold.analysis.base import work as device_work
-from spanfold.analysis.base.forest import at
-from spanfold.analysis.base.labels import Labels, classes
-from spanfold.analysis.base.records import Floats, Records
 from spanfold.analysis.summary.devices import Work
 from spanfold.analysis.why import messages, tables
 from spanfold.model.arrays import NULL, Ints, Mask, run_starts
 from spanfold.model.header import Header, source_title
+from spanfold.trees.labels import Labels, classes
+from spanfold.trees.records import Floats, Records
+from spanfold.trees.walks import at
 
 COLUMNS = (*device_work.COLUMNS, "step", "op")
 

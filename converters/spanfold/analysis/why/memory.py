@@ -6,10 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.base.forest import nearest
-from spanfold.analysis.base.labels import Labels, classes
-from spanfold.analysis.base.loading import Rows
-from spanfold.analysis.base.records import Floats, Records, by_source
 from spanfold.analysis.summary.names import NO_OPERATOR
 from spanfold.analysis.summary.subject import Subject, Table
 from spanfold.analysis.why import arguments, tables
@@ -17,6 +13,10 @@ from spanfold.errors import warn
 from spanfold.model.arrays import NULL, Ints, integers, is_any
 from spanfold.model.profile import scan
 from spanfold.support.figures import amount, size
+from spanfold.trees.labels import Labels, classes
+from spanfold.trees.loading import Rows
+from spanfold.trees.records import Floats, Records, by_source
+from spanfold.trees.walks import nearest
 
 BEFORE, NOT_KNOWN = "(before the recording)", "(not known)"
 

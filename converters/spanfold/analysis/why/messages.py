@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spanfold.analysis.base.labels import Labels, classes
-from spanfold.analysis.base.records import Floats, Records
 from spanfold.analysis.why import arguments
-from spanfold.analysis.why.dtypes import width
 from spanfold.model.arrays import Ints
 from spanfold.model.columns import DEVICE_WORK
+from spanfold.producers.dtypes import width
+from spanfold.trees.labels import Labels, classes
+from spanfold.trees.records import Floats, Records
 
 ALL_REDUCE, ALL_GATHER, ALL_TO_ALL, REDUCE_SCATTER = (
     "all-reduce",

@@ -7,14 +7,15 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.base.forest import at, nearest, rolled_up
-from spanfold.analysis.base.labels import Labels, classes
-from spanfold.analysis.base.records import Floats, Records, floats
-from spanfold.analysis.graphs.captured import captured
 from spanfold.analysis.summary.tables import Key
-from spanfold.analysis.why import arguments, formulas
+from spanfold.analysis.why import arguments
+from spanfold.edit.graphs.captured import captured
 from spanfold.model.arrays import Ints, Mask
 from spanfold.model.columns import DEVICE_WORK
+from spanfold.producers import formulas
+from spanfold.trees.labels import Labels, classes
+from spanfold.trees.records import Floats, Records, floats
+from spanfold.trees.walks import at, nearest, rolled_up
 
 COLUMNS = ("flops", "tflop_per_s", "gb_per_s", "flop_per_cycle")
 MISSING = "No shapes were recorded, so there are no rates. PyTorch records them with record_shapes=True."

@@ -4,8 +4,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from spanfold.analysis.base.records import Records
 from spanfold.model.arrays import NULL
+from spanfold.trees.records import Records
 
 PLACE = [("source_id", pa.string()), ("rank", pa.int32()), ("device", pa.string())]
 ENTRY = [

@@ -8,12 +8,12 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.base.forest import at, nearest
 from spanfold.analysis.layerwise.owners import owners_of, sources
 from spanfold.capture.torch.activities import ModuleCall
 from spanfold.model.arrays import NULL, Ints, integers, is_any, nullable
 from spanfold.model.modules import PARAMETERS, PATH
 from spanfold.model.profile import Bounds, Profile, derive, scan
+from spanfold.trees.walks import at, nearest
 
 _LAYER = re.compile(r"(?<![^.])[0-9]{1,18}(?![^.])")
 

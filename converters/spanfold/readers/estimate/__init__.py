@@ -3,9 +3,9 @@
 import re
 
 from spanfold.model.profile import Profile
-from spanfold.readers import unread
-from spanfold.readers.csv_table import Table, find_table
 from spanfold.readers.input import Input, Options
+from spanfold.readers.text import refusals
+from spanfold.readers.text.csv_table import Table, find_table
 
 _PLAIN = ("path", "value")
 _PREDICTED = ("fw_compute", "bw_compute")
@@ -32,7 +32,7 @@ def read(source: Input, options: Options) -> Profile:
     text = source.text()
     if (found := _find(text)) is None:
         raise source.error(
-            unread.incomplete_table(text)
+            refusals.incomplete_table(text)
             or "found no header with path,value,unit or with HyperParallel's columns; check the first row"
         )
     reader = {

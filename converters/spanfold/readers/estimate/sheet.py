@@ -6,8 +6,8 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from spanfold.errors import SpanfoldError
-from spanfold.readers.csv_table import Table
 from spanfold.readers.input import Input
+from spanfold.readers.text.csv_table import Table
 
 MOST_ROWS = 1_000_000
 

@@ -3,7 +3,7 @@
 from fractions import Fraction
 from typing import Any
 
-from spanfold.readers.numbers import MS, NS, US, S
+from spanfold.readers.text.numbers import MS, NS, US, S
 
 SCORE = "score"
 

@@ -9,7 +9,7 @@ from spanfold.readers.formats import Answer
 from spanfold.readers.input import Input, Options
 
 if TYPE_CHECKING:
-    from spanfold.readers.logs import Dialect
+    from spanfold.readers.text.logs import Dialect
 
 _TOP = 1 << 14
 _OPENCL_TRACE = re.compile(
@@ -53,7 +53,7 @@ def recognise(source: Input) -> Answer:
 
 def read(source: Input, options: Options) -> Profile:
     if (module := _reader_of(source)) is None:
-        from spanfold.readers.logs import read_log
+        from spanfold.readers.text.logs import read_log
 
         return read_log(source, options, log_dialects())
     profile: Profile = importlib.import_module(f"{__name__}.{module}").read(source)

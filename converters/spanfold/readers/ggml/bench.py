@@ -9,8 +9,8 @@ from typing import Any
 from spanfold.model.tree import Node
 from spanfold.readers.ggml.dialect import GgmlDialect, Precedence
 from spanfold.readers.ggml.setup import file_name
-from spanfold.readers.logs import Dialect
-from spanfold.readers.numbers import NUMBER, S, decimal, nanoseconds
+from spanfold.readers.text.logs import Dialect
+from spanfold.readers.text.numbers import NUMBER, S, decimal, nanoseconds
 
 # `pp512`, `tg 128`, `pp512+tg128` and `tg128 @ d4096`. ik_llama.cpp writes that depth as `tg128@pp4096`.
 TEST = re.compile(

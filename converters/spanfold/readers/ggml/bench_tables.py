@@ -4,10 +4,10 @@ import csv
 import re
 from collections.abc import Sequence
 
-from spanfold.readers import unread
 from spanfold.readers.ggml.bench import IS_NUMBER, TEST, Bench
 from spanfold.readers.ggml.dialect import GgmlDialect
-from spanfold.readers.logs import Dialect
+from spanfold.readers.text import refusals
+from spanfold.readers.text.logs import Dialect
 
 _SWEEP = ("pp", "tg", "n_kv", "t_pp s", "s_pp t/s", "t_tg s", "s_tg t/s")
 _BATCHED = ("pp", "tg", "b", *_SWEEP[2:], "t s", "s t/s")
@@ -61,7 +61,7 @@ class BenchTables(GgmlDialect):
                 if not missing:
                     self._columns = [_FIELDS.get(name, name) for name in names]
                 elif len(missing) == 1 and has_most_signs:
-                    self.no_timings = f"line {number}: {unread.lacks(table, missing[0])}"
+                    self.no_timings = f"line {number}: {refusals.lacks(table, missing[0])}"
                     self._columns = [""] * len(names)
                 else:
                     continue

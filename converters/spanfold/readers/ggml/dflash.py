@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from spanfold.readers.ggml.dflash_tree import KV_NODES, MAIN_NODES, Counters, report
 from spanfold.readers.ggml.dialect import COUNT
 from spanfold.readers.ggml.drafting import STAGES, Drafting, Head
-from spanfold.readers.logs import Dialect
-from spanfold.readers.numbers import MS, NUMBER, nanoseconds
+from spanfold.readers.text.logs import Dialect
+from spanfold.readers.text.numbers import MS, NUMBER, nanoseconds
 
 _SECTION = re.compile(r"statistics dflash ([a-z_ ]{1,40}):\s*")
 # `k=v`, `a/b=1/2` or `group(a/b)=1/2`.

@@ -7,10 +7,10 @@ import orjson
 
 from spanfold.model.profile import Profile
 from spanfold.model.tree import Node, TreeBuilder
-from spanfold.readers.documents import parse
 from spanfold.readers.ggml.dflash_tree import KV_NODES, MAIN_NODES, Counters, report
 from spanfold.readers.input import Input
-from spanfold.readers.numbers import NUMBER, US, decimal, nanoseconds
+from spanfold.readers.text.documents import parse
+from spanfold.readers.text.numbers import NUMBER, US, decimal, nanoseconds
 
 _FIELD = re.compile(r"(\w+)_(us|calls)")
 _IS_NUMBER = re.compile(NUMBER).fullmatch

@@ -7,7 +7,7 @@ from typing import ClassVar
 from spanfold.model.tree import Node, TreeBuilder
 from spanfold.readers.ggml.graphs import OPEN_ROWS
 from spanfold.readers.input import Input, Options
-from spanfold.readers.logs import Dialect
+from spanfold.readers.text.logs import Dialect
 
 COUNT = r"\d{1,20}"
 

@@ -8,8 +8,8 @@ from typing import ClassVar
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, GgmlDialect, Precedence
 from spanfold.readers.ggml.server import ServerSummary
-from spanfold.readers.logs import Dialect
-from spanfold.readers.numbers import MS, NUMBER, nanoseconds
+from spanfold.readers.text.logs import Dialect
+from spanfold.readers.text.numbers import MS, NUMBER, nanoseconds
 
 STAGES = ("begin", "draft", "accept")
 

@@ -9,8 +9,8 @@ import msgspec
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, GgmlDialect, Precedence
 from spanfold.readers.ggml.graphs import phased, shape_of
-from spanfold.readers.layouts import Fields, by_layout, fields
-from spanfold.readers.numbers import MS, NUMBER, nanoseconds
+from spanfold.readers.text.layouts import Fields, by_layout, fields
+from spanfold.readers.text.numbers import MS, NUMBER, nanoseconds
 
 _DIMENSIONS = r"\[[\d,\s]{1,100}\]"
 _NODE_START = re.compile(rf"(?<!\d)({COUNT}): +(?:({_DIMENSIONS})x({_DIMENSIONS})=)?({_DIMENSIONS})\s+(\w+)")

@@ -10,7 +10,7 @@ from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, GgmlDialect
 from spanfold.readers.ggml.graphs import OPEN_ROWS, ends_graph, inherit_layers, phased, shape_of
 from spanfold.readers.ggml.names import ends_layer, is_unnamed, layer_of
-from spanfold.readers.numbers import US
+from spanfold.readers.text.numbers import US
 
 _LINE = re.compile(
     r"ggml-hex: +([A-Za-z]{1,8}\d{1,3}(?::\d{1,3})?) +(profile-op )?(?:([\w+-]{1,200})([|: ]))?"

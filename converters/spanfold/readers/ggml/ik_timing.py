@@ -15,7 +15,7 @@ from spanfold.readers.ggml.dialect import GgmlDialect, Precedence
 from spanfold.readers.ggml.graphs import OPEN_ROWS
 from spanfold.readers.ggml.ik_batches import COMPUTE, PHASES
 from spanfold.readers.ggml.names import layer_of
-from spanfold.readers.numbers import US
+from spanfold.readers.text.numbers import US
 
 _INNER = ("llama_build_graph", "quantize", "ggml_barrier", "ggml_backend_sched_eval")
 _COPIES = ("ggml_backend_tensor_set", "ggml_backend_tensor_get")

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import orjson
 
 from spanfold.errors import SpanfoldError
-from spanfold.readers import documents
 from spanfold.readers.ggml.bench import Bench
 from spanfold.readers.ggml.dialect import GgmlDialect
-from spanfold.readers.logs import Dialect
+from spanfold.readers.text import documents
+from spanfold.readers.text.logs import Dialect
 from spanfold.support import limits
 
 _BODY = re.compile(r"""(?:[^{}"']++|"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')*+""")

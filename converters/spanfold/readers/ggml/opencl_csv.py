@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from spanfold.model.profile import Profile
 from spanfold.model.tree import Node, TreeBuilder, group
-from spanfold.readers import unread
-from spanfold.readers.csv_table import Table, find_rows, find_table
 from spanfold.readers.ggml.graphs import OPEN_ROWS, ends_graph, inherit_layers, phased, shape_of
 from spanfold.readers.ggml.names import layer_of
 from spanfold.readers.input import Input
-from spanfold.readers.lines import blocks
-from spanfold.readers.numbers import MS, NUMBER, nanoseconds
+from spanfold.readers.text import refusals
+from spanfold.readers.text.csv_table import Table, find_rows, find_table
+from spanfold.readers.text.lines import blocks
+from spanfold.readers.text.numbers import MS, NUMBER, nanoseconds
 
 # What the header calls the op is the name of its tensor.
 _TENSOR, _KERNEL, _OUTPUT = "op name", "kernel name", "output size"
@@ -69,7 +69,7 @@ def _launches(source: Input, builder: TreeBuilder) -> Iterator[tuple[int, str, N
     table = find_header(source.head_text)
     duration = next((name for name in _DURATIONS if table and name in table.columns), None)
     if not table or not duration:
-        raise source.error(unread.lacks("OpenCL's cl_profiling.csv", _DURATIONS[0]))
+        raise source.error(refusals.lacks("OpenCL's cl_profiling.csv", _DURATIONS[0]))
     width = max(table.columns.values()) + 1
     for first, block in blocks(source):
         rest = dataclasses.replace(table, line=max(table.line + 1 - first, 0))

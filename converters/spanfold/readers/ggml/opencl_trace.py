@@ -10,7 +10,7 @@ import msgspec
 from spanfold.model.profile import Profile
 from spanfold.model.tree import Node, TreeBuilder
 from spanfold.readers.input import Input
-from spanfold.readers.numbers import US, nanoseconds
+from spanfold.readers.text.numbers import US, nanoseconds
 
 # An event, or what is left of a damaged one.
 _OBJECT = re.compile(r"\{[^{}]*\}?")

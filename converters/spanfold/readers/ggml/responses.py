@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 
 from spanfold.model.tree import Node, group
-from spanfold.readers import replies
 from spanfold.readers.ggml.dialect import GgmlDialect, Precedence
 from spanfold.readers.ggml.objects import Objects, any_key, quoted
 from spanfold.readers.ggml.server import count_timed_tokens
 from spanfold.readers.ggml.setup import file_name
 from spanfold.readers.ggml.summaries import DECODE, PREFILL
-from spanfold.readers.numbers import MS, nanoseconds
+from spanfold.readers.text import replies
+from spanfold.readers.text.numbers import MS, nanoseconds
 
 # The first key as the server prints it and as `jq -S` sorts it, and those that every object has.
 _TIMINGS_KEYS = ("cache_n", "draft_n", "prompt_n", "prompt_ms", "predicted_n", "predicted_ms")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, Precedence
 from spanfold.readers.ggml.summaries import DECODE, PREFILL, REUSED, Layout, Summary
-from spanfold.readers.numbers import MS, US, nanoseconds
+from spanfold.readers.text.numbers import MS, US, nanoseconds
 
 _SLOT = re.compile(
     rf"print_timing: id\s+({COUNT}) \| task ({COUNT})|id_slot\"?[=:]({COUNT})[ ,]\"?id_task\"?[=:]({COUNT})"

@@ -7,8 +7,8 @@ import msgspec
 
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, GgmlDialect, Precedence
-from spanfold.readers.layouts import Fields, by_layout, fields
-from spanfold.readers.numbers import MS, NUMBER, nanoseconds
+from spanfold.readers.text.layouts import Fields, by_layout, fields
+from spanfold.readers.text.numbers import MS, NUMBER, nanoseconds
 
 PREFILL, DECODE = "prompt eval", "eval"
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, GgmlDialect
-from spanfold.readers.layouts import Fields, by_layout, fields
-from spanfold.readers.numbers import NUMBER, US, nanoseconds
+from spanfold.readers.text.layouts import Fields, by_layout, fields
+from spanfold.readers.text.numbers import NUMBER, US, nanoseconds
 
 _HEADING = re.compile(r"Vulkan Timings:?\s*$", re.IGNORECASE)
 _TOTAL = re.compile(rf"Total time: +({NUMBER}) us", re.IGNORECASE)

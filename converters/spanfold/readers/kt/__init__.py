@@ -8,7 +8,7 @@ from spanfold.model.profile import Profile
 from spanfold.readers.input import Input, Options
 
 if TYPE_CHECKING:
-    from spanfold.readers.logs import Dialect
+    from spanfold.readers.text.logs import Dialect
 
 PRODUCER = "ktransformers"
 
@@ -30,7 +30,7 @@ def recognise(source: Input) -> bool:
 
 
 def read(source: Input, options: Options) -> Profile:
-    from spanfold.readers.logs import read_log
+    from spanfold.readers.text.logs import read_log
 
     return read_log(source, options, log_dialects())
 

@@ -4,8 +4,8 @@ import re
 
 from spanfold.model.tree import Node
 from spanfold.readers.kt import PRODUCER
-from spanfold.readers.logs import Dialect
-from spanfold.readers.numbers import US
+from spanfold.readers.text.logs import Dialect
+from spanfold.readers.text.numbers import US
 
 _START = re.compile(r"profiling\s+results\s+\(numa")
 _PARTITION = re.compile(r"\[(\d{1,9})\]\)\s*:")

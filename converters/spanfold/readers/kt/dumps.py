@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from spanfold.errors import SpanfoldError
 from spanfold.model.tree import TreeBuilder
-from spanfold.readers import documents
 from spanfold.readers.input import Input, Options
 from spanfold.readers.kt import PRODUCER, SIGNATURE
 from spanfold.readers.kt.counters import BadStatsError, snapshot
 from spanfold.readers.kt.series import STATS, Series
-from spanfold.readers.logs import Dialect
+from spanfold.readers.text import documents
+from spanfold.readers.text.logs import Dialect
 from spanfold.support import limits
 
 _FIRST_KEY = re.compile(r"""["'](?:enabled|layers|layer_idx|(?:wrapper|tp\.\d{1,9})\.[\w.]{1,200})["'] ?:""")

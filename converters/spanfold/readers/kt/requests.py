@@ -4,11 +4,11 @@ import re
 from collections import Counter, deque
 
 from spanfold.model.tree import Node, TreeBuilder, group
-from spanfold.readers import replies
 from spanfold.readers.input import Input, Options
 from spanfold.readers.kt import PRODUCER
-from spanfold.readers.logs import Dialect
-from spanfold.readers.numbers import NUMBER, S, decimal, nanoseconds
+from spanfold.readers.text import replies
+from spanfold.readers.text.logs import Dialect
+from spanfold.readers.text.numbers import NUMBER, S, decimal, nanoseconds
 
 _PROCESS = "KTransformers requests"
 

@@ -3,14 +3,14 @@
 import re
 
 from spanfold.model.tree import TreeBuilder
-from spanfold.readers import unread
 from spanfold.readers.input import Input, Options
 from spanfold.readers.kt import PRODUCER
 from spanfold.readers.kt.counters import Layer, Snapshot
 from spanfold.readers.kt.series import NO_LAYERS, Series
 from spanfold.readers.kt.stages import WRAPPER
-from spanfold.readers.logs import Dialect
-from spanfold.readers.numbers import MS, NUMBER, US, decimal, nanoseconds
+from spanfold.readers.text import refusals
+from spanfold.readers.text.logs import Dialect
+from spanfold.readers.text.numbers import MS, NUMBER, US, decimal, nanoseconds
 
 _COLUMNS = ["scope", "stage", "calls", "total_ms", "avg_ms", "us/token", "mib", "parent%"]
 _DISABLED = "kt sft profiler disabled"
@@ -51,7 +51,7 @@ class Table(Dialect):
         elif sum(column in line for column in _COLUMNS[3:]) >= 4:
             headings = [word for word in re.findall(r"[\w/%]+", line)[-len(_COLUMNS) :] if word in _COLUMNS]
             if len(missing := [column for column in _COLUMNS if column not in line]) == 1:
-                raise self.source.error(unread.lacks("KTransformers' profile table", missing[0]), place)
+                raise self.source.error(refusals.lacks("KTransformers' profile table", missing[0]), place)
             if headings != sorted(headings, key=_COLUMNS.index):
                 raise self.source.error(
                     f"a KT table has the columns {', '.join(_COLUMNS)}; save it as it was printed", place

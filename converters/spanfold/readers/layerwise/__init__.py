@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from spanfold.model.profile import Profile
     from spanfold.readers.input import Input, Options
-    from spanfold.readers.logs import Dialect
+    from spanfold.readers.text.logs import Dialect
 
 PRODUCER = "vllm"
 

@@ -9,10 +9,10 @@ import msgspec
 from spanfold.model.modules import LAYERWISE
 from spanfold.model.profile import Profile
 from spanfold.model.tree import TreeBuilder, group
-from spanfold.readers import documents
 from spanfold.readers.input import Input
 from spanfold.readers.layerwise import PRODUCER
 from spanfold.readers.layerwise.entries import PROCESS, Entry, totals
+from spanfold.readers.text import documents
 
 _WHAT = "a vLLM layerwise profile"
 _DECODE = re.compile(r"decode_([0-9]{1,9})")

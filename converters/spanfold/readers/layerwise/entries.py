@@ -9,7 +9,7 @@ from spanfold.model.columns import Role
 from spanfold.model.header import Notices
 from spanfold.model.modules import LAYERWISE, OUTSIDE
 from spanfold.model.tree import Node
-from spanfold.readers.numbers import US, nanoseconds
+from spanfold.readers.text.numbers import US, nanoseconds
 
 PROCESS = "vLLM"
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from spanfold.model.modules import LAYERWISE
 from spanfold.model.tree import Node, TreeBuilder, group
-from spanfold.readers import unread
 from spanfold.readers.input import Input, Options
 from spanfold.readers.layerwise import PRODUCER
 from spanfold.readers.layerwise.entries import PROCESS, Entry, totals
-from spanfold.readers.logs import Dialect
-from spanfold.readers.numbers import decimal
+from spanfold.readers.text import refusals
+from spanfold.readers.text.logs import Dialect
+from spanfold.readers.text.numbers import decimal
 
 _FIGURE = r"\d{1,15}[.,]\d\d"
 _CELLS = rf"\| {{0,20}}({_FIGURE}) {{0,20}}\| {{0,20}}({_FIGURE}) {{0,20}}\| {{0,20}}({_FIGURE})"
@@ -61,7 +61,7 @@ class PrintedTables(Dialect):
                 "read the JSON or the printed table of the same run"
             )
         elif "|" in line and len(missing := [name for name in _COLUMNS if name not in line.lower()]) == 1:
-            self.no_timings = f"line {number}: {unread.lacks(_TITLE, missing[0])}"
+            self.no_timings = f"line {number}: {refusals.lacks(_TITLE, missing[0])}"
         elif '"cuda_time_us":' in line:
             self.no_timings = "vLLM's layerwise JSON has other text before it; save the JSON alone"
         elif self._tables and (cells := _ROW.search(line.rstrip())):

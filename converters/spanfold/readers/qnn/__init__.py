@@ -10,7 +10,7 @@ from spanfold.readers.input import Input, Options
 from spanfold.readers.qnn import signatures
 
 if TYPE_CHECKING:
-    from spanfold.readers.logs import Dialect
+    from spanfold.readers.text.logs import Dialect
 
 _LAYER_TABLE_START = 1 << 12
 

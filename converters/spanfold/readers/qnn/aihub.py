@@ -5,12 +5,12 @@ from typing import Any
 import msgspec
 
 from spanfold.model.tree import Node, TreeBuilder, group
-from spanfold.readers import documents
 from spanfold.readers.input import Input
-from spanfold.readers.numbers import US, nanoseconds
 from spanfold.readers.qnn import names
 from spanfold.readers.qnn.document import Amount, Count, load
 from spanfold.readers.qnn.op_types import op_type
+from spanfold.readers.text import documents
+from spanfold.readers.text.numbers import US, nanoseconds
 
 _PROCESS = "AI Hub"
 _UNSPECIFIED = "UNSPECIFIED"

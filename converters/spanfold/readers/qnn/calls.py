@@ -5,9 +5,9 @@ from typing import Any
 
 from spanfold.model.columns import Basis
 from spanfold.model.tree import Node, TreeBuilder, group
-from spanfold.readers.numbers import US, nanoseconds
 from spanfold.readers.qnn import events, names
 from spanfold.readers.qnn.events import Call, Event
+from spanfold.readers.text.numbers import US, nanoseconds
 
 WAIT, OVERLAP, WAIT_OVERLAP = "Wait (Scheduler) time", "Overlap time", "Overlap (wait) time"
 NO_INFERENCE = ("qnn-no-inference", "the log holds no inference: none ran, or the file is cut short")

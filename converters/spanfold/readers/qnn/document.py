@@ -7,8 +7,8 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from spanfold.model.tree import Node
-from spanfold.readers import documents
 from spanfold.readers.input import Input
+from spanfold.readers.text import documents
 
 T = TypeVar("T")
 

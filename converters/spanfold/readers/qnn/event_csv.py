@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from spanfold.model.tree import TreeBuilder
-from spanfold.readers.csv_table import Table
 from spanfold.readers.input import Input
-from spanfold.readers.numbers import NUMBER, decimal
 from spanfold.readers.qnn import events
 from spanfold.readers.qnn.calls import add_log
 from spanfold.readers.qnn.events import Call, Event
 from spanfold.readers.qnn.signatures import CSV_COLUMNS, event_table
+from spanfold.readers.text.csv_table import Table
+from spanfold.readers.text.numbers import NUMBER, decimal
 
 _CLOSING = (events.INIT, events.FINALIZE, events.EXECUTE, events.DEINIT)
 _LEVEL = re.compile(r"ROOT|(?:SUB-)+EVENT")

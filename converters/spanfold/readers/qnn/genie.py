@@ -5,11 +5,11 @@ from typing import Any
 import msgspec
 
 from spanfold.model.tree import Node, TreeBuilder
-from spanfold.readers import documents
 from spanfold.readers.input import Input
-from spanfold.readers.numbers import US, nanoseconds
 from spanfold.readers.qnn.document import Amount, Count, Trace, TraceEvent, load, nest
 from spanfold.readers.qnn.events import STEADY_CLOCK
+from spanfold.readers.text import documents
+from spanfold.readers.text.numbers import US, nanoseconds
 
 _PROCESS, _WHAT = "Genie", "a Genie profile"
 # The times that follow one another inside a call, each with the metric that counts its tokens.

@@ -11,11 +11,11 @@ import msgspec
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile, derive
 from spanfold.model.tree import Node, TreeBuilder
-from spanfold.readers import documents
 from spanfold.readers.input import Input, content_id
-from spanfold.readers.numbers import MS, nanoseconds
 from spanfold.readers.qnn import names
 from spanfold.readers.qnn.document import Amount, load
+from spanfold.readers.text import documents
+from spanfold.readers.text.numbers import MS, nanoseconds
 from spanfold.support.files import identity, open_input
 
 _DIALECT = "layer-table"

@@ -5,11 +5,11 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from spanfold.model.tree import Node, TreeBuilder, group
-from spanfold.readers import documents
 from spanfold.readers.input import Input
 from spanfold.readers.qnn import names
 from spanfold.readers.qnn.document import Amount, Count, load
 from spanfold.readers.qnn.op_types import op_type
+from spanfold.readers.text import documents
 
 T = TypeVar("T")
 Row = dict[str, Any]

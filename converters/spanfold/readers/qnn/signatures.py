@@ -6,9 +6,9 @@ import re
 import struct
 from pathlib import Path
 
-from spanfold.readers.csv_table import Table, find_rows, find_table
 from spanfold.readers.input import Input
-from spanfold.readers.unread import QNN_EVENTS
+from spanfold.readers.text.csv_table import Table, find_rows, find_table
+from spanfold.readers.text.refusals import QNN_EVENTS
 
 CSV_COLUMNS = tuple(map(str.lower, QNN_EVENTS))
 _CSV_ROW = re.compile(r"(?:\d+|UNKNOWN),[A-Z -]+,[^,\n]*,[A-Z]+,(?:NETRUN|BACKEND),(?:ROOT|(?:SUB-)+EVENT),")

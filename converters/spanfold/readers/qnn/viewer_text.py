@@ -5,11 +5,11 @@ from typing import Any
 
 from spanfold.model.tree import TreeBuilder
 from spanfold.readers.input import Input, Options
-from spanfold.readers.logs import Dialect
-from spanfold.readers.numbers import NUMBER, decimal
 from spanfold.readers.qnn import events, names
 from spanfold.readers.qnn.calls import NO_INFERENCE, CallTrees
 from spanfold.readers.qnn.events import Call, Event
+from spanfold.readers.text.logs import Dialect
+from spanfold.readers.text.numbers import NUMBER, decimal
 
 # SNPE's viewer has the same preamble, so only the title starts a report.
 _TITLE = "qnn init/prepare/finalize/de-init/execute"

@@ -1,7 +1,7 @@
 """Sorts records into groups: a user's, blocks of the model, or kinds of operation. See docs/groups.md."""
 
 from spanfold.analysis.summary.groups.assign import Sorter, shared_question
-from spanfold.analysis.summary.groups.patterns import matches
 from spanfold.analysis.summary.groups.rules import QUESTIONS, Groups, Rules, built_in, load
+from spanfold.trees.patterns import matches
 
 __all__ = ["QUESTIONS", "Groups", "Rules", "Sorter", "built_in", "load", "matches", "shared_question"]

@@ -10,18 +10,18 @@ from typing import Literal
 
 import numpy as np
 
-from spanfold.analysis.base.forest import at
-from spanfold.analysis.base.labels import Labels
-from spanfold.analysis.base.records import Floats, Records
-from spanfold.analysis.graphs.captured import captured
 from spanfold.analysis.layerwise.owners import owner_through_backward
 from spanfold.analysis.summary import names
 from spanfold.analysis.summary.groups.modules import Modules
-from spanfold.analysis.summary.groups.patterns import Words, first_match
 from spanfold.analysis.summary.groups.rules import ENOUGH_PLACED, Rules, built_in
+from spanfold.edit.graphs.captured import captured
 from spanfold.errors import SpanfoldError
 from spanfold.model.arrays import Ints, Mask
 from spanfold.model.columns import DEVICE_WORK
+from spanfold.trees.labels import Labels
+from spanfold.trees.patterns import Words, first_match
+from spanfold.trees.records import Floats, Records
+from spanfold.trees.walks import at
 
 # These are named after files, classes and counters, which say little about the work inside them.
 _UNMATCHED_ROLES = ("function", "module", "step", "layer")

@@ -7,12 +7,12 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from spanfold.analysis.base.forest import at, nearest
-from spanfold.analysis.base.labels import Labels
-from spanfold.analysis.base.records import Records
-from spanfold.analysis.graphs.captured import Captured
+from spanfold.edit.graphs.captured import Captured
 from spanfold.model.arrays import Ints
 from spanfold.model.modules import PATH
+from spanfold.trees.labels import Labels
+from spanfold.trees.records import Records
+from spanfold.trees.walks import at, nearest
 
 # What surrounds the class: `nn.Module: Linear_3` in a trace, and `Linear(weight=...)` in vLLM's table.
 _NOT_CLASS = re.compile(r"^nn\.Module: |_\d+$|\(.*", re.DOTALL)

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from spanfold.errors import SpanfoldError, warn
-from spanfold.readers.csv_table import find_table
 from spanfold.readers.input import Input
+from spanfold.readers.text.csv_table import find_table
 from spanfold.support.files import open_input
 
 Groups = str | os.PathLike[str] | Mapping[str, Sequence[str]]

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import numpy.typing as npt
 
-from spanfold.readers.numbers import US, nanoseconds
+from spanfold.readers.text.numbers import US, nanoseconds
 
 # What an absent time decodes to. It is not JSON, so no file can hold it.
 ABSENT = msgspec.Raw(b"00")

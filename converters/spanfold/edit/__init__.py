@@ -1,0 +1,1 @@
+"""Edits: a profile in, and a profile out."""

@@ -1,0 +1,172 @@
+"""Reads only the parts of a profile where a cut's ranks, steps and window can have records."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+
+from spanfold.edit.cut.selection import Selection, in_window, joined
+from spanfold.model.arrays import INT64_MAX, NULL, Ints, integers, is_any, run_starts
+from spanfold.model.profile import Bounds, Profile, derive, known_rows, scan
+
+_LOWEST, _HIGHEST = int(NULL) + 1, int(INT64_MAX)
+_NEARBY_IDS = 64
+
+
+def by_source(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[str, pa.RecordBatch]]:
+    """The same rows, in batches of one source each."""
+    for batch in batches:
+        edges = np.flatnonzero(run_starts(integers(batch["source_id"].indices))).tolist()
+        for first, stop in itertools.pairwise([*edges, batch.num_rows]):
+            yield batch["source_id"][first].as_py(), batch.slice(first, stop - first)
+
+
+def starts_of(batch: pa.RecordBatch) -> Ints:
+    """The times that records were at. Those of kind `other` are not to be trusted."""
+    return np.where(is_any(batch["kind"], "other"), INT64_MAX, integers(batch["start_ns"], INT64_MAX))
+
+
+def first_start(profile: Profile) -> int | None:
+    """The earliest time. The first that is found rules out nearly all of a stored profile."""
+
+    def earliest(before: int) -> Iterator[int]:
+        for batch in scan(profile, ["kind", "start_ns"], {"start_ns": (_LOWEST, before - 1)}):
+            if (start := int(starts_of(batch).min())) < before:
+                yield start
+
+    some = next(earliest(_HIGHEST), None)
+    return None if some is None else min(earliest(some), default=some)
+
+
+def has_only(profile: Profile, rows: int) -> bool:
+    """Whether the profile has no more records than `rows`."""
+    if (known := known_rows(profile)) is not None:
+        return known <= rows
+    return all(seen <= rows for seen in itertools.accumulate(map(len, scan(profile, ["kind"]))))
+
+
+def of_ranks(profile: Profile, ranks: list[range]) -> Profile:
+    header = profile.header
+    sources = [s for s in header.sources if s.rank is not None and any(s.rank in each for each in ranks)]
+    ids = {source.id for source in sources}
+    tracks = tuple(track for track in header.tracks if track.source_id in ids)
+
+    def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
+        batches = scan(profile, list(dict.fromkeys(["source_id", *columns])), within)
+        return (batch for source, batch in by_source(batches) if source in ids)
+
+    chosen = derive(profile, header=replace(header, sources=tuple(sources), tracks=tracks), scanner=scanner)
+    return _bounded(chosen, {"rank": (ranks[0][0], ranks[-1][-1])})
+
+
+def narrowed(profile: Profile, selection: Selection, first: int | None) -> Profile:
+    """Every record that can pass, and as few others as may be."""
+    if steps := selection.steps:
+        profile = _bounded(profile, {"step": (steps[0][0], steps[-1][-1])})
+    if not selection.window or first is None or not _can_skip(profile, "id"):
+        return profile
+    near = _between(profile, first, *(window := selection.limits()))
+    wider = _with_arrows(profile, near, *window)
+    return near if wider == window else _between(profile, first, *wider)
+
+
+def _bounded(profile: Profile, bounds: Bounds) -> Profile:
+    def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
+        both = dict(bounds)
+        for column, (low, high) in within.items():
+            own = both.get(column, (low, high))
+            both[column] = max(low, own[0]), min(high, own[1])
+        return scan(profile, columns, both)
+
+    return derive(profile, scanner=scanner)
+
+
+def _can_skip(profile: Profile, column: str) -> bool:
+    return next(scan(profile, ["kind"], {column: (_HIGHEST, _HIGHEST)}), None) is None
+
+
+def _with_arrows(profile: Profile, near: Profile, low: int, high: int) -> tuple[int, int]:
+    """The window, widened to the flow points of the arrows that leave its spans.
+
+    A span may reach out of the window, and have a point there. An arrow's end is found by its `origin_id`,
+    and its start lies in that origin. For the window 50..60:
+
+        span  from  to   arrow ends at   widens to
+        main  0     900  -
+        call  45    55   58              45..60
+        op    52    54   70              50..71
+    """
+    searches: dict[str, list[Ints]] = defaultdict(list)
+    for source, batch in by_source(scan(near, ["source_id", "kind", "id", "start_ns", "duration_ns"])):
+        ids, start = integers(batch["id"]), integers(batch["start_ns"])
+        end = start + integers(batch["duration_ns"], 0)
+        kept = in_window(batch, low, high) & ~is_any(batch["kind"], "flow")
+        crosses = kept & ((start < low) | (end >= high))
+        searches[source].append(np.stack([ids, ids, start, end], axis=1)[crosses])
+        if len(inside := ids[kept & ~crosses]):
+            searches[source].append(np.array([[inside.min(), inside.max(), low, low]]))
+    origins = {source: np.concatenate(each) for source, each in searches.items()}
+    # Nearby ids share a row group, so all the searches are one scan for each run of ids.
+    runs = joined(range(a, b + _NEARBY_IDS) for each in origins.values() for a, b in each[:, :2].tolist())
+    bounds = [{"origin_id": (run.start, run.stop - _NEARBY_IDS)} for run in runs]
+    for within in bounds if _can_skip(profile, "origin_id") else [{}]:
+        for source, batch in by_source(scan(profile, ["source_id", "origin_id", "start_ns"], within)):
+            if source not in origins:
+                continue
+            origin, time = integers(batch["origin_id"]), integers(batch["start_ns"], low)
+            order = np.argsort(origin)
+            first_id, last_id, start, end = origins[source].T
+            begin, stop = (
+                np.searchsorted(origin[order], first_id),
+                np.searchsorted(origin[order], last_id, "right"),
+            )
+            for search in np.flatnonzero(begin < stop).tolist():
+                times = np.append(time[order[begin[search] : stop[search]]], [start[search], end[search]])
+                low, high = min(low, int(times.min())), max(high, min(int(times.max()) + 1, _HIGHEST))
+    return low, high
+
+
+def _between(profile: Profile, first: int, low: int, high: int) -> Profile:
+    """Leaves out what ends before `low` or starts from `high` on.
+
+    A span that starts far before the window reaches it only if it is as long as that distance. So the time
+    before the window is searched in stretches, each for the durations that could matter there. One that ends
+    at `low` is needed too, as it may be the parent of a point there. With `first` 0 and `low` 1024:
+
+        starts before  durations from
+        768            257
+        960            65
+        1008           17
+        1020           5               and everything that starts later
+    """
+    profile = _bounded(profile, {"start_ns": (_LOWEST, high - 1)})
+    if low <= first:
+        return profile
+    edges = [_LOWEST, *(low - (low - first) // share for share in (4, 16, 64, 256))]
+    early: dict[str, list[pa.RecordBatch]] = defaultdict(list)
+    for start, stop in itertools.pairwise(edges):
+        bounds = {"start_ns": (start, stop - 1), "duration_ns": (low - stop + 1, _HIGHEST)}
+        for source, batch in by_source(scan(profile, None, bounds)):
+            starts = integers(batch["start_ns"])
+            early[source].append(
+                batch.filter((start <= starts) & (starts < stop) & in_window(batch, low - 1, high))
+            )
+    rest = _bounded(profile, {"start_ns": (edges[-1], _HIGHEST)})
+    order = [source.id for source in profile.header.sources]
+
+    def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
+        waiting = dict.fromkeys(order)
+        needed = list(dict.fromkeys(["source_id", "start_ns", *columns]))
+        for source, batch in by_source(scan(rest, needed, within)):
+            while source in waiting:
+                del waiting[due := next(iter(waiting))]
+                yield from early[due]
+            late = integers(batch["start_ns"]) >= edges[-1]
+            yield batch if late.all() else batch.filter(late)
+        for source in waiting:
+            yield from early[source]
+
+    return derive(profile, scanner=scanner)

@@ -1,0 +1,147 @@
+"""Writes what a capture trace knows onto the kernels of a replay trace."""
+
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+
+from spanfold.edit.graphs import pairing, traces
+from spanfold.edit.graphs.captured import CODE, KEY
+from spanfold.errors import SpanfoldError, warn
+from spanfold.model.arrays import NULL, Ints, find, integers, is_any, labels, nullable
+from spanfold.model.header import Notice, Notices, source_title
+from spanfold.model.profile import Bounds, Profile, derive, inputs_of, scan
+from spanfold.trees.records import Records, by_source
+
+_DOUBTS = {
+    pairing.BY_KIND: "the captured calls name no kernels, so only counts and kinds check the pairing",
+    pairing.BY_NAME_ACROSS_STREAMS: "a graph ran on several streams, so its kernels were paired by name and "
+    "by position within the name",
+}
+
+
+class _Paired(NamedTuple):
+    """The work with id `ids[i]`, in order of id, has the value `columns[name][code[i]]` in each column."""
+
+    ids: Ints
+    code: Ints
+    columns: dict[str, pa.Array]
+
+
+def join_capture(profile: Profile, capture: Profile, *, strict: bool = False) -> Profile:
+    """`profile`, with the operator, shapes, modules and layer that `capture` has for its graphs' kernels.
+
+    `capture` was recorded while the CUDA or HIP graphs were captured. No record is added. Work that cannot
+    be paired stays as it is, and is counted in a warning. With `strict`, any warning is an error instead.
+    """
+
+    def report(message: str) -> None:
+        if strict:
+            raise SpanfoldError(f"{message}; refused in strict mode, leave that off to go on")
+        warn(message)
+
+    graphs = [graph for each in by_source(capture, traces.COLUMNS) for graph in traces.graphs(each)]
+    if not graphs:
+        raise SpanfoldError(
+            "the capture has no launches between StreamBeginCapture and StreamEndCapture; "
+            "give a trace that was recorded while the graphs were captured"
+        )
+    sources = {each.id: each for each in profile.header.sources}
+    paired: dict[str, _Paired] = {}
+    for records in by_source(profile, (*traces.COLUMNS, "extra")):
+        if replays := list(traces.replays(records)):
+            source = traces.source_of(records)
+            own = [graph for graph in graphs if graph.rank == source.rank]
+            paired[source.id], notices = _pair(records, own or graphs, replays)
+            kept = (each for each in source.warnings if not each.code.startswith(CODE))
+            sources[source.id] = replace(source, warnings=(*kept, *notices))
+            for notice in notices:
+                report(f"{source_title(source)}: {notice}" if len(sources) > 1 else str(notice))
+    if not paired:
+        report("the profile has no work from a graph launch, so the capture adds nothing")
+
+    def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
+        for batch in scan(profile, list(dict.fromkeys((*columns, "source_id", "id"))), within):
+            for source_id in paired.keys() & set(batch["source_id"].unique().to_pylist()):
+                batch = _filled(batch, source_id, paired[source_id])
+            yield batch
+
+    header = replace(profile.header, sources=tuple(sources.values()))
+    if header.format_version == "1.0":
+        header = replace(header, format_version="1.1")  # which has `launch_op`
+    return derive(profile, header=header, scanner=scanner, inputs=inputs_of(capture))
+
+
+def _pair(
+    records: Records, graphs: Sequence[traces.Graph], replays: list[traces.Replay]
+) -> tuple[_Paired, tuple[Notice, ...]]:
+    notices, extra = Notices(), records.labels("extra")
+    unpaired: dict[str, list[Ints]] = {}
+    rows, codes = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    nodes: list[traces.Node] = []
+    extras: list[str] = []
+    first_code: dict[object, int] = {}
+    for replay, fit in pairing.pair(graphs, replays):
+        if isinstance(fit, str):
+            unpaired.setdefault(fit, []).append(replay.rows)
+            continue
+        if fit.check in _DOUBTS:
+            notices.add(CODE + fit.check.replace(" ", "-"), _DOUBTS[fit.check])
+        if (key := (id(fit.nodes), *replay.modules, extra.codes[replay.rows].tobytes())) not in first_code:
+            first_code[key] = len(nodes)
+            nodes += fit.nodes
+            others = extra.take(replay.rows).tolist()
+            extras += (_extra(*each, replay.modules) for each in zip(fit.nodes, others, strict=True))
+        rows.append(replay.rows)
+        codes.append(first_code[key] + np.arange(len(replay.rows)))
+
+    duration = records.numbers("duration_ns", 0)
+    whole = sum(int(duration[replay.rows].sum()) for replay in replays) or 1
+    for number, (reason, parts) in enumerate(unpaired.items()):
+        left = np.concatenate(parts)
+        notices.add(
+            f"{CODE}unpaired-{number}",
+            f"{len(left):,} kernels and copies in {len(parts):,} of {len(replays):,} graph launches "
+            f"({duration[left].sum() / whole:.1%} of their time) were not paired with the capture: {reason}",
+        )
+    ids = records.numbers("id")[np.concatenate(rows)]
+    order = np.argsort(ids)
+    columns = {
+        "launch_op": pa.array([node.call.name for node in nodes], pa.string()),
+        "launch_shape": pa.array([node.shape for node in nodes], pa.string()),
+        "layer": nullable(np.array([node.layer for node in nodes], np.int64)),
+        "extra": pa.array(extras, pa.string()),
+    }
+    return _Paired(ids[order], np.concatenate(codes)[order], columns), notices.all()
+
+
+def _extra(node: traces.Node, other: str | None, around: list[str]) -> str:
+    """A kernel's `extra`, without the modules that the replay itself has `around` the graph launch."""
+    pairs = zip(node.call.modules, around, strict=False)
+    # The number after a class counts its instances within one trace.
+    shared = takewhile(lambda each: each[0].name.rpartition("_")[0] == each[1].rpartition("_")[0], pairs)
+    call = replace(node.call, modules=node.call.modules[len(list(shared)) :])
+    members = msgspec.json.decode(other or "{}", type=dict[str, msgspec.Raw])
+    return msgspec.json.encode({**members, KEY: call}).decode()
+
+
+def _filled(batch: pa.RecordBatch, source_id: str, paired: _Paired) -> pa.RecordBatch:
+    place = np.where(is_any(batch["source_id"], source_id), find(paired.ids, integers(batch["id"])), -1)
+    rows = np.flatnonzero(place >= 0)
+    code = paired.code[place[rows]]
+    for name in paired.columns.keys() & set(batch.schema.names) if len(rows) else ():
+        old, new = batch[name], paired.columns[name]
+        if name == "layer":
+            values, given = integers(old).copy(), integers(new)[code]
+            values[rows] = np.where(given == NULL, values[rows], given)
+            column = nullable(values)
+        else:
+            values = integers(old.indices, -1).copy()
+            values[rows] = len(old.dictionary) + code
+            column = labels(values, pa.concat_arrays([old.dictionary, new]))
+        batch = batch.set_column(batch.schema.get_field_index(name), name, column)
+    return batch

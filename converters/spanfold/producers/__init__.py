@@ -1,0 +1,1 @@
+"""What PyTorch, vLLM, SGLang, NCCL and ggml call things."""

@@ -1,0 +1,1 @@
+"""What the readers of logs, tables and small documents share."""

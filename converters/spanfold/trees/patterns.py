@@ -1,0 +1,100 @@
+"""Matches names against patterns in which `*` stands for whole words.
+
+Texts get a mark at each end of every word, and a pattern becomes an expression that asks for those marks:
+
+    sm90_GemmKernel    |sm|90_|Gemm|Kernel|    `*gemm*` matches
+    volta_sgemm        |volta|_|s|gemm|        `*gemm*` matches: BLAS puts the precision before the name
+    fbgemm::permute    |fbgemm|::|permute|     only `**gemm*` matches
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import compress
+
+import numpy as np
+import pyarrow as pa
+
+from spanfold.model.arrays import Ints, Mask, is_true
+from spanfold.trees.labels import Labels
+
+_MARK = "\x1f"
+_INSIDE_LETTERS = (
+    r"(\p{Ll})(\p{Lu})",
+    r"(\p{Lu})(\p{Lu}\p{Ll})",
+    rf"(?i)({_MARK}[sdhczi])(gem[mv])",
+    r"(?i)(layer|rms|batch|group|instance)(norm)",
+)
+# What `*` stands for, by whether there is a letter before it and after it. A word may take a plural s.
+_STAR = {
+    (False, False): ".*",
+    (False, True): f".*{_MARK}",
+    (True, False): f"s?{_MARK}.*",
+    (True, True): f"(?:s?{_MARK}(?:.*{_MARK})?)?",
+}
+_AT_ONCE = 50  # RE2 limits the size of an expression
+
+
+class Words:
+    """A text column, ready to be matched."""
+
+    def __init__(self, labels: Labels) -> None:
+        import pyarrow.compute as pc
+
+        self.codes = labels.codes
+        marked = pc.replace_substring_regex(
+            pa.array(labels.texts, pa.string()), r"\pL+", rf"{_MARK}\0{_MARK}"
+        )
+        for pair in _INSIDE_LETTERS:
+            marked = pc.replace_substring_regex(marked, pair, rf"\1{_MARK}\2")
+        self._texts = marked
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def match(self, patterns: Sequence[str]) -> Mask:
+        """For each distinct text, whether any pattern matches it."""
+        import pyarrow.compute as pc
+
+        found = np.zeros(len(self), np.bool_)
+        if self._texts.null_count < len(self):
+            for first in range(0, len(patterns), _AT_ONCE):
+                either = "|".join(map(_expression, patterns[first : first + _AT_ONCE]))
+                hits = pc.match_substring_regex(self._texts, f"(?is)^(?:{either}){_MARK}?$")
+                found |= is_true(hits)
+        return found
+
+
+def matches(labels: Labels, patterns: Sequence[str]) -> Mask:
+    """For each of the labels' texts, whether any pattern matches it."""
+    found = _matching(frozenset(labels.texts), tuple(patterns))
+    return np.array([text in found for text in labels.texts], np.bool_)
+
+
+@lru_cache(maxsize=8)  # the ranks of a job have the same names, and RE2 is slow to compile
+def _matching(texts: frozenset[str | None], patterns: tuple[str, ...]) -> frozenset[str | None]:
+    labels = Labels.of(np.empty(0, np.int32), texts)
+    return frozenset(compress(labels.texts, Words(labels).match(patterns)))
+
+
+def first_match(spellings: Sequence[Words], patterns: Mapping[str, Sequence[str]], order: int = 1) -> Ints:
+    """The position of the first group (or the last, with `order` -1) that matches each row, or -1."""
+    best = np.full(len(spellings[0].codes), len(patterns), np.int32)
+    for words in spellings:
+        first = np.full(len(words), len(patterns), np.int32)
+        for position, each in reversed(list(enumerate(list(patterns.values())[::order]))):
+            first[words.match(each)] = position
+        if (first < len(patterns)).any():
+            best = np.minimum(best, first[words.codes])
+    return np.append(np.arange(len(patterns))[::order], -1).astype(np.int32)[best]
+
+
+@lru_cache(maxsize=1024)
+def _expression(pattern: str) -> str:
+    def piece(match: re.Match[str]) -> str:
+        if not match[0].startswith("*"):
+            return f"{_MARK}?\\x{{{ord(match[0]):x}}}"
+        before, after = pattern[: match.start()][-1:], pattern[match.end() :][:1]
+        return _STAR[before.isalpha(), after.isalpha()] if match[0] == "*" else ".*"
+
+    return re.sub(r"\*+|[^*]", piece, pattern)

@@ -1,0 +1,290 @@
+"""A profile's records as NumPy columns, with links as row numbers and each row's standing."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from spanfold.model.arrays import NULL, Ints, Mask, find, is_any, nullable
+from spanfold.model.profile import Profile, known_rows
+from spanfold.trees.labels import Labels, blocks, classes, gathered, split
+from spanfold.trees.loading import Columns, Rows, args_of, batches, bounds, gather, rows_with
+from spanfold.trees.walks import nearest, skipping
+
+Floats = npt.NDArray[np.float64]
+
+TIMED = rows_with(["span", "total"])
+# What `parent`, `aside`, `lane` and `measures` read.
+COMMON = (
+    *("parent_id", "relation", "name", "basis", "calls", "duration_ns", "self_ns", "cycles", "self_cycles"),
+    *("cost", "cost_unit", "tokens", "layer", "op"),
+)
+_MANY = 4_000_000
+_ALWAYS = ("kind", "role", "source_id", "id", "rank", "track_id")
+
+
+def floats(values: Ints) -> Floats:
+    """With NaN for null. Exact up to 2^53, which is 104 days of nanoseconds."""
+    return np.where(values == NULL, np.nan, values)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Every row's total and self in one unit, or NaN, and its closest ancestor that has a total."""
+
+    unit: str
+    total: Floats
+    own: Floats
+    parent: Ints
+
+
+def positions(ids: Ints, wanted: Ints) -> Ints:
+    """Where each of `wanted` is in `ids`, or -1."""
+    end = int(ids.max(initial=0)) + 1
+    if ids.min(initial=0) < 0 or end > 8 * len(ids):
+        order = np.argsort(ids)
+        return np.append(order, -1)[find(ids[order], wanted)].astype(np.int32)
+    where, found = np.full(end + 1, -1, np.int32), np.empty(len(wanted), np.int32)
+    where[ids] = np.arange(len(ids), dtype=np.int32)
+    for block in blocks(len(wanted)):
+        found[block] = where.take(np.clip(wanted[block], -1, end))
+    return found
+
+
+def load(profile: Profile, columns: Sequence[str] = COMMON, rows: Rows = TIMED) -> "Records":
+    """The `rows` of every source. A column that is not in `columns` costs a scan on first use."""
+    fetch = partial(gather, profile, rows, None)
+    if (known_rows(profile) or 0) > _MANY:  # few rows have it, and it is needed only briefly
+        columns = [name for name in columns if name != "bytes"]
+    return Records(profile, fetch((*_ALWAYS, *columns)), fetch)
+
+
+def by_source(profile: Profile, columns: Sequence[str] = COMMON, rows: Rows = TIMED) -> Iterator["Records"]:
+    """As `load`, for each source that has such rows, holding one at a time."""
+    return _in_parts(profile, columns, rows, {each.id: each.id for each in profile.header.sources})
+
+
+def by_rank(profile: Profile, columns: Sequence[str] = COMMON, rows: Rows = TIMED) -> Iterator["Records"]:
+    """As `by_source`, with the sources of one rank together."""
+    return _in_parts(profile, columns, rows, {each.id: each.rank for each in profile.header.sources})
+
+
+def _in_parts(
+    profile: Profile, columns: Sequence[str], rows: Rows, part_of: Mapping[str, object]
+) -> Iterator["Records"]:
+    """One scan, in which a part is handed over after the last batch that has any of it."""
+    sources: dict[object, list[str]] = {}
+    for source, part in part_of.items():
+        sources.setdefault(part, []).append(source)
+    if len(sources) < 2:
+        yield from filter(len, [load(profile, columns, rows)])
+        return
+
+    def parts_in(batch: pa.RecordBatch) -> list[object]:
+        return list(dict.fromkeys(map(part_of.get, batch["source_id"].unique().to_pylist())))
+
+    def finish(part: object) -> "Records":
+        found = gathering.pop(part).finish()
+        ours = Rows(
+            lambda batch: rows.test(batch) & is_any(batch["source_id"], *sources[part]),
+            (*rows.reads, "source_id"),
+        )
+        within = bounds({name: found[name] for name in ("rank", "track_id")})
+        return Records(profile, found, partial(gather, profile, ours, within))
+
+    ends: dict[object, int] = {}
+    seen = 0
+    for batch in batches(profile, ["source_id"]):
+        seen += batch.num_rows
+        ends |= dict.fromkeys(parts_in(batch), seen)
+    gathering: dict[object, Columns] = {}
+    names, seen = (*_ALWAYS, *columns), 0
+    for batch in batches(profile, (*rows.reads, *names)):
+        wanted, seen = rows.test(batch), seen + batch.num_rows
+        for part in parts_in(batch):
+            if len(chosen := np.flatnonzero(wanted & is_any(batch["source_id"], *sources[part]))):
+                gathering.setdefault(part, Columns(profile, names)).add(batch, chosen)
+        yield from map(finish, [part for part in gathering if ends[part] <= seen])
+
+
+class Records:
+    """Rows of a profile, in its order. Get them from `load`, `by_source` or `by_rank`."""
+
+    def __init__(
+        self, profile: Profile, columns: dict[str, Any], fetch: Callable[[Sequence[str]], dict[str, Any]]
+    ) -> None:
+        self.header = profile.header
+        self.profile, self._columns, self._fetch = profile, columns, fetch
+        self.role = self.labels("role")
+        self.span = self.labels("kind").among("span")
+        self.count = len(self.span)
+
+    def __len__(self) -> int:
+        return self.count
+
+    @property
+    def source_id(self) -> str:
+        """For records of one source, of which there is at least one."""
+        source = self.labels("source_id")
+        return str(source.texts[source.codes[0]])
+
+    def need(self, *names: str) -> None:
+        """Load in one scan those of the columns that are not yet here."""
+        if missing := [name for name in names if name not in self._columns]:
+            self._columns |= self._fetch(missing)
+
+    def release(self, *names: str) -> None:
+        """Where memory counts for more than another scan, let go of columns that have been used."""
+        for name in names if self.count > _MANY else ():
+            self._columns.pop(name, None)
+
+    def _column(self, name: str) -> Any:
+        self.need(name)
+        return self._columns[name]
+
+    def labels(self, column: str) -> Labels:
+        values: Labels = self._column(column)
+        return values
+
+    def numbers(self, column: str, null: int = NULL) -> Ints:
+        """An integer column, which may be read-only."""
+        values: Ints = self._column(column)
+        return values if null == NULL else np.where(values == NULL, null, values)
+
+    def arrow(self, column: str) -> pa.Array:
+        values = self._column(column)
+        if isinstance(values, Labels):
+            return values.arrow()
+        return (
+            pa.array(values, from_pandas=True)
+            if values.dtype.kind == "f"
+            else nullable(values.astype(np.int64))
+        )
+
+    def take(self, rows: Ints | Mask) -> "Records":
+        """Some of the rows, in the order given. A link to any other row becomes -1."""
+        chosen = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows.astype(np.int64, copy=False)
+
+        def fetch(names: Sequence[str]) -> dict[str, Any]:
+            borrowed = [name for name in names if name not in self._columns]
+            self.need(*names)
+            taken = {name: _taken(self._columns[name], chosen) for name in names}
+            self.release(*borrowed)
+            return taken
+
+        return Records(self.profile, fetch(("kind", "role")), fetch)
+
+    def args(self, rows: Ints) -> pa.ChunkedArray:
+        """The `args` of distinct or repeated rows. They are most of a profile, so each call is a scan."""
+        if not len(rows):
+            return pa.chunked_array([], pa.large_string())
+        chosen = self.take(rows)
+        within = bounds({name: chosen.numbers(name) for name in ("id", "rank", "track_id")})
+        return args_of(self.profile, chosen.labels("source_id"), chosen.numbers("id"), within)
+
+    def find(self, ids: Ints) -> Ints:
+        """The row that has each of `ids`, or -1. For records of one source."""
+        return positions(self.numbers("id"), ids)
+
+    def rows_named(self, column: str) -> Ints:
+        """For each row, the row of its own source whose id is in `column`, or -1."""
+        ids, wanted, source = self.numbers("id"), self.numbers(column), self.labels("source_id").codes
+        if source.strides == (0,):
+            return positions(ids, wanted)
+        found = np.full(self.count, -1, np.int32)
+        for rows in split(source):
+            found[rows] = np.append(rows, -1)[positions(ids[rows], wanted[rows])]
+        return found
+
+    @cached_property
+    def parent(self) -> Ints:
+        """The row of each parent, or -1. A range that is drawn over a track holds nothing."""
+        parent = self.rows_named("parent_id")
+        parent[parent >= np.arange(self.count, dtype=np.int32)] = -1
+        self.release("parent_id")
+        if "launch_id" in self._columns:
+            _ = self.launch  # while the ids are here
+        self.release("id")
+        return skipping(parent, ~(self.span & self.labels("relation").among("overlap")))
+
+    @cached_property
+    def launch(self) -> Ints:
+        """The row of the call that launched each, or -1."""
+        launch = self.rows_named("launch_id")
+        self.release("launch_id", "id")
+        return launch
+
+    def owner(self, wanted: Mask) -> Ints:
+        """The closest wanted row among a row, its ancestors, its launch and the launch's ancestors."""
+        found = nearest(self.parent, wanted)
+        launched = np.flatnonzero((found < 0) & (self.launch >= 0))
+        found[launched] = found[self.launch[launched]]
+        return found
+
+    @cached_property
+    def producer(self) -> Labels:
+        return self.labels("source_id").map({each.id: each.producer for each in self.header.sources}.get)
+
+    @cached_property
+    def aside(self) -> Labels:
+        """`alternative` or `overlap` for a row whose time is, or is part of, time counted elsewhere."""
+        relation, cpu = self.labels("relation"), self.labels("basis").among("cpu")
+        # CPU time restates its wall-time parent, but is the only count on its own basis.
+        first_cpu = cpu & (self.parent >= 0) & ~gathered(cpu, self.parent) if cpu.any() else cpu
+        return relation.take(nearest(self.parent, relation.among("alternative", "overlap") & ~first_cpu))
+
+    @cached_property
+    def lane(self) -> Labels:
+        """The name of the parallel branch that a row is in, such as `tp.0`."""
+        parallel = self.labels("relation").among("parallel")
+        if not parallel.any():
+            return Labels(np.broadcast_to(np.int32(0), self.count), [None])
+        category, track = self.labels("category"), np.maximum(self.numbers("track_id"), -1)
+        names = {each.id: each.name for each in self.header.tracks}
+        numbers, example = classes(track + 1)
+        lane = Labels.of(numbers, map(names.get, track[example].tolist()))
+        nested = self.parent >= 0
+        lane = lane.replace(~lane.present | (nested & (track == track[self.parent])), self.labels("name"))
+        lane = lane.replace(nested & (category.codes != category.codes[self.parent]), category)
+        # Background work on a branch's own track belongs to that branch.
+        apart = ~nested | (track != track[self.parent])
+        background = apart & ~self.span & self.labels("relation").among("overlap")
+        background &= np.isin(track, track[parallel & nested & apart])
+        return lane.take(nearest(self.parent, parallel | background))
+
+    def measures(self) -> Iterator[Measure]:
+        for unit, total, own in (("ns", "duration_ns", "self_ns"), ("cycles", "cycles", "self_cycles")):
+            if (self.numbers(total) != NULL).any():
+                yield self._measure(unit, self._floats(total), self._floats(own))
+        units, cost = self.labels("cost_unit"), self._column("cost")
+        for code in dict.fromkeys(units.codes[np.isfinite(cost)].tolist()):
+            values = np.where((units.codes == code) & np.isfinite(cost), cost, np.nan)
+            yield self._measure(units.texts[code] or "cost", values, np.full(self.count, np.nan))
+
+    def _floats(self, column: str) -> Floats:
+        values = floats(self.numbers(column))
+        self.release(column)
+        return values
+
+    def _measure(self, unit: str, total: Floats, own: Floats) -> Measure:
+        known = ~np.isnan(total)
+        parent = self.parent if known.all() else np.where(known, skipping(self.parent, known), -1)
+        # No self is stored for a cost, nor above parallel branches, which are counted in their own lanes.
+        missing = known & np.isnan(own)
+        is_part = self.labels("relation").among("part", None)
+        parts, rows = (
+            np.flatnonzero((parent >= 0) & gathered(missing, parent) & is_part),
+            np.flatnonzero(missing),
+        )
+        rest = total[rows] - np.bincount(np.searchsorted(rows, parent[parts]), total[parts], len(rows))
+        rest[np.abs(rest) <= np.abs(total[rows]) * 1e-12] = 0  # rounding, in sums of costs
+        own[rows] = np.where(rest < 0, np.nan, rest)
+        return Measure(unit, total, own, parent)
+
+
+def _taken(column: Any, rows: Ints) -> Any:
+    return column.take(rows) if isinstance(column, Labels) else gathered(column, rows, shared=True)
