@@ -112,7 +112,7 @@ def instrument(format: str | None) -> None:
         package = importlib.import_module("spanfold.readers" + (f".{format}" if format else ""))
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)
-        for name in ("readers.logs", "writers.perfetto", "writers.chrome"):
+        for name in ("readers.text.logs", "writers.perfetto", "writers.chrome"):
             importlib.import_module(f"spanfold.{name}")
 
 

@@ -21,7 +21,7 @@ def test_walks_agree_with_following_each_row(rows, doubling):
     keys = [tuple(key[chain]) for chain in chains]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(labels, "_BLOCK", 4)
-        patch.setattr(forest, "_MOST_LEVELS", 0 if doubling else 99)
+        patch.setattr(walks, "_MOST_LEVELS", 0 if doubling else 99)
         distinct = sorted(dict.fromkeys(keys), key=len)
         assert walks.paths(parent, key).of_row.tolist() == list(map(distinct.index, keys))
         assert walks.depths(parent).tolist() == [len(chain) - 1 for chain in chains]
