@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from spanfold.analysis.layerwise.vllm import write_vllm
     from spanfold.analysis.summary import device_summary, summary
     from spanfold.api import read
+    from spanfold.api.validate import validate
     from spanfold.builder import Builder
     from spanfold.dataset import write_dataset
     from spanfold.edit.cut import cut
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from spanfold.edit.merge import merge
     from spanfold.model.profile import Profile
     from spanfold.readers.estimate.cost_model import estimate
-    from spanfold.readers.validate import validate
     from spanfold.report.page import write_report
     from spanfold.viewer import view
 
@@ -56,7 +56,7 @@ _HOMES = {
     "model_tree": "analysis.layerwise",
     "read": "api",
     "summary": "analysis.summary",
-    "validate": "readers.validate",
+    "validate": "api.validate",
     "view": "viewer",
     "write_dataset": "dataset",
     "write_report": "report.page",

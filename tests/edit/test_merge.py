@@ -7,7 +7,7 @@ import pytest
 
 import spanfold
 from spanfold import SpanfoldError, SpanfoldWarning
-from spanfold.api import ahead
+from spanfold.api import parallel
 from tests.edit.cut.inputs import in_row_groups, launch, span, trace
 from tests.support import FIXTURES, LOSSES, perfetto_sql, shared
 
@@ -170,7 +170,7 @@ def test_many_small_files_read_in_workers_as_they_do_here(rank, tmp_path, monkey
         rank(number)
     (tmp_path / "notes.txt").write_text("no profile")
     (tmp_path / "5.json").write_text((tmp_path / "5.json").read_text()[:-30])
-    monkeypatch.setattr(ahead, "LEAST_FILES", 2)
+    monkeypatch.setattr(parallel, "LEAST_FILES", 2)
     results = []
     for jobs in "12":
         monkeypatch.setenv("SPANFOLD_JOBS", jobs)

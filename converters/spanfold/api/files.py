@@ -29,7 +29,7 @@ def read_files(
     required = set(named)
     if len(files) == 1 and files[0] in required and not offsets_ns:
         return reported(files[0], read_location(files[0], format, options), strict)
-    from spanfold.api.ahead import read_ahead
+    from spanfold.api.parallel import read_in_workers
     from spanfold.edit.merge import merge
 
     by_source, by_file = dict(offsets_ns or {}), Counter[str]()
@@ -39,9 +39,9 @@ def read_files(
 
     def profiles() -> Iterator[Profile]:
         found, repeated = False, set[str]()
-        for file, name, early in zip(files, short_names(files), ahead, strict=True):
+        for file, name, ready in zip(files, short_names(files), read_by_workers, strict=True):
             try:
-                profile = reported(file, early or read_location(file, format, options), strict, repeated)
+                profile = reported(file, ready or read_location(file, format, options), strict, repeated)
             except NotAProfileError as error:
                 if strict or file in required:
                     raise
@@ -53,7 +53,7 @@ def read_files(
         if not found:
             raise SpanfoldError(f"{', '.join(named)}: no file there is a profile; check the path")
 
-    with contextlib.closing(read_ahead(files, format, options)) as ahead:
+    with contextlib.closing(read_in_workers(files, format, options)) as read_by_workers:
         merged = merge(profiles(), offsets_ns=by_source)
     if sum(each.code == RANKS_NUMBERED for source in merged.header.sources for each in source.warnings) > 1:
         warn(

@@ -12,7 +12,7 @@ from spanfold.support.text import counted, printable
 @options.input_format
 def validate(source: str, input_format: str | None) -> int:
     """Check a profile against the format's specification. Exits with 1 if it has a problem."""
-    from spanfold.readers.validate import validate as problems_of
+    from spanfold.api.validate import validate as problems_of
 
     found = problems_of(source, format=input_format)
     for problem in found:

@@ -4,7 +4,7 @@ import contextlib
 
 from spanfold.model.header import Notices
 from spanfold.model.profile import Profile
-from spanfold.readers.chrome import clean_times, dialects, flows, unread
+from spanfold.readers.chrome import clean_times, dialects, flows, unmodelled
 from spanfold.readers.chrome.json.text import TraceText
 from spanfold.readers.chrome.source import describe_source
 from spanfold.readers.chrome.trace import Trace
@@ -29,8 +29,8 @@ def read_trace(source: Input) -> Profile:
 
     dialect = dialects.choose(trace)
     described = describe_source(source, text, trace, dialect.producer)
-    unread.drop_empty_events(trace)
-    unread.report_unread(trace)
+    unmodelled.drop_empty_events(trace)
+    unmodelled.report_unmodelled(trace)
     if dialect.zero_is_no_time:
         clean_times.check_zero_starts(trace)
     clean_times.place_in_time(trace, described.base_time_ns or 0)

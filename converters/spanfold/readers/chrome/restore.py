@@ -18,8 +18,8 @@ from spanfold.model.header import Header, Notice, header_from_json, track_column
 from spanfold.model.profile import Profile, scan
 from spanfold.model.spool import Spool
 from spanfold.readers.chrome.restore_timeline import restore_timeline
+from spanfold.readers.events.read_back import read_back
 from spanfold.readers.input import Input
-from spanfold.readers.marks import read_back
 from spanfold.support.text import counted
 from spanfold.support.viewers import HEADER_KEY, KEY
 

@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from spanfold.model.arrays import NULL, Ints, combined, integers, is_any, labels, valid
 from spanfold.model.header import Header, Notice, header_from_json
 from spanfold.model.profile import Profile, scan
+from spanfold.readers.events.read_back import OwnColumns, read_back, register_tracks
 from spanfold.readers.input import Input
-from spanfold.readers.marks import Marks, read_back, register_tracks
-from spanfold.support.viewers import HEADER_KEY, KEY, LAUNCH_MARK, lane_stride
+from spanfold.support.viewers import HEADER_KEY, KEY, LAUNCH_OWN_COLUMNS, lane_stride
 from spanfold.timeline import Chunk, EventType, TimelineBuilder
 
-_MARK = rf'"{KEY}":(?P<mark>\{{(?:[^{{}}"]|"(?:[^"\\]|\\.)*")*\}})'
+_OWN_COLUMNS = rf'"{KEY}":(?P<own>\{{(?:[^{{}}"]|"(?:[^"\\]|\\.)*")*\}})'
 _AS_READ = ("name", "start_ns", "duration_ns", "args", "correlation_id", "flow_id", "bytes", "shape", "value")
 
 
@@ -53,9 +53,9 @@ def _places(read: Header, header: Header) -> Ints:
 def _add(timeline: TimelineBuilder, batch: pa.RecordBatch, tracks: Ints, operations: dict[Any, int]) -> Ints:
     """Returns the rows of device work, over the rows of the calls that launched it."""
     texts, codes = batch["extra"].dictionary, integers(batch["extra"].indices, -1)
-    written = labels(codes, pc.struct_field(pc.extract_regex(texts, _MARK), "mark"))
-    rest = pc.replace_substring_regex(texts, f",{_MARK}|{_MARK},?", "")
-    extra, marks = labels(codes, pc.if_else(pc.equal(rest, "{}"), None, rest)), Marks(written)
+    written = labels(codes, pc.struct_field(pc.extract_regex(texts, _OWN_COLUMNS), "own"))
+    rest = pc.replace_substring_regex(texts, f",{_OWN_COLUMNS}|{_OWN_COLUMNS},?", "")
+    extra, own = labels(codes, pc.if_else(pc.equal(rest, "{}"), None, rest)), OwnColumns(written)
 
     described = [batch[name] for name in ("kind", "category", "phase")]
     plain = combined(*(integers(column.indices) for column in described))
@@ -65,11 +65,11 @@ def _add(timeline: TimelineBuilder, batch: pa.RecordBatch, tracks: Ints, operati
         for kind, category, phase in zip(*(each.take(example).to_pylist() for each in described), strict=True)
     ]
     parent, operation = integers(batch["parent_id"]), np.full(batch.num_rows, NULL)
-    keys = zip(*(each.filter(marks.is_async).to_pylist() for each in (batch["category"], extra)), strict=True)
-    operation[marks.is_async] = [operations.setdefault(key, len(operations)) for key in keys]
+    keys = zip(*(each.filter(own.is_async).to_pylist() for each in (batch["category"], extra)), strict=True)
+    operation[own.is_async] = [operations.setdefault(key, len(operations)) for key in keys]
     first = timeline.add(
         Chunk(
-            marks.types(timeline, plain, types),
+            own.types(timeline, plain, types),
             track=tracks[integers(batch["track_id"])],
             extra=extra,
             operation=operation,
@@ -77,8 +77,8 @@ def _add(timeline: TimelineBuilder, batch: pa.RecordBatch, tracks: Ints, operati
             **{name: batch[name] for name in _AS_READ},
         )
     )
-    marks.put(timeline.events, first)
-    drawn = is_any(written, LAUNCH_MARK)
+    own.put(timeline.events, first)
+    drawn = is_any(written, LAUNCH_OWN_COLUMNS)
     timeline.events.drop(np.flatnonzero(drawn) + first)
     return np.stack([parent, integers(batch["origin_id"])])[
         :, drawn & valid(batch["origin_id"]) & (parent >= 0)

@@ -12,7 +12,7 @@ from spanfold.readers.ggml.objects import Objects, any_key, quoted
 from spanfold.readers.ggml.server import count_timed_tokens
 from spanfold.readers.ggml.setup import file_name
 from spanfold.readers.ggml.summaries import DECODE, PREFILL
-from spanfold.readers.text import replies
+from spanfold.readers.text import chat_stats
 from spanfold.readers.text.numbers import MS, nanoseconds
 
 # The first key as the server prints it and as `jq -S` sorts it, and those that every object has.
@@ -152,19 +152,19 @@ class Ollama(GgmlDialect):
     name = "ollama"
     process = "Ollama"
     precedence = Precedence.REQUEST
-    markers = replies.MARKERS
+    markers = chat_stats.MARKERS
 
     def start(self) -> None:
-        self._replies = replies.Replies(self._finish)
+        self._collector = chat_stats.Collector(self._finish)
 
     def feed(self, line: str, number: int) -> bool:
-        self._replies.feed(line, number)
+        self._collector.feed(line, number)
         return False
 
     def close(self) -> None:
-        self._replies.close()
+        self._collector.close()
 
-    def _finish(self, reply: replies.Reply) -> None:
+    def _finish(self, reply: chat_stats.ChatStats) -> None:
         if not reply.is_ollama:
             return
         # Ollama leaves out what is 0, as the count of a prompt that was all cached.

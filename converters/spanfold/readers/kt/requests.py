@@ -6,7 +6,7 @@ from collections import Counter, deque
 from spanfold.model.tree import Node, TreeBuilder, group
 from spanfold.readers.input import Input, Options
 from spanfold.readers.kt import PRODUCER
-from spanfold.readers.text import replies
+from spanfold.readers.text import chat_stats
 from spanfold.readers.text.logs import Dialect
 from spanfold.readers.text.numbers import NUMBER, S, decimal, nanoseconds
 
@@ -103,21 +103,21 @@ class Chat(Dialect):
 
     producer = PRODUCER
     name = "kt-chat"
-    markers = replies.MARKERS
+    markers = chat_stats.MARKERS
 
     def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
         super().__init__(source, builder, options)
-        self._replies = replies.Replies(self._finish)
+        self._collector = chat_stats.Collector(self._finish)
         self._counts: Counter[int] = Counter()
 
     def feed(self, line: str, number: int) -> bool:
-        self._replies.feed(line, number)
+        self._collector.feed(line, number)
         return False
 
     def close(self) -> None:
-        self._replies.close()
+        self._collector.close()
 
-    def _finish(self, reply: replies.Reply) -> None:
+    def _finish(self, reply: chat_stats.ChatStats) -> None:
         if reply.is_ollama or not reply.has_eval:
             return
         place, rank = f"line {reply.line}", reply.rank

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from spanfold.model.arrays import Ints, find, integers, labels
 from spanfold.model.profile import Profile
 from spanfold.readers import NotAProfileError
-from spanfold.readers.event_columns import (
+from spanfold.readers.events.columns import (
     json_list,
     json_members,
     json_objects,

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, booleans, integers, valid
-from spanfold.readers.event_columns import (
+from spanfold.readers.events.columns import (
     json_members,
     json_objects,
     mapped,

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from spanfold.model.arrays import NULL, Ints
 from spanfold.model.header import Source
-from spanfold.readers.event_columns import EPOCH_NS, TIME_LIMIT
+from spanfold.readers.events.columns import EPOCH_NS, TIME_LIMIT
 from spanfold.readers.input import Input, content_id
 from spanfold.readers.nsys import RANKS_NUMBERED
 from spanfold.readers.nsys.export import Export

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from spanfold.model.arrays import Ints, booleans, combined, integers, nullable, valid
 from spanfold.model.header import Notices
-from spanfold.readers.event_columns import joined, quoted
+from spanfold.readers.binary.wire import FIXED64, NESTED, Messages, Slices
+from spanfold.readers.events.columns import joined, quoted
 from spanfold.readers.perfetto.interned import LimitError, Tables, repeated, text_of
-from spanfold.readers.wire import FIXED64, NESTED, Messages, Slices
 from spanfold.support import limits
 from spanfold.support.perfetto_fields import Annotation, Interned
 

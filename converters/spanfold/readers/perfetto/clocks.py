@@ -8,8 +8,8 @@ import numpy as np
 
 from spanfold.model.arrays import NULL, Ints, run_starts
 from spanfold.model.nesting import by_group
+from spanfold.readers.binary.wire import NESTED, Messages
 from spanfold.readers.perfetto.sequences import State
-from spanfold.readers.wire import NESTED, Messages
 from spanfold.support.perfetto_fields import Clock, Packet
 
 _OF_SEQUENCES = range(Clock.OF_SEQUENCE, 2 * Clock.OF_SEQUENCE)

@@ -7,12 +7,12 @@ import xxhash
 
 from spanfold.model.arrays import NULL, Ints, integers, labels, valid
 from spanfold.model.columns import Kind
-from spanfold.readers.event_columns import TIME_LIMIT, mapped
-from spanfold.readers.marks import Marks
+from spanfold.readers.binary.wire import FIXED64, NESTED, VARINT, Messages
+from spanfold.readers.events.columns import TIME_LIMIT, mapped
+from spanfold.readers.events.read_back import OwnColumns
 from spanfold.readers.perfetto.interned import repeated, text_of
 from spanfold.readers.perfetto.trace import Block, Trace
 from spanfold.readers.perfetto.tracks import Place
-from spanfold.readers.wire import FIXED64, NESTED, VARINT, Messages
 from spanfold.support.perfetto_fields import Event, Interned, Legacy
 from spanfold.timeline import Chunk, EventType
 
@@ -34,7 +34,7 @@ def add_events(trace: Trace, block: Block) -> None:
     what = np.where((what > 0) & (what <= _COUNTER), what, by_phase)
     uuid = np.where(found.has(Event.TRACK), found.number(Event.TRACK), block.default_track)
     track = trace.tracks.numbers(uuid)
-    category, mark = _categories(trace, block)
+    category, own = _categories(trace, block)
     members = trace.annotations.members(found, Event.ANNOTATION, block.epoch)
     args, columns = members.objects(count), members.columns(count)
     flows = [(*found.numbers(field, wire_type), is_last) for field, wire_type, is_last in _FLOW_FIELDS]
@@ -51,13 +51,13 @@ def add_events(trace: Trace, block: Block) -> None:
         stack = np.where(is_async, operation, track)
         track[is_async] = trace.tracks.number(Place("async", None))
     rows = np.flatnonzero(kept)
-    marks = Marks(mark.take(rows)) if trace.is_own else None
-    if marks:
-        operation[rows[marks.is_async]] = track[rows[marks.is_async]]
+    own_columns = OwnColumns(own.take(rows)) if trace.is_own else None
+    if own_columns:
+        operation[rows[own_columns.is_async]] = track[rows[own_columns.is_async]]
     length = np.clip(legacy.number(Legacy.DURATION_US), 0, TIME_LIMIT // 1000) * 1000
     first = trace.timeline.add(
         Chunk(
-            _types(trace, what[rows], track[rows], category.take(rows), marks),
+            _types(trace, what[rows], track[rows], category.take(rows), own_columns),
             _names(trace, block, rows),
             block.time[rows],
             np.where(what == _COMPLETE, length, NULL)[rows],
@@ -66,8 +66,8 @@ def add_events(trace: Trace, block: Block) -> None:
         )
     )
     trace.put_columns(row[rows], {name: column.take(rows) for name, column in columns.items()})
-    if marks:
-        marks.put(trace.events, first)
+    if own_columns:
+        own_columns.put(trace.events, first)
 
     trace.keep("clocks", block.clock[rows])
     edges = np.flatnonzero(is_end | (what == _BEGIN) | (what == _ASYNC_BEGIN))
@@ -90,7 +90,9 @@ def add_events(trace: Trace, block: Block) -> None:
         trace.notices.add("attached-counters", message, count=attached)
 
 
-def _types(trace: Trace, what: Ints, track: Ints, category: pa.DictionaryArray, marks: Marks | None) -> Ints:
+def _types(
+    trace: Trace, what: Ints, track: Ints, category: pa.DictionaryArray, own_columns: OwnColumns | None
+) -> Ints:
     texts, types = [*category.dictionary.to_pylist(), None], list[EventType]()
 
     def listed(what: int, track: int, category: int) -> int:
@@ -100,8 +102,8 @@ def _types(trace: Trace, what: Ints, track: Ints, category: pa.DictionaryArray, 
         return len(types) - 1
 
     codes = mapped(listed, what, track, integers(category.indices, -1))
-    if marks:
-        return marks.types(trace.timeline, codes, types)
+    if own_columns:
+        return own_columns.types(trace.timeline, codes, types)
     return np.array(list(map(trace.events.type_code, types)), np.int32)[codes]
 
 
@@ -115,7 +117,7 @@ def _names(trace: Trace, block: Block, rows: Ints) -> pa.DictionaryArray:
 
 
 def _categories(trace: Trace, block: Block) -> tuple[pa.DictionaryArray, pa.DictionaryArray]:
-    """Each event's categories, joined with commas, and the mark that spanfold's own output puts there."""
+    """Each event's categories, joined with commas, and the columns that spanfold puts among them."""
     table, count = trace.tables[Interned.CATEGORIES], block.messages.rows
     (owner, ids), (writer, written) = (
         block.messages.numbers(Event.CATEGORY),
@@ -123,9 +125,9 @@ def _categories(trace: Trace, block: Block) -> tuple[pa.DictionaryArray, pa.Dict
     )
     entry, code = table.find(block.epoch[owner], ids, np.ones(len(ids), np.bool_)), np.full(count, -1)
     code[owner] = entry
-    mark = labels(code, table.own)
+    own = labels(code, table.own)
     if not written.rows and (np.diff(owner) > 0).all():
-        return labels(code, table.texts), mark
+        return labels(code, table.texts), own
     owner = np.append(owner, writer)
     texts = pa.concat_arrays([repeated(table.texts, entry), written.text().cast(pa.string())])
     counts = np.bincount(owner, minlength=count)
@@ -133,7 +135,7 @@ def _categories(trace: Trace, block: Block) -> tuple[pa.DictionaryArray, pa.Dict
     lists = pa.ListArray.from_arrays(
         bounds, texts.take(np.argsort(owner, kind="stable")), mask=pa.array(counts == 0)
     )
-    return pc.binary_join(lists, ",").dictionary_encode(), mark
+    return pc.binary_join(lists, ",").dictionary_encode(), own
 
 
 def _operations(trace: Trace, legacy: Messages, category: pa.DictionaryArray, uuid: Ints) -> Ints:

@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.model.arrays import Ints, integers
-from spanfold.readers.event_columns import in_range, json_list, mapped, named, quoted, report_unsound
+from spanfold.readers.binary.wire import FIXED64, NESTED, Messages
+from spanfold.readers.events.columns import in_range, json_list, mapped, named, quoted, report_unsound
 from spanfold.readers.perfetto.annotations import Members
 from spanfold.readers.perfetto.interned import repeated, text_of
 from spanfold.readers.perfetto.trace import Block, Trace
 from spanfold.readers.perfetto.tracks import Place
-from spanfold.readers.wire import FIXED64, NESTED, Messages
 from spanfold.support.perfetto_fields import Gpu, GpuCounters, Interned
 from spanfold.timeline import Chunk
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.model.arrays import Ints, Mask, booleans, integers, nullable, offsets
-from spanfold.readers.wire import NESTED, Messages
+from spanfold.readers.binary.wire import NESTED, Messages
 from spanfold.support import limits
 from spanfold.support.perfetto_fields import OWN, Gpu, Interned, Packet
 

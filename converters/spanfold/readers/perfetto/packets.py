@@ -7,8 +7,8 @@ import numpy as np
 
 from spanfold.errors import SpanfoldError
 from spanfold.model.header import Notices
+from spanfold.readers.binary.wire import NESTED, Messages, Slices, WireError, field_starts
 from spanfold.readers.input import Input
-from spanfold.readers.wire import NESTED, Messages, Slices, WireError, field_starts
 from spanfold.support import limits
 from spanfold.support.perfetto_fields import TRACE_PACKET, Packet
 

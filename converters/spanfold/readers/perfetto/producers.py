@@ -5,7 +5,7 @@ import re
 from spanfold.model.arrays import Ints
 from spanfold.model.columns import DEVICE_WORK, Role
 from spanfold.readers.chrome.dialects import kineto
-from spanfold.readers.event_columns import in_range, mark_steps
+from spanfold.readers.events.columns import in_range, mark_steps
 from spanfold.readers.perfetto.trace import Trace
 from spanfold.readers.perfetto.tracks import Place
 

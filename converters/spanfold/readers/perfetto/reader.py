@@ -13,9 +13,10 @@ from spanfold.model.arrays import Ints, Mask
 from spanfold.model.header import Source, header_from_json
 from spanfold.model.profile import Profile
 from spanfold.readers import read_stream
-from spanfold.readers.event_columns import in_range, report_unsound
+from spanfold.readers.binary.wire import NESTED, Messages, WireError
+from spanfold.readers.events.columns import in_range, report_unsound
+from spanfold.readers.events.read_back import read_back, register_tracks
 from spanfold.readers.input import Input, Options
-from spanfold.readers.marks import read_back, register_tracks
 from spanfold.readers.perfetto import gpu, grouped, is_own, producers, slices
 from spanfold.readers.perfetto.clocks import Clocks
 from spanfold.readers.perfetto.events import add_events
@@ -24,7 +25,6 @@ from spanfold.readers.perfetto.packets import Packets
 from spanfold.readers.perfetto.rows import register
 from spanfold.readers.perfetto.sequences import Sequences
 from spanfold.readers.perfetto.trace import Block, Trace
-from spanfold.readers.wire import NESTED, Messages, WireError
 from spanfold.support.perfetto_fields import OWN, OWN_RECORDS, Packet
 from spanfold.support.scratch import Scratch
 from spanfold.support.viewers import TOTALS

@@ -7,9 +7,9 @@ import numpy as np
 from spanfold.model.arrays import NULL, Ints, Mask, run_starts
 from spanfold.model.header import Notices
 from spanfold.model.nesting import by_group
-from spanfold.readers.event_columns import mapped
+from spanfold.readers.binary.wire import NESTED, Messages
+from spanfold.readers.events.columns import mapped
 from spanfold.readers.perfetto.tracks import old_threads
-from spanfold.readers.wire import NESTED, Messages
 from spanfold.support.perfetto_fields import Defaults, Packet
 
 _EPOCH, _INTACT, _CLOCK, _TRACK = range(4)

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from spanfold.model.arrays import NULL, Ints, Mask, combined, integers, labels, run_starts
 from spanfold.model.columns import BATCH_ROWS
-from spanfold.readers.event_columns import TIME_LIMIT, mapped
+from spanfold.readers.events.columns import TIME_LIMIT, mapped
 from spanfold.readers.perfetto.clocks import Clocks
 from spanfold.readers.perfetto.trace import Trace
 from spanfold.timeline import Chunk, Sparse

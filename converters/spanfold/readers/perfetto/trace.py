@@ -9,10 +9,10 @@ import pyarrow as pa
 from spanfold.model.arrays import Ints
 from spanfold.model.header import Notices
 from spanfold.model.scratch_columns import Column
+from spanfold.readers.binary.wire import Messages
 from spanfold.readers.perfetto.annotations import Annotations
 from spanfold.readers.perfetto.interned import Tables
 from spanfold.readers.perfetto.tracks import Tracks
-from spanfold.readers.wire import Messages
 from spanfold.timeline import TimelineBuilder
 
 

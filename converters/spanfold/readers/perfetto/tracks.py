@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spanfold.model.arrays import Ints
-from spanfold.readers.event_columns import mapped
+from spanfold.readers.binary.wire import NESTED, Messages
+from spanfold.readers.events.columns import mapped
 from spanfold.readers.perfetto.interned import text_of
-from spanfold.readers.wire import NESTED, Messages
 from spanfold.support.perfetto_fields import OWN, Descriptor, Packet
 
 _DEEPEST = 100

@@ -3,11 +3,11 @@
 from typing import Any
 
 from spanfold.model.tree import TreeBuilder
+from spanfold.readers.binary.flatbuffer import FlatBuffer, LayoutError
 from spanfold.readers.input import Input
 from spanfold.readers.qnn import events, signatures
 from spanfold.readers.qnn.calls import add_log
 from spanfold.readers.qnn.events import Call, Event
-from spanfold.readers.qnn.flatbuffer import FlatBuffer, LayoutError
 
 _MICROSECOND = 0x358637BD  # 1e-6 as a 32-bit float
 _METHODS = {

@@ -14,7 +14,7 @@ from spanfold.model.arrays import NULL, Ints, integers, is_any
 from spanfold.model.columns import BATCH_ROWS
 from spanfold.model.header import Source
 from spanfold.model.profile import Profile
-from spanfold.readers.event_columns import (
+from spanfold.readers.events.columns import (
     json_list,
     json_members,
     json_objects,

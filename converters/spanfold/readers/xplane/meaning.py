@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, Ints, Mask, booleans, integers, is_any, is_true, nullable, valid
-from spanfold.readers.event_columns import json_members, json_objects, mapped, quoted
+from spanfold.readers.events.columns import json_members, json_objects, mapped, quoted
 from spanfold.readers.xplane.lines import CONTROL_FLOW, holds_work, report_no_work
 from spanfold.readers.xplane.plane import Events, Line, Plane, extracted, first_of, number_in
 from spanfold.timeline import TimelineBuilder
@@ -23,7 +23,7 @@ _ROLES = {
     "kernel": "kernel",
     "copy": "gpu_memcpy",
     "device": "device",
-    "redrawn": "gpu_user_annotation",
+    "overlap": "gpu_user_annotation",
 }
 _CODES = {role: code for code, role in enumerate(_ROLES)}
 # PyTorch's numbers for kinds of device, which the role `memory` uses.
@@ -86,8 +86,8 @@ class Meaning:
 
     def _type(self, line: int, code: int, is_instant: int, is_total: int) -> int:
         role = list(_ROLES)[code]
-        redrawn = {"role": "annotation", "relation": "overlap", "basis": "device"}
-        fields = redrawn if role == "redrawn" else {"role": role}
+        overlap = {"role": "annotation", "relation": "overlap", "basis": "device"}
+        fields = overlap if role == "overlap" else {"role": role}
         kind: Any = "total" if is_total else "instant" if is_instant else "span"
         return self._timeline.event_type(kind, self._tracks[line], category=_ROLES[role], **fields)
 
@@ -111,19 +111,19 @@ class Meaning:
     def _on_device(self, events: Events) -> tuple[Ints, dict[str, Any]]:
         rows, category, hlo_op = len(events.line), events.text("hlo_category"), events.text("hlo_op")
         details = first_of(rows, events.text("memcpy_details"), events.text("memset_details"))
-        is_redrawn = ~self._is_work[events.line] | is_any(category, *CONTROL_FLOW)
-        is_redrawn |= self._is_control_flow[events.metadata] & ~valid(category)
+        is_overlap = ~self._is_work[events.line] | is_any(category, *CONTROL_FLOW)
+        is_overlap |= self._is_control_flow[events.metadata] & ~valid(category)
         is_kernel = valid(events.text("kernel_details")) | (self._plane.device == "TPU")
-        role = _first_role("device", redrawn=is_redrawn, kernel=is_kernel, copy=valid(details))
+        role = _first_role("device", overlap=is_overlap, kernel=is_kernel, copy=valid(details))
         op, size = first_of(rows, hlo_op, category), number_in(details, r"\b(?:size|num_bytes):")
         # Compiled work has no operator around its launch, but it knows the one that it was made from.
         scopes = (extracted(events.text(stat), r"^(?P<found>[^:]*/[^:]*)") for stat in ("name", "tf_op"))
         return role, {
             "op": op,
             "bytes": np.where(
-                is_redrawn, NULL, np.where(size == NULL, events.number("bytes_accessed"), size)
+                is_overlap, NULL, np.where(size == NULL, events.number("bytes_accessed"), size)
             ),
-            "launch_op": _only(first_of(rows, *scopes, hlo_op), valid(op) & ~is_redrawn),
+            "launch_op": _only(first_of(rows, *scopes, hlo_op), valid(op) & ~is_overlap),
         }
 
 

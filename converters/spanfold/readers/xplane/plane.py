@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, Ints, find, integers, labels, nullable
 from spanfold.model.columns import BATCH_ROWS
-from spanfold.readers.event_columns import in_range
-from spanfold.readers.wire import Messages, Slices
+from spanfold.readers.binary.wire import Messages, Slices
+from spanfold.readers.events.columns import in_range
 from spanfold.readers.xplane.stats import Stats, Table
 from spanfold.support.limits import MIB
 

@@ -9,9 +9,9 @@ import numpy as np
 from spanfold.model.arrays import NULL, Ints, Mask
 from spanfold.model.header import Source
 from spanfold.model.profile import Profile
-from spanfold.readers.event_columns import EPOCH_NS, TIME_LIMIT, in_range, json_objects, report_unsound
+from spanfold.readers.binary.wire import NESTED, Messages, Slices, WireError
+from spanfold.readers.events.columns import EPOCH_NS, TIME_LIMIT, in_range, json_objects, report_unsound
 from spanfold.readers.input import Input
-from spanfold.readers.wire import NESTED, Messages, Slices, WireError
 from spanfold.readers.xplane.links import Links
 from spanfold.readers.xplane.meaning import Meaning, is_work
 from spanfold.readers.xplane.plane import Events, Plane

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, Ints, Mask, booleans, find, integers, nullable
-from spanfold.readers.event_columns import joined, quoted
-from spanfold.readers.wire import FIXED64, NESTED, Messages
+from spanfold.readers.binary.wire import FIXED64, NESTED, Messages
+from spanfold.readers.events.columns import joined, quoted
 
 _ID, _DOUBLE, _UNSIGNED, _SIGNED, _STRING, _BYTES, _REFERENCE = range(1, 8)
 

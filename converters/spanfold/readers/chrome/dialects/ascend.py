@@ -10,7 +10,7 @@ import numpy as np
 
 from spanfold.readers.chrome.dialects import kineto
 from spanfold.readers.chrome.trace import Trace, matching
-from spanfold.readers.redrawn import redraw, twins
+from spanfold.readers.events.overlaps import mark_overlap, twins
 
 _HARDWARE, _COMMUNICATION, _DERIVED = "Ascend Hardware", ("Communication", "HCCL"), "Overlap Analysis"
 _DEVICE = re.compile(r"NPU(?: \d+)?")
@@ -51,4 +51,4 @@ def interpret(trace: Trace) -> None:
     events.retype(tasks[matching(kind, "MEMCPY|MEMSET|DMA")], role="copy")
     events.retype(tasks[matching(kind, "WAIT|MODEL_EXECUTE")], role="sync")
     again = twins(events, tasks, np.append(planes, collectives)) if len(collectives) else tasks[:0]
-    redraw(events, np.concatenate([planes, derived, again]))
+    mark_overlap(events, np.concatenate([planes, derived, again]))

@@ -14,8 +14,8 @@ from spanfold.model.columns import Role
 from spanfold.readers.chrome.json.decode import SPAN_PHASES
 from spanfold.readers.chrome.trace import Trace, whole_numbers
 from spanfold.readers.chrome.tracks import named
-from spanfold.readers.event_columns import mapped
-from spanfold.readers.redrawn import nested
+from spanfold.readers.events.columns import mapped
+from spanfold.readers.events.overlaps import nested
 from spanfold.timeline import Events, EventType
 
 _KEYS = {"schemaVersion", "deviceProperties", "distributedInfo"}
@@ -75,7 +75,7 @@ def assign_roles(events: Events) -> None:
         events.rows(lambda each: each.role == "function", events.named("^nn\\.Module: ")), role="module"
     )
     events.retype(events.rows(lambda each: not _is_frame(each), events.named(r"^\[memory\]$")), role="memory")
-    find_steps(events, lambda each: not (_is_frame(each) or _redraws(each)))
+    find_steps(events, lambda each: not (_is_frame(each) or _is_overlap(each)))
     if not any(each.role == "step" for each in events.types):
         passes = events.rows(lambda each: each.category == "user_annotation", events.named(_SERVER_STEP))
         inner, _ = nested(events, passes, np.zeros_like(passes))  # SGLang has both around the same work
@@ -99,7 +99,7 @@ def place_on_devices(events: Events, device_tracks: Container[int]) -> None:
             return each._replace(role="kernel")
         if each.kind == "span" and on_device and each.role is None:
             return each._replace(role="device")
-        if (_redraws(each) and (on_device or each.category != "User")) or (
+        if (_is_overlap(each) and (on_device or each.category != "User")) or (
             on_device and each.role == "runtime"
         ):
             return each._replace(basis="device", relation="overlap")
@@ -129,5 +129,5 @@ def _is_frame(each: EventType) -> bool:
     return each.role in ("function", "module")
 
 
-def _redraws(each: EventType) -> bool:
+def _is_overlap(each: EventType) -> bool:
     return (each.category or "").lower() in _DEVICE_ANNOTATIONS

@@ -2,7 +2,7 @@
 
 from spanfold.readers.chrome.dialects import kineto
 from spanfold.readers.chrome.trace import Trace
-from spanfold.readers.redrawn import nested, redraw
+from spanfold.readers.events.overlaps import mark_overlap, nested
 
 _HOST, _DEVICES = "CPU functions", "CUDA functions"
 
@@ -19,4 +19,4 @@ def interpret(trace: Trace) -> None:
     kineto.find_steps(events, lambda each: each.track not in devices)
     # An operator's time on the GPU includes that of the operators that it calls.
     work = trace.spans(devices)
-    redraw(events, nested(events, work, events.tracks(work))[0])
+    mark_overlap(events, nested(events, work, events.tracks(work))[0])

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from spanfold.readers.chrome.trace import Trace
-from spanfold.readers.redrawn import redraw, twins
+from spanfold.readers.events.overlaps import mark_overlap, twins
 
 _PROCESS = re.compile(r"/.* Compute")
 _STREAM = re.compile(
@@ -37,6 +37,6 @@ def interpret(trace: Trace) -> None:
     events.retype(events.named("(?i)memcpy|memset", work), role="copy")
     trace.link_by_name(work, launched, operators, node, by_time=True)
     # `stream:all` and `memcpy` repeat the numbered streams, where the trace has those.
-    redraw(events, twins(events, gathered, streams))
+    mark_overlap(events, twins(events, gathered, streams))
     if len(operators):  # the host's tracer times the executors' operators again
         events.retype(traced, relation="overlap")

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from spanfold.model.arrays import is_any, valid
 from spanfold.readers.chrome.trace import Trace, whole_numbers
-from spanfold.readers.redrawn import nested, redraw
+from spanfold.readers.events.overlaps import mark_overlap, nested
 from spanfold.readers.xplane.lines import CONTROL_FLOW, holds_work, report_no_work
 
 _PLANE = re.compile(r"/(?:host:|device:([A-Z]+):)")
@@ -55,7 +55,7 @@ def interpret(trace: Trace) -> None:
     [category], lasting = trace.args(tpu, "hlo_category"), tpu[events.duration[tpu] > 0]
     around = np.isin(tpu, nested(events, lasting, events.tracks(lasting))[1])
     is_loop = np.where(valid(category), is_any(category.dictionary_encode(), *CONTROL_FLOW), around)
-    redraw(events, np.append(derived, tpu[is_loop]))
+    mark_overlap(events, np.append(derived, tpu[is_loop]))
     if sum(map(len, (host, gpu, tpu, derived))) >= _MOST_EVENTS:
         message = "XLA stops writing JSON at a million events, so this may lack the end; read the .xplane.pb"
         events.notices.add("event-cap", message)

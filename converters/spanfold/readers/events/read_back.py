@@ -1,6 +1,6 @@
-"""Reads back a timeline that spanfold wrote for a viewer, from its header and the mark of each event.
+"""Reads back a timeline that spanfold wrote for a viewer, from its header and its events.
 
-A mark is a JSON object with the columns that the viewer's format has no place for: `{"role":"kernel"}`.
+Each event has a JSON object with the columns that the viewer's format has no place for: `{"role":"kernel"}`.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from spanfold.timeline import Events, EventType, TimelineBuilder
 _Int = Annotated[int, msgspec.Meta(gt=-(2**63), le=2**63 - 1)]
 
 
-class _Mark(msgspec.Struct, gc=False):
+class _Values(msgspec.Struct, gc=False):
     role: Any = None
     basis: Basis = "wall"
     relation: Relation = "part"
@@ -35,14 +35,14 @@ class _Mark(msgspec.Struct, gc=False):
     is_async: bool = msgspec.field(default=False, name="async")
 
 
-_MARK = msgspec.json.Decoder(_Mark)
+_VALUES = msgspec.json.Decoder(_Values)
 
 
-class Marks:
-    """A column of marks. One that is damaged raises `msgspec.DecodeError`."""
+class OwnColumns:
+    """Those objects, for many events. One that is damaged raises `msgspec.DecodeError`."""
 
     def __init__(self, texts: pa.DictionaryArray) -> None:
-        self._all = [*(_MARK.decode(text or "{}") for text in texts.dictionary.to_pylist()), _Mark()]
+        self._all = [*(_VALUES.decode(text or "{}") for text in texts.dictionary.to_pylist()), _Values()]
         self._codes = integers(texts.indices, len(self._all) - 1)
         self.is_async: Mask = np.array([each.is_async for each in self._all])[self._codes]
 
@@ -56,10 +56,10 @@ class Marks:
         """The type code of each event: that of `plain[code]` with its role, basis and relation."""
         numbers, made = combined(codes, self._codes), []
         for row in np.unique(numbers, return_index=True)[1].tolist():
-            mark, each = self._all[self._codes[row]], plain[codes[row]]
-            role = mark.role if mark.role in VOCABULARY["role"] else None
-            each = each._replace(role=role, basis=mark.basis, relation=mark.relation)
-            made.append(timeline.events.type_code(each._replace(phase="b") if mark.is_async else each))
+            own, each = self._all[self._codes[row]], plain[codes[row]]
+            role = own.role if own.role in VOCABULARY["role"] else None
+            each = each._replace(role=role, basis=own.basis, relation=own.relation)
+            made.append(timeline.events.type_code(each._replace(phase="b") if own.is_async else each))
         return np.array(made, np.int32)[numbers]
 
 

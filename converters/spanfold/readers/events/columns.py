@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, Ints, Mask, booleans, combined, integers, joined_bytes, labels, valid
 from spanfold.model.header import Notices
-from spanfold.readers.redrawn import nested
+from spanfold.readers.events.overlaps import nested
 from spanfold.timeline import Events
 
 # Within this of zero, a time can be added to another without overflow. It is 146 years.

@@ -17,7 +17,7 @@ def drop_empty_events(trace: Trace) -> None:
     events.drop(rows[~filled & (events.start[rows] == NULL) & (events.duration[rows] == NULL)])
 
 
-def report_unread(trace: Trace) -> None:
+def report_unmodelled(trace: Trace) -> None:
     events = trace.events
     rows = events.rows(lambda each: each.kind == "other" and not each.edge and each.phase != "M")
     if len(rows := np.setdiff1d(rows, events.sparse("dropped").rows) if len(rows) else rows):

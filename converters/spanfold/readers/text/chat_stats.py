@@ -22,7 +22,7 @@ _ORDER = ("total", "load", "prompt eval", "eval")
 
 
 @dataclass
-class Reply:
+class ChatStats:
     line: int
     rank: int | None
     # By label: total, load, prompt eval or eval.
@@ -49,12 +49,12 @@ class Reply:
         return not all(self.lines.values())
 
 
-class Replies:
-    """Gathers lines into replies. On NPUs each rank prints its own, mixed with the others'."""
+class Collector:
+    """Gathers the lines of each reply. On NPUs each rank prints its own, mixed with the others'."""
 
-    def __init__(self, finish: Callable[[Reply], None]) -> None:
+    def __init__(self, finish: Callable[[ChatStats], None]) -> None:
         self._finish = finish
-        self._open: dict[int | None, Reply] = {}
+        self._open: dict[int | None, ChatStats] = {}
 
     def feed(self, line: str, number: int) -> None:
         line = line.lower()
@@ -69,7 +69,7 @@ class Replies:
             key in reply.lines or _ORDER.index(label) < _ORDER.index(next(reversed(reply.lines))[0])
         ):
             self._finish(self._open.pop(rank))
-        reply = self._open.setdefault(rank, Reply(number, rank))
+        reply = self._open.setdefault(rank, ChatStats(number, rank))
         value = {"duration": _DURATION, "rate": _RATE}.get(figure, _COUNT).match(line, found.end())
         reply.lines[key] = bool(value)
         if value and figure == "count":

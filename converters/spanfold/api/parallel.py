@@ -24,7 +24,7 @@ _STORED_SUFFIXES = (".parquet", ".arrow", ".feather", ".spanfold")
 _Contents = tuple[Header, pa.Schema, frozenset[str], list[pa.RecordBatch]]
 
 
-def read_ahead(
+def read_in_workers(
     files: Sequence[str], format: str | None, options: Options
 ) -> Generator[Profile | None, None, None]:
     """The profile of each file, or None for the caller to read it: so errors and warnings arise as usual."""

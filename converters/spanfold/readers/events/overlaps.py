@@ -7,7 +7,7 @@ from spanfold.model.nesting import nesting_order, previous_at_least
 from spanfold.timeline import Events
 
 
-def redraw(events: Events, rows: Ints) -> None:
+def mark_overlap(events: Events, rows: Ints) -> None:
     """These are drawn over a device's work, and are no time of their own."""
     events.retype(rows, role=None, basis="device", relation="overlap")
 

@@ -1,0 +1,1 @@
+"""The binary encodings that several formats share."""
