@@ -13,7 +13,7 @@ from spanfold.model.header import Header, Notice, header_from_json
 from spanfold.model.profile import Profile, scan
 from spanfold.readers.events.read_back import OwnColumns, read_back, register_tracks
 from spanfold.readers.input import Input
-from spanfold.support.viewers import HEADER_KEY, KEY, LAUNCH_OWN_COLUMNS, lane_stride
+from spanfold.support.viewers import HEADER_KEY, KEY, LAUNCH_MARK, lane_stride
 from spanfold.timeline import Chunk, EventType, TimelineBuilder
 
 _OWN_COLUMNS = rf'"{KEY}":(?P<own>\{{(?:[^{{}}"]|"(?:[^"\\]|\\.)*")*\}})'
@@ -78,7 +78,7 @@ def _add(timeline: TimelineBuilder, batch: pa.RecordBatch, tracks: Ints, operati
         )
     )
     own.put(timeline.events, first)
-    drawn = is_any(written, LAUNCH_OWN_COLUMNS)
+    drawn = is_any(written, LAUNCH_MARK)
     timeline.events.drop(np.flatnonzero(drawn) + first)
     return np.stack([parent, integers(batch["origin_id"])])[
         :, drawn & valid(batch["origin_id"]) & (parent >= 0)
