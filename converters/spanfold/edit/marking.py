@@ -10,9 +10,9 @@ from spanfold.model.arrays import NULL, Ints, Mask, find, integers, is_any, labe
 from spanfold.model.columns import VOCABULARY
 from spanfold.model.header import source_title
 from spanfold.model.profile import Bounds, Profile, derive, scan
+from spanfold.producers.patterns import matches
 from spanfold.timeline.steps import Steps
 from spanfold.trees.loading import rows_with
-from spanfold.trees.patterns import matches
 from spanfold.trees.records import Records, by_source
 from spanfold.trees.walks import at, nearest
 
@@ -66,7 +66,9 @@ def _numbered(records: Records, pattern: str) -> tuple[Ints, Mask]:
     """Each row's step or -1, and the rows that are the steps."""
     start, length = records.numbers("start_ns"), records.numbers("duration_ns")
     name = records.labels("name")
-    named = matches(name, [pattern])[name.codes] & records.labels("kind").among("span", "total")
+    named = np.array(matches(name.texts, [pattern]))[name.codes] & records.labels("kind").among(
+        "span", "total"
+    )
     on_device = records.labels("basis").among("device")
     marks = np.flatnonzero(named & (start != NULL) & (length != NULL) & ~on_device)
     is_step = np.zeros(len(records), np.bool_)

@@ -1,11 +1,9 @@
 import warnings
 
-import numpy as np
 import pytest
 
 import spanfold
-from spanfold.analysis.summary.groups import matches
-from spanfold.trees.labels import Labels
+from spanfold.producers.patterns import matches
 from tests.analysis.summary.traces import column, span, trace, training_step
 from tests.support import shared
 
@@ -93,8 +91,7 @@ def test_block_and_kind_are_answered_apart(name, op, block, kind):
     ],
 )
 def test_a_star_stands_for_whole_words(pattern, taken, left):
-    labels = Labels.of(np.arange(len(taken + left)), taken + left)
-    assert matches(labels, [pattern])[labels.codes].tolist() == [True] * len(taken) + [False] * len(left)
+    assert matches(taken + left, [pattern]) == [True] * len(taken) + [False] * len(left)
 
 
 @pytest.mark.parametrize("by", ["group", "kind"])

@@ -1,6 +1,5 @@
 """How each device spent the time from its first work to its last."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.analysis.base.work import COLUMNS, device_of, launched_before, resumes, timed_work
-from spanfold.analysis.summary.groups import built_in, matches
 from spanfold.analysis.summary.subject import Subject, Table
 from spanfold.model.arrays import NULL, Ints, Mask, run_starts
 from spanfold.model.devices import device_work
 from spanfold.model.nesting import by_group
+from spanfold.producers.kernels import is_communication, is_copy
 from spanfold.trees.labels import classes
 from spanfold.trees.loading import Rows
 from spanfold.trees.records import Records, by_source
@@ -28,8 +27,6 @@ SCHEMA = pa.schema(
         ("total", pa.int64()),
     ]
 )
-# XLA runs these as it does any other operation, but they only wait for a transfer.
-_TPU_COPY = re.compile(r"copy-(?:start|done)\b")
 
 
 class Work:
@@ -42,11 +39,10 @@ class Work:
         self.device = device_of(work)
         self.before, self.resumes = launched_before(work), resumes(work)
         name = work.labels("name")
-        # Accelerators other than GPUs give all their work one category, so only its name tells a copy.
-        named_copy = matches(name, built_in().patterns["copy"])[name.codes]
-        self.copies = work.role.among("copy") | (work.role.among("device") & named_copy)
-        self.copies |= name.where(_TPU_COPY.match)
-        self.communicates = matches(name, built_in().patterns["communication"])[name.codes] & ~self.copies
+        self.copies = np.zeros(len(work), np.bool_)
+        for role in filter(None, work.role.texts):
+            self.copies |= work.role.among(role) & np.array(is_copy(name.texts, role))[name.codes]
+        self.communicates = np.array(is_communication(name.texts))[name.codes] & ~self.copies
 
     def times(self, part: Ints) -> dict[str, Ints]:
         """`TIMES` for each part of the work, where parts are numbered from 0 and none is empty.

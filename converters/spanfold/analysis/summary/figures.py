@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.analysis.base import phases
-from spanfold.analysis.summary.groups import built_in, matches
 from spanfold.model.arrays import NULL, Ints, Mask, booleans, combined, integers
 from spanfold.model.columns import DEVICE_WORK
+from spanfold.producers.kernels import is_communication
 from spanfold.trees.labels import Labels, blocks, classes
 from spanfold.trees.records import Floats, Measure, Records
 
@@ -172,9 +172,7 @@ class Entries:
     def _collectives(self, records: Records, values: Floats, where: Mask | None) -> Mask:
         """The entries that are mostly a device's communication."""
         name = records.labels("name")
-        chosen = matches(name, built_in().patterns["communication"])[name.codes] & records.role.among(
-            *DEVICE_WORK
-        )
+        chosen = np.array(is_communication(name.texts))[name.codes] & records.role.among(*DEVICE_WORK)
         chosen &= True if where is None else where
         return np.asarray(self.sum(values, chosen) * 2 > self.sum(values, where))
 

@@ -9,6 +9,7 @@ from spanfold.analysis.base import phases, work
 from spanfold.edit.graphs.captured import captured
 from spanfold.model.arrays import NULL, Ints, Mask
 from spanfold.model.columns import DEVICE_WORK
+from spanfold.producers.steps import without_number
 from spanfold.trees.labels import Labels
 from spanfold.trees.records import Records
 from spanfold.trees.walks import paths
@@ -16,13 +17,11 @@ from spanfold.trees.walks import paths
 NO_OPERATOR = "(no operator)"
 
 _ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}\b")
-_STEP_NUMBER = re.compile(r"((?:step|iteration|\biter|request)[ #_:=.-]{0,2})\d+", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+")
 _LAYER = re.compile(
     r"(?<![a-z])(?:layers?|blocks?|blk)[._/ ]\d{1,9}(?![a-z\d])[._/]?|-\d{1,9}(?= \(|$)", re.I
 )
 _SUFFIX = re.compile(r"(?<=-)\d{1,9}(?= \(|$)")
-_LENGTHS = re.compile(r"\(sq\d\w*\)")
 _SEPARATORS = "._/ "
 _LONGEST_PATH = 600
 
@@ -32,7 +31,7 @@ def stable_names(records: Records, merge_layers: bool = False) -> Labels:
     name = records.labels("name")
     if "0x" in "".join(filter(None, name.texts)):
         name = name.map(lambda text: _ADDRESS.sub("0x*", text) if "0x" in text else text)
-    name = name.change(records.role.among("step", "annotation", None), _without_step)
+    name = name.change(records.role.among("step", "annotation", None), without_number)
     if (called_decode := name.among(phases.DECODE)).any():
         name = name.replace(
             called_decode & phases.phases(records).phase.among(phases.PREFILL), phases.PREFILL
@@ -40,11 +39,6 @@ def stable_names(records: Records, merge_layers: bool = False) -> Labels:
     if merge_layers:
         name = name.change(records.role.among("layer"), partial(_NUMBER.sub, "*"))
     return name.replace(~name.present, "(no name)")
-
-
-def _without_step(name: str) -> str:
-    """vLLM's steps are named after the lengths of their sequences, which grow with each."""
-    return _LENGTHS.sub("(*)", name) if name.startswith("execute_") else _STEP_NUMBER.sub(r"\1*", name)
 
 
 def _token(token: str) -> re.Pattern[str]:

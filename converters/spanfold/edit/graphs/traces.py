@@ -11,6 +11,7 @@ from spanfold.edit.graphs.captured import Call, Module, replayed
 from spanfold.model.arrays import NULL, Ints, Mask, run_starts
 from spanfold.model.header import Source
 from spanfold.model.modules import PARAMETERS, PATH
+from spanfold.producers.steps import batch_size
 from spanfold.trees.labels import Labels
 from spanfold.trees.records import Records
 from spanfold.trees.walks import at, nearest
@@ -31,12 +32,6 @@ _WORK = {
     FILL: re.compile(r"(?i)\[?(?:cuda )?memset|__amd_rocclr_fill"),
 }
 _GRAPH_SIZE = re.compile(r"(?<![a-zA-Z])(?:capture_|bs[=_]?)(\d{1,9})(?![\da-z])")
-_BATCH_SIZES = (
-    re.compile(r"execute_(\d{1,9})_context"),
-    re.compile(r"execute_context_\d+\((\d{1,9})\)_generation_\d+\((\d{1,9})\)"),
-    re.compile(r"step\[.*\btoks=(\d{1,9})"),
-    re.compile(r"step\[.*\bbs=(\d{1,9})"),
-)
 
 
 class Node(NamedTuple):
@@ -149,7 +144,7 @@ def replays(records: Records) -> Iterator[Replay]:
     firsts = np.flatnonzero(run_starts(records.launch[work]))
     launches = records.launch[work[firsts]]
 
-    size = name.map(_batch_size)
+    size = name.map(lambda text: str(batch_size(text) or "") or None)
     sized = nearest(records.parent, size.present & records.role.among("annotation", "step"))[launches]
     group = np.where(sized >= 0, sized, _outermost_module(records)[launches])
     for rows, batch, holder, stack in zip(
@@ -164,12 +159,6 @@ def replays(records: Records) -> Iterator[Replay]:
         yield Replay(
             rows, tuple(texts[kernel.codes[rows]]), one_stream, int(batch) if batch else None, holder, modules
         )
-
-
-def _batch_size(name: str) -> str | None:
-    """The tokens in a step of vLLM or SGLang."""
-    found = next(filter(None, (rule.match(name) for rule in _BATCH_SIZES)), None)
-    return found and str(sum(map(int, found.groups())))
 
 
 def source_of(records: Records) -> Source:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, Ints, Mask, booleans, combined, integers, joined_bytes, labels, valid
 from spanfold.model.header import Notices
+from spanfold.producers.steps import NUMBERED_STEP, SERVER_STEP
 from spanfold.readers.events.overlaps import nested
 from spanfold.timeline import Events
 
@@ -16,8 +17,6 @@ from spanfold.timeline import Events
 TIME_LIMIT = 1 << 62
 # A time this large is Unix time, and not one since the start of a recording. It is three years.
 EPOCH_NS = 10**17
-
-_STEP = r"(?i)^(?:ProfilerStep|(?:train(?:ing)?[ _])?(?:step|iter|iteration))[ #:=_]{0,3}(?P<n>\d{1,18})$"
 
 
 def joined(*parts: pa.Array | str) -> pa.Array:
@@ -94,13 +93,24 @@ def with_sound_times(
 
 def mark_steps(events: Events, ranges: Ints) -> None:
     """Ranges named like steps are steps, but for those inside another: `iter 0` in `step 3` is no step 0."""
-    steps = events.named(_STEP, ranges)
-    steps = np.setdiff1d(steps, nested(events, steps, events.tracks(steps))[0])
-    events.retype(steps, role="step")
+    steps = _mark_outermost(events, events.named(NUMBERED_STEP, ranges))
     events.put("step", steps, step_numbers(events.names(steps)))
+    mark_server_steps(events, ranges)
+
+
+def mark_server_steps(events: Events, ranges: Ints) -> None:
+    """Where there are no other steps, vLLM's and SGLang's annotations are. SGLang may have both at once."""
+    if not any(each.role == "step" for each in events.types):
+        _mark_outermost(events, events.named(SERVER_STEP, ranges))
+
+
+def _mark_outermost(events: Events, rows: Ints) -> Ints:
+    steps = np.setdiff1d(rows, nested(events, rows, events.tracks(rows))[0])
+    events.retype(steps, role="step")
+    return steps
 
 
 def step_numbers(names: pa.DictionaryArray) -> Ints:
     """The number in each name such as `ProfilerStep#3`, `step 3` or `iteration_3`, or NULL."""
-    numbers = pc.struct_field(pc.extract_regex(names.dictionary, _STEP), "n").cast(pa.int64())
+    numbers = pc.struct_field(pc.extract_regex(names.dictionary, NUMBERED_STEP), "n").cast(pa.int64())
     return np.append(integers(numbers), NULL)[integers(names.indices, -1)]

@@ -2,6 +2,5 @@
 
 from spanfold.analysis.summary.groups.assign import Sorter, shared_question
 from spanfold.analysis.summary.groups.rules import QUESTIONS, Groups, Rules, built_in, load
-from spanfold.trees.patterns import matches
 
-__all__ = ["QUESTIONS", "Groups", "Rules", "Sorter", "built_in", "load", "matches", "shared_question"]
+__all__ = ["QUESTIONS", "Groups", "Rules", "Sorter", "built_in", "load", "shared_question"]

@@ -4,7 +4,7 @@ A record that no pattern matches takes the group of what encloses or launched it
 order of their file, and -1 is none.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, reduce
 from typing import Literal
 
@@ -18,8 +18,8 @@ from spanfold.edit.graphs.captured import captured
 from spanfold.errors import SpanfoldError
 from spanfold.model.arrays import Ints, Mask
 from spanfold.model.columns import DEVICE_WORK
+from spanfold.producers.patterns import Words
 from spanfold.trees.labels import Labels
-from spanfold.trees.patterns import Words, first_match
 from spanfold.trees.records import Floats, Records
 from spanfold.trees.walks import at
 
@@ -28,6 +28,26 @@ _UNMATCHED_ROLES = ("function", "module", "step", "layer")
 # Attention as one operator, whatever it is made of; and the products of attention that is written out.
 _WHOLE_ATTENTION = ("aten::*scaled_dot_product*", "*ScaledDotProduct*Backward*")
 _BATCHED_PRODUCTS = ("aten::bmm", "aten::baddbmm")
+
+
+class Column(Words):
+    """A text column, ready to be matched."""
+
+    def __init__(self, labels: Labels) -> None:
+        super().__init__(labels.texts)
+        self.codes = labels.codes
+
+
+def first_match(spellings: Sequence[Column], patterns: Mapping[str, Sequence[str]], order: int = 1) -> Ints:
+    """The position of the first group (or the last, with `order` -1) that matches each row, or -1."""
+    best = np.full(len(spellings[0].codes), len(patterns), np.int32)
+    for words in spellings:
+        first = np.full(len(words), len(patterns), np.int32)
+        for position, each in reversed(list(enumerate(list(patterns.values())[::order]))):
+            first[words.match(each)] = position
+        if (first < len(patterns)).any():
+            best = np.minimum(best, first[words.codes])
+    return np.append(np.arange(len(patterns))[::order], -1).astype(np.int32)[best]
 
 
 def shared_question(*sides: "Sorter") -> Literal["block", "kind"]:
@@ -43,12 +63,12 @@ class Sorter:
     def __init__(self, records: Records, token: str | None) -> None:
         self._records, self._in_graph = records, captured(records)
         self._bare = names.without_layers(records, token)
-        self._names = [Words(records.labels("name")), Words(self._bare)]
-        self._op = Words(records.labels("op"))
+        self._names = [Column(records.labels("name")), Column(self._bare)]
+        self._op = Column(records.labels("op"))
         # A kernel that a graph replayed has no operator above it, but may know the one that was captured.
         in_graph = np.full(records.count, -1, np.int32)
         in_graph[self._in_graph.rows] = self._in_graph.rows
-        self._captured_op = Words(
+        self._captured_op = Column(
             records.labels("launch_op" if self._in_graph.calls else "op").take(in_graph)
         )
 
@@ -61,8 +81,8 @@ class Sorter:
         return self.kinds if rules.question == "kind" else self.mixed(rules)
 
     @cached_property
-    def _category(self) -> Words:
-        return Words(self._records.labels("category"))
+    def _category(self) -> Column:
+        return Column(self._records.labels("category"))
 
     @cached_property
     def _modules(self) -> Modules:
@@ -79,8 +99,8 @@ class Sorter:
         listed = [pattern for each in patterns.values() for pattern in each]
         spellings = [*self._names, self._op]
         if any("/" in pattern for pattern in listed):
-            spellings.append(Words(names.path_names(records)))
-        of_modules = [Words(each) for each in (modules.names, modules.paths, modules.attributes)]
+            spellings.append(Column(names.path_names(records)))
+        of_modules = [Column(each) for each in (modules.names, modules.paths, modules.attributes)]
         for pattern in listed:
             seen = (words.match([pattern]).any() for words in (*spellings, *of_modules, self._captured_op))
             if not rules.matched.setdefault(pattern, False) and any(seen):
@@ -113,7 +133,7 @@ class Sorter:
     def _module_blocks(self) -> Ints:
         rules, modules = built_in("block"), self._modules
         spellings = (modules.classes(), modules.attributes, modules.paths.map("/{}".format))
-        found = first_match(list(map(Words, spellings)), rules.modules)
+        found = first_match(list(map(Column, spellings)), rules.modules)
         return modules.by_record(_renumbered(found, rules.modules, rules))
 
     @cached_property
@@ -143,7 +163,7 @@ class Sorter:
         products = np.where(self.kinds.among("matmul"), self.work, 0)
         return _share_named(self.blocks, products if products.any() else self.work, otherwise)
 
-    def _by_turns(self, rules: Rules, *turns: Sequence[Words]) -> Ints:
+    def _by_turns(self, rules: Rules, *turns: Sequence[Column]) -> Ints:
         """The match with a pattern of `first`, or else with the first of the `turns` that has one."""
         found = [first_match(words, rules.patterns) for words in (*turns, [self._captured_op])]
         if rules.first:

@@ -3,13 +3,11 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from importlib import resources
-from typing import Any
 
 import msgspec
 
 from spanfold.errors import SpanfoldError, warn
+from spanfold.producers.kernels import rule_file
 from spanfold.readers.input import Input
 from spanfold.readers.text.csv_table import find_table
 from spanfold.support.files import open_input
@@ -67,16 +65,9 @@ class Rules:
 
 
 def built_in(question: str = "group") -> Rules:
-    patterns = dict(_file(question))
+    patterns = dict(rule_file(question))
     first, modules = patterns.pop("first", {}), patterns.pop("modules", {})
     return Rules(patterns, question=question, first=first, modules=modules)
-
-
-@cache
-def _file(question: str) -> dict[str, Any]:
-    return msgspec.toml.decode(
-        resources.files(__package__).joinpath(f"{question}.toml").read_bytes(), type=dict
-    )
 
 
 def load(groups: Groups | None, by: str | None = None) -> Rules:

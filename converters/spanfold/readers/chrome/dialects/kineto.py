@@ -7,15 +7,14 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Container
 
-import numpy as np
 import pyarrow as pa
 
 from spanfold.model.columns import Role
+from spanfold.producers.steps import PROFILER_STEP
 from spanfold.readers.chrome.json.decode import SPAN_PHASES
 from spanfold.readers.chrome.trace import Trace, whole_numbers
 from spanfold.readers.chrome.tracks import named
-from spanfold.readers.events.columns import mapped
-from spanfold.readers.events.overlaps import nested
+from spanfold.readers.events.columns import mapped, mark_server_steps
 from spanfold.timeline import Events, EventType
 
 _KEYS = {"schemaVersion", "deviceProperties", "distributedInfo"}
@@ -35,9 +34,6 @@ _ROLES: dict[str, Role] = {
     "overhead": "overhead",
     "trace": "recording",
 }
-_STEP = r"^ProfilerStep#(?P<n>\d{1,18})$"
-# vLLM's and SGLang's annotations of one forward pass.
-_SERVER_STEP = r"^(execute_(\d+_)?context_\d+.*_generation_\d+|step\[[A-Z_]+ bs=\d+)"
 _DEVICE_LABEL = re.compile(r"(?!CPU)(?:[A-Z]PU|MTIA|MLU|MUSA) \d+")
 
 
@@ -76,15 +72,12 @@ def assign_roles(events: Events) -> None:
     )
     events.retype(events.rows(lambda each: not _is_frame(each), events.named(r"^\[memory\]$")), role="memory")
     find_steps(events, lambda each: not (_is_frame(each) or _is_overlap(each)))
-    if not any(each.role == "step" for each in events.types):
-        passes = events.rows(lambda each: each.category == "user_annotation", events.named(_SERVER_STEP))
-        inner, _ = nested(events, passes, np.zeros_like(passes))  # SGLang has both around the same work
-        events.retype(np.setdiff1d(passes, inner), role="step")
+    mark_server_steps(events, events.rows(lambda each: each.category == "user_annotation"))
 
 
 def find_steps(events: Events, on_host: Callable[[EventType], bool]) -> None:
-    steps = events.named(_STEP)
-    events.put("step", steps, whole_numbers(events.names(steps).cast(pa.string()), _STEP))
+    steps = events.named(PROFILER_STEP)
+    events.put("step", steps, whole_numbers(events.names(steps).cast(pa.string()), PROFILER_STEP))
     events.retype(events.rows(on_host, steps), role="step")
 
 

@@ -8,15 +8,14 @@ Texts get a mark at each end of every word, and a pattern becomes an expression 
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 
-from spanfold.model.arrays import Ints, Mask, is_true
-from spanfold.trees.labels import Labels
+from spanfold.model.arrays import Mask, is_true
 
 _MARK = "\x1f"
 _INSIDE_LETTERS = (
@@ -36,15 +35,12 @@ _AT_ONCE = 50  # RE2 limits the size of an expression
 
 
 class Words:
-    """A text column, ready to be matched."""
+    """Texts, ready to be matched."""
 
-    def __init__(self, labels: Labels) -> None:
+    def __init__(self, texts: Sequence[str | None]) -> None:
         import pyarrow.compute as pc
 
-        self.codes = labels.codes
-        marked = pc.replace_substring_regex(
-            pa.array(labels.texts, pa.string()), r"\pL+", rf"{_MARK}\0{_MARK}"
-        )
+        marked = pc.replace_substring_regex(pa.array(texts, pa.string()), r"\pL+", rf"{_MARK}\0{_MARK}")
         for pair in _INSIDE_LETTERS:
             marked = pc.replace_substring_regex(marked, pair, rf"\1{_MARK}\2")
         self._texts = marked
@@ -53,7 +49,7 @@ class Words:
         return len(self._texts)
 
     def match(self, patterns: Sequence[str]) -> Mask:
-        """For each distinct text, whether any pattern matches it."""
+        """For each text, whether any pattern matches it."""
         import pyarrow.compute as pc
 
         found = np.zeros(len(self), np.bool_)
@@ -65,28 +61,15 @@ class Words:
         return found
 
 
-def matches(labels: Labels, patterns: Sequence[str]) -> Mask:
-    """For each of the labels' texts, whether any pattern matches it."""
-    found = _matching(frozenset(labels.texts), tuple(patterns))
-    return np.array([text in found for text in labels.texts], np.bool_)
+def matches(texts: Sequence[str | None], patterns: Sequence[str]) -> list[bool]:
+    """For each text, whether any pattern matches it."""
+    found = _matching(frozenset(texts), tuple(patterns))
+    return [text in found for text in texts]
 
 
 @lru_cache(maxsize=8)  # the ranks of a job have the same names, and RE2 is slow to compile
 def _matching(texts: frozenset[str | None], patterns: tuple[str, ...]) -> frozenset[str | None]:
-    labels = Labels.of(np.empty(0, np.int32), texts)
-    return frozenset(compress(labels.texts, Words(labels).match(patterns)))
-
-
-def first_match(spellings: Sequence[Words], patterns: Mapping[str, Sequence[str]], order: int = 1) -> Ints:
-    """The position of the first group (or the last, with `order` -1) that matches each row, or -1."""
-    best = np.full(len(spellings[0].codes), len(patterns), np.int32)
-    for words in spellings:
-        first = np.full(len(words), len(patterns), np.int32)
-        for position, each in reversed(list(enumerate(list(patterns.values())[::order]))):
-            first[words.match(each)] = position
-        if (first < len(patterns)).any():
-            best = np.minimum(best, first[words.codes])
-    return np.append(np.arange(len(patterns))[::order], -1).astype(np.int32)[best]
+    return frozenset(compress(texts, Words(list(texts)).match(patterns)))
 
 
 @lru_cache(maxsize=1024)
