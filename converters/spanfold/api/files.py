@@ -1,13 +1,16 @@
 """One or many files, read and merged into one profile."""
 
 import contextlib
+import posixpath
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from spanfold.errors import SpanfoldError, repeats_stored_warnings, warn
+from spanfold.model.header import Source
 from spanfold.model.profile import Profile, derive, is_stored
+from spanfold.producers.runs import file_of
 from spanfold.readers import NotAProfileError, read_location
 from spanfold.readers.input import Options
 from spanfold.readers.input.locate import is_within, short_names
@@ -48,7 +51,7 @@ def read_files(
                 warn(f"skipped {error}")
                 continue
             found = True
-            profile = _named(profile, name)
+            profile = with_name(profile, name)
             yield merge([profile], offsets_ns=[by_file[file]]) if by_file[file] else profile
         if not found:
             raise SpanfoldError(f"{', '.join(named)}: no file there is a profile; check the path")
@@ -80,6 +83,12 @@ def reported(name: str, profile: Profile, strict: bool, repeated: set[str] | Non
     return profile
 
 
-def _named(profile: Profile, name: str) -> Profile:
-    sources = tuple(replace(each, name=each.name or name) for each in profile.header.sources)
+def with_name(profile: Profile, path: str) -> Profile:
+    """Sources that have no name are called `path`, and those named after the file get its folder."""
+
+    def name(source: Source) -> str:
+        is_own = not source.name or (file_of(source) == posixpath.basename(path) and not is_stored(profile))
+        return path + source.name.removeprefix(file_of(source)) if is_own else source.name
+
+    sources = tuple(replace(each, name=name(each)) for each in profile.header.sources)
     return derive(profile, header=replace(profile.header, sources=sources))
