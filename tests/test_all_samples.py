@@ -59,8 +59,9 @@ def loaded_slices(rows):
     return Counter((row["name"], row["dur"], "(not a timeline) [totals]" in row["track"]) for row in rows)
 
 
-@pytest.mark.parametrize("sample", sorted(set(ALL) - set(SAMPLES)))
-def test_the_samples_left_out_are_refused(sample):
+@pytest.mark.parametrize("name", sorted(WITHOUT_TIMINGS))
+def test_the_samples_left_out_are_refused(name):
+    [sample] = samples(f"formats/*/samples/{name}")
     with pytest.raises(spanfold.SpanfoldError):
         read(shared(sample))
 

@@ -11,7 +11,7 @@ import spanfold
 from spanfold import readers, writers
 from tests.readers import constructed
 from tests.readers.timelines import expected, query, read, sample
-from tests.support import FIXTURES, LOSSES, perfetto_sql, samples, shared
+from tests.support import FIXTURES, GPU_FIXTURES, LOSSES, perfetto_sql, samples, shared
 from tests.writers.test_stacks import go_top
 
 pytestmark = pytest.mark.filterwarnings("ignore::spanfold.SpanfoldWarning")
@@ -30,10 +30,10 @@ INPUTS = {
     "stored": ".parquet",
     "perfetto": ".pftrace",
 }
-TIMELINES = [
-    path for folder in ("nsys", "xplane", "rocprof", "ort") for path in samples(f"formats/{folder}/samples/*")
-]
-each_timeline = pytest.mark.parametrize("name", TIMELINES, ids=lambda path: PurePath(path).name)
+TIMELINES = samples(*(f"formats/{folder}/samples/*" for folder in ("nsys", "xplane", "rocprof", "ort")))
+each_timeline = pytest.mark.parametrize(
+    "name", TIMELINES + GPU_FIXTURES, ids=lambda path: PurePath(path).name
+)
 
 WORK = "select coalesce(sum(duration_ns), 0) from t where basis = 'device' and relation = 'part'"
 
@@ -74,7 +74,7 @@ def test_every_input_to_every_output(format, tmp_path):
 
 
 @each_timeline
-def test_a_real_timeline_in_summary_diff_report_and_cuts(name, tmp_path):
+def test_a_timeline_in_summary_diff_report_and_cuts(name, tmp_path):
     profile = sample(name)
     [(work,)] = query(profile, WORK)
     assert summed(spanfold.summary(profile, by="name"), "self", "device") == work

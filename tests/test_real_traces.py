@@ -1,4 +1,4 @@
-"""Every real Kineto trace through every writer, judged by `json`, DuckDB, pandas and Perfetto."""
+"""Every Kineto trace through every writer, judged by `json`, DuckDB, pandas and Perfetto."""
 
 import json
 import os
@@ -11,27 +11,28 @@ import pandas as pd
 import pytest
 
 import spanfold
-from tests.support import LOSSES, perfetto_sql, shared
+from tests.support import LOSSES, TRAINING_FIXTURES, perfetto_sql, shared
 from tests.traces import REAL_TRACES, load_exactly, read_quietly
 
 DEVICE_WORK = ("kernel", "gpu_memcpy", "gpu_memset")
 
 
-@pytest.fixture(scope="module", params=REAL_TRACES, ids=lambda path: path.split("traces/")[1])
+@pytest.fixture(
+    scope="module", params=REAL_TRACES + TRAINING_FIXTURES, ids=lambda path: path.split("traces/")[-1]
+)
 def trace(request, tmp_path_factory):
     path, folder = shared(request.param), tmp_path_factory.mktemp("real")
     profile = read_quietly(path)
     for suffix in ("parquet", "arrow", "spanfold", "pftrace", "json"):
         profile.write(folder / f"out.{suffix}")
     events, metadata = load_exactly(path)
-    expected = json.loads(shared("formats/kineto/traces/expected.json").read_text())
     return SimpleNamespace(
         profile=profile,
         folder=folder,
         events=events,
         spans=[event for event in events if event["ph"] == "X"],
         metadata=metadata,
-        expected=expected[request.param.split("traces/")[1]],
+        name=request.param.split("traces/")[-1],
     )
 
 
@@ -43,6 +44,28 @@ def launch_pairs(spans):
     calls = {key: span for span, key in correlated if span["cat"] in ("cuda_runtime", "cuda_driver")}
     work = [(span, key) for span, key in correlated if span["cat"] in DEVICE_WORK and key in calls]
     return Counter((calls[key]["name"], calls[key]["ts"], span["name"], span["ts"]) for span, key in work)
+
+
+def figures_of(events):
+    """Those of `expected.json`, for a trace in which every flow has both ends."""
+    spans, phases = [event for event in events if event["ph"] == "X"], Counter(e["ph"] for e in events)
+    return {
+        "spans": len(spans),
+        "negative_durations": 0,
+        "sum_duration_ns": sum(span["dur"] for span in spans),
+        "first_start_ns": min(span["ts"] for span in spans),
+        "last_start_ns": max(span["ts"] for span in spans),
+        "instants": phases["i"],
+        "flow_points": phases["s"] + phases["f"],
+        "flow_ids_with_both_ends": phases["s"],
+        "kernels": sum(span["cat"] == "kernel" for span in spans),
+    }
+
+
+def expected(trace):
+    if trace.name in TRAINING_FIXTURES:
+        return figures_of(trace.events)
+    return json.loads(shared("formats/kineto/traces/expected.json").read_text())[trace.name]
 
 
 def test_duckdb_finds_the_expected_figures(trace):
@@ -58,7 +81,7 @@ def test_duckdb_finds_the_expected_figures(trace):
             count(*) filter (role = 'kernel') as kernels
         from records"""
     result = duckdb.read_parquet(str(trace.folder / "out.parquet")).query("records", query)
-    assert dict(zip(result.columns, result.fetchall()[0], strict=True)) == trace.expected
+    assert dict(zip(result.columns, result.fetchall()[0], strict=True)) == expected(trace)
 
 
 def test_pandas_has_every_span_to_the_nanosecond(trace):
@@ -91,7 +114,7 @@ def test_json_from_parquet_has_every_event_and_arg(trace):
     events, metadata = load_exactly(trace.folder / "back.json")
 
     def canonical(events):
-        first = trace.expected["first_start_ns"]  # a metadata event's time before the base is raised to it
+        first = expected(trace)["first_start_ns"]  # a metadata event's time before the base is raised to it
         declared = {
             repr(sorted((e | {"ts": 0}).items())): e for e in events if e["ph"] == "M"
         }  # the last counts
@@ -128,7 +151,7 @@ def test_perfetto_has_every_span_and_arrow(trace):
     skewed = [(r["b"], r["b_ts"], r["a"], r["a_ts"]) for r in arrows if r["a_cat"] in DEVICE_WORK]
     assert Counter(forward + skewed) == launch_pairs(trace.spans)
     assert all(work_start < call_start for _, call_start, _, work_start in skewed)
-    assert len(arrows) >= trace.expected["flow_ids_with_both_ends"]
+    assert len(arrows) >= expected(trace)["flow_ids_with_both_ends"]
     assert kernel_parents == [{"n": 0}]
 
 

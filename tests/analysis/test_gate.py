@@ -5,11 +5,10 @@ import pytest
 import spanfold
 from spanfold.cli.main import main
 from tests.analysis.summary.traces import span, steps_of, write
-from tests.support import SHARED, shared
+from tests.support import listed_cases, shared
 
 GATE = "formats/gate"
-EXPECTED = SHARED / GATE / "expected.json"
-CASES = json.loads(EXPECTED.read_text(encoding="utf-8")) if EXPECTED.exists() else []
+CASES = listed_cases(f"{GATE}/expected.json")
 
 
 def gate(*arguments):

@@ -7,7 +7,7 @@ import pytest
 import spanfold
 from tests.support import samples, shared
 
-LOGS = [path for path in samples("formats/wild/*") if path.endswith((".log", ".md", ".txt"))]
+LOGS = samples("formats/wild/*.log", "formats/wild/*.md", "formats/wild/*.txt")
 
 
 @pytest.mark.parametrize("path", LOGS)

@@ -16,7 +16,7 @@ from spanfold.readers.chrome.json.decode import Piece, decode_piece
 from spanfold.readers.chrome.json.digits import parse_digits
 from spanfold.readers.chrome.json.template_decoder import TemplateDecoder
 from tests.support import shared
-from tests.traces import REAL_TRACES, event, kernel, span
+from tests.traces import event, kernel, span
 
 EVENTS = [
     span(
@@ -76,10 +76,10 @@ def test_any_change_is_read_alike_or_declined(data):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in REAL_TRACES if re.search("nccl|h100|vllm|v100|mtia", name)]
+    "name", ["nccl-train", "qwen-h100", "vllm-cuda-graphs", "v100-train-memory", "mtia-inference"]
 )
 def test_real_events_are_taken(name):
-    text = gzip.decompress(shared(name).read_bytes())
+    text = gzip.decompress(shared(f"formats/kineto/traces/{name}.json.gz").read_bytes())
     cuts = [match.start(1) for match in re.finditer(rb'\}\s*(,)\s*\{\s*"ph"', text)]
     run = b"[%b]" % text[cuts[len(cuts) // 4] + 1 : cuts[len(cuts) // 4 + 6000]]
     assert as_rows(TemplateDecoder(ARG_COLUMNS).decode(run)) == as_rows(decode_piece(run, ARG_COLUMNS))

@@ -36,9 +36,7 @@ def test_of_the_dialects_that_time_one_run_the_finest_counts(read):
     assert (rows.source.producer, rows.warnings) == ("ggml", {})
 
 
-@pytest.mark.parametrize(
-    "path", [path for path in samples("formats/ggml/samples/*") if path.endswith((".log", ".csv"))]
-)
+@pytest.mark.parametrize("path", samples("formats/ggml/samples/*.log", "formats/ggml/samples/*.csv"))
 def test_self_times_add_up_to_the_roots(sample, path):
     rows = sample(path.rpartition("/")[2])
     assert min(row.self_ns for row in rows) >= 0
