@@ -15,14 +15,30 @@ _TPU_COPIES = ("copy-start*", "copy-done*")
 
 @cache
 def rule_file(question: str) -> dict[str, Any]:
-    """The built-in patterns for `block`, `kind` or `group`."""
-    text = resources.files(__package__).joinpath(f"{question}.toml").read_bytes()
-    return msgspec.toml.decode(text, type=dict)
+    """The built-in patterns for `block`, `kind` or `group`, with those of their families filled in."""
+    found: dict[str, Any] = _filled(_file(question))
+    return found
+
+
+@cache
+def _file(name: str) -> dict[str, Any]:
+    return msgspec.toml.decode(resources.files(__package__).joinpath(f"{name}.toml").read_bytes(), type=dict)
+
+
+def _filled(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _filled(each) for key, each in value.items()}
+    return [pattern for each in value for pattern in (_family(each[1:]) if each[0] == "@" else [each])]
+
+
+def _family(name: str) -> list[str]:
+    return list(_filled(_file("families")[name]))
 
 
 def is_communication(names: Sequence[str | None]) -> list[bool]:
     """Which of these exchange data with other devices. Ask it only of work that is no copy."""
-    return matches(names, rule_file("kind")["communication"])
+    named, local = (matches(names, _family(each)) for each in ("collectives", "not_collectives"))
+    return [is_named and not is_local for is_named, is_local in zip(named, local, strict=True)]
 
 
 def is_copy(names: Sequence[str | None], role: str = "device") -> list[bool]:
@@ -31,5 +47,5 @@ def is_copy(names: Sequence[str | None], role: str = "device") -> list[bool]:
     Accelerators other than GPUs give all their work the role `device`, so only its name tells. A `kernel`
     that copies still occupies the cores, and counts as compute.
     """
-    patterns = {"copy": ["**"], "device": rule_file("group")["copy"]}
+    patterns = {"copy": ["**"], "device": _family("copies")}
     return matches(names, patterns.get(role, _TPU_COPIES))

@@ -94,6 +94,7 @@ def test_a_star_stands_for_whole_words(pattern, taken, left):
     assert matches(taken + left, [pattern]) == [True] * len(taken) + [False] * len(left)
 
 
+@pytest.mark.filterwarnings("ignore:.*no known kind")
 @pytest.mark.parametrize("by", ["group", "kind"])
 def test_the_matrix_products_of_a_model_that_uses_fbgemm(by):
     table = spanfold.summary(spanfold.read(shared("formats/kineto/traces/two-ranks")), by)
@@ -115,6 +116,76 @@ def test_a_pattern_that_only_one_side_matches_gets_no_warning():
     assert [str(each.message).partition(";")[0] for each in caught] == [
         "in the groups, nothing matches 'neither'"
     ]
+
+
+def kind_of(folder, kernel, operator=None):
+    events = [span("cuda_runtime", "cudaLaunchKernel", 1, 2, correlation=1)]
+    events += [span("cpu_op", operator, 0, 5)] if operator else []
+    profile = trace(folder, [*events, span("kernel", kernel, 10, 5, correlation=1)])
+    [kind] = column(spanfold.summary(profile, "kind"), "self", basis="device")
+    return kind
+
+
+@pytest.mark.parametrize(
+    ("operator", "kernel", "kind"),
+    [
+        ("aten::cudnn_convolution", "cudnn::ops::nchwToNhwcKernel<float>", "matmul"),
+        ("aten::_scaled_mm_v2", "elementwise_kernel", "matmul"),
+        ("aten::sum", "gemv_kernel", "elementwise"),
+        ("vllm::unified_attention_with_output", "reduce_segments", "attention core"),
+        ("_C::rms_norm", "vectorized_copy", "elementwise"),
+        ("Torch-Compiled Region: 0/0", "sgemm", "matmul"),
+        ("_LayerNormLinear", "nvjet_tst_128x256", "matmul"),
+        ("trtllm::fp4_block_scale_moe_runner", "bmm_E2m1_E2m1E2m1_Fp32_t128x8x512", "matmul"),
+        ("symm_mem::fused_matmul", "ncclDevKernel_AllGather", "communication"),
+        ("fsdp::all_gather_copy_in", "multi_tensor_apply_kernel", "copy"),
+    ],
+)
+def test_a_kernel_s_kind_is_first_that_of_its_operator(tmp_path, operator, kernel, kind):
+    assert kind_of(tmp_path, kernel, operator) == kind
+
+
+@pytest.mark.filterwarnings("ignore:.*no known kind")
+@pytest.mark.parametrize(
+    ("kernel", "kind"),
+    [
+        ("bmm_MxE4m3_MxE2m1MxE4m3_Fp32_t128x8x512_s3_TN_transOut_clmp_swiGlu_dynB_sm100f", "matmul"),
+        ("bmm_Bfloat16_MxE2m1MxE4m3_Fp32_t128x8x256_s4_TN_transOut", "matmul"),
+        ("fused_moe_kernel", "matmul"),
+        ("_ZN5aiter59fmoe_stage1_bf16_pertokenFp8_blockscale_g1u1_32x128_3tg_pf3E", "matmul"),
+        ("void deep_gemm::sm90_fp8_gemm_1d2d_impl<0u>(float*)", "matmul"),
+        ("void deep_gemm::transpose_fp32<512u>(float const*)", "copy"),
+        ("void deep_gemm::sm100_fp8_paged_mqa_logits<1u>(int)", "attention core"),
+        ("_ZN5aiter42pa_bf16_pertokenFp8_gqa10_1tg_4w_mtp3_msk1E", "attention core"),
+        ("void flashinfer::PersistentVariableLengthMergeStatesKernel<8u>(float*)", "attention core"),
+        ("fmhaSm100fKernel_QkvBfloat16OBfloat16H64PagedKvCausalP64VarSeqQ128", "attention core"),
+        ("void moe::dev::finalize::finalizeKernel<KernelParams>(KernelParams)", "elementwise"),
+        ("void moe::dev::routing::routingIndicesBlockKernel<SoftmaxPostprocess>()", "other"),
+        ("triton_poi_fused_add_all_reduce_mul_1", "elementwise"),
+        ("a2a_dispatch_send_kernel", "communication"),
+    ],
+)
+def test_without_an_operator_the_name_tells_the_kind(tmp_path, kernel, kind):
+    assert kind_of(tmp_path, kernel) == kind
+
+
+@pytest.mark.parametrize(("name", "share"), [("triton-names", 0.3), ("comm-names", 0.8)])
+def test_what_communicates(name, share):
+    table = spanfold.summary(spanfold.read(shared(f"formats/misread/{name}")), "device")
+    exposed, busy = (sum(table[each].to_pylist()) for each in ("exposed_communication_ns", "busy_ns"))
+    assert exposed / busy == pytest.approx(share)
+
+
+def test_the_exchange_of_experts_in_deepseek_s_traces():
+    profile = spanfold.read(shared("formats/misread/expert-exchange-kernels.json"))
+    [row] = spanfold.summary(profile, "device").to_pylist()
+    assert (row["compute_ns"], row["exposed_communication_ns"]) == (200_000, 500_000)
+
+
+def test_much_device_time_of_no_known_kind_is_told(tmp_path):
+    profile = trace(tmp_path, [span("kernel", "sgemm", 0, 6), span("kernel", "mine", 10, 4)])
+    with pytest.warns(spanfold.SpanfoldWarning, match="40% of device time is of no known kind"):
+        spanfold.summary(profile, "kind")
 
 
 def test_a_profile_that_has_no_blocks_says_so():

@@ -4,7 +4,7 @@ A record that no pattern matches takes the group of what encloses or launched it
 order of their file, and -1 is none.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
 from typing import Literal
 
@@ -13,7 +13,7 @@ import numpy as np
 from spanfold.analysis.layerwise.owners import owner_through_backward
 from spanfold.analysis.summary import names
 from spanfold.analysis.summary.groups.modules import Modules
-from spanfold.analysis.summary.groups.rules import ENOUGH_PLACED, Rules, built_in
+from spanfold.analysis.summary.groups.rules import ENOUGH_PLACED, Patterns, Rules, built_in
 from spanfold.edit.graphs.captured import captured
 from spanfold.errors import SpanfoldError
 from spanfold.model.arrays import Ints, Mask
@@ -27,6 +27,7 @@ from spanfold.trees.walks import at
 _UNMATCHED_ROLES = ("function", "module", "step", "layer")
 # Attention as one operator, whatever it is made of; and the products of attention that is written out.
 _WHOLE_ATTENTION = ("aten::*scaled_dot_product*", "*ScaledDotProduct*Backward*")
+_HEAVY = ("matmul", "attention core")
 _BATCHED_PRODUCTS = ("aten::bmm", "aten::baddbmm")
 
 
@@ -38,16 +39,16 @@ class Column(Words):
         self.codes = labels.codes
 
 
-def first_match(spellings: Sequence[Column], patterns: Mapping[str, Sequence[str]], order: int = 1) -> Ints:
-    """The position of the first group (or the last, with `order` -1) that matches each row, or -1."""
+def first_match(spellings: Sequence[Column], patterns: Patterns, unless: Patterns | None = None) -> Ints:
+    """The position of the first group that matches each row, or -1."""
     best = np.full(len(spellings[0].codes), len(patterns), np.int32)
     for words in spellings:
         first = np.full(len(words), len(patterns), np.int32)
-        for position, each in reversed(list(enumerate(list(patterns.values())[::order]))):
-            first[words.match(each)] = position
+        for position, name in reversed(list(enumerate(patterns))):
+            first[words.match(patterns[name]) & ~words.match((unless or {}).get(name, ()))] = position
         if (first < len(patterns)).any():
             best = np.minimum(best, first[words.codes])
-    return np.append(np.arange(len(patterns))[::order], -1).astype(np.int32)[best]
+    return np.where(best < len(patterns), best, -1)
 
 
 def shared_question(*sides: "Sorter") -> Literal["block", "kind"]:
@@ -78,7 +79,11 @@ class Sorter:
         if rules.question == "block":
             rules.placed.append(self.placed(otherwise=1))
             return self.blocks
-        return self.kinds if rules.question == "kind" else self.mixed(rules)
+        if rules.question == "kind":
+            on_device = np.where(self._records.role.among(*DEVICE_WORK), self.work, 0)
+            rules.placed.append(_share_named(self.kinds, on_device, otherwise=1))
+            return self.kinds
+        return self.mixed(rules)
 
     @cached_property
     def _category(self) -> Column:
@@ -113,7 +118,8 @@ class Sorter:
         named = Labels.of(group, [*patterns, rules.rest])
         if rules.predicted is None:
             return named
-        last = first_match(spellings, patterns, -1)
+        backwards = dict(reversed(patterns.items()))
+        last = _renumbered(first_match(spellings, backwards), backwards, patterns)
         for row in np.flatnonzero(last != own)[:1].tolist():
             raise SpanfoldError(
                 f"{self._bare.texts[self._bare.codes[row]]!r} is in both {list(patterns)[own[row]]!r} and "
@@ -134,12 +140,13 @@ class Sorter:
         rules, modules = built_in("block"), self._modules
         spellings = (modules.classes(), modules.attributes, modules.paths.map("/{}".format))
         found = first_match(list(map(Column, spellings)), rules.modules)
-        return modules.by_record(_renumbered(found, rules.modules, rules))
+        return modules.by_record(_renumbered(found, rules.modules, rules.patterns))
 
     @cached_property
     def kinds(self) -> Labels:
         records, rules = self._records, built_in("kind")
         group = self._by_turns(rules, [self._op], self._names, [self._category])
+        group = _either(self._kind_of_operator(rules, group), group)
         group[records.role.among("annotation")] = -1
         core = self._names[0].match(_WHOLE_ATTENTION)[self._names[0].codes]
         if (batched := records.labels("name").among(*_BATCHED_PRODUCTS)).any():
@@ -147,6 +154,22 @@ class Sorter:
             batched &= self._owner(records.labels("name").among("aten::linear"), backward=True) < 0
             core |= batched & self.blocks.among("attention")
         return _named(self._inherited(group), rules).replace(records.owner(core) >= 0, "attention core")
+
+    def _kind_of_operator(self, rules: Rules, by_name: Ints) -> Ints:
+        """For each kernel, the kind of the operator that launched it, where that decides.
+
+        It does not for a collective, which any operator may start. And an operator from outside PyTorch may
+        be named after a part of its work, as `_LayerNormLinear` is, so its products and attention stay such.
+        """
+        records = self._records
+        operator = records.labels("launch_op").map(lambda name: name.rpartition("/")[2])
+        words = [Column(operator)]
+        found = _matched(rules, words, words)
+        kind, named = _named(found, rules), _named(by_name, rules)
+        partial = ~operator.where(lambda name: name.startswith("aten::")) & ~kind.among(*_HEAVY)
+        overruled = named.among("communication") | (named.among(*_HEAVY) & partial) | kind.among("other")
+        is_kernel = records.role.among("kernel", "device") & ~records.labels("op").present
+        return np.where(is_kernel & ~overruled, found, -1)
 
     @cached_property
     def work(self) -> Floats:
@@ -164,12 +187,8 @@ class Sorter:
         return _share_named(self.blocks, products if products.any() else self.work, otherwise)
 
     def _by_turns(self, rules: Rules, *turns: Sequence[Column]) -> Ints:
-        """The match with a pattern of `first`, or else with the first of the `turns` that has one."""
-        found = [first_match(words, rules.patterns) for words in (*turns, [self._captured_op])]
-        if rules.first:
-            early = first_match([*self._names, self._category], rules.first)
-            found.insert(0, _renumbered(early, rules.first, rules))
-        return np.where(self._records.role.among(*_UNMATCHED_ROLES), -1, _either(*found))
+        found = _matched(rules, [*self._names, self._category], *turns, [self._captured_op])
+        return np.where(self._records.role.among(*_UNMATCHED_ROLES), -1, found)
 
     def _inherited(self, group: Ints, backward: bool = False) -> Ints:
         return at(group, self._owner(group >= 0, backward)) if (group >= 0).any() else group
@@ -181,13 +200,19 @@ class Sorter:
         return self._records.owner(wanted)
 
 
+def _matched(rules: Rules, early: Sequence[Column], *turns: Sequence[Column]) -> Ints:
+    """The match of `early` with a pattern of `first`, or else that of the first of the `turns` with one."""
+    first = _renumbered(first_match(early, rules.first), rules.first, rules.patterns)
+    return _either(first, *(first_match(words, rules.patterns, rules.unless) for words in turns))
+
+
 def _either(*groups: Ints) -> Ints:
     """For each row, the first that is a group."""
     return reduce(lambda found, later: np.where(found < 0, later, found), groups)
 
 
-def _renumbered(group: Ints, listed: Iterable[str], rules: Rules) -> Ints:
-    return at(np.array([list(rules.patterns).index(name) for name in listed], np.int64), group)
+def _renumbered(group: Ints, listed: Iterable[str], patterns: Patterns) -> Ints:
+    return at(np.array([list(patterns).index(name) for name in listed], np.int64), group)
 
 
 def _named(group: Ints, rules: Rules) -> Labels:

@@ -21,6 +21,11 @@ ENOUGH_PLACED = 0.9
 
 _LARGEST_FILE = 1 << 20
 _PATTERNS_SHOWN = 5
+_UNPLACED: dict[str | None, str] = {
+    "block": "{:.0%} of the matrix products' time is in no known block, so it counts as other; "
+    "use --by kind, or record the modules' names (in PyTorch, with Recorder(model))",
+    "kind": "{:.0%} of device time is of no known kind, so it counts as other; --groups takes your own rules",
+}
 
 
 @dataclass
@@ -33,9 +38,10 @@ class Rules:
 
     patterns: Patterns
     predicted: Patterns | None = None
-    # One of QUESTIONS for built-in rules, whose files explain `first` and `modules`.
+    # One of QUESTIONS for built-in rules, whose files explain `first`, `unless` and `modules`.
     question: str | None = None
     first: Patterns = field(default_factory=dict)
+    unless: Patterns = field(default_factory=dict)
     modules: Patterns = field(default_factory=dict)
     matched: dict[str, bool] = field(default_factory=dict)
     placed: list[float] = field(default_factory=list)
@@ -49,7 +55,7 @@ class Rules:
         return "other" if "other" in self.patterns else "others"
 
     def warn(self) -> None:
-        """Tell of patterns that matched nothing, and of a profile that does not say where its work is."""
+        """Tell of patterns that matched nothing, and of a profile that does not say what its work is."""
         if unused := [repr(pattern) for pattern, found in self.matched.items() if not found]:
             more = len(unused) - _PATTERNS_SHOWN
             listed = ", ".join(unused[:_PATTERNS_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
@@ -58,16 +64,13 @@ class Rules:
                 "with * for whole words and ** for any text"
             )
         if (placed := min(self.placed, default=1)) < ENOUGH_PLACED:
-            warn(
-                f"{1 - placed:.0%} of the matrix products' time is in no known block, so it counts as "
-                "other; use --by kind, or record the modules' names (in PyTorch, with Recorder(model))"
-            )
+            warn(_UNPLACED[self.question].format(1 - placed))
 
 
 def built_in(question: str = "group") -> Rules:
     patterns = dict(rule_file(question))
-    first, modules = patterns.pop("first", {}), patterns.pop("modules", {})
-    return Rules(patterns, question=question, first=first, modules=modules)
+    first, unless, modules = (patterns.pop(table, {}) for table in ("first", "unless", "modules"))
+    return Rules(patterns, question=question, first=first, unless=unless, modules=modules)
 
 
 def load(groups: Groups | None, by: str | None = None) -> Rules:
