@@ -133,7 +133,7 @@ class Builder:
             "rank": [source.rank] * rows,
         }
         batch = compact_batch(columns, rows)
-        draft = Profile(Header((source,)), lambda names, within: [batch])
+        draft = Profile(Header((source,)), lambda names, within: [batch], counted=True)
         if found := problems(draft):
             raise SpanfoldError(f"{source.producer}: {found[0]}; rows count the records added, from 1")
         profile = complete(draft, ("parent_id", "self_ns", "self_cycles"), source, Notices())

@@ -38,7 +38,14 @@ def read_in_workers(
         if contents is None:
             return None
         header, schema, inputs, batches = contents
-        return Profile(header, lambda *_: batches, schema=schema, rows=sum(map(len, batches)), inputs=inputs)
+        return Profile(
+            header,
+            lambda *_: batches,
+            schema=schema,
+            rows=sum(map(len, batches)),
+            inputs=inputs,
+            counted=True,
+        )
 
     with contextlib.closing(Processes(jobs(), calls_here=0)) as processes:
         yield from in_threads(read, files, 2 * jobs())

@@ -43,7 +43,7 @@ def with_own_columns(profile: Profile) -> Profile:
     """With exactly the columns of this release, as every file of a dataset must have the same."""
     if unknown := [name for name in schema_of(profile).names if name not in COMPACT.names]:
         warn(f"left out {listed(unknown)}, as every file of a dataset must have the same columns")
-    return Profile(profile.header, lambda *wanted: scan(profile, *wanted))
+    return Profile(profile.header, lambda *wanted: scan(profile, *wanted), counted=True)
 
 
 class Store:

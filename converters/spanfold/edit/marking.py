@@ -59,7 +59,7 @@ def with_steps(profile: Profile, pattern: str) -> Profile:
                 batch = batch.set_column(columns.index("role"), "role", role)
             yield batch
 
-    return derive(profile, scanner=scanner)
+    return derive(profile, scanner=scanner, counted=True)
 
 
 def _numbered(records: Records, pattern: str) -> tuple[Ints, Mask]:

@@ -15,7 +15,7 @@ from spanfold.edit.spill import spilled
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import INT64_MAX, integers, is_any, labels
 from spanfold.model.columns import COMPACT, compact_batch
-from spanfold.model.header import Header, Source, Track, source_title
+from spanfold.model.header import Header, Source, Track, latest, source_title
 from spanfold.model.profile import (
     Bounds,
     Profile,
@@ -149,7 +149,7 @@ def _joined(members: list[Profile], parts: list[_Part]) -> Profile:
         return coalesced((batch for run in runs for batch in run.scan(wanted, within)), _JOINED_ROWS)
 
     counts = [known_rows(run.profile) if run.whole else None for run in runs]
-    version = max((member.header.format_version for member in members), key=lambda text: (len(text), text))
+    version = latest(*(member.header.format_version for member in members))
     return Profile(
         Header(tuple(part.new for part in parts), tuple(tracks), version),
         scanner,
@@ -157,6 +157,7 @@ def _joined(members: list[Profile], parts: list[_Part]) -> Profile:
         rows=None if None in counts else sum(filter(None, counts)),
         inputs=frozenset().union(*map(inputs_of, members)),
         stored=all(map(is_stored, members)),
+        counted=True,
     )
 
 

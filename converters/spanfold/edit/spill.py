@@ -25,4 +25,4 @@ class _Spill(Spool):
         part.rows, part._extents = 0, []
         for batch in scan(profile):
             part.append(batch)
-        return Profile(profile.header, part.scan, rows=part.rows, inputs=inputs_of(profile))
+        return Profile(profile.header, part.scan, rows=part.rows, inputs=inputs_of(profile), counted=True)

@@ -1,11 +1,18 @@
 """The table's columns and the words that its text columns use."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, get_args
 
 import numpy as np
 import orjson
 import pyarrow as pa
+
+from spanfold.model.arrays import integers, run_starts
+
+# Inclusive bounds on integer columns.
+Bounds = Mapping[str, tuple[int, int]]
+Scanner = Callable[[Sequence[str], Bounds], Iterable[pa.RecordBatch]]
 
 Kind = Literal["span", "instant", "counter", "flow", "total", "other"]
 Relation = Literal["part", "parallel", "alternative", "overlap"]
@@ -79,8 +86,15 @@ SCHEMA = pa.schema(
         ("extra", pa.string()),
         ("launch_op", pa.string()),
         ("launch_shape", pa.string()),
+        ("counted_ns", pa.int64()),
+        ("counted_cycles", pa.int64()),
+        ("lane", pa.string()),
+        ("labels", pa.string()),
     ]
 )
+COUNTED = ("counted_ns", "counted_cycles", "lane")
+# A profile works these out from its other columns and its header, so readers leave them alone.
+COMPUTED = (*COUNTED, "labels")
 
 LABEL = pa.dictionary(pa.int32(), pa.string())
 
@@ -140,3 +154,15 @@ def constant(text: str | None, rows: int) -> pa.Array:
     if text is None:
         return pa.nulls(rows, LABEL)
     return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), pa.array([text]), safe=False)
+
+
+def source_runs(batch: pa.RecordBatch) -> Iterator[tuple[str, slice]]:
+    """Each run of rows that have one source."""
+    edges = np.flatnonzero(run_starts(integers(batch["source_id"].indices))).tolist()
+    for first, stop in itertools.pairwise([*edges, batch.num_rows]):
+        yield batch["source_id"][first].as_py(), slice(first, stop)
+
+
+def by_source(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[str, pa.RecordBatch]]:
+    """The same rows, in batches of one source each."""
+    return ((source, batch[run]) for batch in batches for source, run in source_runs(batch))

@@ -3,9 +3,13 @@
 Here a parent is a row number, or -1 at a root.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from spanfold.model.arrays import NULL, Ints, Mask, find, run_starts
+
+_RUN_ROWS, _ROUNDS = 1 << 13, 8
 
 
 class Keys:
@@ -36,6 +40,35 @@ class Keys:
         place = find(self._keys, self._packed(self._source[asked], ids[asked]))
         rows[asked] = np.where(place < 0, -1, self.order[place])
         return rows
+
+
+def nearest(parent: Ints, wanted: Mask) -> Ints:
+    """For each row, itself if it is wanted, else its closest wanted ancestor, else -1."""
+    if not wanted.any():
+        return np.full(len(parent), -1, np.int32)
+    found = parent.astype(np.int32)
+    np.copyto(found, np.arange(len(parent), dtype=np.int32), where=wanted)
+    settled = np.append(wanted, True)
+
+    def climb(rows: Ints) -> Ints:
+        """Parents mostly come first, so a short run of rows soon reaches those that are done."""
+        for _ in range(_ROUNDS):  # each doubles the distance climbed
+            if len(rows := rows[~settled[found[rows]]]):
+                found[rows] = found[found[rows]]
+        return rows
+
+    starts = range(0, len(parent), _RUN_ROWS)
+    runs: Iterable[Ints] = (np.arange(first, min(first + _RUN_ROWS, len(parent))) for first in starts)
+    while runs := [left for rows in runs if len(left := climb(rows))]:
+        pass
+    return found
+
+
+def skipping(parent: Ints, kept: Mask) -> Ints:
+    """Each row's closest ancestor in `kept`, or -1."""
+    if np.append(kept, True)[parent].all():
+        return parent
+    return np.where(parent < 0, -1, nearest(parent, kept)[parent])
 
 
 def on_cycles(parent: Ints) -> Mask:

@@ -6,7 +6,8 @@ import msgspec
 
 from spanfold.errors import SpanfoldError
 
-MAJOR, MINOR = 1, 1
+MAJOR, MINOR = 1, 2
+VERSION = f"{MAJOR}.{MINOR}"
 METADATA_KEY = b"spanfold"
 # How many rows a Parquet or Arrow file was written with. Other tools copy it with the header.
 RECORDS_KEY = b"spanfold.records"
@@ -49,6 +50,7 @@ class Source(_Message, frozen=True):
     warnings: tuple[Notice, ...] = ()
     cuts: tuple[str, ...] = ()
     metadata_repeats: int = 0
+    labels: str = ""
 
 
 class Track(_Message, frozen=True):
@@ -68,11 +70,18 @@ class Header(_Message, frozen=True):
 
     sources: tuple[Source, ...] = ()
     tracks: tuple[Track, ...] = ()
-    format_version: str = f"{MAJOR}.{MINOR}"
+    format_version: str = VERSION
 
 
-def header_to_json(header: Header) -> bytes:
-    document = msgspec.to_builtins(header)
+def latest(*versions: str) -> str:
+    return max(versions, key=lambda text: (len(text), text))
+
+
+def header_to_json(header: Header, *, counted: bool = False) -> bytes:
+    """`counted` is for a file that stores the counted columns. Older releases drop it if they rewrite one."""
+    if counted:
+        header = msgspec.structs.replace(header, format_version=latest(header.format_version, VERSION))
+    document = msgspec.to_builtins(header) | ({"counted": True} if counted else {})
     if header.sources:  # tracks are many, and have no such number
         document["sources"] = _quote_int64(document["sources"])
     return msgspec.json.encode({"format": "spanfold", "formatVersion": header.format_version, **document})
@@ -86,6 +95,18 @@ def _quote_int64(value: Any) -> Any:
 
 class _Version(_Message, frozen=True):
     format_version: str
+
+
+class _Counted(_Message, frozen=True):
+    counted: bool = False
+
+
+def says_counted(text: bytes | str) -> bool:
+    """Whether a stored header was written beside counted columns, by release 1.2 or a later one."""
+    try:
+        return msgspec.json.decode(text, type=_Counted).counted
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return False
 
 
 def header_from_json(text: bytes | str, name: str) -> Header:

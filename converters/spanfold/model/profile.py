@@ -1,17 +1,16 @@
 """The one thing that readers make and that writers and analyses take."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import pyarrow as pa
 
-from spanfold.model.columns import COMPACT, plain, table_schema
+from spanfold.model.arrays import integers, labels
+from spanfold.model.columns import COMPACT, LABEL, Scanner, plain, table_schema
+from spanfold.model.columns import Bounds as Bounds
+from spanfold.model.counting import Counting
 from spanfold.model.header import Header
-
-# Inclusive bounds on integer columns.
-Bounds = Mapping[str, tuple[int, int]]
-Scanner = Callable[[Sequence[str], Bounds], Iterable[pa.RecordBatch]]
 
 _JOINED_BYTES = 16 << 20
 
@@ -31,9 +30,11 @@ class Profile:
         rows: int | None = None,
         inputs: frozenset[str] = frozenset(),
         stored: bool = False,
+        counted: bool = False,
     ) -> None:
         self.header = header
-        self._scanner = scanner
+        # A scanner is `counted` if its `counted_ns`, `counted_cycles` and `lane` are right for its rows.
+        self._scanner = scanner if counted else Counting(header, scanner, is_cut=False).scan
         self._schema = schema
         self._rows = rows
         self._inputs = inputs
@@ -70,7 +71,8 @@ class Profile:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Profile):
             return NotImplemented
-        return self.header == other.header and bool(self.table.equals(other.table))
+        described = (self.header.sources, self.header.tracks) == (other.header.sources, other.header.tracks)
+        return described and bool(self.table.equals(other.table))
 
     def __repr__(self) -> str:
         producers = ", ".join(dict.fromkeys(source.producer for source in self.header.sources))
@@ -85,9 +87,21 @@ def scan(
     `within` lets storage skip whole batches that have no row inside the bounds; rows are not filtered.
     """
     wanted = list(columns or profile._schema.names)
-    for batch in profile._scanner(wanted, within or {}):
-        if batch.num_rows:
+    asked = list(dict.fromkeys("source_id" if name == "labels" else name for name in wanted))
+    texts = {source.id: source.labels for source in profile.header.sources if source.labels}
+    for batch in profile._scanner(asked, within or {}):
+        if batch.num_rows and "labels" in wanted:
+            columns = [_labels(batch, texts) if name == "labels" else batch[name] for name in wanted]
+            yield pa.record_batch(columns, names=wanted)
+        elif batch.num_rows:
             yield batch if batch.schema.names == wanted else batch.select(wanted)
+
+
+def _labels(batch: pa.RecordBatch, by_source: dict[str, str]) -> pa.Array:
+    if not by_source:
+        return pa.nulls(batch.num_rows, LABEL)
+    sources = batch["source_id"]
+    return labels(integers(sources.indices, -1), list(map(by_source.get, sources.dictionary.to_pylist())))
 
 
 def coalesced(batches: Iterable[pa.RecordBatch], most_rows: int) -> Iterator[pa.RecordBatch]:
@@ -133,13 +147,16 @@ def derive(
     header: Header | None = None,
     scanner: Scanner | None = None,
     inputs: Iterable[str] = (),
+    rows: int | None = None,
+    counted: bool = False,
 ) -> Profile:
-    """`profile` with another header or other records."""
+    """`profile` with another header or other records, which are counted anew unless they are `counted`."""
     return Profile(
         header or profile.header,
         scanner or profile._scanner,
         schema=profile._schema,
-        rows=None if scanner else profile._rows,
+        rows=rows if scanner else profile._rows,
         inputs=profile._inputs.union(inputs),
         stored=profile._stored,
+        counted=counted or not scanner,
     )

@@ -16,19 +16,21 @@ class Profile(_message.Message):
     def __init__(self, header: _Optional[_Union[Header, _Mapping]] = ..., batches: _Optional[_Iterable[_Union[Batch, _Mapping]]] = ..., record_count: _Optional[int] = ...) -> None: ...
 
 class Header(_message.Message):
-    __slots__ = ("format", "format_version", "sources", "tracks")
+    __slots__ = ("format", "format_version", "sources", "tracks", "counted")
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     SOURCES_FIELD_NUMBER: _ClassVar[int]
     TRACKS_FIELD_NUMBER: _ClassVar[int]
+    COUNTED_FIELD_NUMBER: _ClassVar[int]
     format: str
     format_version: str
     sources: _containers.RepeatedCompositeFieldContainer[Source]
     tracks: _containers.RepeatedCompositeFieldContainer[Track]
-    def __init__(self, format: _Optional[str] = ..., format_version: _Optional[str] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., tracks: _Optional[_Iterable[_Union[Track, _Mapping]]] = ...) -> None: ...
+    counted: bool
+    def __init__(self, format: _Optional[str] = ..., format_version: _Optional[str] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., tracks: _Optional[_Iterable[_Union[Track, _Mapping]]] = ..., counted: bool = ...) -> None: ...
 
 class Source(_message.Message):
-    __slots__ = ("id", "producer", "dialect", "clock", "name", "rank", "base_time_ns", "offset_ns", "clock_mhz", "metadata", "metadata_events", "warnings", "cuts", "metadata_repeats")
+    __slots__ = ("id", "producer", "dialect", "clock", "name", "rank", "base_time_ns", "offset_ns", "clock_mhz", "metadata", "metadata_events", "warnings", "cuts", "metadata_repeats", "labels")
     ID_FIELD_NUMBER: _ClassVar[int]
     PRODUCER_FIELD_NUMBER: _ClassVar[int]
     DIALECT_FIELD_NUMBER: _ClassVar[int]
@@ -43,6 +45,7 @@ class Source(_message.Message):
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
     CUTS_FIELD_NUMBER: _ClassVar[int]
     METADATA_REPEATS_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
     id: str
     producer: str
     dialect: str
@@ -57,7 +60,8 @@ class Source(_message.Message):
     warnings: _containers.RepeatedCompositeFieldContainer[Notice]
     cuts: _containers.RepeatedScalarFieldContainer[str]
     metadata_repeats: int
-    def __init__(self, id: _Optional[str] = ..., producer: _Optional[str] = ..., dialect: _Optional[str] = ..., clock: _Optional[str] = ..., name: _Optional[str] = ..., rank: _Optional[int] = ..., base_time_ns: _Optional[int] = ..., offset_ns: _Optional[int] = ..., clock_mhz: _Optional[float] = ..., metadata: _Optional[str] = ..., metadata_events: _Optional[_Iterable[str]] = ..., warnings: _Optional[_Iterable[_Union[Notice, _Mapping]]] = ..., cuts: _Optional[_Iterable[str]] = ..., metadata_repeats: _Optional[int] = ...) -> None: ...
+    labels: str
+    def __init__(self, id: _Optional[str] = ..., producer: _Optional[str] = ..., dialect: _Optional[str] = ..., clock: _Optional[str] = ..., name: _Optional[str] = ..., rank: _Optional[int] = ..., base_time_ns: _Optional[int] = ..., offset_ns: _Optional[int] = ..., clock_mhz: _Optional[float] = ..., metadata: _Optional[str] = ..., metadata_events: _Optional[_Iterable[str]] = ..., warnings: _Optional[_Iterable[_Union[Notice, _Mapping]]] = ..., cuts: _Optional[_Iterable[str]] = ..., metadata_repeats: _Optional[int] = ..., labels: _Optional[str] = ...) -> None: ...
 
 class Notice(_message.Message):
     __slots__ = ("code", "message", "place", "count")

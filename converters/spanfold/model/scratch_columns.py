@@ -1,5 +1,7 @@
 """Columns that are too large to hold in memory."""
 
+from typing import NamedTuple
+
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
@@ -97,3 +99,25 @@ class Texts:
         recode = np.full(len(used), -1, np.int32)
         recode[kept] = np.arange(len(kept))
         return labels(recode[codes], self.take(kept + low))
+
+
+class Stored(NamedTuple):
+    offset: int
+    columns: int
+    rows: int
+
+
+class Arrays:
+    """Holds two-dimensional arrays, indexed by column and then by row."""
+
+    def __init__(self) -> None:
+        self._scratch = Scratch()
+
+    def put(self, table: Ints) -> Stored:
+        stored = Stored(self._scratch.size, *table.shape)
+        self._scratch.append(np.ascontiguousarray(table, np.int64).ravel().data)
+        return stored
+
+    def get(self, stored: Stored) -> Ints:
+        flat = np.frombuffer(self._scratch.view(), np.int64, stored.columns * stored.rows, stored.offset)
+        return flat.reshape(stored.columns, stored.rows)

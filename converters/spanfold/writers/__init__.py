@@ -109,4 +109,4 @@ def _reporting(profile: Profile, task: str) -> Profile:
             if "args" in columns:  # not for the quick passes that come first
                 progress.report(task, done, known_rows(profile))
 
-    return derive(profile, scanner=scanner)
+    return derive(profile, scanner=scanner, counted=True)

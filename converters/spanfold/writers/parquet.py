@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from spanfold.model.checksums import ChecksumWriter, footer_size
 from spanfold.model.columns import BATCH_ROWS, COMPACT, LABEL
+from spanfold.model.header import METADATA_KEY, says_counted
 from spanfold.model.profile import Profile, coalesced, scan, schema_of
 from spanfold.support import limits
 from spanfold.support.workers import in_threads, jobs
@@ -20,7 +21,7 @@ from spanfold.writers import thrift
 from spanfold.writers.schema import parquet_metadata, stored_header
 
 _ASCENDING = ("id", "launch_id", "start_ns", "start_cycle", "correlation_id", "flow_id", "origin_id")
-_SCATTERED = ("parent_id", "duration_ns", "self_ns")
+_SCATTERED = ("parent_id", "duration_ns", "self_ns", "counted_ns")
 _REPEATING = ("track_id", "rank", "step", "calls", "layer", "tokens")
 _FILTERED_ON = ("kind", "source_id", "id", "track_id", "rank", "step", "start_ns", "duration_ns", "origin_id")
 # More would only wait for the batches to be built, each with one in memory.
@@ -55,6 +56,12 @@ def write(profile: Profile, sink: BinaryIO, footer: dict[bytes, bytes] | None = 
     described[_FILE_GROUPS].value = thrift.List(thrift.STRUCT, groups)
     text = thrift.encode(described)
     file.finish(text + len(text).to_bytes(4, "little") + _MAGIC)
+
+
+def is_current(footer: pq.FileMetaData) -> bool:
+    """Whether a Parquet file has every column of this release, and was written by one that fills them."""
+    has_columns = set(COMPACT.names) <= set(footer.schema.names)
+    return has_columns and says_counted((footer.metadata or {}).get(METADATA_KEY, b""))
 
 
 def _encode(

@@ -21,10 +21,10 @@ _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 def stored_header(header: Header, format: str, limit: int = limits.HEADER_BYTES) -> bytes:
     """The JSON of `header`, or a refusal if readers of `format` could not open a file with so much."""
-    text = header_to_json(header)
+    text = header_to_json(header, counted=True)
     if len(text) > _SMALL_BYTES:  # format 1.0 kept every copy of a metadata event
         header = replace(header, sources=tuple(map(_without_repeats, header.sources)))
-        text = header_to_json(header)
+        text = header_to_json(header, counted=True)
     if len(text) > limit:
         size = math.ceil(len(text) / limits.MIB)
         larger = ", or write .arrow or .spanfold" if limit < limits.HEADER_BYTES else ""

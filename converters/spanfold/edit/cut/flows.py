@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.edit.cut.lineage import Lineage
-from spanfold.edit.cut.scratch_arrays import ScratchArrays, Stored
 from spanfold.model.arrays import Ints, Mask, find, integers, is_any, run_starts, valid
+from spanfold.model.scratch_columns import Arrays, Stored
 
 COLUMNS = ("id", "parent_id", "origin_id", "flow_id", "category", "name", "phase")
 _START, _STEP, _END = range(3)
@@ -14,7 +14,7 @@ _START, _STEP, _END = range(3)
 class Flows:
     """One source's points. They are judged last, since a point may come before the span that it is at."""
 
-    def __init__(self, arrays: ScratchArrays) -> None:
+    def __init__(self, arrays: Arrays) -> None:
         self._arrays = arrays
         self._waiting: list[Stored] = []
         self._families: dict[tuple[str | None, str | None], int] = {}

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanfold.edit.cut.scratch_arrays import ScratchArrays, Stored
 from spanfold.model.arrays import NULL, Ints, Mask, find
+from spanfold.model.scratch_columns import Arrays, Stored
 
 # A total whose parent is dropped counts no more than that parent did: it takes the later of the two.
 RELATIONS = ("part", "parallel", "alternative", "overlap")
@@ -28,7 +28,7 @@ def _unpacked(ancestor: Ints, packed: Ints) -> KeptAncestors:
 class Lineage:
     """One source's records, a block for each batch. Only the blocks' id ranges stay in memory."""
 
-    def __init__(self, arrays: ScratchArrays) -> None:
+    def __init__(self, arrays: Arrays) -> None:
         self._arrays = arrays
         self._blocks: list[Stored] = []
         self._ranges = np.empty((2, 0), np.int64)

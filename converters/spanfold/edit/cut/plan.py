@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from spanfold.edit.cut import flows, selection
 from spanfold.edit.cut.lineage import RELATIONS, KeptAncestors, Lineage
-from spanfold.edit.cut.pushdown import by_source
-from spanfold.edit.cut.scratch_arrays import ScratchArrays
 from spanfold.edit.cut.self_time import Cover
 from spanfold.model.arrays import NULL, Ints, Mask, integers, is_any
+from spanfold.model.columns import by_source
 from spanfold.model.profile import Profile, known_rows, scan
+from spanfold.model.scratch_columns import Arrays
 from spanfold.model.self_time import UNKNOWN, has_self_time
 from spanfold.support import progress
 
@@ -37,7 +37,7 @@ def relation_after(batch: pa.RecordBatch, parents: KeptAncestors) -> Ints:
 
 class Plan:
     def __init__(self, profile: Profile, chosen: selection.Selection) -> None:
-        arrays = ScratchArrays()
+        arrays = Arrays()
         self.lineages: dict[str, Lineage] = defaultdict(lambda: Lineage(arrays))
         self.flows: dict[str, flows.Flows] = defaultdict(lambda: flows.Flows(arrays))
         self.covers = {column: Cover() for column in MEASURES}

@@ -2,26 +2,19 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
 from spanfold.edit.cut.selection import Selection, in_window, joined
-from spanfold.model.arrays import INT64_MAX, NULL, Ints, integers, is_any, run_starts
+from spanfold.model.arrays import INT64_MAX, NULL, Ints, integers, is_any
+from spanfold.model.columns import by_source
 from spanfold.model.profile import Bounds, Profile, derive, known_rows, scan
 
 _LOWEST, _HIGHEST = int(NULL) + 1, int(INT64_MAX)
 _NEARBY_IDS = 64
-
-
-def by_source(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[str, pa.RecordBatch]]:
-    """The same rows, in batches of one source each."""
-    for batch in batches:
-        edges = np.flatnonzero(run_starts(integers(batch["source_id"].indices))).tolist()
-        for first, stop in itertools.pairwise([*edges, batch.num_rows]):
-            yield batch["source_id"][first].as_py(), batch.slice(first, stop - first)
 
 
 def starts_of(batch: pa.RecordBatch) -> Ints:
@@ -58,7 +51,8 @@ def of_ranks(profile: Profile, ranks: list[range]) -> Profile:
         batches = scan(profile, list(dict.fromkeys(["source_id", *columns])), within)
         return (batch for source, batch in by_source(batches) if source in ids)
 
-    chosen = derive(profile, header=replace(header, sources=tuple(sources), tracks=tracks), scanner=scanner)
+    header = replace(header, sources=tuple(sources), tracks=tracks)
+    chosen = derive(profile, header=header, scanner=scanner, counted=True)
     return _bounded(chosen, {"rank": (ranks[0][0], ranks[-1][-1])})
 
 
@@ -81,7 +75,7 @@ def _bounded(profile: Profile, bounds: Bounds) -> Profile:
             both[column] = max(low, own[0]), min(high, own[1])
         return scan(profile, columns, both)
 
-    return derive(profile, scanner=scanner)
+    return derive(profile, scanner=scanner, counted=True)
 
 
 def _can_skip(profile: Profile, column: str) -> bool:
@@ -169,4 +163,4 @@ def _between(profile: Profile, first: int, low: int, high: int) -> Profile:
         for source in waiting:
             yield from early[source]
 
-    return derive(profile, scanner=scanner)
+    return derive(profile, scanner=scanner, counted=True)

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from spanfold.edit.cut.lineage import RELATIONS
 from spanfold.edit.cut.plan import MEASURES, Plan, relation_after, relation_codes
-from spanfold.edit.cut.pushdown import by_source
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, integers, is_any, labels, nullable, valid
-from spanfold.model.columns import LABEL
+from spanfold.model.columns import LABEL, by_source
+from spanfold.model.counting import Counting
 from spanfold.model.header import Header
 from spanfold.model.profile import Bounds, Profile, derive, inputs_of, is_stored, scan, schema_of
 from spanfold.model.self_time import has_self_time, remainder
@@ -36,7 +36,16 @@ def relinked(profile: Profile, plan: Plan, header: Header) -> Profile:
                 yield pa.RecordBatch.from_arrays(arrays, schema=pa.schema(map(batch.schema.field, columns)))
 
     schema, inputs = schema_of(profile), inputs_of(profile)
-    return Profile(header, scanner, schema=schema, rows=plan.rows, inputs=inputs, stored=is_stored(profile))
+    counting = Counting(header, scanner, is_cut=True)
+    return Profile(
+        header,
+        counting.scan,
+        counted=True,
+        schema=schema,
+        rows=plan.rows,
+        inputs=inputs,
+        stored=is_stored(profile),
+    )
 
 
 def count_exceeded(profile: Profile, plan: Plan) -> Counter[str]:
@@ -114,4 +123,4 @@ def without_args(profile: Profile) -> Profile:
             args = batch["args"].take(nullable(np.where(stays, np.arange(batch.num_rows), NULL)))
             yield batch.set_column(batch.schema.get_field_index("args"), "args", args)
 
-    return derive(profile, scanner=scanner)
+    return derive(profile, scanner=scanner, counted=True)

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from spanfold.edit.cut.scratch_arrays import ScratchArrays, Stored
 from spanfold.model.arrays import NULL, Ints
+from spanfold.model.scratch_columns import Arrays, Stored
 from spanfold.model.self_time import UNKNOWN, clipped, covered
 
 _PARENTS_AT_ONCE = 1 << 18
@@ -15,7 +15,7 @@ class _Groups:
     """Starts and lengths that wait in scratch space, grouped by the row that they are about."""
 
     def __init__(self) -> None:
-        self._arrays = ScratchArrays()
+        self._arrays = Arrays()
         self.parts: dict[int, list[Stored]] = defaultdict(list)
 
     def add(self, rows: Ints, start: Ints, length: Ints) -> None:
@@ -39,7 +39,7 @@ class Cover:
 
     def __init__(self) -> None:
         self.spans, self.children = _Groups(), _Groups()
-        self._arrays = ScratchArrays()
+        self._arrays = Arrays()
         self._covered: dict[int, Stored] = {}
 
     def finish(self) -> None:

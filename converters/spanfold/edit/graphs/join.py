@@ -71,9 +71,7 @@ def join_capture(profile: Profile, capture: Profile, *, strict: bool = False) ->
             yield batch
 
     header = replace(profile.header, sources=tuple(sources.values()))
-    if header.format_version == "1.0":
-        header = replace(header, format_version="1.1")  # which has `launch_op`
-    return derive(profile, header=header, scanner=scanner, inputs=inputs_of(capture))
+    return derive(profile, header=header, scanner=scanner, inputs=inputs_of(capture), counted=True)
 
 
 def _pair(

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.errors import SpanfoldError
-from spanfold.model.columns import BATCH_ROWS, COMPACT, SCHEMA, VOCABULARY, compact_batch, plain
+from spanfold.model.columns import BATCH_ROWS, COMPACT, COMPUTED, SCHEMA, VOCABULARY, compact_batch, plain
 from spanfold.model.header import Header, Notice, header_from_json, track_columns
 from spanfold.model.profile import Profile, scan
 from spanfold.model.spool import Spool
@@ -32,7 +32,7 @@ _TYPES = {
     pa.int64(): Annotated[int, msgspec.Meta(gt=-(2**63), le=2**63 - 1)],
 }
 _REQUIRED = {"row": _TYPES[pa.int64()], "id": _TYPES[pa.int64()], "kind": str}
-_TYPED = [field for field in SCHEMA if field.name not in (*_FROM_EVENT, "extra")]
+_TYPED = [field for field in SCHEMA if field.name not in (*_FROM_EVENT, *COMPUTED, "extra")]
 _Record = msgspec.defstruct(
     "_Record",
     [

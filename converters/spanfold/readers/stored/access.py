@@ -96,6 +96,8 @@ class Stored(NamedTuple):
     columns: frozenset[str]
     # Whether spanfold wrote this very file.
     as_written: bool
+    # Whether the header says that its writer worked out the counted columns.
+    counted: bool
     wrong_types: tuple[Notice, ...] = ()
     # The number of rows that spanfold wrote, if it wrote the header.
     rows_written: int | None = None

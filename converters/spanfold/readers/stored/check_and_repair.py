@@ -13,7 +13,7 @@ from spanfold.model.arrays import NULL, integers, labels
 from spanfold.model.columns import compact_batch
 from spanfold.model.complete import DERIVED, complete, in_order
 from spanfold.model.header import Notice, Notices, Source
-from spanfold.model.profile import Bounds, Profile, derive, scan, schema_of
+from spanfold.model.profile import Bounds, Profile, derive, known_rows, scan, schema_of
 from spanfold.model.validation import LINKS, InvalidProfileError, header_problems, problems
 from spanfold.readers.stored.access import Stored
 
@@ -34,6 +34,13 @@ _PLACING = ("track_id", "process", "thread")
 
 def check_and_repair(stored: Stored, no_repair: bool) -> Profile:
     """The file's profile, completed and mended if it needs to be. Any other problem refuses it."""
+    profile = _checked(stored, no_repair)
+    if profile is stored.profile and stored.file.has_checksums and stored.counted:
+        return profile
+    return derive(profile, scanner=partial(scan, profile), rows=known_rows(profile))
+
+
+def _checked(stored: Stored, no_repair: bool) -> Profile:
     header = stored.profile.header
     if stored.as_written and not no_repair and not header_problems(header):
         return stored.profile
@@ -108,7 +115,7 @@ def _keyed(stored: Stored, filled: dict[str, int]) -> Profile:
             first += batch.num_rows
             yield compact_batch(made, batch.num_rows, wanted)
 
-    return derive(profile, scanner=scanner)
+    return derive(profile, scanner=scanner, counted=True)
 
 
 def _content_id(stored: Stored) -> str:

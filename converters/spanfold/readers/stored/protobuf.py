@@ -51,8 +51,8 @@ def read_protobuf(source: Input) -> Stored:
         if rows != count:
             raise file.damaged(f"it has {rows:,} records and says that it has {count:,}")
 
-    profile = Profile(header, scanner, schema=schema, rows=count, stored=True)
-    return Stored(profile, file, frozenset(schema.names), file.has_checksums)
+    profile = Profile(header, scanner, schema=schema, rows=count, stored=True, counted=True)
+    return Stored(profile, file, frozenset(schema.names), file.has_checksums, described.counted)
 
 
 def _footer_size(ending: bytes) -> int:

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from spanfold.errors import SpanfoldError
 from spanfold.model.checksums import footer_size
 from spanfold.model.columns import BATCH_ROWS, COMPACT, LABEL, SCHEMA, compact_batch
-from spanfold.model.header import METADATA_KEY, RECORDS_KEY, Header, header_from_json
+from spanfold.model.header import METADATA_KEY, RECORDS_KEY, Header, header_from_json, says_counted
 from spanfold.model.profile import Bounds, Profile
 from spanfold.readers import NotAProfileError
 from spanfold.readers.input import Input
@@ -131,5 +131,8 @@ def _stored(
                 cast |= {name: pa.repeat(value, batch.num_rows) for name, value in constants.items()}
                 yield compact_batch(cast, batch.num_rows, wanted)
 
-    profile = Profile(header, scanner, schema=schema, rows=rows, stored=True)
-    return Stored(profile, file, frozenset({*readable, *constants}), as_written, wrong, _rows_written(stored))
+    profile = Profile(header, scanner, schema=schema, rows=rows, stored=True, counted=True)
+    counted = says_counted(metadata.get(METADATA_KEY, b""))
+    return Stored(
+        profile, file, frozenset({*readable, *constants}), as_written, counted, wrong, _rows_written(stored)
+    )

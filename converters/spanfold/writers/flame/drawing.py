@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, Ints, Mask, booleans, integers, is_any, labels, nullable, valid
-from spanfold.model.columns import COMPACT, LABEL, compact_batch
+from spanfold.model.columns import COMPACT, COMPUTED, LABEL, compact_batch
 from spanfold.model.header import Header, track_columns
 from spanfold.model.profile import Bounds, Profile, scan
 from spanfold.writers.flame import needs_layout
@@ -51,7 +51,7 @@ class Drawing(Profile):
         # The tracks that are no timeline.
         self.tracks_of_totals = frozenset(np.unique(self._bars.lane).tolist())
         header = msgspec.structs.replace(profile.header, tracks=self._lanes.tracks(in_use))
-        super().__init__(header, self._batches, schema=_SCHEMA)
+        super().__init__(header, self._batches, schema=_SCHEMA, counted=True)
 
     def _in_cycles(self, batch: pa.RecordBatch) -> Ints:
         """The start, length and track of rows that are timed in cycles."""
@@ -72,7 +72,8 @@ class Drawing(Profile):
         needed = {*_PLACING, *columns, "calls"}
         wanted = pa.schema(map(_SCHEMA.field, columns))
         rows = done = 0
-        for batch in scan(self.original, [n for n in COMPACT.names if n in needed or ORIGINAL in needed]):
+        needed |= set(COMPACT.names) - set(COMPUTED) if ORIGINAL in needed else set()
+        for batch in scan(self.original, [name for name in COMPACT.names if name in needed]):
             totals = is_any(batch["kind"], "total")
             bars = slice(done, done := done + int(totals.sum()))
             made = dict(zip(batch.schema.names, batch.columns, strict=True))

@@ -105,4 +105,4 @@ def _reordered(profile: Profile, order: Ints) -> Profile:
         for batch in table.select(columns).to_batches(BATCH_ROWS):
             yield compact_batch(dict(zip(columns, batch.columns, strict=True)), batch.num_rows, wanted)
 
-    return derive(profile, scanner=scanner)
+    return derive(profile, scanner=scanner, counted=True)
