@@ -8,6 +8,7 @@ _BRACKETS = re.compile(r"([<>()])")
 _WORD = re.compile(r"\w+")
 _WORD_END = re.compile(r"[^\W_]+\Z")
 _WORD_START = re.compile(r".[^\W_]*", re.DOTALL)
+_MANGLED = re.compile(r"\b(_Z\w+)(?:\.kd\b)?", re.ASCII)  # ROCm names a kernel by its descriptor
 _TELLING = 3
 _FUNCTOR = re.compile(r"Functor|_kernel|_functor|Ops?$")
 _WRAPPER = re.compile(r"gpu_kernel_impl|(?:[AB]?Unary|Binary)Functor$|ReduceOp$")
@@ -20,7 +21,8 @@ def shorten_all(names: Iterable[str], width: int) -> dict[str, str]:
     def fitted(text: str, room: int) -> str:
         return text if cell_len(text) <= room else set_cell_size(text, room - 1).rstrip("…") + "…"
 
-    short = {name: shorten(name, width) for name in names}
+    plain = {name: demangled(name) for name in names}
+    short = {name: shorten(name, width) for name in plain.values()}
     for alike in _alike(short):
         words = _telling_words(alike, width // 2)
         room = max(width - max(cell_len("…".join(each)) for each in words.values()) - 2, width // 4)
@@ -30,7 +32,7 @@ def shorten_all(names: Iterable[str], width: int) -> dict[str, str]:
             short[name] = fitted("…".join([head, *each[:-1], last]), width)
     for number, name in enumerate((name for alike in _alike(short) for name in alike), 1):
         short[name] = f"{fitted(short[name], width - len(str(number)) - 2)} #{number}"
-    return short
+    return {name: short[each] for name, each in plain.items()}
 
 
 def _alike(short: dict[str, str]) -> list[list[str]]:
@@ -60,11 +62,25 @@ def _telling_words(names: list[str], longest: int) -> dict[str, list[str]]:
     return found
 
 
+def demangled(name: str) -> str:
+    """`name`, with any mangled C++ symbol in it as it is written in source."""
+    return _MANGLED.sub(_demangled, name) if "_Z" in name else name
+
+
+def _demangled(symbol: re.Match[str]) -> str:
+    from pycxxfilt import demangle
+
+    try:
+        return demangle(symbol[1]) or symbol[0]
+    except ValueError:  # cut short, or no symbol after all
+        return symbol[0]
+
+
 def shorten(name: str, width: int) -> str:
-    """`name` in `width` cells: without C++ parameters, then inner template arguments, then its middle."""
+    """`name`, demangled, in `width` cells: less its parameters, inner template arguments, and middle."""
     from rich.cells import cell_len, set_cell_size
 
-    if cell_len(name) <= width:
+    if cell_len(name := demangled(name)) <= width:
         return name
     if "::" in name or "void " in name or name.endswith("*)"):
         plain = (

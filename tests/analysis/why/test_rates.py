@@ -113,16 +113,20 @@ def test_attention_formulas_read_the_input_that_torch_calls_causal():
     torch = pytest.importorskip("torch")
     for name in (each for each in formulas.FORMULAS if each.startswith("aten::") and "attention" in each):
         inputs = [each.name for each in getattr(torch.ops.aten, name[6:]).default._schema.arguments]
-        shape = json.dumps([[2, 8, 8, 4]] * len(inputs))
 
-        def count(shape=shape, name=name, inputs=inputs, **given):
+        def count(name=name, inputs=inputs, tensor=None, **given):
+            tensors = ("grad_out", "grad_out_", "query", "key", "value", tensor)
+            shape = json.dumps([[2, 8, 8, 4] if each in tensors else [] for each in inputs])
             values = [given.get(each, "" if "window" in each else "0") for each in inputs]
             return formulas.cost(name, shape, {"Concrete Inputs": values})[0]
 
         full = 4 * 2 * 8 * 8 * 8 * 4 * (2.5 if "backward" in name else 1)
         assert (count(), count(is_causal="True", custom_mask_type="1")) == (full, full / 2), name
-        if "window_size_left" in inputs:
-            assert str(count(window_size_left="4")) == "nan", name
+        for window in {"window_size_left", "window_size"}.intersection(inputs):
+            assert isnan(count(**{window: "4"})), name
+        if "scaled_dot_product" not in name:
+            for offsets in {"cu_seqlens_q", "cum_seq_q", "seqused_k", "seqlen_k"}.intersection(inputs):
+                assert isnan(count(tensor=offsets)), name
 
 
 def test_tpu_operations_have_their_own_counts_but_for_those_in_the_background():
