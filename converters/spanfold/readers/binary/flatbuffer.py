@@ -2,6 +2,12 @@
 
 import struct
 
+import numpy as np
+import pyarrow as pa
+
+from spanfold.model.arrays import Ints
+from spanfold.readers.binary.wire import Slices
+
 # A writer may store a repeated name once, so the text that is read can exceed the buffer.
 _TEXT_PER_BYTE = 16
 
@@ -68,3 +74,45 @@ class FlatBuffer:
         if len(self._listed) - before != len(found):
             raise LayoutError("a record is listed twice")
         return found
+
+    # The same for a column of tables, none of them absent.
+
+    def _ints(self, dtype: str, at: Ints) -> Ints:
+        width = np.dtype(dtype).itemsize
+        if np.any((at < 0) | (at > len(self._data) - width)):
+            raise LayoutError("an offset points outside the file")
+        at_each_byte = np.ndarray(max(len(self._data) - width + 1, 0), dtype, self._data, strides=(1,))
+        return at_each_byte[at].astype(np.int64)
+
+    def _slots(self, tables: Ints, slot: int) -> Ints:
+        vtables, entry = tables - self._ints("<i4", tables), 4 + 2 * slot
+        is_listed = entry < self._ints("<u2", vtables)
+        offsets = self._ints("<u2", vtables + entry * is_listed) * is_listed
+        return (tables + offsets) * (offsets > 0)
+
+    def scalars(self, tables: Ints, slot: int, dtype: str) -> Ints:
+        at = self._slots(tables, slot)
+        return self._ints(dtype, at) * (at > 0)
+
+    def children(self, tables: Ints, slot: int) -> Ints:
+        return self._slots(tables, slot) + self.scalars(tables, slot, "<u4")
+
+    def _vectors(self, tables: Ints, slot: int, width: int) -> tuple[Ints, Ints]:
+        at = self.children(tables, slot)
+        size = width * self._ints("<u4", at) * (at > 0)
+        if np.any(at + 4 + size > len(self._data)):
+            raise LayoutError("a list or name runs past the end of the file")
+        if size.sum() > len(self._data) * (_TEXT_PER_BYTE if width == 1 else 1):
+            raise LayoutError("its lists or names overlap")
+        return at + 4, size
+
+    def texts(self, tables: Ints, slot: int) -> pa.LargeStringArray:
+        start, size = self._vectors(tables, slot, 1)
+        return Slices(np.frombuffer(self._data, np.uint8), start, start + size).text()
+
+    def table_columns(self, tables: Ints, slot: int) -> tuple[Ints, Ints]:
+        """The tables of each one's vector, and the row of the table that lists each."""
+        start, size = self._vectors(tables, slot, 4)
+        row = np.repeat(np.arange(len(tables)), size // 4)
+        at = 4 * np.arange(len(row)) + (start - np.cumsum(size) + size)[row]
+        return row, at + self._ints("<u4", at)

@@ -61,6 +61,7 @@ def read(source: Input, options: Options) -> Profile:
 
 
 def log_dialects() -> list[type["Dialect"]]:
+    from spanfold.readers.ggml.backend_ops import BackendOps
     from spanfold.readers.ggml.bench import Bench
     from spanfold.readers.ggml.bench_tables import BenchTables
     from spanfold.readers.ggml.dflash import DFlash
@@ -74,8 +75,9 @@ def log_dialects() -> list[type["Dialect"]]:
     from spanfold.readers.ggml.setup import Setup
     from spanfold.readers.ggml.summaries import RunSummary
     from spanfold.readers.ggml.vulkan import Vulkan
+    from spanfold.readers.ggml.whisper import Whisper
 
     return [
         *(Setup, RunSummary, ServerSummary, Drafting, DFlash, Timings, Ollama, OllamaObjects),
-        *(BenchTables, BenchObjects, GraphPrint, IkTiming, Vulkan, Hexagon, Bench),
+        *(BenchTables, BenchObjects, GraphPrint, IkTiming, Vulkan, Hexagon, Bench, BackendOps, Whisper),
     ]
