@@ -63,7 +63,7 @@ def test_each_dialect_gets_the_end_of_each_of_its_lines_in_order():
 
 
 def test_a_log_without_timings():
-    with pytest.raises(SpanfoldError, match="log: no timings found"):
+    with pytest.raises(SpanfoldError, match="log: spanfold does not recognise"):
         scan("noise\n")
 
 

@@ -88,7 +88,7 @@ def reading(command: Command) -> Command:
         help="KTransformers snapshots or llama.cpp run summaries were not reset in between.",
     )
     @special("--strategy", type=int, metavar="ROW", help="The row, from 1, of an estimator's CSV.")
-    @special("--unit", metavar="UNIT", help="The unit of an estimator's CSV.")
+    @special("--unit", metavar="UNIT", help="The unit of an estimator's CSV, or of an ETDump's ticks.")
     @functools.wraps(command)
     def gathering(input_format: str | None, **given: Any) -> int | None:
         taken = {name: given.pop(name) for name in ("strict", "cumulative", "strategy", "unit")}

@@ -80,6 +80,11 @@ def readers() -> Iterator[Reader]:
     return map(Reader, {module: name for name, module in FORMATS.items()}.values())
 
 
+def log_dialects() -> "list[type[Dialect]]":
+    """Those of every format, as several programs may write to one log."""
+    return [kind for reader in readers() for kind in reader.log_dialects()]
+
+
 def claimed(directory: str) -> Sequence[Path]:
     """The files that the first format to claim any takes as one input."""
     return next(filter(None, (reader.claim(directory) for reader in readers())), ())

@@ -119,12 +119,11 @@ def test_a_missing_row_warns(read):
     "line",
     [
         "slot print_timing: id  0 | task 3 | n_gen = 100, tg = 20.00 t/s",
-        "whisper_print_timings:    total time =  2000.00 ms",
         "build: total time = 5 ms",
     ],
 )
 def test_other_lines_are_not_summaries(read, line):
-    with pytest.raises(SpanfoldError, match="no timings found"):
+    with pytest.raises(SpanfoldError, match="spanfold does not recognise"):
         read(line)
 
 

@@ -75,5 +75,5 @@ def test_a_title_alone_is_refused(tmp_path):
 
 
 def test_another_viewers_report_is_not_claimed(tmp_path):
-    with pytest.raises(SpanfoldError, match="no timings found"):
+    with pytest.raises(SpanfoldError, match="spanfold does not recognise"):
         reading(tmp_path, TEXT.partition(TITLE)[0] + "Dnn Runtime Statistics:\nInit Stats:\nLoad: 5 us\n")

@@ -5,6 +5,7 @@ import re
 from typing import TYPE_CHECKING
 
 from spanfold.model.profile import Profile
+from spanfold.readers import formats
 from spanfold.readers.formats import Answer
 from spanfold.readers.input import Input, Options
 
@@ -55,7 +56,7 @@ def read(source: Input, options: Options) -> Profile:
     if (module := _reader_of(source)) is None:
         from spanfold.readers.text.logs import read_log
 
-        return read_log(source, options, log_dialects())
+        return read_log(source, options, formats.log_dialects())
     profile: Profile = importlib.import_module(f"{__name__}.{module}").read(source)
     return profile
 

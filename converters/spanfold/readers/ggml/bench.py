@@ -9,6 +9,7 @@ from typing import Any
 from spanfold.model.tree import Node
 from spanfold.readers.ggml.dialect import GgmlDialect, Precedence
 from spanfold.readers.ggml.setup import file_name
+from spanfold.readers.text.benchmarks import telling
 from spanfold.readers.text.logs import Dialect
 from spanfold.readers.text.numbers import NUMBER, S, decimal, nanoseconds
 
@@ -186,13 +187,13 @@ class Bench(GgmlDialect):
             if all(test.settings.get(key) == value for test in tests)
         }
         self._describe(common)
-        telling = _telling(tests)
+        keys = telling([test.settings for test in tests])
         # Tests are numbered after the log's graphs, so that leaving out a warm-up graph leaves out no test.
         self.steps = max(
             (each.steps for each in self._others if each.precedence > self.precedence), default=0
         )
         for test, number in self._tests:
-            name = " ".join([test.name, *(f"{k}={test.settings[k]}" for k in telling if k in test.settings)])
+            name = " ".join([test.name, *(f"{k}={test.settings[k]}" for k in keys if k in test.settings)])
             args = test.args | {key: value for key, value in test.settings.items() if key not in common}
             tokens = (test.prompt + test.generated) * test.sequences
             for time in test.times_ns:
@@ -207,14 +208,3 @@ class Bench(GgmlDialect):
             metadata["threads"] = int(threads[1])
         elif any("threads" in test.settings for test, _ in self._tests):
             metadata.pop("threads", None)
-
-
-def _telling(tests: Sequence[Test]) -> list[str]:
-    """The settings that tell the tests apart, less those that follow from others, as a model's size does."""
-    telling: list[str] = []
-    kinds = 1
-    for key in dict.fromkeys(key for test in tests for key in test.settings):
-        with_key = len({tuple(map(test.settings.get, (*telling, key))) for test in tests})
-        if with_key > kinds:
-            telling, kinds = [*telling, key], with_key
-    return telling

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import PurePath
+from pathlib import PurePath, PureWindowsPath
 
 from spanfold.readers.input import head_of
 
@@ -18,6 +18,8 @@ _COMPRESSED = re.compile(r"\.(?:gz|zst)$")
 _FOR_PERFETTO = "perfetto_trace.json"
 _TIMES = re.compile(rb'"(?:ts|dur)": ?([0-9]+(?:\.[0-9]+)?)\s*[,}]')
 _TIMES_COMPARED = 100
+# trtexec's log begins with its command. The profile restates its table, and the times its summary.
+_TRTEXEC = re.compile(rb"&&&& RUNNING TensorRT.trtexec.*")
 
 
 def copies(files: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -34,6 +36,15 @@ def copies(files: Sequence[str]) -> Iterator[tuple[str, str]]:
                 present = (plain[stem + end] for end in ends if stem + end in plain)
                 if (fullest := next(present)) != file:
                     yield file, fullest
+        if name.endswith((".log", ".txt")) and (export := plain.get(_trtexec_export(file), file)) != file:
+            yield file, export
+
+
+def _trtexec_export(log: str) -> str:
+    """The path beside a trtexec log of the JSON file that restates it, if it names one."""
+    command = found[0].decode(errors="replace") if (found := _TRTEXEC.search(head_of(log))) else ""
+    export = re.search(rf"--export{'Profile' if '--dumpProfile' in command else 'Times'}=(\S+)", command)
+    return str(PurePath(log).with_name(PureWindowsPath(export[1]).name or "-")) if export else ""
 
 
 def _made_from(copy: str, original: str) -> bool:

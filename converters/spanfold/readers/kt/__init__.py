@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from spanfold.model.profile import Profile
+from spanfold.readers import formats
 from spanfold.readers.input import Input, Options
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def recognise(source: Input) -> bool:
 def read(source: Input, options: Options) -> Profile:
     from spanfold.readers.text.logs import read_log
 
-    return read_log(source, options, log_dialects())
+    return read_log(source, options, formats.log_dialects())
 
 
 def log_dialects() -> "list[type[Dialect]]":

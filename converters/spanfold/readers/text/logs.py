@@ -63,16 +63,22 @@ def read_log(source: Input, options: Options, kinds: Sequence[type[Dialect]]) ->
     dialects = [kind(source, builder, options) for kind in kinds]
     for dialect in dialects:
         dialect.meet(dialects)
-    refusal = _Scan(dialects, builder).run(source)
+    log = _Scan(dialects, builder)
+    refusal, container = log.run(source), refusals.by_start(source.head)
     found = [dialect for dialect in dialects if dialect.found]
     if not found:
         causes = [dialect.no_timings for dialect in dialects if dialect.no_timings]
         causes += [f"{source.damage}; copy the file again"] if source.damage else []
-        causes += filter(None, [refusal, refusals.incomplete_table(source.head_text)])
+        causes += filter(None, [container, refusal, refusals.incomplete_table(source.head_text)])
         causes += [f"no timings could be read: {notice}" for notice in builder.notices.all()]
         raise source.error(causes[0] if causes else refusals.unknown(source))
     if source.damage:
         builder.notices.add("cut-short", f"{source.damage}; read as far as it goes")
+    if container:
+        builder.notices.add("not-a-log", f"only the log lines in it were read: {container}")
+    if left_out := log.left_out:
+        message = f"left out what spanfold does not read: {'; '.join(left_out)}"
+        builder.notices.add("timings-left-out", message, f"line {min(left_out.values())}", len(left_out))
     for dialect in dialects:
         if dialect.no_timings:
             builder.notices.add(f"{dialect.name}-no-timings", dialect.no_timings)
@@ -93,6 +99,8 @@ class _Scan:
             for dialect in dialects
         }
         self._hungry: list[Dialect] = []
+        # Each kind of timings that no dialect reads, and its first line.
+        self.left_out: dict[str, int] = {}
 
     def run(self, source: Input) -> str | None:
         """Returns why the log is not read, if it has lines that are known only to be refused."""
@@ -103,6 +111,8 @@ class _Scan:
             self._builder.metadata["wrapped_at"] = width
         for first, block in blocks:
             self._feed(block, first)
+            for before, what in refusals.unread_timings(block):
+                self.left_out.setdefault(what, first + before)
             if not (refusal or self._builder.rows):
                 refusal = refusals.refusal(block)
         for dialect in self._dialects:
