@@ -79,7 +79,7 @@ def test_a_cut_snapshot_is_skipped_and_the_others_keep_their_steps(tmp_path, joi
         (small(91).replace("91.0", "9\n1.0"), "neither JSON nor a Python literal"),
         (small(9)[70:], "dict under 'layers'"),
         ('{"enabled": false, "layers": {}}', "KT_SFT_PROFILE"),
-        ('{"enabled": 1, "enabled": 1, "layers": ' * 2000, "no timings"),
+        ('{"enabled": 1, "enabled": 1, "layers": ' * 2000, "does not recognise"),
     ],
     ids=range(6),
 )
