@@ -1,4 +1,4 @@
-"""Every KT, ggml and QNN sample that holds timings, through every writer and into the real Perfetto."""
+"""Every sample of totals that holds timings, through every writer and into the real Perfetto."""
 
 import json
 import warnings
@@ -17,8 +17,10 @@ WITHOUT_TIMINGS = {
     *("disabled.json", "disabled.table.txt", "binary_header_only_v2.8.log", "layers_groups_constructed.json"),
     # Not formats that a released runtime writes.
     *("evalcb_b9222_generated.jsonl", "graph_profiler_table_real.md", "sched_profile_v3_constructed.json"),
+    *("ops-no-times.csv", "mobilenet.graph.json.gz"),
 }
-ALL = [path for producer in ("kt", "ggml", "qnn") for path in samples(f"formats/{producer}/samples/*")]
+FOLDERS = ("kt", "ggml", "ggml-more", "qnn", "executorch", "litert", "trtexec")
+ALL = [path for producer in FOLDERS for path in samples(f"formats/{producer}/samples/*")]
 SAMPLES = [path for path in ALL if PurePath(path).name not in WITHOUT_TIMINGS]
 each_sample = pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: PurePath(path).name)
 

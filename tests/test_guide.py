@@ -52,7 +52,9 @@ def test_the_guides_recording(clone):
     assert [row["calls"] for row in operators if row["name"] == "aten::gelu"] == [5]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/info.md", "docs/cut-and-merge.md", "docs/estimate.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/info.md", "docs/cut-and-merge.md", "docs/estimate.md", "docs/on-device.md"]
+)
 def test_a_pages_commands(page, clone):
     found = blocks(page, "console")
     assert found

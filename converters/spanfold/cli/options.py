@@ -26,8 +26,8 @@ input_format = click.option(
     "--from",
     "input_format",
     metavar="FORMAT",
-    help="kineto, chrome, nsys, xplane, rocprof, perfetto, kt, ggml, qnn, layerwise, estimate or stored. "
-    "By default, told by content.",
+    help="kineto, chrome, nsys, xplane, rocprof, perfetto, kt, ggml, qnn, executorch, litert, trtexec, "
+    "layerwise, estimate or stored. By default, told by content.",
 )
 clock_mhz = click.option(
     "--clock-mhz", type=float, metavar="MHZ", help="The rate at which to draw cycles as time."

@@ -76,11 +76,16 @@ def _add(events: _Events, builder: TreeBuilder, tick_ns: int | None) -> None:
     calls = np.append(np.flatnonzero(is_call), len(code) - 1)
     call = calls[np.searchsorted(calls, np.arange(len(code)))]
     length = end - start
-    if np.all(end[~is_delegated] < _WRAP):
-        length[length < 0] += _WRAP
+    if np.all(end[~is_delegated] < _WRAP):  # a microcontroller's counter has 32 bits
         laps = np.zeros(len(code), np.int64)
         laps[np.flatnonzero(~is_delegated)[1:]] = np.diff(end[~is_delegated]) < -_WRAP // 2
-        start = end + np.cumsum(laps) * _WRAP - length
+        if wraps := int(max(laps.sum(), np.any(length < 0))):
+            builder.notices.add(
+                "etdump-wrap", "its ticks go back, as a 32-bit counter's do; mended", count=wraps
+            )
+            length[length < 0] += _WRAP
+            unwrapped = end + np.cumsum(laps) * _WRAP - length
+            start = np.where(is_delegated, unwrapped[call] + (start - start[call]) % _WRAP, unwrapped)
     if np.any((length < 0) | (np.maximum(np.abs(start), length) > 2**62 // (tick_ns or 1))):
         raise LayoutError("an event ends before it starts, or its times are too large")
     is_total = is_delegated & ((unit != "") | (start < start[call]) | (start > start[call] + length[call]))

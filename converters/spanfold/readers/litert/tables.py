@@ -47,7 +47,7 @@ class Tables(Benchmark):
         self._form: re.Pattern[str] | None = None
         self._in_table = self._is_csv = False
         # What the benchmark itself counted and timed, around the whole of each inference.
-        self._runs = 0
+        self._counted = 1, ""
         self._measured: tuple[Node, int] | None = None
 
     def feed(self, line: str, number: int) -> bool:
@@ -66,7 +66,8 @@ class Tables(Benchmark):
         elif (statistics := _STATISTICS.search(text)) and "timings (microseconds)" in lower:
             self._end_table(int(statistics[1]), statistics[2] or statistics[3])
         elif not self._in_table:
-            self._runs = int(statistics[1]) if statistics else self._runs
+            if statistics:
+                self._counted = int(statistics[1]), statistics[2] or statistics[3]
             self._preamble(text, number)
         elif "=====" in text:
             self._in_table = False
@@ -83,11 +84,9 @@ class Tables(Benchmark):
             self.settings |= {"model": PureWindowsPath(model).name} if model else {"threads": int(threads)}
         elif measured := _MEASURED.search(text):
             self.finish()
-            runs, self._runs = self._runs or 1, 0
-            self._measured = (
-                Node("inference", nanoseconds(measured[1], US * runs), calls=runs, role="step"),
-                number,
-            )
+            # The line that counted the runs has the same mean, and whole where this one is cut short.
+            runs, mean = self._counted if self._counted[1].startswith(measured[1]) else (1, measured[1])
+            self._measured = Node("inference", nanoseconds(mean, US * runs), calls=runs, role="step"), number
 
     def _row(self, line: str) -> None:
         assert self._form
