@@ -107,7 +107,7 @@ class Tables(Benchmark):
         runs = 1 if is_compiled else count or 1
         total = nanoseconds(mean_us, US * runs) if count else 0
         times = [nanoseconds(row.mean_ms, MS * row.calls * runs) for row in rows]
-        shares = sum(row.percent for row in rows)
+        shares = sum((row.percent for row in rows), Decimal())
         is_timed = bool(count) and 4 * total >= sum(times)
         if is_timed:
             times = _within(total, times, rows, runs)

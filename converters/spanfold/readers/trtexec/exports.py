@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
+from spanfold.model.arrays import Ints
 from spanfold.model.header import Source
 from spanfold.model.profile import Profile
 from spanfold.model.tree import TreeBuilder
@@ -52,9 +53,9 @@ def read_times(source: Input) -> Profile:
         documents.parse(source.text(), source), list[dict[str, _Ms]], source, "trtexec's times"
     )
 
-    def column(key: str) -> np.ndarray:
+    def column(key: str) -> Ints:
         try:
-            return np.rint(np.array([row[key] for row in rows]) * MS).astype(np.int64)
+            return np.asarray(np.rint(np.array([row[key] for row in rows]) * MS), np.int64)
         except KeyError as error:
             raise source.error(f"an inference has no {key}; export the times again") from error
 
