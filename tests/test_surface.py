@@ -9,7 +9,7 @@ import pytest
 import spanfold
 from spanfold.cli.main import spanfold as root
 
-READ = "format=None, strict=False, cumulative=False, strategy=None, unit=None"
+READ = "format=None, strict=False, cumulative=None, strategy=None, unit=None"
 CUT = (
     "window_ns=None, steps=None, ranks=None, tracks=None, categories=None, drop_python=False, "
     "drop_args=False, min_duration_ns=None"
@@ -61,7 +61,7 @@ CALLS = {
     },
 }
 
-READING = "--from --strict --cumulative --strategy --unit"
+READING = "--from --strict --cumulative --no-cumulative --strategy --unit"
 SCOPE = "--steps --step-span --capture"
 KEYS = "name|category|op|shape|group|block|kind|layer"
 COMMANDS = {
@@ -114,6 +114,7 @@ def usages(group, prefix=""):
         for each in command.params:
             choices = "=" + "|".join(each.type.choices) if isinstance(each.type, click.Choice) else ""
             flags = [each.human_readable_name] if isinstance(each, click.Argument) else each.opts
+            flags = flags + each.secondary_opts
             words |= {flag + choices for flag in flags}
         yield prefix + name, words
 

@@ -39,7 +39,8 @@ def test_globs_and_named_files():
 
 
 def test_a_directory_of_layer_tables_is_one_input():
-    shutil.copy(FIXTURES / "qnn/layers.json", "runs/sub")
+    for name in ("part1.json", "part2.json"):
+        shutil.copy(FIXTURES / "qnn/layers.json", f"runs/sub/{name}")
     assert found("runs/sub") == found("runs")[-2:] == ["sub", "sub/a"]
     Path("runs/sub/a").unlink()
     assert found("runs/sub") == ["sub"]

@@ -53,7 +53,9 @@ def test_the_command_takes_its_name_and_standard_input(site, monkeypatch):
 
 
 def test_an_unknown_name_lists_the_plugins(site):
-    with pytest.raises(spanfold.SpanfoldError, match=r"unknown input format 'tick'.*chrome, ticks$"):
+    with pytest.raises(
+        spanfold.SpanfoldError, match=r"unknown input format 'tick'.*chrome, .*onnxruntime, .*ticks$"
+    ):
         spanfold.read(written(site, TICKS), format="tick")
 
 

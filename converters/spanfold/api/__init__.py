@@ -17,7 +17,7 @@ def read(
     *,
     format: str | None = None,
     strict: bool = False,
-    cumulative: bool = False,
+    cumulative: bool | None = None,
     strategy: int | None = None,
     unit: str | None = None,
 ) -> Profile:
@@ -26,7 +26,8 @@ def read(
     A directory, a glob or a list of paths is merged into one profile, as by `spanfold.merge`.
     The format is recognised by content unless `format` names it. Whatever is repaired or skipped is raised
     as a `SpanfoldWarning` and stored in the header; with `strict` it is a `SpanfoldError` instead.
-    `cumulative` is for KTransformers series, and `strategy` and `unit` are for an estimator's CSV.
+    `cumulative` says whether KTransformers' or llama.cpp's counters were never reset, where the counters do
+    not show it. `strategy` and `unit` are for an estimator's CSV.
     """
     options = Options(cumulative, strategy, unit)
     if isinstance(source, Profile):

@@ -14,6 +14,8 @@ def arguments_given() -> str:
     words = []
     for parameter in context.command.params:
         given = context.params.get(parameter.name or "")
+        if given is False and parameter.name in _KEPT:
+            words += parameter.secondary_opts
         for value in given if isinstance(given, tuple) else [given] * (given not in (None, False)):
             if isinstance(parameter, click.Argument):
                 words.append(str(value))

@@ -27,7 +27,7 @@ input_format = click.option(
     "input_format",
     metavar="FORMAT",
     help="kineto, chrome, nsys, xplane, rocprof, perfetto, kt, ggml, qnn, executorch, litert, trtexec, "
-    "layerwise, estimate or stored. By default, told by content.",
+    "layerwise, estimate, stored, or a dialect of Chrome JSON such as xla. By default, told by content.",
 )
 clock_mhz = click.option(
     "--clock-mhz", type=float, metavar="MHZ", help="The rate at which to draw cycles as time."
@@ -83,9 +83,10 @@ def reading(command: Command) -> Command:
     @input_format
     @click.option("--strict", is_flag=True, help="Refuse input that would be read with a warning.")
     @special(
-        "--cumulative",
-        is_flag=True,
-        help="KTransformers snapshots or llama.cpp run summaries were not reset in between.",
+        "--cumulative/--no-cumulative",
+        default=None,
+        help="Whether KTransformers snapshots or llama.cpp run summaries hold the sums so far. By default, "
+        "told by the counters.",
     )
     @special("--strategy", type=int, metavar="ROW", help="The row, from 1, of an estimator's CSV.")
     @special("--unit", metavar="UNIT", help="The unit of an estimator's CSV, or of an ETDump's ticks.")

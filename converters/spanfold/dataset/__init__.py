@@ -18,7 +18,7 @@ def write_dataset(
     scheduler: str | None = None,
     format: str | None = None,
     strict: bool = False,
-    cumulative: bool = False,
+    cumulative: bool | None = None,
     strategy: int | None = None,
     unit: str | None = None,
     window_ns: tuple[int | None, int | None] | None = None,

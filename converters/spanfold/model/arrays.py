@@ -75,6 +75,13 @@ def labels(codes: Ints, texts: Collection[str | None] | pa.Array) -> pa.Dictiona
     return pa.DictionaryArray.from_arrays(nullable(recode[codes], -1), encoded.dictionary, safe=False)
 
 
+def decoded(values: pa.Array) -> pa.Array:
+    """Bytes as text, with U+FFFD for those that are not UTF-8. A program may name a range with any bytes."""
+    distinct = values.dictionary_encode()
+    texts = [each.decode(errors="replace") for each in distinct.dictionary.to_pylist()]
+    return pa.array(texts, pa.string()).take(distinct.indices)
+
+
 def find(keys: Ints, wanted: Ints) -> Ints:
     """The position of each of `wanted` in the sorted `keys`, or -1."""
     if not len(keys):

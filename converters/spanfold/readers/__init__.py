@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from spanfold.errors import SpanfoldError
 from spanfold.readers import formats
 from spanfold.readers.formats import BEFORE_PLUGINS, FORMATS, Answer
-from spanfold.readers.input import Input, Options
+from spanfold.readers.input import AmbiguousError, Input, Options
 from spanfold.support.files import STANDARD_STREAM, identity, open_input
 
 if TYPE_CHECKING:  # worker processes import this package, and are spared Arrow
@@ -31,9 +31,7 @@ def read_location(location: str, format: str | None = None, options: Options | N
 
     options = options or Options()
     if format is not None and format not in FORMATS:
-        from spanfold.readers import plugins
-
-        plugins.named(format, FORMATS)
+        _check_name(format)
     if location != STANDARD_STREAM and Path(location).is_dir():
         return formats.read_directory(location, options)
     name = "standard input" if location == STANDARD_STREAM else location
@@ -50,6 +48,15 @@ def read_stream(name: str, stream: BinaryIO, format: str | None, options: Option
             cause = source.damage or "the file is empty"
             raise refusal(f"{name}: {cause}; check that the profiler finished writing it")
         return _detected(source, options) if format is None else _read_as(format, source, options)
+
+
+def _check_name(format: str) -> None:
+    from spanfold.readers import plugins
+    from spanfold.readers.chrome.dialects import DIALECTS
+
+    names = dict.fromkeys([*FORMATS, *(dialect.producer for dialect in DIALECTS), *plugins.installed()])
+    if format not in names:
+        raise SpanfoldError(f"unknown input format {format!r}; choose one of {', '.join(names)}")
 
 
 def _detected(source: Input, options: Options) -> "Profile":
@@ -75,8 +82,12 @@ def _read_as(format: str, source: Input, options: Options) -> "Profile":
     if format not in BEFORE_PLUGINS:
         from spanfold.readers import plugins
 
-        if entry := plugins.named(format, FORMATS):
+        if entry := plugins.installed().get(format):
             return plugins.read(entry, source)
+    if format not in FORMATS:
+        from spanfold.readers.chrome.reader import read_trace
+
+        return read_trace(source, format)
     reader = formats.Reader(format)
     answer = reader.recognise(source)
     with _foreign_if(answer is not Answer.YES, source):
@@ -96,6 +107,8 @@ def _foreign_if(doubted: bool, source: Input) -> Iterator[None]:
     """Marks a refusal as that of a file which is no profile, unless reading or decompressing it failed."""
     try:
         yield
+    except AmbiguousError:
+        raise
     except SpanfoldError as error:
         if doubted and not source.damage and not isinstance(error.__cause__, OSError):
             raise NotAProfileError(str(error)) from error

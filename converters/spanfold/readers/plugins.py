@@ -4,7 +4,6 @@ An entry point names an object with `recognise(head: bytes) -> bool` and `read(f
 """
 
 import io
-from collections.abc import Collection
 from importlib.metadata import EntryPoint, entry_points
 from typing import TYPE_CHECKING
 
@@ -15,24 +14,15 @@ if TYPE_CHECKING:
     from spanfold.model.profile import Profile
 
 
-def _installed() -> dict[str, EntryPoint]:
+def installed() -> dict[str, EntryPoint]:
     return {
         entry.name: entry for entry in sorted(entry_points(group="spanfold.readers"), key=lambda e: e.name)
     }
 
 
-def named(format: str, built_in: Collection[str]) -> EntryPoint | None:
-    """The reader of this name, or None if only a built-in format has it."""
-    installed = _installed()
-    if format not in installed and format not in built_in:
-        names = ", ".join(dict.fromkeys([*built_in, *installed]))
-        raise SpanfoldError(f"unknown input format {format!r}; choose one of {names}")
-    return installed.get(format)
-
-
 def recognising(source: Input) -> EntryPoint | None:
     """The first reader, by name, to claim `source`. One broken package does not keep others from reading."""
-    for entry in _installed().values():
+    for entry in installed().values():
         try:
             if entry.load().recognise(source.head):
                 return entry

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import shutil
 import stat
 import sys
 import tempfile
@@ -66,6 +67,37 @@ def identity(location: str) -> str | None:
     except (OSError, ValueError, AttributeError):  # the last, with no standard input
         return None
     return f"{status.st_dev}:{status.st_ino}"
+
+
+@contextlib.contextmanager
+def temporary_path() -> Iterator[Path]:
+    """A name for a scratch file that a library must open. If the process is killed, the next call removes it.
+
+    Its folder is locked while it is in use, which tells it from one that was left behind.
+    """
+    for left in Path(tempfile.gettempdir()).glob("spanfold-copy-*/input"):
+        with contextlib.suppress(OSError), _locked(left.parent):
+            left.unlink()
+            shutil.rmtree(left.parent)
+    with tempfile.TemporaryDirectory(prefix="spanfold-copy-") as folder, contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):  # a file system without locks
+            held.enter_context(_locked(Path(folder)))
+        yield Path(folder, "input")
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    if sys.platform == "win32":  # there a file that is in use cannot be removed
+        yield
+        return
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 @contextlib.contextmanager

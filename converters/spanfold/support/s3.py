@@ -127,21 +127,13 @@ def matching(url: str) -> list[str]:
 
 def _matches(steps: list[str], pattern: list[str]) -> bool:
     """Whether `pattern` matches the key, or a directory from which no hidden step leads to it."""
-    reached = {0}
-    for wanted in pattern:
-        if wanted == "**":
-            reached = {
-                end for at in reached for end in range(at, len(steps) + 1) if _plain(steps[at:end], ".")
-            }
-        else:
-            hidden = () if wanted.startswith(".") else "."
-            ahead = (at for at in reached if at < len(steps) and not steps[at].startswith(hidden))
-            reached = {at + 1 for at in ahead if fnmatch.fnmatchcase(steps[at], wanted)}
-    return any(_plain(steps[at:], "._") for at in reached)
-
-
-def _plain(steps: list[str], hiding: str) -> bool:
-    return not any(step.startswith(tuple(hiding)) for step in steps)
+    if not pattern:
+        return not any(step.startswith((".", "_")) for step in steps)
+    wanted, *rest = pattern
+    visible = bool(steps) and (wanted.startswith(".") or not steps[0].startswith("."))
+    if wanted == "**":
+        return _matches(steps, rest) or (visible and _matches(steps[1:], pattern))
+    return visible and fnmatch.fnmatchcase(steps[0], wanted) and _matches(steps[1:], rest)
 
 
 def require_bucket(url: str) -> None:

@@ -17,6 +17,7 @@ from spanfold.timeline.chunk import LINKS, NUMBERS, TEXTS, Chunk, Numbers
 from spanfold.timeline.sparse import Sparse
 from spanfold.timeline.types import EventType
 
+_SPARSE = (*NUMBERS, *TEXTS, *LINKS, "value", "operation")
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
@@ -71,7 +72,7 @@ class Events:
         for dense, values in zip(self.dense.values(), columns, strict=True):
             dense.append(np.broadcast_to(values, size))
         self._args_at.append(np.full(size, -1) if chunk.args is None else self._store_args(chunk.args))
-        for column in (*NUMBERS, *TEXTS, *LINKS, "value", "operation"):
+        for column in _SPARSE:
             if (values := getattr(chunk, column)) is not None:
                 self.put(column, rows, values)
         self.count += size
@@ -79,6 +80,8 @@ class Events:
 
     def put(self, column: str, rows: Ints, values: Numbers) -> None:
         """Set a field of `Chunk` for these rows. A null changes nothing."""
+        if column not in (known := ("name", "args", *_SPARSE)):
+            raise ValueError(f"events have no column {column!r} to set; choose one of {', '.join(known)}")
         if not len(rows):
             return
         if column == "name":
@@ -98,7 +101,8 @@ class Events:
 
     def drop(self, rows: Ints) -> None:
         """Leave these events out of the profile."""
-        self.put("dropped", rows, np.zeros(len(rows), np.int64))
+        if len(rows):
+            self._sparse["dropped"].append(Sparse(rows, np.zeros(len(rows), np.int64)))
 
     def sparse(self, column: str) -> Sparse:
         if len(parts := self._sparse[column]) != 1:

@@ -4,6 +4,7 @@ import io
 from dataclasses import dataclass
 from typing import Any
 
+from spanfold.support.varint import read_varint
 from spanfold.writers.wire import varint
 
 _TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, STRUCT = *range(1, 10), 12
@@ -55,11 +56,9 @@ def _read(stream: io.BytesIO, type: int) -> Any:
 
 
 def _read_varint(stream: io.BytesIO) -> int:
-    value = shift = 0
-    while (byte := stream.read(1)[0]) > 0x7F:
-        value |= (byte & 0x7F) << shift
-        shift += 7
-    return value | byte << shift
+    value, end = read_varint(stream.getvalue(), stream.tell())
+    stream.seek(end)
+    return value
 
 
 def encode(struct: Struct) -> bytes:

@@ -6,6 +6,7 @@ import pytest
 
 from spanfold.errors import SpanfoldError
 from tests.readers.ggml.rows import MS, fixture, values
+from tests.support import shared
 
 SWEEP = """\
 |    PP |     TG |   N_KV |   T_PP s | S_PP t/s |   T_TG s | S_TG t/s |
@@ -160,3 +161,24 @@ def test_a_spreadsheets_totals_and_decimals(read):
 def test_a_heading_alone_is_refused(read):
     with pytest.raises(SpanfoldError, match="a heading and no rows"):
         read(TABLE.partition("| small")[0])
+
+
+@pytest.mark.parametrize(
+    "rate", ["2,048.00 ± 0.30", "2,048 ± 0.30", "2.048,00 ± 0,30", "2.048 ± 0,30", "2 048.00", "2048,00"]
+)
+@pytest.mark.parametrize("bar", ["|", ""])
+def test_a_rate_with_thousands_separators(read, rate, bar):
+    rows = read(
+        f"{bar} model | test | t/s {bar}\n{bar} --- | --- | --- {bar}\n{bar} m | pp512 | {rate} {bar}\n"
+    )
+    assert (rows.one("prefill pp512").duration_ns, rows.warnings) == (250_000_000, {})
+
+
+def test_a_rate_that_could_be_either_is_refused(read):
+    with pytest.raises(SpanfoldError, match="'2,048' could be thousands or a fraction"):
+        read("| model | test | t/s |\n| m | pp512 | 2,048 |\n")
+
+
+def test_another_table_below_is_left_alone(read):
+    rows = read(shared("formats/misread/sweep-then-other-table.md").read_bytes())
+    assert (sum(row.duration_ns for row in rows), rows.warnings) == (3 * 10**9, {})

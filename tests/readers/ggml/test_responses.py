@@ -5,6 +5,7 @@ import pytest
 from tests.readers.ggml.rows import MS, US, fixture, values
 
 CHAT = json.loads(fixture("bench/chat.json"))
+CACHED = "ollama-cached-tokens"
 OLLAMA = """\
 total duration:       {}
 load duration:        12.5µs
@@ -71,7 +72,7 @@ def test_a_cut_object_is_counted(read):
     ("printed", "milliseconds"),
     [("2.25s", 2250), ("1m0.5s", 60_500), ("1h2m3s", 3_723_000), ("2m0s", 120_000)],
 )
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_ollama(read, printed, milliseconds, encoding):
     rows = read(OLLAMA.format(printed).encode(encoding))
     assert phases(rows) == [("prompt eval", 4, 250 * MS), ("eval", 9, 1500 * MS)]
@@ -95,8 +96,26 @@ def test_ollamas_cached_tokens_took_no_time(read):
         assert (phases(rows), rows.warnings) == ([("prompt eval", 13, 250 * MS), ("eval", 9, 1500 * MS)], {})
 
 
+def test_a_prompt_with_an_unknown_share_of_cached_tokens_has_no_tokens(read):
+    sent = {"model": "pebble:2b", "message": {"content": ""}, "total_duration": 2000 * MS}
+    sent |= {"prompt_eval_count": 4, "prompt_eval_duration": 250 * MS}
+    implausible = OLLAMA.format("2s").replace("4 token(s)", "4000 token(s)")
+    for text, count in [(json.dumps(sent), 4), (OLLAMA.format("2s") * 2, 4), (implausible, 4000)]:
+        rows = read(text)
+        last = rows.where(name="prompt eval")[-1]
+        assert (last.tokens, last.args, rows.warnings) == (None, {"prompt_tokens": count}, {CACHED: 1})
+    for indent in (None, 2):
+        assert json.loads(read(json.dumps(sent, indent=indent)).source.metadata) == {"model": "pebble:2b"}
+
+
+def test_a_spoiled_unit_is_not_guessed(read):
+    rows = read(OLLAMA.format("2s").encode("cp1252"))
+    assert (rows.where(name="load"), rows.warnings) == ([], {"ollama-damaged": 1})
+
+
 def test_ollamas_api(read):
     times = {"total_duration": 900, "load_duration": 50, "prompt_eval_duration": 100, "eval_duration": 700}
     answer = {"message": {"content": "hi"}, "done": True, **times, "prompt_eval_count": 3, "eval_count": 7}
+    answer["prompt_eval_cached_count"] = 0
     rows = read(json.dumps(answer))
     assert (phases(rows), rows.one("total").self_ns) == ([("prompt eval", 3, 100), ("eval", 7, 700)], 50)

@@ -98,10 +98,33 @@ def test_a_server_total_rounded_below_its_parts_is_their_sum(read):
 
 def test_counters_that_were_never_reset(read):
     text = run(1, 2, 4) + run(3, 5, 10) + run(4, 9, 15)
-    assert read(text).warnings == {"run-summary-cumulative": 1}
+    with pytest.raises(SpanfoldError, match=r"line 5: .* --cumulative .* --no-cumulative"):
+        read(text)
+    assert values(read(text, cumulative=False).roots, "duration_ns") == [4 * MS, 10 * MS, 15 * MS]
     rows = read(text, cumulative=True)
     assert (values(rows.roots, "duration_ns"), rows.warnings) == ([4 * MS, 6 * MS, 5 * MS], {})
     assert len(rows.where(name="load")) == 1
+
+
+def counted_run(load, prompt_ms, prompt, eval_ms, generated):
+    rows = f"load time = {load} ms", f"prompt eval time = {prompt_ms} ms / {prompt} tokens"
+    rows += f"eval time = {eval_ms} ms / {generated} runs", f"total time = {prompt_ms + eval_ms} ms"
+    return "".join(f"llama_perf_context_print: {row}\n" for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("runs", "decode_ms"),
+    [
+        ([(9, 50, 8, 100, 10), (9, 50, 8, 210, 20), (9, 50, 8, 330, 30)], [100, 110, 120]),
+        ([(9, 50, 8, 100, 10), (9, 90, 16, 101, 10), (9, 170, 32, 103, 10)], [100, 101, 103]),
+        ([(9, 50, 8, 100, 10), (9, 90, 16, 200, 20), (8, 170, 32, 400, 40)], [100, 200, 400]),
+        ([(9, 50, 8, 100, 10), (9, 50, 8, 210, 20)], [100, 210]),
+    ],
+    ids=["the prompt stands still", "larger prompts", "another process", "only two"],
+)
+def test_the_counters_show_whether_they_were_reset(read, runs, decode_ms):
+    rows = read("".join(counted_run(*each) for each in runs))
+    assert values(rows.where(name="eval"), "duration_ns") == [ms * MS for ms in decode_ms]
 
 
 def test_a_cut_summary_warns(read):

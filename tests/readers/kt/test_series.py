@@ -1,7 +1,10 @@
 import json
+import re
+import shutil
 
 import pytest
 
+from spanfold.cli.main import main
 from spanfold.errors import SpanfoldError
 from spanfold.readers.input import Options
 from spanfold.readers.kt import read_stats
@@ -18,25 +21,51 @@ def series(snapshots, **options):
     return Rows(read_stats(snapshots, Options(**options)))
 
 
-def test_cumulative_snapshots_become_differences():
-    rows = read(sample("steps_cumulative.jsonl"), cumulative=True)
+@pytest.mark.parametrize(("cumulative", "warnings"), [(None, {"cumulative-counters"}), (True, set())])
+def test_cumulative_snapshots_become_differences(cumulative, warnings):
+    rows = read(sample("steps_cumulative.jsonl"), cumulative=cumulative)
     assert rows.by_step("duration_ns", FORWARD) == [12908673, 9022417, 9120834]
     assert rows.by_step("calls", FORWARD) == [2, 2, 2]
     assert rows.by_step("calls", "weights.base_reload") == [2, 0, 0]
     for layer in rows.where(role="layer", step=2):
         assert (args(layer)["layer_idx"], args(layer)["wrapper.enabled"]) == (layer["layer"], 1)
-    assert not rows.warnings
+    assert set(rows.warnings) == warnings
 
 
-def test_a_cumulative_series_without_the_option_is_read_as_given_with_a_warning():
-    rows = read(sample("steps_cumulative.jsonl"))
+def test_a_cumulative_series_is_read_as_given_on_request():
+    rows = read(sample("steps_cumulative.jsonl"), cumulative=False)
     assert rows.by_step("duration_ns", FORWARD) == [12908673, 21931090, 31051924]
     assert rows.by_step("calls", FORWARD) == [2, 4, 6]
     assert rows.by_step("calls", "weights.base_reload") == [2, 2, 2]
-    assert "--cumulative" in rows.warnings["kt-looks-cumulative"].message
+    assert not rows.warnings
 
 
-@pytest.mark.parametrize(("cumulative", "warnings"), [(False, set()), (True, {"kt-reset"})])
+def test_growth_alone_is_no_proof(tmp_path, capsys):
+    growing = [forward(100, 1), forward(250, 2), forward(420, 3)]
+    (tmp_path / "steps.jsonl").write_text("\n".join(map(json.dumps, growing)))
+    (tmp_path / "train.log").write_text("\n".join(f"INFO {each}" for each in growing))
+    for name in ("steps.jsonl", "train.log"):
+        (tmp_path / name[:5]).mkdir()
+        (tmp_path / name).rename(tmp_path / name[:5] / name)
+        shutil.copy(LORA, tmp_path / name[:5])
+        assert main(["info", str(tmp_path / name[:5])]) == 2
+        assert re.search(f"{name}: line 2: .* --cumulative .* --no-cumulative", capsys.readouterr().err)
+        assert main(["info", str(tmp_path / name[:5]), "--no-cumulative"]) == 0
+    two = series(growing[:2])
+    assert (two.column("duration_ns", FORWARD), set(two.warnings)) == ([100, 250], {"kt-looks-cumulative"})
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [[(100, 1), (200, 1), (400, 1)], [(100, 1), (250, 2), (420, 3), (90, 1)], [(5000, 1)] * 3],
+    ids=["larger batches", "a later fall", "no change"],
+)
+def test_counters_that_show_a_reset_are_read_as_given(steps):
+    rows = series([forward(*step) for step in steps])
+    assert (rows.column("duration_ns", FORWARD), rows.warnings) == ([ns for ns, _ in steps], {})
+
+
+@pytest.mark.parametrize(("cumulative", "warnings"), [(None, set()), (False, set()), (True, {"kt-reset"})])
 def test_snapshots_taken_with_reset(cumulative, warnings):
     rows = read(sample("steps_reset.jsonl"), cumulative=cumulative)
     assert rows.by_step("duration_ns", FORWARD) == [13996926, 9744674, 8536492]

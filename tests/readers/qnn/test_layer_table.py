@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+import spanfold
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import inputs_of
 from spanfold.readers import qnn
-from spanfold.readers.input import Options
 from spanfold.readers.qnn.names import layer_of
 from spanfold.support.files import identity
 from tests.readers.qnn.support import Result, fixture_text, reading
@@ -55,8 +55,24 @@ def test_a_directory_of_other_files_is_not_a_table(tmp_path):
     (tmp_path / "optrace.json").write_text(fixture_text("optrace.json"))
     (tmp_path / "folder.json").mkdir()
     assert not qnn.claim(str(tmp_path))
-    with pytest.raises(SpanfoldError, match=r"no \*\.json layer tables"):
-        qnn.read_directory(str(tmp_path), Options())
+
+
+@pytest.mark.parametrize(
+    "files", [["m.int8"], ["m.int8", "m.int16"], ["m_int8", "m_int16"], ["w4a16", "w8a16"]]
+)
+def test_tables_of_the_same_layers_are_runs_and_keep_their_names(tmp_path, files):
+    for at, name in enumerate(files, 1):
+        (tmp_path / f"{name}.json").write_text(table(at, x=5, y=6))
+    rows = spanfold.read(tmp_path).table.to_pylist()
+    assert len({row["source_id"] for row in rows}) == len(files)
+    assert [row["name"] for row in rows] == ["latency", "x", "y"] * len(files)
+
+
+def test_whole_numbers_as_a_data_frame_saves_them(tmp_path):
+    layer = {"name": "a", "latency": 300.0, "params": 1024.0, "macs": 2e9, "share": 0.5}
+    row = reading(tmp_path, {"latency": 1.0, "layers": {"a": layer}}).one("a")
+    assert (row["cycles"], row["args"]) == (300, {"params": 1024, "macs": 2 * 10**9, "share": 0.5})
+    assert type(row["args"]["params"]) is type(row["args"]["macs"]) is int
 
 
 @pytest.mark.parametrize(

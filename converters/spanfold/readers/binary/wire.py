@@ -7,7 +7,8 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from spanfold.model.arrays import Ints
+from spanfold.model.arrays import Ints, decoded
+from spanfold.support.varint import read_varint
 
 Bytes = npt.NDArray[np.uint8]
 
@@ -47,12 +48,8 @@ class Slices(NamedTuple):
         with_gaps = pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, buffers)
         return with_gaps.take(np.arange(1, 2 * self.rows, 2))
 
-    def text(self) -> pa.LargeStringArray:
-        values = self.binary()
-        try:
-            return values.cast(pa.large_string())
-        except pa.ArrowInvalid:
-            return pa.array([each.decode(errors="replace") for each in values.to_pylist()], pa.large_string())
+    def text(self) -> pa.Array:
+        return decoded(self.binary())
 
 
 class Messages:
@@ -147,29 +144,20 @@ def field_starts(data: Bytes, start: int, end: int) -> Ints:
 
 
 def _after_field(view: memoryview, position: int, end: int) -> int:
-    tag, position = _varint(view, position)
+    tag, position = read_varint(view, position)
     if tag < 8 or tag & 7 not in (VARINT, FIXED64, NESTED, FIXED32):
         return end
     if tag & 7 in (FIXED64, FIXED32):
         return position + (8 if tag & 7 == FIXED64 else 4)
-    value, position = _varint(view, position)
+    value, position = read_varint(view, position)
     return position + value if tag & 7 == NESTED else position
-
-
-def _varint(view: memoryview, position: int) -> tuple[int, int]:
-    value = 0
-    for index in range(10):
-        value |= (view[position + index] & 0x7F) << 7 * index
-        if view[position + index] < 0x80:
-            return value, position + index + 1
-    raise IndexError
 
 
 def _fields_at(data: Bytes, position: Ints) -> tuple[Ints, Ints, Ints]:
     """The tag of the field at each position, its number or length, and its end: negative if it is damaged."""
-    tag, body = _varints(data, position)
+    tag, body = read_varints(data, position)
     wire_type = tag & 7
-    value, after = _varints(data, body)
+    value, after = read_varints(data, body)
     nested = wire_type == NESTED
     damaged = (tag < 8) | (body < 0) | (nested & ((value < 0) | (after < 0)))
     after += value * nested
@@ -182,7 +170,7 @@ def _fields_at(data: Bytes, position: Ints) -> tuple[Ints, Ints, Ints]:
     return tag, value, after
 
 
-def _varints(data: Bytes, position: Ints) -> tuple[Ints, Ints]:
+def read_varints(data: Bytes, position: Ints) -> tuple[Ints, Ints]:
     """The varint at each position, and its end: -1 if it has more than ten bytes."""
     byte = data.take(position, mode="clip")
     value, after = (byte & 0x7F).astype(np.int64), position + 1

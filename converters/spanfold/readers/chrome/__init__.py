@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 _OBJECT = re.compile(r'\s*\{\s*"')
 _KEYS = re.compile(r'"(?:traceEvents|schemaVersion|start_ts)"\s*:')
 _ARRAY = re.compile(r'\s*\[\s*(?:\]\s*$|\{.*"ph"\s*:)', re.DOTALL)
-_JSON_LINES = re.compile(r"\}\s*\n\{")
+# JSON lines and notebooks are scanned as logs.
+_LOG = re.compile(r'\}\s*\n\{|"cell_type"\s*:')
 _TRACE_KEYS = ('"traceEvents"', '"schemaVersion"', '"ph"')
 
 
@@ -24,7 +25,7 @@ def recognise(source: "Input") -> "Answer":
 
     head = source.head_text
     if _OBJECT.match(head):  # the events may come after more metadata than the head holds
-        possible = bool(_KEYS.search(head)) or (source.longer_than_head and not _JSON_LINES.search(head))
+        possible = bool(_KEYS.search(head)) or (source.longer_than_head and not _LOG.search(head))
     else:
         possible = bool(_ARRAY.match(head))
     if not possible:

@@ -13,7 +13,7 @@ from spanfold.support.viewers import HEADER_KEY, KEY
 from spanfold.timeline import TimelineBuilder
 
 
-def read_trace(source: Input) -> Profile:
+def read_trace(source: Input, dialect_name: str | None = None) -> Profile:
     notices = Notices()
     text, timeline = TraceText(source, notices, dialects.ARG_COLUMNS), TimelineBuilder(source.name, notices)
     trace = Trace(timeline)
@@ -27,7 +27,7 @@ def read_trace(source: Input) -> Profile:
         message = "a value among the events is not an object; skipped"
         notices.add("not-an-event", message, count=trace.not_events)
 
-    dialect = dialects.choose(trace)
+    dialect = dialects.choose(trace, dialect_name)
     described = describe_source(source, text, trace, dialect.producer)
     unmodelled.drop_empty_events(trace)
     unmodelled.report_unmodelled(trace)

@@ -1,6 +1,5 @@
 """The rows of a cost model's CSV, and the numbers in them."""
 
-import re
 from collections.abc import Collection
 from fractions import Fraction
 from typing import NamedTuple
@@ -8,29 +7,14 @@ from typing import NamedTuple
 from spanfold.errors import SpanfoldError
 from spanfold.readers.input import Input
 from spanfold.readers.text.csv_table import Table
+from spanfold.readers.text.numbers import grouped_number
 
 MOST_ROWS = 1_000_000
-
-# By decimal mark. The other mark, a space or an apostrophe may group thousands.
-_NUMBERS = {
-    mark: re.compile(
-        rf"\+?([0-9]{{0,30}}|[1-9][0-9]{{0,2}}(?:[{other}'\s][0-9]{{3}}){{1,9}})"
-        rf"(?:[{mark}]([0-9]{{0,30}}))?([eE][-+]?[0-9]{{1,2}})?"
-    )
-    for mark, other in (".,", ",.")
-}
 
 
 class Row(NamedTuple):
     line: int
     cells: dict[str, str]
-
-
-def _number(text: str, mark: str) -> Fraction | None:
-    match = _NUMBERS[mark].fullmatch(text)
-    if not match or not (match[1] or match[2]):
-        return None
-    return Fraction(f"{re.sub('[^0-9]', '', match[1]) or 0}.{match[2] or 0}{match[3] or ''}")
 
 
 class Sheet:
@@ -65,7 +49,7 @@ class Sheet:
         usual = "," if self._separator == ";" else "."
         for row in self.rows:
             for text in (row.cells.get(column, "") for column in columns):
-                point, comma = _number(text, "."), _number(text, ",")
+                point, comma = grouped_number(text, "."), grouped_number(text, ",")
                 if (point is None) != (comma is None):
                     self._mark = "." if comma is None else ","
                     return
@@ -81,7 +65,7 @@ class Sheet:
 
     def number(self, row: Row, column: str) -> Fraction:
         text = row.cells[column]
-        if (value := _number(text, self._mark)) is None:
+        if (value := grouped_number(text, self._mark)) is None:
             raise self.error(
                 row, f"{column} is {text[:40]!r}; write a number of 0 or more, such as 1234{self._mark}5"
             )

@@ -28,7 +28,7 @@ _RESPONSE = re.compile(r'"(?:generation_settings|choices|id_slot|created_at)"\s?
 
 def _reader_of(source: Input) -> str | None:
     """The module here that reads the file whole, if any does."""
-    top = source.head[:_TOP].decode(source.encoding, "replace").lstrip()
+    top = source.head_text[:_TOP].lstrip()
     if _OPENCL_TRACE.match(top):
         return "opencl_trace"
     if _CHROME.search(top):

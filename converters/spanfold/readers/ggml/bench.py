@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from spanfold.model.tree import Node
@@ -11,7 +12,7 @@ from spanfold.readers.ggml.dialect import GgmlDialect, Precedence
 from spanfold.readers.ggml.setup import file_name
 from spanfold.readers.text.benchmarks import telling
 from spanfold.readers.text.logs import Dialect
-from spanfold.readers.text.numbers import NUMBER, S, decimal, nanoseconds
+from spanfold.readers.text.numbers import NUMBER, S, decimal, grouped_number, nanoseconds
 
 # `pp512`, `tg 128`, `pp512+tg128` and `tg128 @ d4096`. ik_llama.cpp writes that depth as `tg128@pp4096`.
 TEST = re.compile(
@@ -19,6 +20,7 @@ TEST = re.compile(
 )
 IS_NUMBER = re.compile(NUMBER, re.ASCII).fullmatch
 _IS_COUNT = re.compile(r"(\d{1,18})(?:[.,]0)?", re.ASCII).fullmatch
+_MEAN = re.compile(r"[\d.,]*(?:['\s]\d{3}[\d.,]*)*")
 
 # The Markdown table's headings for the fields of the other forms.
 _HEADINGS = {
@@ -40,7 +42,7 @@ _HEADINGS = {
 }
 _RESULTS = ("test_time", "avg_ns", "stddev_ns", "avg_ts", "stddev_ts")
 _NOT_SETTINGS = {
-    *(*_RESULTS, "samples_ns", "samples_ts", "n_prompt", "n_gen", "n_depth", "test", "t/s"),
+    *(*_RESULTS, "samples_ns", "samples_ts", "n_prompt", "n_gen", "n_depth", "test", "t/s", "speedup"),
     *("pp", "tg", "pl", "n_kv", "t_pp", "speed_pp", "t_tg", "speed_tg", "t", "speed"),
 }
 
@@ -84,7 +86,20 @@ def _number(row: Mapping[str, Any], key: str) -> Decimal:
     return decimal(text)
 
 
-def _seconds(tokens: int, per_second: Decimal) -> int:
+def _mean_rate(cell: str) -> Fraction:
+    """The mean in `2,048 ± 0.30`. Where it could be either, the deviation shows which is the decimal mark."""
+    mean, deviation = cell[: (end := len(_MEAN.findall(cell)[0]))], cell[end:]
+    point, comma = grouped_number(mean, "."), grouped_number(mean, ",")
+    if point is not None and comma is not None and point != comma:
+        if "," in mean and not {".", ","} & set(deviation):
+            raise BadRowError(f"its t/s of {mean!r} could be thousands or a fraction; write it plainly")
+        return comma if "," in deviation else point
+    if (rate := comma if point is None else point) is None:
+        raise BadRowError(f"its t/s is {cell[:40]!r}, not a plain number")
+    return rate
+
+
+def _seconds(tokens: int, per_second: Decimal | Fraction) -> int:
     if not per_second:
         raise BadRowError("its rate is 0")
     return round(tokens * S / per_second)
@@ -103,8 +118,7 @@ def llama_bench(row: Mapping[str, Any]) -> list[Test]:
         depth = _count(row, "n_depth") if "n_depth" in row else 0
     args = {key: row[key] for key in (*_RESULTS, "t/s") if key in row}
     if "t/s" in row:
-        mean = re.split(r"[^\d.,]", str(row["t/s"]), maxsplit=1)[0]
-        times = [_seconds(prompt + generated, _number({"t/s": mean or row["t/s"]}, "t/s"))]
+        times = [_seconds(prompt + generated, _mean_rate(str(row["t/s"])))]
     elif isinstance(samples := row.get("samples_ns"), list) and samples:
         times = [_count({"samples_ns": sample}, "samples_ns") for sample in samples]
     else:
@@ -157,6 +171,7 @@ class Bench(GgmlDialect):
 
     def start(self) -> None:
         self._tests: list[tuple[Test, int]] = []
+        self._built = 0
         self.has_rows = False
 
     def meet(self, dialects: Sequence[Dialect]) -> None:
@@ -172,6 +187,12 @@ class Bench(GgmlDialect):
             return
         self._tests += [(test, number) for test in tests]
         self.has_rows = True
+
+    def name_build(self, commit: str, number: str) -> None:
+        """A Markdown table's build is printed below it."""
+        for test, _ in self._tests[self._built :]:
+            test.settings = {**test.settings, "build_commit": commit, "build_number": number}
+        self._built = len(self._tests)
 
     def skip(self, cause: str, number: int) -> None:
         self.notice("damaged", f"skipped a benchmark's row: {cause}", number)

@@ -4,9 +4,8 @@ import enum
 from collections.abc import Sequence
 from typing import ClassVar
 
-from spanfold.model.tree import Node, TreeBuilder
+from spanfold.model.tree import Node
 from spanfold.readers.ggml.graphs import OPEN_ROWS
-from spanfold.readers.input import Input, Options
 from spanfold.readers.text.logs import Dialect
 
 COUNT = r"\d{1,20}"
@@ -33,15 +32,8 @@ class GgmlDialect(Dialect):
     process: ClassVar[str]
     precedence: ClassVar[Precedence] = Precedence.BACKEND_OPS
 
-    def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
-        super().__init__(source, builder, options)
-        self.steps = 0
-        self.wall_ns = 0
-        self._timed = False
-        self.start()
-
-    def start(self) -> None:
-        """Set up the dialect's own state."""
+    steps = wall_ns = 0
+    _timed = False
 
     def add(self, root: Node, thread: str, number: int) -> None:
         root.category, root.role, root.step = self.name, "step", self.steps

@@ -12,8 +12,10 @@ from spanfold.readers.ggml.objects import Objects, any_key, quoted
 from spanfold.readers.ggml.server import count_timed_tokens
 from spanfold.readers.ggml.setup import file_name
 from spanfold.readers.ggml.summaries import DECODE, PREFILL
-from spanfold.readers.text import chat_stats
+from spanfold.readers.text.chat_stats import ChatDialect, ChatStats
+from spanfold.readers.text.documents import Count
 from spanfold.readers.text.numbers import MS, nanoseconds
+from spanfold.support.text import listed
 
 # The first key as the server prints it and as `jq -S` sorts it, and those that every object has.
 _TIMINGS_KEYS = ("cache_n", "draft_n", "prompt_n", "prompt_ms", "predicted_n", "predicted_ms")
@@ -26,6 +28,9 @@ _AROUND = re.compile(
     re.IGNORECASE,
 )
 
+# No machine reads a prompt this many times as fast as it generates, token for token.
+_PREFILL_SPEEDUP = 300
+
 
 class _Timings(msgspec.Struct):
     prompt_n: int
@@ -36,22 +41,16 @@ class _Timings(msgspec.Struct):
     predicted_per_second: float | None = None
 
 
-class Timings(Objects):
-    """A stream repeats its timings with each token, as they grow. Only the last of a response counts."""
+class _Responses(Objects):
+    """Notes what a response says before each object of timings."""
 
-    name = "server-timings"
-    process = "llama.cpp responses"
     precedence = Precedence.RESPONSE
-    markers = quoted(*_TIMINGS_KEYS, "stop", "finish_reason", "model", "__verbose")
-    key = any_key(*_TIMINGS_KEYS)
 
     def start(self) -> None:
         super().start()
         self._is_partial = self._has_copy = False
-        self._model = ""
+        self._model, self._models = "", dict[str, None]()
         self._scanned = 0
-        # The latest timings of each response that is still streaming, by its prompt's.
-        self._streaming: dict[tuple[int, float], tuple[Node, int]] = {}
 
     def feed(self, line: str, number: int) -> bool:
         self._scanned = 0
@@ -73,6 +72,26 @@ class Timings(Objects):
                 self._is_partial = bool(found[1])
         self._scanned = end
 
+    def note_model(self, name: object) -> None:
+        """Of several, the metadata lists all. A model that the server's own log names comes first."""
+        if name and isinstance(name, str) and (self._models or "model" not in self.builder.metadata):
+            self._models[file_name(name)] = None
+            self.builder.metadata["model"] = listed(list(self._models))
+
+
+class Timings(_Responses):
+    """A stream repeats its timings with each token, as they grow. Only the last of a response counts."""
+
+    name = "server-timings"
+    process = "llama.cpp responses"
+    markers = quoted(*_TIMINGS_KEYS, "stop", "finish_reason", "model", "__verbose")
+    key = any_key(*_TIMINGS_KEYS)
+
+    def start(self) -> None:
+        super().start()
+        # The latest timings of each response that is still streaming, by its prompt's.
+        self._streaming: dict[tuple[int, float], tuple[Node, int]] = {}
+
     def take(self, fields: dict[str, Any], number: int) -> None:
         if self._has_copy or not fields.keys() & {"prompt_ms", "predicted_ms"}:
             self._has_copy = False
@@ -84,8 +103,7 @@ class Timings(Objects):
             self.notice("damaged", f"skipped a response's timings: {error}", number)
             return
         request.args = {key: value for key, value in fields.items() if key not in _Timings.__struct_fields__}
-        if self._model:
-            self.builder.metadata.setdefault("model", file_name(self._model))
+        self.note_model(self._model)
         prompt = timings.prompt_n, timings.prompt_ms
         self._streaming.pop(prompt, None)
         if not self._is_partial:
@@ -112,77 +130,92 @@ def _request(timings: _Timings) -> Node:
 
 
 class _Durations(msgspec.Struct):
-    total_duration: int
-    eval_duration: int
-    eval_count: int
-    load_duration: int | None = None
-    prompt_eval_duration: int | None = None
-    prompt_eval_count: int | None = None
-    prompt_eval_cached_count: int | None = None
+    """Ollama leaves out what is 0, and a hosted model gives only the total."""
+
+    total_duration: Count | None = None
+    load_duration: Count | None = None
+    prompt_eval_duration: Count | None = None
+    prompt_eval_count: Count | None = None
+    prompt_eval_cached_count: Count | None = None
+    eval_duration: Count | None = None
+    eval_count: Count | None = None
 
 
-class OllamaObjects(Objects):
+class OllamaObjects(_Responses):
     """The last object of a response of Ollama's API. Its times are nanoseconds."""
 
     name = "ollama-json"
     process = "Ollama responses"
-    precedence = Precedence.RESPONSE
-    markers = quoted(*_OLLAMA_KEYS)
+    markers = quoted(*_OLLAMA_KEYS, "model")
     key = any_key(*_OLLAMA_KEYS)
 
     def take(self, fields: dict[str, Any], number: int) -> None:
-        if not {"eval_count", "eval_duration"} <= fields.keys():
+        # Any program may log one of these keys.
+        known = fields.keys() & _Durations.__struct_fields__
+        if len(known) < 2 or not known & {"total_duration", "eval_duration"}:
             return
         try:
             sent = msgspec.convert(fields, _Durations)
-            if min(value or 0 for value in msgspec.structs.astuple(sent)) < 0:
-                raise msgspec.ValidationError("a time or count is negative")
         except msgspec.ValidationError as error:
             self.notice("damaged", f"skipped a response's durations: {error}", number)
             return
+        self.note_model(fields.get("model", self._model))
         times = {"total": sent.total_duration, "load": sent.load_duration}
         times |= {PREFILL: sent.prompt_eval_duration, DECODE: sent.eval_duration}
         counts = {PREFILL: sent.prompt_eval_count, DECODE: sent.eval_count}
-        self.add(_ollama_request(times, counts, sent.prompt_eval_cached_count), "requests", number)
+        _add_ollama(self, times, counts, sent.prompt_eval_cached_count, number)
 
 
-class Ollama(GgmlDialect):
+class Ollama(ChatDialect, GgmlDialect):
     """The lines of `ollama run --verbose`."""
 
     name = "ollama"
     process = "Ollama"
     precedence = Precedence.REQUEST
-    markers = chat_stats.MARKERS
 
-    def start(self) -> None:
-        self._collector = chat_stats.Collector(self._finish)
-
-    def feed(self, line: str, number: int) -> bool:
-        self._collector.feed(line, number)
-        return False
-
-    def close(self) -> None:
-        self._collector.close()
-
-    def _finish(self, reply: chat_stats.ChatStats) -> None:
+    def take(self, reply: ChatStats) -> None:
         if not reply.is_ollama:
             return
         # Ollama leaves out what is 0, as the count of a prompt that was all cached.
         if reply.is_damaged or not {"total", DECODE} <= reply.times.keys() or DECODE not in reply.counts:
             self.notice("damaged", "some of a reply's lines are missing or damaged", reply.line)
-        self.add(_ollama_request(reply.times, reply.counts, reply.cached), "requests", reply.line)
+        # A chat's first prompt has no earlier turn in the cache.
+        is_fresh = not self.steps and not _is_too_fast(reply)
+        _add_ollama(self, reply.times, reply.counts, reply.cached or (0 if is_fresh else None), reply.line)
 
 
-def _ollama_request(
-    times: Mapping[str, int | None], counts: Mapping[str, int | None], cached: int | None
-) -> Node:
-    """Unlike llama.cpp's, its total includes loading, and its prompt's count the cached tokens."""
-    if cached and (prompt := counts.get(PREFILL)):
-        counts = {**counts, PREFILL: max(prompt - cached, 0)}
-    parts = [
-        Node(name, times[name], tokens=counts.get(name), role="stage")
+def _is_too_fast(reply: ChatStats) -> bool:
+    prefill_ns, decode_ns = (reply.times.get(phase, 0) for phase in (PREFILL, DECODE))
+    prompt, generated = (reply.counts.get(phase, 0) for phase in (PREFILL, DECODE))
+    return prompt * decode_ns > _PREFILL_SPEEDUP * generated * prefill_ns
+
+
+def _add_ollama(
+    dialect: GgmlDialect,
+    times: Mapping[str, int | None],
+    counts: Mapping[str, int | None],
+    cached: int | None,
+    number: int,
+) -> None:
+    """Unlike llama.cpp's, its total includes loading, and its prompt's count the `cached` tokens."""
+    parts = {
+        name: Node(name, times[name], tokens=counts.get(name), role="stage")
         for name in ("load", PREFILL, DECODE)
         if times.get(name) is not None
-    ]
-    total = Node("total", times["total"], parts, role="stage") if "total" in times else group("total", parts)
-    return group("request", [total], args={"cached_tokens": cached} if cached else None)
+    }
+    if (prefill := parts.get(PREFILL)) and prefill.tokens:
+        if cached is None:
+            prefill.tokens, prefill.args = None, {"prompt_tokens": prefill.tokens}
+            cause = (
+                "Ollama counts cached tokens in a prompt and here does not say how many, so its prefill has "
+                "no time per token; releases from August 2026 on say so"
+            )
+            dialect.builder.notices.add("ollama-cached-tokens", cause, f"line {number}")
+        else:
+            prefill.tokens = max(prefill.tokens - cached, 0)
+    total = group("total", list(parts.values()))
+    if times.get("total") is not None:
+        total.duration_ns, total.role = times["total"], "stage"
+    args = {f"{name} count": count for name, count in counts.items() if count and name not in parts}
+    args |= {"cached_tokens": cached} if cached else {}
+    dialect.add(group("request", [total], args=args or None), "requests", number)

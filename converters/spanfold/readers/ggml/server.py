@@ -108,7 +108,7 @@ class ServerSummary(Summary):
                 self.args |= {"slot": int(slot), "task": int(task)}
                 thread = f"slot {slot}"
             self._undo_rounding()
-            request = self.tree(self.rows)
+            request = self.tree(self.rows, self.args, self.opened)
             self._check_concurrent(request)
             self.add(request, thread, self.opened)
             self._previous = self._request

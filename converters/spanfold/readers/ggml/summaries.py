@@ -1,12 +1,13 @@
 """The `LABEL time = X ms` rows that llama.cpp prints after a run. Its server prints the like."""
 
 import re
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, GgmlDialect, Precedence
+from spanfold.readers.text.cumulative import Change, Readings
 from spanfold.readers.text.layouts import Fields, by_layout, fields
 from spanfold.readers.text.numbers import MS, NUMBER, nanoseconds
 
@@ -111,10 +112,10 @@ class Summary(GgmlDialect):
         self.opened = self.opened or number
         self.rows[node.name] = node
 
-    def tree(self, rows: dict[str, Node]) -> Node:
+    def tree(self, rows: dict[str, Node], args: dict[str, Any], opened: int) -> Node:
         load, total = rows.pop("load", None), rows.pop("total", None)
         if rest := rows.pop("unaccounted", None):
-            self.args["unaccounted_ns"] = rest.duration_ns
+            args["unaccounted_ns"] = rest.duration_ns
         if "samplers" in rows and "sampling" in rows:
             rows["sampling"].children = [rows.pop("samplers")]
         children = list(rows.values())
@@ -122,16 +123,16 @@ class Summary(GgmlDialect):
             self.notice(
                 "incomplete",
                 f"a {self.root}'s summary lacks an eval row; its time is in the total's own",
-                self.opened,
+                opened,
             )
         if total:
             total.children, children = children, [total]
         elif rows.keys() != {"sampling"}:
-            self.notice("cut-short", f"a {self.root}'s summary is cut short before its total", self.opened)
+            self.notice("cut-short", f"a {self.root}'s summary is cut short before its total", opened)
         if load:
             # Loading may come before the total's clock starts, or after.
             children.insert(0, msgspec.structs.replace(load, relation="overlap" if children else "part"))
-        return group(self.root, children, args=self.args or None)
+        return group(self.root, children, args=args or None)
 
     def finish(self) -> None:
         self.rows, self.args, self.opened = {}, {}, 0
@@ -140,6 +141,14 @@ class Summary(GgmlDialect):
         if self._broken:
             self._mend("")
         self.finish()
+
+
+class _Run(NamedTuple):
+    rows: dict[str, Node]
+    previous: dict[str, Node]
+    args: dict[str, Any]
+    opened: int
+    of_draft_model: bool
 
 
 class RunSummary(Summary):
@@ -152,7 +161,8 @@ class RunSummary(Summary):
     def start(self) -> None:
         super().start()
         self._previous: dict[str, Node] = {}
-        self._continued = 0
+        # Times are printed to 0.01 ms, so one that stands still once may be chance.
+        self._readings = Readings(self.builder, self.options.cumulative, 2, self._add_run)
         self._of_draft_model = False
 
     def wants(self, line: str, layout: Layout) -> bool:
@@ -167,23 +177,22 @@ class RunSummary(Summary):
 
     def finish(self) -> None:
         if self.rows:
-            rows = dict(self.rows)
-            if _continues(rows, self._previous):
-                self._continued += 1
-                if self.options.cumulative:
-                    rows = _since(rows, self._previous) or rows
-            self._previous = self.rows
-            self._check_timers(rows)
-            run = self.tree(rows)
-            if self._of_draft_model:
-                # The clocks of a draft model and its target run at the same time.
-                run.name, run.relation = "draft model", "overlap"
-            if run.children:
-                self.add(run, "draft model" if self._of_draft_model else "runs", self.opened)
-            self._of_draft_model = False
+            run = _Run(self.rows, self._previous, self.args, self.opened, self._of_draft_model)
+            self._readings.add(run, _change(self.rows, self._previous), f"line {self.opened}")
+            self._previous, self._of_draft_model = self.rows, False
         super().finish()
 
-    def _check_timers(self, rows: dict[str, Node]) -> None:
+    def _add_run(self, run: _Run, is_cumulative: bool) -> None:
+        rows = (is_cumulative and _since(run.rows, run.previous)) or dict(run.rows)
+        self._check_timers(rows, run.opened)
+        tree = self.tree(rows, run.args, run.opened)
+        if run.of_draft_model:
+            # The clocks of a draft model and its target run at the same time.
+            tree.name, tree.relation = "draft model", "overlap"
+        if tree.children:
+            self.add(tree, "draft model" if run.of_draft_model else "runs", run.opened)
+
+    def _check_timers(self, rows: dict[str, Node], opened: int) -> None:
         """With its timers off, as llama-bench has them, llama.cpp counts tokens and prints times of 0."""
         evals = [rows[name] for name in (PREFILL, DECODE) if name in rows]
         if not any(row.duration_ns for row in evals) and any(row.tokens for row in evals):
@@ -193,31 +202,29 @@ class RunSummary(Summary):
                 "timers-off",
                 "a run's prompt eval and eval times are all zero, as llama.cpp's timers were off; "
                 "llama-bench has its times in its table (standard output), and other tools need --perf",
-                self.opened,
+                opened,
             )
 
     def close(self) -> None:
         super().close()
-        if self.steps > 2 and self._continued == self.steps - 1 and not self.options.cumulative:
-            self.builder.notices.add(
-                f"{self.name}-cumulative",
-                "every run summary exceeds the last; if the counters were never reset, pass --cumulative",
-            )
+        self._readings.settle()
 
 
-def _continues(rows: dict[str, Node], previous: dict[str, Node]) -> bool:
-    """Whether the model is that of the previous summary, and none of the figures fell."""
+def _change(rows: dict[str, Node], previous: dict[str, Node]) -> Change:
+    """The time of loading tells a process, as a reset keeps it."""
     if rows.get("load") != previous.get("load") or rows.keys() != previous.keys():
-        return False
-    for name, row in rows.items():
-        old = previous[name]
-        if (
-            (row.duration_ns or 0) < (old.duration_ns or 0)
-            or (row.calls is not None and row.calls < (old.calls or 0))
-            or (row.tokens is not None and row.tokens < (old.tokens or 0))
-        ):
-            return False
-    return True
+        return "new"
+    added = _since(rows, previous)
+    if any(min(row.duration_ns or 0, row.calls or 0, row.tokens or 0) < 0 for row in added.values()):
+        return "fell"
+    if not (
+        grown := [added[name] for name in (PREFILL, DECODE) if name in added and added[name].duration_ns]
+    ):
+        return "same"
+    if any(row.tokens == 0 for row in grown):
+        return "measured"
+    is_prompt_still = PREFILL in rows and rows[PREFILL].duration_ns and rows[PREFILL] == previous[PREFILL]
+    return "resumed" if is_prompt_still else "grew"
 
 
 def _since(rows: dict[str, Node], previous: dict[str, Node]) -> dict[str, Node]:

@@ -19,17 +19,22 @@ import xxhash
 from spanfold.errors import SpanfoldError
 from spanfold.readers.input import compression
 from spanfold.support import limits, progress
-from spanfold.support.files import describe, open_input, writing
+from spanfold.support.files import describe, open_input, temporary_path, writing
 
 CHUNK_BYTES = 1 << 20
 HEAD_BYTES = 1 << 18
+
+
+class AmbiguousError(SpanfoldError):
+    """The input is a profile, and only the user can say how to read it."""
 
 
 @dataclass(frozen=True)
 class Options:
     """What the user can tell a reader that the file does not say."""
 
-    cumulative: bool = False
+    # Whether counters were never reset. None leaves it to the evidence.
+    cumulative: bool | None = None
     strategy: int | None = None
     unit: str | None = None
     # Refuse a stored profile for any problem, even one that reading would mend.
@@ -98,6 +103,10 @@ class Input:
             yield decoder.decode(chunk)
         yield decoder.decode(b"", final=True)
 
+    def utf8_chunks(self) -> Iterator[bytes]:
+        """The text as UTF-8, for a parser that takes bytes."""
+        return self.chunks() if self.encoding == "utf-8" else map(str.encode, self.text_chunks())
+
     def whole(self, limit: int = limits.DOCUMENT_BYTES) -> bytes:
         """All the bytes, for a format that is read in one piece."""
         content = bytearray()
@@ -122,7 +131,7 @@ class Input:
                 pass
             return Path(name)
         with writing(tempfile.gettempdir()):
-            copy = Path(self._copies.enter_context(tempfile.TemporaryDirectory(prefix="spanfold-")), "input")
+            copy = self._copies.enter_context(temporary_path())
             with copy.open("wb") as file:
                 file.writelines(self.chunks())
         self._require_whole()
@@ -153,10 +162,14 @@ class Input:
             yield from content
 
 
+def opened(location: str) -> contextlib.AbstractContextManager[Input]:
+    return contextlib.closing(Input(location, open_input(location)))
+
+
 def head_of(location: str) -> bytes:
     """The start of a file's content. One that cannot be read has none: reading it will say why."""
-    with contextlib.suppress(SpanfoldError), open_input(location) as stream:
-        return Input(location, stream).head
+    with contextlib.suppress(SpanfoldError), opened(location) as source:
+        return source.head
     return b""
 
 

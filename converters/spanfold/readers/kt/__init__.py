@@ -24,7 +24,7 @@ def recognise(source: Input) -> bool:
     """Whether the file is a document of stats dicts. Those inside a log are left to the log scan."""
     head = source.head_text
     return (
-        head.lstrip("\ufeff[ \t\r\n").startswith("{")
+        head.lstrip("[ \t\r\n").startswith("{")
         and '"traceEvents"' not in head
         and SIGNATURE.search(head) is not None
     )

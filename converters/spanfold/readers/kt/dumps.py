@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass, field
 
 from spanfold.errors import SpanfoldError
-from spanfold.model.tree import TreeBuilder
-from spanfold.readers.input import Input, Options
 from spanfold.readers.kt import PRODUCER, SIGNATURE
 from spanfold.readers.kt.counters import BadStatsError, snapshot
 from spanfold.readers.kt.series import STATS, Series
@@ -38,9 +36,8 @@ class Dumps(Dialect):
     markers = tuple(quote + key for quote in "\"'" for key in ("enabled", "layers", "layer_idx", "wrapper."))
     looked_at = limits.LINE_BYTES
 
-    def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
-        super().__init__(source, builder, options)
-        self._series = Series(builder, STATS, options.cumulative)
+    def start(self) -> None:
+        self._series = Series(self.builder, STATS, self.options.cumulative)
         self._dump: _Dump | None = None
 
     def feed(self, line: str, number: int) -> bool:

@@ -4,9 +4,8 @@ import re
 from collections import Counter, deque
 
 from spanfold.model.tree import Node, TreeBuilder, group
-from spanfold.readers.input import Input, Options
 from spanfold.readers.kt import PRODUCER
-from spanfold.readers.text import chat_stats
+from spanfold.readers.text.chat_stats import ChatDialect, ChatStats
 from spanfold.readers.text.logs import Dialect
 from spanfold.readers.text.numbers import NUMBER, S, decimal, nanoseconds
 
@@ -47,8 +46,7 @@ class Server(Dialect):
     name = "kt-server"
     markers = ("performance(t/s)", "length:")
 
-    def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
-        super().__init__(source, builder, options)
+    def start(self) -> None:
         # Recent requests that one of the server and its scheduler has reported and the other has not.
         self._unpaired: deque[tuple[str, list[int | None], int]] = deque(maxlen=64)
 
@@ -98,26 +96,17 @@ class Server(Dialect):
         self.builder.add(request, self.builder.track(_PROCESS, reporter), place)
 
 
-class Chat(Dialect):
+class Chat(ChatDialect):
     """Six lines a reply."""
 
     producer = PRODUCER
     name = "kt-chat"
-    markers = chat_stats.MARKERS
 
-    def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
-        super().__init__(source, builder, options)
-        self._collector = chat_stats.Collector(self._finish)
+    def start(self) -> None:
+        super().start()
         self._counts: Counter[int] = Counter()
 
-    def feed(self, line: str, number: int) -> bool:
-        self._collector.feed(line, number)
-        return False
-
-    def close(self) -> None:
-        self._collector.close()
-
-    def _finish(self, reply: chat_stats.ChatStats) -> None:
+    def take(self, reply: ChatStats) -> None:
         if reply.is_ollama or not reply.has_eval:
             return
         place, rank = f"line {reply.line}", reply.rank

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import msgspec
 
@@ -13,6 +14,9 @@ from spanfold.readers.kt import PRODUCER
 from spanfold.readers.kt.counters import BadStatsError, Layer, Snapshot, snapshot
 from spanfold.readers.kt.nesting import PROCESS, trees
 from spanfold.readers.kt.stages import WRAPPER
+from spanfold.readers.text.cumulative import Change, Readings
+
+Layers = dict[int | None, Layer]
 
 STATS = "kt-stats"
 
@@ -21,12 +25,22 @@ NO_LAYERS = (
     "KT found no profiled layers; set KT_SFT_PROFILE=1 before the model is created, and collect on rank 0"
 )
 _IDLE = "every KT counter is zero; collect the stats after a training step, and before resetting them"
+# With fewer digits, two measurements may well be equal. A table prints microseconds.
+_TELLING_NS, _TELLING_PRINTED_NS = 1_000, 1_000_000
+
+
+class _Reading(NamedTuple):
+    taken: Snapshot
+    # The last counters of the same layers.
+    earlier: Layers
+    step: int
+    place: str
 
 
 class Series:
     """Adds a tree to the builder for each snapshot, remembering only the last counters of each layer."""
 
-    def __init__(self, builder: TreeBuilder, dialect: str, cumulative: bool) -> None:
+    def __init__(self, builder: TreeBuilder, dialect: str, cumulative: bool | None) -> None:
         self.steps = 0
         self._builder = builder
         self._dialect = dialect
@@ -34,8 +48,8 @@ class Series:
         self._empty = ""
         self._step = -1
         self._lone_layers: set[int | None] = set()
-        self._last: dict[int | None, Layer] = {}
-        self._falls = self._rises = 0
+        self._last: Layers = {}
+        self._readings = Readings(builder, cumulative, 1, self._add_step)
 
     def start_from(self, baseline: Snapshot) -> None:
         self._last.update(baseline.layers)
@@ -54,7 +68,23 @@ class Series:
             self._lone_layers.clear()
         if taken.lone_layer:
             self._lone_layers.update(taken.layers)
-        layers = self._own_share(taken.layers, place)
+        earlier = {number: self._last[number] for number in taken.layers if number in self._last}
+        self._last.update(taken.layers)
+        change = _change(taken.layers, earlier)
+        if self._cumulative and change == "fell":
+            self._builder.notices.add(
+                "kt-reset",
+                "a counter is lower than in the snapshot before, so the profiler was reset in between; "
+                "this step counts from that reset",
+                place,
+            )
+        self._readings.add(_Reading(taken, earlier, self._step, place), change, place)
+
+    def _add_step(self, reading: _Reading, is_cumulative: bool) -> None:
+        taken, earlier, step, place = reading
+        layers = dict(taken.layers)
+        if is_cumulative:
+            layers |= {number: _difference(layers[number], before) for number, before in earlier.items()}
         children = [
             node for n in sorted(layers, key=lambda n: n or 0) for node in self._nodes(n, layers[n], place)
         ]
@@ -62,7 +92,7 @@ class Series:
             self._empty = self._empty or _IDLE
             return
         given = taken.facts.get("step")
-        step = given if type(given) is int else self._step
+        step = given if type(given) is int else step
         root = group(f"step {step}", children, role="step", step=step, category=self._dialect)
         root.args = taken.facts or None
         self._settle_repeats(root, place)
@@ -71,7 +101,8 @@ class Series:
 
     def close(self) -> str:
         """Why there are no timings, if snapshots were seen and none had any."""
-        if not self._cumulative and self._rises > self._falls:
+        self._readings.settle()
+        if self._readings.is_in_doubt:
             self._builder.notices.add(
                 "kt-looks-cumulative",
                 "the counters grow from one snapshot to the next, as if never reset, so early steps are "
@@ -100,29 +131,21 @@ class Series:
         args = dict(sorted((layer.facts | workload).items()))
         return [group(f"layer {number}", roots, role="layer", layer=number, args=args)]
 
-    def _own_share(self, layers: dict[int | None, Layer], place: str) -> dict[int | None, Layer]:
-        """The counters of this step alone."""
-        earlier = {number: self._last[number] for number in layers if number in self._last}
-        self._last.update(layers)
-        if not earlier:
-            return layers
-        # KT resets all layers together, so one counter that falls speaks for the whole snapshot.
-        if any(
-            layers[n].sums.get(k, 0) < count for n, last in earlier.items() for k, count in last.sums.items()
-        ):
-            self._falls += 1
-            if self._cumulative:
-                self._builder.notices.add(
-                    "kt-reset",
-                    "a counter is lower than in the snapshot before, so the profiler was reset in between; "
-                    "this step counts from that reset",
-                    place,
-                )
-            return layers
-        self._rises += 1
-        if not self._cumulative:
-            return layers
-        return {n: _difference(layer, earlier[n]) if n in earlier else layer for n, layer in layers.items()}
+
+def _change(layers: Layers, earlier: Layers) -> Change:
+    """KT resets all layers together, so one counter speaks for the whole snapshot."""
+    found: set[Change] = set()
+    for number, before in earlier.items():
+        now, least = layers[number].sums, _TELLING_PRINTED_NS if before.printed else _TELLING_NS
+        for (scope, stage, field), old in before.sums.items():
+            new, calls = now.get((scope, stage, field), 0), (scope, stage, "calls")
+            found.add("fell" if new < old else "grew" if new > old else "same")
+            if field == "total_ns" and now.get(calls) and now[calls] == before.sums.get(calls):
+                found.add("measured" if new > old else "resumed" if old >= least else "same")
+    if "grew" not in found:
+        found.discard("resumed")
+    order: tuple[Change, ...] = ("fell", "measured", "resumed", "grew", "same")
+    return next((change for change in order if change in found), "new")
 
 
 def _difference(now: Layer, before: Layer) -> Layer:
@@ -134,7 +157,7 @@ def _difference(now: Layer, before: Layer) -> Layer:
     )
 
 
-def read_series(all_stats: Iterable[object], cumulative: bool, baseline: object = None) -> Profile:
+def read_series(all_stats: Iterable[object], cumulative: bool | None, baseline: object = None) -> Profile:
     """The profile of stats dicts in memory. A cumulative series counts from `baseline`, if there is one."""
     builder = TreeBuilder("KT stats")
     series = Series(builder, STATS, cumulative)

@@ -2,8 +2,6 @@
 
 import re
 
-from spanfold.model.tree import TreeBuilder
-from spanfold.readers.input import Input, Options
 from spanfold.readers.kt import PRODUCER
 from spanfold.readers.kt.counters import Layer, Snapshot
 from spanfold.readers.kt.series import NO_LAYERS, Series
@@ -37,9 +35,8 @@ class Table(Dialect):
     name = "kt-table"
     markers = ("us/token", "total_ms", "forward.", "backward.", "weights.b", _DISABLED)
 
-    def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
-        super().__init__(source, builder, options)
-        self._series = Series(builder, self.name, options.cumulative)
+    def start(self) -> None:
+        self._series = Series(self.builder, self.name, self.options.cumulative)
         self._rows = Layer()
         self._place = ""
         self._disabled = False

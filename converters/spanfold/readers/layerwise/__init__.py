@@ -15,11 +15,7 @@ _TREES = re.compile(r"""["'](?:summary|model)_stats["']\s{0,9}:\s{0,9}\[""")
 
 def recognise(source: "Input") -> bool:
     head = source.head_text
-    return (
-        head.lstrip("\ufeff \t\r\n").startswith("{")
-        and '"traceEvents"' not in head
-        and bool(_TREES.search(head))
-    )
+    return head.lstrip().startswith("{") and '"traceEvents"' not in head and bool(_TREES.search(head))
 
 
 def read(source: "Input", options: "Options") -> "Profile":

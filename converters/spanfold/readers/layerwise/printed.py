@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from spanfold.model.modules import LAYERWISE
-from spanfold.model.tree import Node, TreeBuilder, group
-from spanfold.readers.input import Input, Options
+from spanfold.model.tree import Node, group
 from spanfold.readers.layerwise import PRODUCER
 from spanfold.readers.layerwise.entries import PROCESS, Entry, totals
 from spanfold.readers.text import refusals
@@ -47,8 +46,7 @@ class PrintedTables(Dialect):
     markers = ("cuda_time_us", "pct_cuda")
     looked_at = 1 << 12
 
-    def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
-        super().__init__(source, builder, options)
+    def start(self) -> None:
         self._tables: list[_Table] = []
 
     def feed(self, line: str, number: int) -> bool:

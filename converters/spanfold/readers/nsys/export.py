@@ -9,7 +9,7 @@ import adbc_driver_sqlite
 import numpy as np
 import pyarrow as pa
 
-from spanfold.model.arrays import Ints, find, integers, labels
+from spanfold.model.arrays import Ints, decoded, find, integers, labels
 from spanfold.model.columns import BATCH_ROWS
 from spanfold.readers.input import Input
 
@@ -92,13 +92,7 @@ def opened(source: Input) -> Iterator[Export]:
 
 
 def _as(kind: pa.DataType, column: pa.Array) -> pa.Array:
-    if kind != pa.string():
-        return column.cast(kind)
-    data = column.cast(pa.binary())
-    try:
-        return data.cast(kind)
-    except pa.ArrowInvalid:  # a program may name a range with any bytes
-        return pa.array([each.decode(errors="replace") for each in data.to_pylist()], kind)
+    return decoded(column.cast(pa.binary())) if kind == pa.string() else column.cast(kind)
 
 
 def _tuples(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[Any, ...]]:

@@ -129,7 +129,7 @@ def _categories(trace: Trace, block: Block) -> tuple[pa.DictionaryArray, pa.Dict
     if not written.rows and (np.diff(owner) > 0).all():
         return labels(code, table.texts), own
     owner = np.append(owner, writer)
-    texts = pa.concat_arrays([repeated(table.texts, entry), written.text().cast(pa.string())])
+    texts = pa.concat_arrays([repeated(table.texts, entry), written.text()])
     counts = np.bincount(owner, minlength=count)
     bounds = np.append(0, np.cumsum(counts)).astype(np.int32)
     lists = pa.ListArray.from_arrays(

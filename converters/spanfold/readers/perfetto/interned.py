@@ -36,7 +36,7 @@ def text_of(messages: Messages, field: int) -> pa.StringArray:
     present = messages.has(field, NESTED)
     if not present.any():
         return pa.nulls(messages.rows, pa.string())
-    texts = messages.nested(field).text().cast(pa.string())
+    texts = messages.nested(field).text()
     return texts if present.all() else pc.if_else(booleans(present), texts, None)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from spanfold.errors import SpanfoldError
 from spanfold.model.header import Notices
-from spanfold.readers.binary.wire import NESTED, Messages, Slices, WireError, field_starts
+from spanfold.readers.binary.wire import NESTED, Messages, Slices, WireError, field_starts, read_varints
 from spanfold.readers.input import Input
 from spanfold.support import limits
 from spanfold.support.perfetto_fields import TRACE_PACKET, Packet
@@ -23,13 +23,8 @@ def _framed(content: bytes) -> tuple[Slices, int]:
     data = np.frombuffer(content, np.uint8)
     starts = field_starts(data, 0, len(data))
     starts = starts[: np.argmax(np.append(data[starts] != _TAG, True))]
-    body, size, longer = starts + 1, np.zeros(len(starts), np.int64), np.arange(len(starts))
-    for shift in range(0, 63, 7):
-        byte = data.take(body[longer], mode="clip")
-        size[longer] |= (byte & 0x7F).astype(np.int64) << shift
-        body[longer] += 1
-        longer = longer[byte > 0x7F]
-    whole = int(np.argmax(np.append(size > len(data) - body, True)))
+    size, body = read_varints(data, starts + 1)
+    whole = int(np.argmax(np.append((body < 0) | (size < 0) | (size > len(data) - body), True)))
     end = (body + size)[:whole]
     return Slices(data, body[:whole], end), int(end[-1]) if whole else 0
 

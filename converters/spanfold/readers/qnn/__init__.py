@@ -1,12 +1,14 @@
 """Qualcomm QNN profiles: the SDK's log and its viewer's outputs, HTP traces, Genie, AI Hub, layer tables."""
 
+import contextlib
 import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile
 from spanfold.model.tree import TreeBuilder
-from spanfold.readers.input import Input, Options
+from spanfold.readers.input import Input, Options, opened
 from spanfold.readers.qnn import signatures
 
 if TYPE_CHECKING:
@@ -37,15 +39,21 @@ def log_dialects() -> "list[type[Dialect]]":
 
 
 def claim(directory: str) -> list[Path]:
-    """The `*.json` files directly inside a directory that start as a layer table does. They are one input."""
-    return sorted(filter(_starts_as_layer_table, Path(directory).glob("*.json")))
+    """The layer tables directly inside a directory, if they are pieces of one model."""
+    tables = sorted(filter(_is_layer_table, Path(directory).glob("*.json")))
+    if len(tables) < 2:
+        return []
+    from spanfold.readers.qnn.layer_table import are_pieces
+
+    return tables if are_pieces(tables) else []
 
 
-def _starts_as_layer_table(path: Path) -> bool:
-    try:
-        return path.is_file() and signatures.is_layer_table(signatures.start_of(path, _LAYER_TABLE_START))
-    except OSError:
-        return False
+def _is_layer_table(path: Path) -> bool:
+    with contextlib.suppress(SpanfoldError, OSError):
+        if path.is_file():
+            with opened(str(path)) as source:
+                return signatures.is_layer_table(source.head_text[:_LAYER_TABLE_START])
+    return False
 
 
 def read_directory(location: str, options: Options) -> Profile:

@@ -2,18 +2,16 @@
 
 import re
 from collections.abc import Iterable
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from spanfold.model.tree import Node
 from spanfold.readers.input import Input
 from spanfold.readers.text import documents
+from spanfold.readers.text.documents import Amount, Count
 
 T = TypeVar("T")
-
-Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
-Amount = Count | Annotated[float, msgspec.Meta(ge=0, le=1e18)]
 
 # Runtrace 1.0 leaves a comma after its last event.
 _LAST_COMMA = re.compile(r",(\s*\]\s*\}\s*)\Z")

@@ -6,9 +6,10 @@ import msgspec
 
 from spanfold.model.tree import Node, TreeBuilder
 from spanfold.readers.input import Input
-from spanfold.readers.qnn.document import Amount, Count, Trace, TraceEvent, load, nest
+from spanfold.readers.qnn.document import Trace, TraceEvent, load, nest
 from spanfold.readers.qnn.events import STEADY_CLOCK
 from spanfold.readers.text import documents
+from spanfold.readers.text.documents import Amount, Count
 from spanfold.readers.text.numbers import US, nanoseconds
 
 _PROCESS, _WHAT = "Genie", "a Genie profile"

@@ -3,6 +3,8 @@
 The top-level latency is in milliseconds, and a layer's is in cycles.
 """
 
+import contextlib
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +13,17 @@ import msgspec
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile, derive
 from spanfold.model.tree import Node, TreeBuilder
-from spanfold.readers.input import Input, content_id
+from spanfold.readers.input import Input, content_id, opened
 from spanfold.readers.qnn import names
-from spanfold.readers.qnn.document import Amount, load
+from spanfold.readers.qnn.document import load
 from spanfold.readers.text import documents
+from spanfold.readers.text.documents import Amount
 from spanfold.readers.text.numbers import MS, nanoseconds
-from spanfold.support.files import identity, open_input
+from spanfold.support.files import identity
 
-_DIALECT = "layer-table"
+_DIALECT, _WHAT = "layer-table", "a layer table"
+# The number in `block_3`, `decoder-3` or `part3`, but not in `int8`.
+_PIECE = re.compile(r"(?:^|[_-]|layers?|blocks?|blk|part|chunk|split|shard)(\d+)(?![a-z\d])", re.IGNORECASE)
 
 
 class _Layer(msgspec.Struct):
@@ -37,6 +42,23 @@ def read(source: Input, builder: TreeBuilder) -> str:
     return _DIALECT
 
 
+def are_pieces(tables: list[Path]) -> bool:
+    """Tables of the same layers are runs of one model, unless their files are numbered as its pieces."""
+    seen = set()
+    for path in tables:
+        with contextlib.suppress(SpanfoldError), opened(str(path)) as source:  # reading it will say why
+            layers = documents.convert(load(source), _Table, source, _WHAT).layers
+            piece = frozenset(layers), tuple(_PIECE.findall(_prefix(path)))
+            if piece in seen:
+                return False
+            seen.add(piece)
+    return True
+
+
+def _prefix(path: Path) -> str:
+    return path.name.partition(".")[0]
+
+
 def read_directory(location: str, tables: list[Path]) -> Profile:
     """The files are pieces of one model: their latencies add up and their layers take the file's name."""
     builder = TreeBuilder(location)
@@ -44,17 +66,14 @@ def read_directory(location: str, tables: list[Path]) -> Profile:
     layers: dict[str, Node] = {}
     contents: list[str] = []
     for path in tables:
-        with open_input(str(path)) as stream:
-            source = Input(str(path), stream)
-            durations[path.name], listed = _table(source, builder, path.name.partition(".")[0])
+        with opened(str(path)) as source:
+            durations[path.name], listed = _table(source, builder, _prefix(path))
         contents.append(f"{path.name} {source.source_id}")
         for layer in listed:
             if layer.name in layers:
                 cause = f"the layer {layer.name!r} replaces an earlier one of that name"
                 builder.notices.add("qnn-repeated-layer", cause, path.name)
             layers[layer.name] = layer
-    if not durations:
-        raise SpanfoldError(f"{location}: no *.json layer tables in this directory; name the files to read")
     builder.metadata["latency_ns"] = durations
     _add(builder, sum(durations.values()), list(layers.values()))
     profile = builder.finish(content_id("\n".join(contents).encode(errors="replace")), "qnn", _DIALECT)
@@ -63,7 +82,7 @@ def read_directory(location: str, tables: list[Path]) -> Profile:
 
 def _table(source: Input, builder: TreeBuilder, prefix: str | None) -> tuple[int, list[Node]]:
     document = load(source)
-    table = documents.convert(document, _Table, source, "a layer table")
+    table = documents.convert(document, _Table, source, _WHAT)
     builder.metadata |= {
         str(key): value for key, value in document.items() if key not in ("latency", "layers")
     }
@@ -71,7 +90,7 @@ def _table(source: Input, builder: TreeBuilder, prefix: str | None) -> tuple[int
     for key, layer in table.layers.items():
         if layer.name not in (None, key):
             raise source.error(f"the layer under {key!r} is named {layer.name!r}; make the two the same")
-        args: dict[str, Any] = dict(document["layers"][key])
+        args = {name: _whole(value) for name, value in document["layers"][key].items()}
         args.pop("name", None)
         cycles = round(layer.latency)
         if cycles == layer.latency:
@@ -81,6 +100,11 @@ def _table(source: Input, builder: TreeBuilder, prefix: str | None) -> tuple[int
         name = key if prefix is None else f"{prefix}_{key.removeprefix('__')}"
         layers.append(names.operator(name, cycles=cycles, calls=1, category="node", args=args or None))
     return nanoseconds(table.latency, MS), layers
+
+
+def _whole(value: Any) -> Any:
+    """A data frame saves 1024 as 1024.0."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value
 
 
 def _add(builder: TreeBuilder, duration_ns: int, layers: list[Node]) -> None:

@@ -7,9 +7,10 @@ import msgspec
 from spanfold.model.tree import Node, TreeBuilder, group
 from spanfold.readers.input import Input
 from spanfold.readers.qnn import names
-from spanfold.readers.qnn.document import Amount, Count, load
+from spanfold.readers.qnn.document import load
 from spanfold.readers.qnn.op_types import op_type
 from spanfold.readers.text import documents
+from spanfold.readers.text.documents import Amount, Count
 
 T = TypeVar("T")
 Row = dict[str, Any]

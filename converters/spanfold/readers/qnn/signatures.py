@@ -1,7 +1,5 @@
 """Tells the QNN dialects apart, and from everything else, by the start of a file."""
 
-import codecs
-import json
 import re
 import struct
 from pathlib import Path
@@ -71,18 +69,12 @@ def is_layer_table(text: str) -> bool:
     )
 
 
-def start_of(path: Path, size: int) -> str:
-    with path.open("rb") as stream:
-        start = stream.read(size)
-    return start.decode(json.detect_encoding(start), "replace")
-
-
 def _is_binary_log(source: Input) -> bool:
     head = source.head
     if LINK.fullmatch(head) or _has_root_table(head):
         return True
     named = Path(source.name).name.startswith("qnn-profiling-data") or source.name.endswith("_qnn.log")
-    return named and b"\0" in head[:8] and not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return named and b"\0" in head[:8] and source.encoding != "utf-16"
 
 
 def _has_root_table(head: bytes) -> bool:

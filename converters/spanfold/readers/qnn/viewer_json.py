@@ -8,8 +8,9 @@ from spanfold.model.tree import TreeBuilder
 from spanfold.readers.input import Input
 from spanfold.readers.qnn import events, names
 from spanfold.readers.qnn.calls import OVERLAP, WAIT_OVERLAP, add_log
-from spanfold.readers.qnn.document import Amount, load_as
+from spanfold.readers.qnn.document import load_as
 from spanfold.readers.qnn.events import Call, Event
+from spanfold.readers.text.documents import Amount
 
 _METHODS = {
     "BACKEND_EXECUTE": events.EXECUTE,

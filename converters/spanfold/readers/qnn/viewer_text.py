@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 from spanfold.model.tree import TreeBuilder
-from spanfold.readers.input import Input, Options
 from spanfold.readers.qnn import events, names
 from spanfold.readers.qnn.calls import NO_INFERENCE, CallTrees
 from spanfold.readers.qnn.events import Call, Event
@@ -41,6 +40,7 @@ _EXCERPT = re.compile(
     re.IGNORECASE,
 )
 _UNNAMED = "UNKNOWN"
+_EXECUTORCH = re.compile(r"Type: \d+, \w+ Event Name: (.{1,400}), Event Data: (.*)")
 
 # A report is over after this many lines in a row that are not its own.
 _PATIENCE = 100
@@ -51,14 +51,15 @@ class ViewerText(Dialect):
     name = "viewer-text"
     markers = (_TITLE, "log file location:", "log file created:", "execute stat", " stats:", *_ROW_MARKERS)
 
-    def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
-        super().__init__(source, builder, options)
+    def start(self) -> None:
         self._preamble: dict[str, Any] = {}
         self._report: _Report | None = None
         self._idle = 0
 
     def feed(self, line: str, number: int) -> bool:
         self._idle += 1
+        if logged := _EXECUTORCH.search(line):
+            line = f"{logged[1]}: {logged[2]}"
         if (at := line.lower().find(_TITLE)) >= 0:
             self.close()
             self.builder.metadata |= self._preamble
@@ -139,6 +140,8 @@ class _Report:
         self._is_doubted = self._is_doubted and not (event and _LIKE_A_ROW.search(line))
         if event is None:
             return False
+        if call.name == _UNNAMED and event.level is not None and event.level in _levels(call):
+            self.open(call := Call(_UNNAMED, call.place))
         if event.unit == "inf/sec":
             self._builder.metadata[event.name] = event.value
         elif event.name.lower() == "netrun" and call.time_us is None:
@@ -186,6 +189,10 @@ class _Report:
         if self._trees.added and not self._statistics and not self._trees.inferences:
             self._builder.notices.add(*NO_INFERENCE)
         return self._trees.added
+
+
+def _levels(call: Call) -> set[int | None]:
+    return {event.level for event in call.events}
 
 
 def _is_closed(call: Call) -> bool:

@@ -10,11 +10,11 @@ from spanfold.readers.nsys import SQLITE
 if TYPE_CHECKING:
     from spanfold.model.profile import Profile
 
-_JSON = re.compile(r'(?m)^\ufeff?\s*\{\s*"rocprofiler-sdk-tool"\s*:')
+_JSON = re.compile(r'(?m)^\s*\{\s*"rocprofiler-sdk-tool"\s*:')
 
 
 def recognise(source: Input) -> bool:
-    return _is_database(source) or bool(_JSON.search(source.head[:1024].decode(source.encoding, "replace")))
+    return _is_database(source) or bool(_JSON.search(source.head_text[:1024]))
 
 
 def read(source: Input, options: Options) -> "Profile":

@@ -66,7 +66,7 @@ class _Document(msgspec.Struct):
 
 def load(source: Input, notices: Notices) -> list[Process]:
     content = Scratch()
-    for chunk in source.chunks() if source.encoding == "utf-8" else map(str.encode, source.text_chunks()):
+    for chunk in source.utf8_chunks():
         content.append(chunk)
     cut = source.damage
     try:

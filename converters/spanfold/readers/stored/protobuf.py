@@ -16,6 +16,7 @@ from spanfold.model.header import header_from_json
 from spanfold.model.profile import Bounds, Profile
 from spanfold.readers.input import Input
 from spanfold.readers.stored.access import Stored, StoredFile
+from spanfold.support.varint import MOST_BYTES, read_varint
 
 _ADDED_TYPES = {"integers": pa.int64(), "doubles": pa.float64(), "texts": pa.string()}
 _FIELDS = [name for name in COMPACT.names if name in profile_pb2.Batch.DESCRIPTOR.fields_by_name]
@@ -78,12 +79,11 @@ def _fields(file: StoredFile) -> Iterator[tuple[int, int, int]]:
 
 
 def _varint(file: StoredFile, offset: int) -> tuple[int, int]:
-    value = 0
-    for index, byte in enumerate(file.read_at(offset, 10)):
-        value |= (byte & 0x7F) << 7 * index
-        if byte < 0x80:
-            return value, offset + index + 1
-    raise file.damaged("a number is not whole", f"byte {offset:,}")
+    try:
+        value, size = read_varint(file.read_at(offset, MOST_BYTES))
+    except IndexError:
+        raise file.damaged("a number is not whole", f"byte {offset:,}") from None
+    return value, offset + size
 
 
 def _parse(file: StoredFile, start: int, end: int) -> profile_pb2.Profile:

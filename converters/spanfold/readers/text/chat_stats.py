@@ -4,18 +4,17 @@ Ollama prints them, below a total and a load time. KTransformers prints the same
 """
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import ClassVar
 
+from spanfold.readers.text.logs import Dialect
 from spanfold.readers.text.numbers import MS, NS, NUMBER, US, S, nanoseconds
-
-MARKERS = ("count:", "duration:", "rate:", "cached:")
 
 _LABEL = re.compile(r"(?<![\w-])(prompt\seval|eval|total|load)\s(count|cached|duration|rate):\s*")
 _COUNT = re.compile(r"(\d{1,18})\s*token")
 _RATE = re.compile(rf"(?:{NUMBER}|\+inf)\s*token")
-# As Go prints a duration: `1h2m3.5s`, `480.25ms`, `12µs`. A wrong encoding can spoil the µ.
-_DURATION = re.compile(rf"(?:(\d{{1,9}})h)?(?:(\d{{1,9}})m(?=\d))?({NUMBER})\s*(|m|n|u|[^\0-\x7f]{{1,2}})s\b")
+# As Go prints a duration: `1h2m3.5s`, `480.25ms`, `12µs`.
+_DURATION = re.compile(rf"(?:(\d{{1,9}})h)?(?:(\d{{1,9}})m(?=\d))?({NUMBER})\s*([mnuµμ]?)s\b")
 _UNITS = {"": S, "m": MS, "n": NS}
 _RANK = re.compile(r"\[rank:\s?(\d{1,9})\]")
 _ORDER = ("total", "load", "prompt eval", "eval")
@@ -49,26 +48,30 @@ class ChatStats:
         return not all(self.lines.values())
 
 
-class Collector:
+class ChatDialect(Dialect):
     """Gathers the lines of each reply. On NPUs each rank prints its own, mixed with the others'."""
 
-    def __init__(self, finish: Callable[[ChatStats], None]) -> None:
-        self._finish = finish
+    markers: ClassVar[tuple[str, ...]] = ("count:", "duration:", "rate:", "cached:")
+
+    def start(self) -> None:
         self._open: dict[int | None, ChatStats] = {}
 
-    def feed(self, line: str, number: int) -> None:
+    def take(self, reply: ChatStats) -> None:
+        raise NotImplementedError
+
+    def feed(self, line: str, number: int) -> bool:
         line = line.lower()
         if not (found := _LABEL.search(line)):
-            return
+            return False
         label, figure = key = " ".join(found[1].split()), found[2]
         if not label.endswith("eval") and figure != "duration":
-            return
+            return False
         rank = int(prefix[1]) if (prefix := _RANK.search(line)) else None
         reply = self._open.get(rank)
         if reply and (
             key in reply.lines or _ORDER.index(label) < _ORDER.index(next(reversed(reply.lines))[0])
         ):
-            self._finish(self._open.pop(rank))
+            self.take(self._open.pop(rank))
         reply = self._open.setdefault(rank, ChatStats(number, rank))
         value = {"duration": _DURATION, "rate": _RATE}.get(figure, _COUNT).match(line, found.end())
         reply.lines[key] = bool(value)
@@ -82,8 +85,9 @@ class Collector:
             reply.times[label] = whole + nanoseconds(rest, _UNITS.get(unit, US))
             reply.has_other_units |= label.endswith("eval") and bool(hours or minutes or unit)
         if key == ("eval", "rate"):
-            self._finish(self._open.pop(rank))
+            self.take(self._open.pop(rank))
+        return False
 
     def close(self) -> None:
         for rank in list(self._open):
-            self._finish(self._open.pop(rank))
+            self.take(self._open.pop(rank))

@@ -79,7 +79,7 @@ def find_rows(text: str, row: re.Pattern[str], columns: Sequence[str]) -> Table 
 
 
 def _fold(name: str) -> str:
-    return " ".join(name.lstrip("\ufeff").lower().split())
+    return " ".join(name.lower().split())
 
 
 def _positions(cells: list[str]) -> dict[str, int]:

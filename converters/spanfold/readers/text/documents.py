@@ -3,7 +3,7 @@
 import ast
 import json
 import warnings
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import orjson
@@ -12,6 +12,9 @@ from spanfold.readers.input import Input
 from spanfold.support import limits
 
 T = TypeVar("T")
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+Amount = Count | Annotated[float, msgspec.Meta(ge=0, le=1e18)]
 
 
 def parse(text: str, source: Input, first_line: int = 1) -> Any:

@@ -38,6 +38,10 @@ class Dialect:
         self.found = False
         # Set when the lines are this dialect's but hold no times: the cause and what to do.
         self.no_timings = ""
+        self.start()
+
+    def start(self) -> None:
+        """Set up the dialect's own state."""
 
     def meet(self, dialects: Sequence["Dialect"]) -> None:
         """Be told of all the log's dialects, before any line."""

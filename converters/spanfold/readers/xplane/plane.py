@@ -36,7 +36,7 @@ class Plane:
         self.title = f"{device[1]} {device[2]}" if device else self.name
         self.stat_names, self.metadata = Table.of(fields, 5), Table.of(fields, 4)
         self.shared_stats = Stats(self.metadata.entries, 5, self.stat_names)
-        self.display_names = self.metadata.entries.nested(4).text().cast(pa.string())
+        self.display_names = self.metadata.entries.nested(4).text()
         lines = Messages(fields.repeated(3)[1])
         names, titles = (lines.nested(field).text().to_pylist() for field in (2, 11))
         self.lines = list(map(Line, lines.number(1).tolist(), names, titles, lines.number(3).tolist()))

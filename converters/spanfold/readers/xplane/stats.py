@@ -26,7 +26,7 @@ class Table(NamedTuple):
         pairs = Messages(plane.repeated(field)[1])
         order = np.argsort(pairs.number(1), kind="stable")
         entries = Messages(pairs.nested(2).take(order))
-        return cls(pairs.number(1)[order], entries, entries.nested(2).text().cast(pa.string()))
+        return cls(pairs.number(1)[order], entries, entries.nested(2).text())
 
 
 class Stats:
@@ -111,6 +111,6 @@ class Stats:
         return stat
 
     def _texts(self, stats: Ints) -> pa.Array:
-        own = self._distinct.nested(_STRING).take(stats).text().cast(pa.string())
+        own = self._distinct.nested(_STRING).take(stats).text()
         own = pc.if_else(booleans(self._distinct.has(_STRING, NESTED)[stats]), own, None)
         return pc.coalesce(self._names.take(nullable(self._reference[stats], -1)), own)

@@ -83,7 +83,7 @@ def load(groups: Groups | None, by: str | None = None) -> Rules:
             return Rules(msgspec.convert(groups, Patterns))
         with open_input(name) as stream:
             source = Input(name, stream)
-            text = source.text(_LARGEST_FILE).lstrip("\ufeff")
+            text = source.text(_LARGEST_FILE)
         if name.lower().endswith(".csv"):
             return _map(source, text)
         decode = msgspec.json.decode if text.lstrip().startswith("{") else msgspec.toml.decode

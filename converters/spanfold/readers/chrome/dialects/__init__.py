@@ -39,5 +39,7 @@ ARG_COLUMNS = ArgColumns(
 )
 
 
-def choose(trace: Trace) -> Dialect:
+def choose(trace: Trace, name: str | None) -> Dialect:
+    if name:
+        return next(dialect for dialect in DIALECTS if dialect.producer == name)
     return next(dialect for dialect in DIALECTS if dialect.recognise(trace))

@@ -21,7 +21,7 @@ from spanfold.readers.chrome.json.syntax import Refused, too_large
 from spanfold.readers.input import Input
 from spanfold.support import limits
 
-_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(\S)")
+_OPENING = re.compile(rb"\s*+(\S)")
 _AROUND = "the text around the events"
 _SECOND_TRACE = "there is more text after the trace; give one trace a file"
 _YEAR_2001_NS = 10**18
@@ -36,8 +36,7 @@ class TraceText:
         self._source = source
         self._notices = notices
         self._wanted = wanted
-        self._utf8 = source.encoding.startswith("utf-8")
-        self._chunks = source.chunks() if self._utf8 else map(str.encode, source.text_chunks())
+        self._chunks = source.utf8_chunks()
         # Where in the file the text that is not yet read starts, and what has come of that text.
         self._offset = 0
         self._rest = bytearray()
@@ -167,4 +166,5 @@ class TraceText:
             self._notices.add(code, MESSAGES[code], self._place(offset), faults.counts[code])
 
     def _place(self, offset: int) -> str:
-        return f"byte {self._offset + offset:,}" + ("" if self._utf8 else " of the text as UTF-8")
+        converted = "" if self._source.encoding == "utf-8" else " of the text as UTF-8"
+        return f"byte {self._offset + offset:,}{converted}"
