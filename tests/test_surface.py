@@ -14,7 +14,7 @@ CUT = (
     "window_ns=None, steps=None, ranks=None, tracks=None, categories=None, drop_python=False, "
     "drop_args=False, min_duration_ns=None"
 )
-GROUPS = "groups=None, layer_token=None, steps=None, step_span=None, capture=None"
+GROUPS = "groups=None, layer_token=None, steps=None, step_span=None, step_start=None, capture=None"
 CALLS = {
     "spanfold": {
         "read": f"source, *, {READ}",
@@ -62,7 +62,7 @@ CALLS = {
 }
 
 READING = "--from --strict --cumulative --no-cumulative --strategy --unit"
-SCOPE = "--steps --step-span --capture"
+SCOPE = "--steps --step-span --step-start --capture"
 KEYS = "name|category|op|shape|group|block|kind|layer"
 COMMANDS = {
     "convert": "IN... --output -o --to --clock-mhz --offset --scheduler --window --ranks --tracks "

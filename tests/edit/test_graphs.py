@@ -3,6 +3,7 @@ import warnings
 from collections import Counter
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
@@ -107,12 +108,53 @@ def test_calls_without_kernel_names_are_checked_by_kind_and_it_says_so(tmp_path)
     assert "3 kernels and copies in 1 of 2 graph launches (50.0% of their time) were not paired" in said
 
 
-@pytest.mark.parametrize(("batch", "rows"), [(8, 8), (9, 16), (3, 8), (17, None), (None, None)])
-def test_a_tie_goes_to_the_size_that_the_batch_is_padded_to(tmp_path, batch, rows):
+@pytest.mark.parametrize(("batch", "rows"), [(8, 8), (16, 16), (9, None), (3, None), (None, None)])
+def test_only_a_graph_of_the_batch_s_own_size_gives_shapes(tmp_path, batch, rows):
     capture = captured(0, model(16), 16) + captured(200, model(8), 8)
     profile, said = joined(tmp_path, replayed(["a", "Memset", "b"], batch=batch), capture)
+    assert work(profile) == ["aten::mm", "aten::zero_", "aten::add"]
     assert work(profile, "launch_shape") == [rows and f"[[{rows},4],[4,2]]"] * 3
-    assert ("not paired" in said) == (rows is None)
+    assert ("no shapes" in said) == (rows is None)
+    assert any(spanfold.summary(profile, "shape")["flops"].to_pylist()) == (rows is not None)
+
+
+def test_a_batch_larger_than_any_graph_is_not_paired(tmp_path):
+    profile, said = joined(tmp_path, replayed(["a", "Memset", "b"], batch=17), captured(0, model(16), 16))
+    assert work(profile) == [None] * 3 and "not paired" in said
+
+
+def numbered(kernels):
+    return [(name, f"op{place}", 8, "Block_0") for place, name in enumerate(kernels)]
+
+
+@pytest.mark.parametrize("streams", [1, 2])
+@pytest.mark.parametrize(
+    ("ran", "ops"),
+    [("abbd", ["op0", "op1", "op2", "op4"]), ("abcd", ["op0", None, "op3", "op4"]), ("abd", [None] * 3)],
+)
+def test_a_replay_that_lacks_one_kernel(tmp_path, ran, ops, streams):
+    profile, said = joined(tmp_path, replayed(ran, streams=streams), captured(0, numbered("abbcd")))
+    assert work(profile) == ops
+    assert ("is missing from its graph's launch" in said) == any(ops)
+
+
+def test_a_whole_replay_names_the_kernels_for_one_that_lacks_one(tmp_path):
+    profile, _ = joined(tmp_path, replayed("abc", "ac"), captured(0, numbered("abc"), named=False))
+    assert work(profile) == ["op0", "op1", "op2", "op0", "op2"]
+
+
+@pytest.mark.filterwarnings("ignore:a captured kernel or copy is missing")
+def test_a_real_replay_less_one_kernel_pairs_the_others_as_before(tmp_path):
+    replay, capture = (read_quietly(shared(f"{DECODE}{end}.json.gz")) for end in ("", "-capture"))
+    whole = [
+        row for row in spanfold.join_capture(replay, capture).table.to_pylist() if row["role"] == "kernel"
+    ]
+    lost = [row for row in whole if row["launch_op"] == "aten::addmm"][30]
+    pq.write_table(replay.table.filter(pc.field("id") != lost["id"]), tmp_path / "less.parquet")
+    rows = spanfold.join_capture(read_quietly(tmp_path / "less.parquet"), capture).table.to_pylist()
+    assert [row["extra"] for row in rows if row["role"] == "kernel"] == [
+        row["extra"] for row in whole if row is not lost
+    ]
 
 
 @pytest.mark.parametrize(("launches", "ops"), [(2, ["first", "second"]), (3, [None] * 3)])
@@ -142,7 +184,7 @@ def test_a_folder_whose_file_names_give_the_sizes(tmp_path):
         (tmp_path / f"graphs/bs_{size}_rank0.json").write_text(
             json.dumps({"traceEvents": captured(0, model(size))})
         )
-    profile_of(tmp_path, replayed(["a", "Memset", "b"], batch=7))
+    profile_of(tmp_path, replayed(["a", "Memset", "b"], batch=8))
     result = cli("summary", tmp_path / "trace.json", "--capture", tmp_path / "graphs", "--by", "shape")
     assert "aten::mm [[8,4],[4,2]]" in result.stdout, result.stderr
 
@@ -194,11 +236,19 @@ def test_without_a_capture_it_says_that_one_is_missing(by):
     assert "--capture FILE" in result.stdout + result.stderr
 
 
-def test_chrome_output_reads_back_as_unpaired(tmp_path):
-    joined(tmp_path, replayed(["a", "Memset", "b"]), captured(0, model()))[0].write(tmp_path / "out.json")
-    with pytest.warns(spanfold.SpanfoldWarning, match="--capture FILE"):
-        table = spanfold.summary(read_quietly(tmp_path / "out.json"), "op")
-    assert {row["name"] for row in table.to_pylist() if row["basis"] == "device"} == {"a", "Memset", "b"}
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("suffixes", [["json"], ["pftrace", "json"]])
+def test_a_pairing_survives_viewers_formats(tmp_path, suffixes):
+    replay, capture = (read_quietly(shared(f"{DECODE}{end}.json.gz")) for end in ("", "-capture"))
+    profile = first = spanfold.join_capture(replay, capture)
+    for suffix in suffixes:
+        profile.write(tmp_path / f"out.{suffix}")
+        profile = read_quietly(tmp_path / f"out.{suffix}")
+        for column in ("launch_op", "launch_shape"):
+            assert work(profile, column) == work(first, column)
+        for by, name in (("op", "vllm::moe_forward"), ("module", "GptOssForCausalLM")):
+            found, expected = (spanfold.summary(each, by).to_pylist() for each in (profile, first))
+            assert [row for row in found if row["name"] == name] == [r for r in expected if r["name"] == name]
 
 
 @pytest.mark.parametrize("command", ["summary", "convert"])

@@ -36,6 +36,7 @@ from spanfold.errors import SpanfoldError
 )
 @graphs.option
 @options.step_span
+@options.step_start
 @click.option("--scheduler", metavar="ADDRESS", help="Write a dataset on this Dask scheduler's workers.")
 @click.option("--window", metavar="FROM..TO", help="Keep this time from the start, as in 10ms..25ms.")
 @click.option("--steps", metavar="N,N-M,N-", multiple=True, help="Keep these steps and what they launched.")
@@ -60,6 +61,7 @@ def convert(
     offset: Sequence[str],
     capture: Sequence[str],
     step_span: str | None,
+    step_start: str | None,
     scheduler: str | None,
     reading: options.Reading,
     **cutting: Any,
@@ -77,11 +79,12 @@ def convert(
     offsets, cuts = values.offsets_ns(offset), _cuts(**cutting)
     strict = reading.pop("strict")
     how = reading.pop("format"), strict, Options(**reading)
+    given = {"--capture": capture or None, "--step-span": step_span, "--step-start": step_start}
+    scope = [option for option, value in given.items() if value is not None]
     if dataset.is_wanted(outputs, to, bool(offsets), scheduler):
         from spanfold.dataset.task import settings_of
 
-        if capture or step_span is not None:
-            option = "--capture" if capture else "--step-span"
+        for option in scope[:1]:
             raise SpanfoldError(
                 f"{option} does not apply to a dataset; convert to a .parquet file and add that"
             )
@@ -90,10 +93,10 @@ def convert(
     files = expand(sources, outputs)
     writers.check(outputs, to=to, inputs=files)
     profile = read_files(files, sources, *how, offsets)
-    if capture or step_span is not None:
+    if scope or "steps" in cuts:
         from spanfold.edit.scope import scoped
 
-        profile = scoped(profile, step_span=step_span, **graphs.scope(capture, strict))
+        profile = scoped(profile, step_span=step_span, step_start=step_start, **graphs.scope(capture, strict))
     if cuts:
         from spanfold.edit.cut import cut
 

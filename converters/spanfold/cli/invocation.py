@@ -5,7 +5,17 @@ import shlex
 import click
 
 # The options that change which records a command sees.
-_KEPT = ("input_format", "cumulative", "strategy", "unit", "capture", "step_span", "steps", "layer_token")
+_KEPT = (
+    "input_format",
+    "cumulative",
+    "strategy",
+    "unit",
+    "capture",
+    "step_span",
+    "step_start",
+    "steps",
+    "layer_token",
+)
 
 
 def arguments_given() -> str:

@@ -39,6 +39,9 @@ layer_token = click.option(
 step_span = click.option(
     "--step-span", metavar="NAME", help="Take the spans of this name as steps 0, 1, 2 ...; * is any text."
 )
+step_start = click.option(
+    "--step-start", metavar="NAME", help="Take steps from each start of this name to the next; * is any text."
+)
 
 
 def limit(default: int) -> Callable[[Command], Command]:
@@ -105,12 +108,17 @@ def scope(command: Command) -> Command:
         "--steps", metavar="N,N-M,N-", multiple=True, help="Only these steps and what they launched."
     )
     @step_span
+    @step_start
     @graphs.option
     @functools.wraps(command)
     def gathering(
-        steps: Sequence[str], step_span: str | None, capture: Sequence[str], **given: Any
+        steps: Sequence[str],
+        step_span: str | None,
+        step_start: str | None,
+        capture: Sequence[str],
+        **given: Any,
     ) -> int | None:
-        chosen = {"steps": values.numbers("--steps", steps), "step_span": step_span}
+        chosen = {"steps": values.numbers("--steps", steps), "step_span": step_span, "step_start": step_start}
         return command(scope=chosen | graphs.scope(capture, given["strict"]), **given)
 
     return gathering

@@ -1,92 +1,215 @@
-"""Makes the spans of a given name a profile's steps."""
+"""Gives a profile other steps: the spans of a name, or stretches of time that no record spans."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 import pyarrow as pa
+from msgspec.structs import replace
 
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import NULL, Ints, Mask, find, integers, is_any, labels, nullable
-from spanfold.model.columns import VOCABULARY
-from spanfold.model.header import source_title
+from spanfold.model.columns import VOCABULARY, by_source, compact_batch
+from spanfold.model.header import Track, source_title
 from spanfold.model.profile import Bounds, Profile, derive, scan
+from spanfold.model.tracks import DERIVED_STEPS
 from spanfold.producers.patterns import matches
 from spanfold.timeline.steps import Steps
+from spanfold.trees import records as loading
 from spanfold.trees.loading import rows_with
-from spanfold.trees.records import Records, by_source
+from spanfold.trees.records import Records
 from spanfold.trees.walks import at, nearest
 
 _COLUMNS = ("name", "parent_id", "launch_id", "relation", "basis", "start_ns", "duration_ns")
 
 
-def with_steps(profile: Profile, pattern: str) -> Profile:
-    """`profile` with a step for each host record whose name matches, numbered from 0 in each source.
+class Stretches(NamedTuple):
+    """Steps to add, in order. Each runs from the start of a row in `first` to an `end`."""
 
-    A match that begins inside another is no step, and the steps that it had become annotations.
-    """
-    known: dict[str, tuple[Ints, Ints, Mask]] = {}
-    for records in by_source(profile, _COLUMNS, rows_with(VOCABULARY["kind"])):
-        step, is_step = _numbered(records, pattern)
-        rows = np.flatnonzero(step >= 0)
-        rows = rows[np.argsort(records.numbers("id")[rows], kind="stable")]
-        if len(rows):
-            known[records.source_id] = records.numbers("id")[rows], step[rows].astype(np.int32), is_step[rows]
-    if not known:
+    first: Ints
+    end: Ints
+    names: list[str]
+    tokens: list[int | None]
+    derived_from: str
+
+
+class _Marked(NamedTuple):
+    """A source's `ids` that are in a step, ascending, and the records to add, each `before` a row's id."""
+
+    ids: Ints
+    step: Ints
+    is_step: Mask
+    before: Ints
+    added: dict[str, Any]
+
+
+def with_steps(profile: Profile, pattern: str) -> Profile:
+    """`profile` with the host spans whose name matches as its steps. One that begins in another is none."""
+    return _required(profile, partial(_spans, pattern), f"no host span is called {pattern!r}")
+
+
+def with_steps_from(profile: Profile, pattern: str) -> Profile:
+    """`profile` with steps from the start of each record whose name matches to the start of the next."""
+    return _required(profile, partial(_between, pattern), f"{pattern!r} does not start twice")
+
+
+def _required(profile: Profile, choose: Callable[[Records], Ints | Stretches], lack: str) -> Profile:
+    result, without = marked(profile, choose)
+    if result is profile:
         raise SpanfoldError(
-            f"no host span is called {pattern!r}, so it cannot be the step; "
-            "`summary --by name` lists the names, and * matches any text"
+            f"{lack}, so it marks no steps; `summary --by name` lists the names, and * matches any text"
         )
-    if without := [source_title(each) for each in profile.header.sources if each.id not in known]:
-        warn(f"no span of {', '.join(without)} is called {pattern!r}, so it has no steps")
+    if without:
+        warn(f"in {', '.join(without)}, {lack}, so there are no steps")
+    return result
+
+
+def marked(profile: Profile, choose: Callable[[Records], Ints | Stretches]) -> tuple[Profile, list[str]]:
+    """`profile` with the steps that `choose` finds in each source, and the sources in which it finds none.
+
+    Steps are numbered from 0, and those that the profile had become annotations.
+    """
+    known: dict[str, _Marked] = {}
+    tracks = list(profile.header.tracks)
+    for records in loading.by_source(profile, _COLUMNS, rows_with(VOCABULARY["kind"])):
+        ids, chosen = records.numbers("id"), choose(records)
+        is_step, before, added = np.zeros(len(records), np.bool_), ids[:0], {}
+        if not len(chosen.first if isinstance(chosen, Stretches) else chosen):
+            continue
+        if isinstance(chosen, Stretches):
+            step = _in_time(records, chosen.first, chosen.end)
+            before, added = ids[chosen.first], _new_records(records, chosen, tracks)
+        else:
+            step, is_step[chosen] = _in_spans(records, chosen), True
+        rows = np.flatnonzero(step >= 0)
+        rows = rows[np.argsort(ids[rows], kind="stable")]
+        known[records.source_id] = _Marked(
+            ids[rows], step[rows].astype(np.int32), is_step[rows], before, added
+        )
 
     def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
-        bounds = {name: each for name, each in within.items() if name != "step"}
-        for batch in scan(profile, list(dict.fromkeys([*columns, "source_id", "id"])), bounds):
-            step, is_step = np.full(batch.num_rows, -1), np.zeros(batch.num_rows, np.bool_)
-            for source in known.keys() & set(batch["source_id"].unique().to_pylist()):
-                ids, steps, marks = known[source]
-                place = find(ids, integers(batch["id"]))
-                ours = (place >= 0) & is_any(batch["source_id"], source)
-                step[ours], is_step[ours] = steps[place[ours]], marks[place[ours]]
-            if "step" in columns:
-                batch = batch.set_column(columns.index("step"), "step", nullable(step, -1))
-            if "role" in columns:
-                roles = [*batch["role"].dictionary.to_pylist(), "annotation", "step"]
-                codes = np.where(
-                    is_any(batch["role"], "step"), len(roles) - 2, integers(batch["role"].indices, -1)
-                )
-                role = labels(np.where(is_step, len(roles) - 1, codes), roles)
-                batch = batch.set_column(columns.index("role"), "role", role)
-            yield batch
+        # An added record is found by the row after it, which other bounds might skip.
+        kept = {"rank"} if any(each.added for each in known.values()) else within.keys() - {"step"}
+        bounds = {name: each for name, each in within.items() if name in kept}
+        for source, batch in by_source(
+            scan(profile, list(dict.fromkeys([*columns, "source_id", "id"])), bounds)
+        ):
+            yield _changed(batch, known.get(source))
 
-    return derive(profile, scanner=scanner, counted=True)
+    without = [source_title(each) for each in profile.header.sources if each.id not in known]
+    header = replace(profile.header, tracks=tuple(tracks))
+    return derive(profile, header=header, scanner=scanner, counted=True) if known else profile, without
 
 
-def _numbered(records: Records, pattern: str) -> tuple[Ints, Mask]:
-    """Each row's step or -1, and the rows that are the steps."""
-    start, length = records.numbers("start_ns"), records.numbers("duration_ns")
+def _named(records: Records, pattern: str) -> Mask:
     name = records.labels("name")
-    named = np.array(matches(name.texts, [pattern]))[name.codes] & records.labels("kind").among(
-        "span", "total"
-    )
-    on_device = records.labels("basis").among("device")
-    marks = np.flatnonzero(named & (start != NULL) & (length != NULL) & ~on_device)
-    is_step = np.zeros(len(records), np.bool_)
-    if not len(marks):  # totals, or spans that are timed in cycles or all on a device, hold their steps' rows
-        parent = records.rows_named("parent_id")
-        is_step = named & (at(nearest(parent, named), parent) < 0)
-        return at(np.cumsum(is_step) - 1, nearest(parent, is_step)), is_step
-    marks = marks[np.lexsort((-length[marks], start[marks]))]
-    ends = np.maximum.accumulate(start[marks] + length[marks])
-    apart = np.append(True, start[marks[1:]] >= ends[:-1])
-    marks, ends = marks[apart], ends[np.roll(apart, -1)]
-    is_step[marks] = True
+    return np.array(matches(name.texts, [pattern]))[name.codes]
 
-    time = np.where(on_device | records.role.among("recording"), at(start, records.launch, NULL), start)
+
+def _outermost(records: Records, rows: Ints) -> Ints:
+    """`rows` in order of start, without those that start during another."""
+    start, length = records.numbers("start_ns")[rows], records.numbers("duration_ns", 0)[rows]
+    order = np.lexsort((-length, start))
+    ends = np.maximum.accumulate((start + np.maximum(length, 1))[order])
+    return rows[order[start[order] >= np.append(NULL, ends[:-1])[: len(rows)]]]
+
+
+def _spans(pattern: str, records: Records) -> Ints:
+    named = _named(records, pattern) & records.labels("kind").among("span", "total")
+    if (timed := named & _is_timed_on_host(records)).any():
+        return _outermost(records, np.flatnonzero(timed))
+    parent = records.rows_named("parent_id")
+    return np.flatnonzero(named & (at(nearest(parent, named), parent) < 0))
+
+
+def _between(pattern: str, records: Records) -> Stretches:
+    """Where only device work has the name, its launch is the marker."""
+    start, on_device = records.numbers("start_ns"), records.labels("basis").among("device")
+    named = _named(records, pattern) & records.labels("kind").among("span", "instant") & (start != NULL)
+    rows = np.flatnonzero(named & ~on_device)
+    markers = _outermost(
+        records, rows if len(rows) else np.unique(records.launch[named & (records.launch >= 0)])
+    )
+    first = markers[:-1]
+    names = [f"step {number}" for number in range(len(first))]
+    return Stretches(first, start[markers[1:]], names, [None] * len(first), f"the starts of {pattern}")
+
+
+def _is_timed_on_host(records: Records) -> Mask:
+    timed = (records.numbers("start_ns") != NULL) & (records.numbers("duration_ns") != NULL)
+    return np.asarray(timed & ~records.labels("basis").among("device"))
+
+
+def _in_spans(records: Records, marks: Ints) -> Ints:
+    """Each row's step, or -1. Totals, and spans in cycles or on a device, hold their steps' rows."""
+    if _is_timed_on_host(records)[marks].all():
+        step = _in_time(
+            records, marks, records.numbers("start_ns")[marks] + records.numbers("duration_ns")[marks]
+        )
+        step[marks] = np.arange(len(marks))
+        return step
+    is_step = np.isin(np.arange(len(records)), marks)
+    return at(np.cumsum(is_step) - 1, nearest(records.rows_named("parent_id"), is_step))
+
+
+def _in_time(records: Records, first: Ints, end: Ints) -> Ints:
+    start, track = records.numbers("start_ns"), records.numbers("track_id")
+    timeless = records.labels("basis").among("device") | records.role.among("recording")
+    time = np.where(timeless, at(start, records.launch, NULL), start)
     held = np.flatnonzero(records.labels("kind").among("flow", "total"))
     parent = records.rows_named("parent_id")[held]
     time[held[parent >= 0]] = time[parent[parent >= 0]]
-    track = records.numbers("track_id")
-    step = np.maximum(Steps(np.arange(len(marks)), start[marks], ends, track[marks]).at(time, track), -1)
-    step[marks] = np.arange(len(marks))
-    return step, is_step
+    return np.maximum(Steps(np.arange(len(first)), start[first], end, track[first]).at(time, track), -1)
+
+
+def _new_records(records: Records, steps: Stretches, tracks: list[Track]) -> dict[str, Any]:
+    """The columns of spans that are drawn over others, so count no time. Their track joins `tracks`."""
+    beside = next((each for each in tracks if each.id == records.numbers("track_id")[steps.first[0]]), None)
+    process = next((each for each in tracks if beside and each.id == beside.parent_id), beside)
+    number = max((each.id for each in tracks), default=-1) + 1
+    if process:
+        track = Track(number, process.id, process.source_id, DERIVED_STEPS, process.pid)
+        tracks.insert(tracks.index(process) + 1, track)
+    start, count = records.numbers("start_ns")[steps.first], len(steps.first)
+    same = {
+        **{"kind": "span", "role": "step", "relation": "overlap", "basis": "wall", "calls": 1},
+        **({"track_id": number, "process": process.name, "thread": DERIVED_STEPS} if process else {}),
+        "source_id": records.source_id,
+        "args": orjson.dumps({"derived": steps.derived_from}).decode(),
+    }
+    return {name: [value] * count for name, value in same.items()} | {
+        "id": records.numbers("id").max() + 1 + np.arange(count),
+        "rank": records.arrow("rank").take(steps.first),
+        "name": steps.names,
+        "step": np.arange(count),
+        "start_ns": start,
+        "duration_ns": steps.end - start,
+        "tokens": steps.tokens,
+    }
+
+
+def _changed(batch: pa.RecordBatch, known: _Marked | None) -> pa.RecordBatch:
+    """Rows of one source, with their new steps and roles, and the added records among them."""
+    ids, names = integers(batch["id"]), batch.schema.names
+    step, is_step = np.full(len(ids), -1), np.zeros(len(ids), np.bool_)
+    if known:
+        inside = (place := find(known.ids, ids)) >= 0
+        step[inside], is_step[inside] = known.step[place[inside]], known.is_step[place[inside]]
+    if "step" in names:
+        batch = batch.set_column(names.index("step"), "step", nullable(step, -1))
+    if "role" in names:
+        roles = [*batch["role"].dictionary.to_pylist(), "annotation", "step"]
+        codes = np.where(is_any(batch["role"], "step"), len(roles) - 2, integers(batch["role"].indices, -1))
+        batch = batch.set_column(
+            names.index("role"), "role", labels(np.where(is_step, len(roles) - 1, codes), roles)
+        )
+    if not known or not known.added:
+        return batch
+    _, rows, which = np.intersect1d(ids, known.before, assume_unique=True, return_indices=True)
+    if not len(rows):
+        return batch
+    added = compact_batch(known.added, len(known.before), batch.schema).take(which)
+    order = np.insert(np.arange(len(ids)), rows, len(ids) + np.arange(len(rows)))
+    return pa.concat_batches([batch, added]).take(order)

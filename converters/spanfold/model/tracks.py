@@ -15,6 +15,8 @@ from spanfold.support import limits
 _Place = tuple[str, int | None, str | None, str | None]
 _COLUMNS = ("source_id", "track_id", "process", "thread")
 NO_PROCESS, NO_THREAD = "(no process)", "(no thread)"
+# The track of steps that spanfold worked out, and that no profiler recorded.
+DERIVED_STEPS = "(derived steps)"
 
 
 def check_size(name: str, tracks: int, events: int) -> None:

@@ -20,6 +20,17 @@ _SGLANG = r"step\[([A-Z][A-Z_\d]*) bs=(\d{1,12})(?: toks=(\d{1,12}))?[^\]]*\]"
 # A server's annotation of one forward pass.
 SERVER_STEP = rf"^(?:{_VLLM}|{_SGLANG})"
 
+# Hugging Face's `generate`: the sources that may hold it, its Python frames, and its operators.
+TORCH_PRODUCERS = ("kineto", "torch")
+GENERATE_FRAMES = {
+    "generate": re.compile(r"generation[/_\\]utils\.py\(\d+\): generate$"),
+    "prefill": re.compile(r"\): _prefill(?:_chunking)?$"),
+    "pass": re.compile(r"\): prepare_inputs_for_generation$"),
+    "assisted": re.compile(r"\): _?assisted_decoding$"),
+}
+TOKEN_LOOKUP = "aten::embedding"
+TOKEN_CHOICES = ("aten::argmax", "aten::multinomial", "aten::log_softmax")
+
 _OWN = re.compile(rf"({PREFILL}|{DECODE}|{ENCODE}|{MIXED})(?:_\d+|( .+))?", re.DOTALL)
 _SGLANG_PHASES = {"EXTEND": PREFILL, "DECODE": DECODE, "MIXED": MIXED}
 # Only for totals, as a range called `eval` is a validation pass.

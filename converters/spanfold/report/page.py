@@ -46,6 +46,7 @@ def write_report(
     layer_token: str | None = None,
     steps: Numbers | None = None,
     step_span: str | None = None,
+    step_start: str | None = None,
     capture: Profile | None = None,
 ) -> None:
     """Write an HTML page that works offline, replacing the file only on success.
@@ -56,7 +57,7 @@ def write_report(
     if not all(isinstance(each, Profile) for each in profiles):
         raise SpanfoldError("write_report takes profiles; get them from spanfold.read")
     check(os.fspath(path), (each for profile in profiles for each in inputs_of(profile)), groups)
-    scope = partial(scoped, steps=steps, step_span=step_span, capture=capture)
+    scope = partial(scoped, steps=steps, step_span=step_span, step_start=step_start, capture=capture)
     write([Shown(scope(each), _title(each)) for each in profiles], os.fspath(path), groups, layer_token)
 
 

@@ -8,6 +8,8 @@ TOTALS = "(not a timeline) [totals]"
 KEY, HEADER_KEY = "spanfold", "spanfoldHeader"
 # What the points of an arrow have under KEY if they stand for a `launch_id`, and for no record.
 LAUNCH_MARK = '{"launch":true}'
+# The key in `extra` of what a replayed kernel has from its graph's capture.
+CAPTURED = "captured"
 
 
 def lane_stride(tracks: int) -> int:

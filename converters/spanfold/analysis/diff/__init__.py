@@ -41,6 +41,7 @@ def diff(
     layer_token: str | None = None,
     steps: Numbers | None = None,
     step_span: str | None = None,
+    step_start: str | None = None,
     capture: Profile | None = None,
 ) -> pa.Table:
     """Each entry's self time in `base` and in `new`, a section at a time, the largest change first.
@@ -54,7 +55,10 @@ def diff(
     names, with the numbers of layers merged.
     The other arguments are those of `summary`, and apply to both profiles.
     """
-    base, new = (scoped(each, steps=steps, step_span=step_span, capture=capture) for each in (base, new))
+    base, new = (
+        scoped(each, steps=steps, step_span=step_span, step_start=step_start, capture=capture)
+        for each in (base, new)
+    )
     return compare(base, new, by, groups, layer_token).table
 
 

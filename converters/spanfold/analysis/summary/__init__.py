@@ -29,6 +29,7 @@ def summary(
     layer_token: str | None = None,
     steps: Numbers | None = None,
     step_span: str | None = None,
+    step_start: str | None = None,
     capture: Profile | None = None,
 ) -> pa.Table:
     """The call tree, or with `by` a flat table. Rows of one `producer`, `basis` and `unit` are a section.
@@ -46,7 +47,7 @@ def summary(
     """
     check(by, catalog.SUMMARY, groups)
     rules = load(groups, by)
-    profile = scoped(profile, steps=steps, step_span=step_span, capture=capture)
+    profile = scoped(profile, steps=steps, step_span=step_span, step_start=step_start, capture=capture)
     return answer(Subject(profile, layer_token, ("bytes", *columns_for(by))), by, rules)
 
 

@@ -13,11 +13,11 @@ from spanfold.model.arrays import Ints, Mask, is_any
 from spanfold.model.columns import DEVICE_WORK
 from spanfold.model.devices import device_work
 from spanfold.model.profile import Profile
+from spanfold.support.viewers import CAPTURED
 from spanfold.trees.labels import Labels, classes
 from spanfold.trees.loading import Rows
 from spanfold.trees.records import Records, load
 
-KEY = "captured"
 # How the codes of the pairing's warnings begin.
 CODE = "graph-"
 
@@ -51,6 +51,7 @@ class Call(msgspec.Struct, frozen=True, omit_defaults=True):
     modules: tuple[Module, ...] = ()
     types: Any = msgspec.field(name="Input type", default=None)
     values: Any = msgspec.field(name="Concrete Inputs", default=None)
+    shape: str | None = None
 
 
 class _Extra(msgspec.Struct):
@@ -88,7 +89,7 @@ def captured(records: Records) -> Captured:
     kept = np.array([call is not None for call in found])
     rows = np.flatnonzero(kept[extra.codes]) if kept.any() else np.empty(0, np.int64)
     code, calls = (np.cumsum(kept) - 1)[extra.codes[rows]], [call for call in found if call is not None]
-    if len(rows):  # Chrome JSON keeps `extra` but not `launch_op`, and half of a pairing is of no use
+    if len(rows):  # release 1.1 read `extra` from Chrome JSON without `launch_op`, which is of no use
         name, stated = Labels.of(code, (call.name for call in calls)), records.labels("launch_op").take(rows)
         whole = ~name.present | (name.replace(name.present, stated).codes == name.codes)
         rows, code = rows[whole], code[whole]
@@ -97,7 +98,9 @@ def captured(records: Records) -> Captured:
 
 def _call(extra: str | None) -> Call | None:
     try:
-        return msgspec.json.decode(extra, type=_Extra).captured if extra and f'"{KEY}"' in extra else None
+        return (
+            msgspec.json.decode(extra, type=_Extra).captured if extra and f'"{CAPTURED}"' in extra else None
+        )
     except (msgspec.DecodeError, RecursionError):
         return None  # another tool's key of the same name
 

@@ -10,11 +10,12 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from spanfold.edit.graphs import pairing, traces
-from spanfold.edit.graphs.captured import CODE, KEY
+from spanfold.edit.graphs.captured import CODE
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import NULL, Ints, find, integers, is_any, labels, nullable
 from spanfold.model.header import Notice, Notices, source_title
 from spanfold.model.profile import Bounds, Profile, derive, inputs_of, scan
+from spanfold.support.viewers import CAPTURED
 from spanfold.trees.records import Records, by_source
 
 _DOUBTS = {
@@ -22,6 +23,10 @@ _DOUBTS = {
     pairing.BY_NAME_ACROSS_STREAMS: "a graph ran on several streams, so its kernels were paired by name and "
     "by position within the name",
 }
+_OTHER_SIZE = (
+    "a graph launch is not known to have the batch size of its capture, so its kernels have no shapes"
+)
+_LOST = "a captured kernel or copy is missing from its graph's launch; the others were paired"
 
 
 class _Paired(NamedTuple):
@@ -89,13 +94,24 @@ def _pair(
             continue
         if fit.check in _DOUBTS:
             notices.add(CODE + fit.check.replace(" ", "-"), _DOUBTS[fit.check])
-        if (key := (id(fit.nodes), *replay.modules, extra.codes[replay.rows].tobytes())) not in first_code:
+        if not fit.has_shapes:
+            notices.add(CODE + "size", _OTHER_SIZE)
+        if lost := len(graphs[fit.graph].nodes) - len(replay.rows):
+            notices.add(CODE + "lost", _LOST, count=lost)
+        known = list(filter(None, fit.nodes))
+        work = replay.rows
+        if len(known) < len(work):
+            is_known = np.array([node is not None for node in fit.nodes])
+            unpaired.setdefault(pairing.BESIDE_LOST, []).append(work[~is_known])
+            work = work[is_known]
+        if (key := (id(fit.nodes), *replay.modules, extra.codes[work].tobytes())) not in first_code:
             first_code[key] = len(nodes)
-            nodes += fit.nodes
-            others = extra.take(replay.rows).tolist()
-            extras += (_extra(*each, replay.modules) for each in zip(fit.nodes, others, strict=True))
-        rows.append(replay.rows)
-        codes.append(first_code[key] + np.arange(len(replay.rows)))
+            nodes += known
+            extras += (
+                _extra(*each, replay.modules) for each in zip(known, extra.take(work).tolist(), strict=True)
+            )
+        rows.append(work)
+        codes.append(first_code[key] + np.arange(len(work)))
 
     duration = records.numbers("duration_ns", 0)
     whole = sum(int(duration[replay.rows].sum()) for replay in replays) or 1
@@ -110,7 +126,7 @@ def _pair(
     order = np.argsort(ids)
     columns = {
         "launch_op": pa.array([node.call.name for node in nodes], pa.string()),
-        "launch_shape": pa.array([node.shape for node in nodes], pa.string()),
+        "launch_shape": pa.array([node.call.shape for node in nodes], pa.string()),
         "layer": nullable(np.array([node.layer for node in nodes], np.int64)),
         "extra": pa.array(extras, pa.string()),
     }
@@ -124,7 +140,7 @@ def _extra(node: traces.Node, other: str | None, around: list[str]) -> str:
     shared = takewhile(lambda each: each[0].name.rpartition("_")[0] == each[1].rpartition("_")[0], pairs)
     call = replace(node.call, modules=node.call.modules[len(list(shared)) :])
     members = msgspec.json.decode(other or "{}", type=dict[str, msgspec.Raw])
-    return msgspec.json.encode({**members, KEY: call}).decode()
+    return msgspec.json.encode({**members, CAPTURED: call}).decode()
 
 
 def _filled(batch: pa.RecordBatch, source_id: str, paired: _Paired) -> pa.RecordBatch:

@@ -37,9 +37,7 @@ _GRAPH_SIZE = re.compile(r"(?<![a-zA-Z])(?:capture_|bs[=_]?)(\d{1,9})(?![\da-z])
 class Node(NamedTuple):
     """A captured launch, copy or fill. `kernel` is its kind where the call does not name it."""
 
-    kind: str
     kernel: str
-    shape: str | None
     layer: int
     call: Call
 
@@ -127,8 +125,9 @@ def _nodes(records: Records, calls: Ints, kinds: Labels) -> list[Node]:
             tuple(modules[each] for each in stack),
             inputs.get("Input type"),
             inputs.get("Concrete Inputs"),
+            shape,
         )
-        nodes.append(Node(kind, str(given(row, "kernel").get("kernel") or kind), shape, number, call))
+        nodes.append(Node(str(given(row, "kernel").get("kernel") or kind), number, call))
     return nodes
 
 

@@ -8,6 +8,7 @@ from spanfold.readers.chrome import clean_times, dialects, flows, unmodelled
 from spanfold.readers.chrome.json.text import TraceText
 from spanfold.readers.chrome.source import describe_source
 from spanfold.readers.chrome.trace import Trace
+from spanfold.readers.events.read_back import restore_captured
 from spanfold.readers.input import Input
 from spanfold.support.viewers import HEADER_KEY, KEY
 from spanfold.timeline import TimelineBuilder
@@ -39,6 +40,7 @@ def read_trace(source: Input, dialect_name: str | None = None) -> Profile:
     flows.anchor(trace.events)
     flows.add_bound_flows(trace.events)
     dialect.interpret(trace)
+    restore_captured(trace.events)
     trace.tracks.register(timeline)
     profile = timeline.finish(described)
     if not text.metadata.keys() & {KEY, HEADER_KEY}:

@@ -4,18 +4,21 @@ Each event has a JSON object with the columns that the viewer's format has no pl
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from spanfold.model.arrays import Ints, Mask, combined, integers
+from spanfold.model.arrays import Ints, Mask, combined, integers, is_true
 from spanfold.model.columns import VOCABULARY, Basis, Relation
 from spanfold.model.header import Header, Notice, Source
 from spanfold.model.profile import Profile, known_rows, scan
 from spanfold.model.tracks import NO_PROCESS
+from spanfold.support.viewers import CAPTURED
 from spanfold.timeline import Events, EventType, TimelineBuilder
 
 _Int = Annotated[int, msgspec.Meta(gt=-(2**63), le=2**63 - 1)]
@@ -32,6 +35,8 @@ class _Values(msgspec.Struct, gc=False):
     op: str | None = None
     shape: str | None = None
     launch_op: str | None = None
+    launch_shape: str | None = None
+    extra: str | None = None
     is_async: bool = msgspec.field(default=False, name="async")
 
 
@@ -48,7 +53,7 @@ class OwnColumns:
 
     def put(self, events: Events, first: int) -> None:
         """Give their other columns to the events from row `first` on."""
-        for name in ("step", "layer", "tokens", "bytes", "op", "shape", "launch_op"):
+        for name in ("step", "layer", "tokens", "bytes", "op", "shape", "launch_op", "launch_shape", "extra"):
             if (values := pa.array([getattr(each, name) for each in self._all])).null_count < len(values):
                 events.put(name, np.arange(len(self._codes)) + first, values.take(self._codes))
 
@@ -61,6 +66,30 @@ class OwnColumns:
             each = each._replace(role=role, basis=own.basis, relation=own.relation)
             made.append(timeline.events.type_code(each._replace(phase="b") if own.is_async else each))
         return np.array(made, np.int32)[numbers]
+
+
+class _Call(msgspec.Struct):
+    name: str | None = None
+    shape: str | None = None
+
+
+class _Extra(msgspec.Struct):
+    call: _Call = msgspec.field(default_factory=_Call, name=CAPTURED)
+
+
+def restore_captured(events: Events) -> None:
+    """A Chrome trace that was written as it was read has a replayed kernel's operator only in `extra`."""
+    rows = events.sparse("extra").rows
+    extra = events.labels("extra", rows)
+    paired = np.flatnonzero(is_true(pc.match_substring(extra.dictionary, f'"{CAPTURED}":{{')))
+    calls = [_Call()] * len(extra.dictionary) if len(paired) else []
+    for code in paired.tolist():
+        with suppress(msgspec.DecodeError, RecursionError):  # another tool's key of the same name
+            calls[code] = msgspec.json.decode(extra.dictionary[code].as_py(), type=_Extra).call
+    for column, field in (("launch_op", "name"), ("launch_shape", "shape")) if calls else ():
+        events.put(
+            column, rows, pa.array([getattr(each, field) for each in calls], pa.string()).take(extra.indices)
+        )
 
 
 def register_tracks(timeline: TimelineBuilder, header: Header) -> Ints:

@@ -14,6 +14,7 @@ from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import INT64_MAX, integers, valid
 from spanfold.model.header import header_to_json
 from spanfold.model.profile import Profile, scan
+from spanfold.model.tracks import DERIVED_STEPS
 from spanfold.support import workers
 from spanfold.support.text import counted
 from spanfold.support.viewers import HEADER_KEY, KEY
@@ -34,6 +35,7 @@ def write(profile: Profile, sink: BinaryIO) -> None:
     as_read = (
         len(header.sources) == 1 and is_chrome_trace(header.sources[0]) and not isinstance(profile, Drawing)
     )
+    as_read = as_read and all(track.name != DERIVED_STEPS for track in header.tracks)
     launches = arrows.Arrows()
     first, last, records, unjoined = INT64_MAX, 0, 0, 0
     for batch in scan(profile, ["start_ns", "flow_id", *(["origin_id"] if as_read else arrows.COLUMNS)]):

@@ -20,17 +20,30 @@ from spanfold.model.arrays import (
     valid,
 )
 from spanfold.model.columns import LABEL
+from spanfold.support.viewers import CAPTURED
 
 Columns = dict[str, pa.Array]
 
 # A drawing has these columns too: whether the layout moved a record, and two more details.
 DRAWN = pa.schema([("moved", pa.bool_()), ("parent", LABEL), ("ns_per_call", pa.int64())])
 _OF_TIMELINES = ("op", "layer", "tokens", "shape", "bytes", "start_cycle", "cycles", "cost", "cost_unit")
+_OF_REPLAYS = ("launch_shape", "extra")
 _OF_DRAWINGS = (
     *("calls", "self_ns", "cycles", "self_cycles", "start_cycle", "bytes", "tokens", "cost", "cost_unit"),
     *("layer", "step", "op", "shape", "basis", "relation", "value", "parent", "ns_per_call"),
 )
-TIMELINE_COLUMNS = (*_OF_TIMELINES, "kind", "phase", "role", "basis", "relation", "step", "launch_op", "args")
+TIMELINE_COLUMNS = (
+    *_OF_TIMELINES,
+    "kind",
+    "phase",
+    "role",
+    "basis",
+    "relation",
+    "step",
+    "launch_op",
+    "args",
+    *_OF_REPLAYS,
+)
 DRAWING_COLUMNS = (*_OF_DRAWINGS, "kind", "moved", "args")
 _MARKED = ("op", "layer", "tokens", "shape", "bytes")
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -96,6 +109,12 @@ def marks(batch: pa.RecordBatch, details: Columns) -> pa.DictionaryArray:
     """What each row needs, beside its event, to read back as it was: `{"role":"kernel","basis":"device"}`."""
     columns = {name: batch[name] for name in ("role", "basis", "relation", "step", "launch_op")}
     columns |= {name: details[name] for name in _MARKED if name in details}
+    texts = batch["extra"].dictionary
+    if len(
+        paired := texts.filter(pc.match_substring(texts, f'"{CAPTURED}":'))
+    ):  # no operator's span has these
+        others = ~is_any(batch["extra"], *paired.to_pylist())
+        columns |= {name: _without(batch[name], others) for name in _OF_REPLAYS}
     apart = is_async(batch)
     codes, example = combinations(*columns.values(), nullable(apart.astype(np.int8), 0))
     columns = {name: column.take(example) for name, column in columns.items()}

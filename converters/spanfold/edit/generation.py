@@ -1,0 +1,140 @@
+"""Finds the prefill and decode steps in a PyTorch trace of Hugging Face's `generate`.
+
+A step is a pass through the model and the choice of a token after it. Python frames show where a pass begins,
+or else the lookup of its tokens does:
+
+    embedding [2, 7] ... argmax [2, V]    embedding [2, 1] ... argmax [2, V]    embedding [2, 1] ...
+    prefill, 14 tokens                    decode, 2 tokens                      decode, 2 tokens
+"""
+
+from contextlib import suppress
+from itertools import pairwise
+from math import prod
+
+import numpy as np
+import orjson
+
+from spanfold.edit.marking import Stretches, marked
+from spanfold.model.arrays import Ints, Mask, is_any, valid
+from spanfold.model.profile import Profile, scan
+from spanfold.producers import steps
+from spanfold.producers.calls import Dims, lengths
+from spanfold.trees.labels import split
+from spanfold.trees.records import Records
+from spanfold.trees.walks import nearest
+
+# The first row, the end, the phase and the tokens.
+_Step = tuple[int, int, str, int | None]
+
+
+def with_generation_steps(profile: Profile) -> Profile:
+    """`profile` with those steps, if it has them and no others."""
+    if not any(each.producer in steps.TORCH_PRODUCERS for each in profile.header.sources):
+        return profile
+    chooses = False
+    for batch in scan(profile, ["step", "name"]):
+        if valid(batch["step"]).any():
+            return profile
+        chooses = chooses or bool(is_any(batch["name"], *steps.TOKEN_CHOICES).any())
+    return marked(profile, _stretches)[0] if chooses else profile
+
+
+def _stretches(records: Records) -> Stretches:
+    name, start = records.labels("name"), records.numbers("start_ns")
+    frames = {each: name.where(rule.search) for each, rule in steps.GENERATE_FRAMES.items()}
+    wanted = name.among(steps.TOKEN_LOOKUP, *steps.TOKEN_CHOICES) | frames["pass"]
+    rows = np.flatnonzero(wanted & (records.numbers("duration_ns", -1) >= 0) & ~frames["assisted"].any())
+    rows = rows[np.argsort(start[rows], kind="stable")]
+    call = nearest(records.parent, frames["generate"])
+    in_prefill = nearest(records.parent, frames["prefill"]) >= 0
+    threads = split(records.numbers("track_id", -1)[rows] + 1)
+    found = [step for each in threads for step in _Thread(records, rows[each]).steps(call, in_prefill)]
+    found.sort(key=lambda step: start[step[0]])
+    first, end, phases, tokens = zip(*found, strict=True) if found else ((),) * 4
+    origin = "the passes of generate"
+    return Stretches(np.array(first, np.int64), np.array(end, np.int64), list(phases), list(tokens), origin)
+
+
+class _Thread:
+    """The lookups, choices and frames of passes on one thread, in order of start."""
+
+    def __init__(self, records: Records, rows: Ints) -> None:
+        self._start, self._length = records.numbers("start_ns"), records.numbers("duration_ns")
+        name, shape = records.labels("name").take(rows), records.labels("shape").take(rows)
+        parsed = {code: _tensors(shape.texts[code]) for code in np.unique(shape.codes).tolist()}
+        self._shapes = dict(zip(rows.tolist(), map(parsed.__getitem__, shape.codes.tolist()), strict=True))
+        # A choice is among a row of scores for each sequence, and a lookup is in a table of as many words.
+        choices = rows[name.among(*steps.TOKEN_CHOICES)].tolist()
+        self._choices = np.array([row for row in choices if len(self._shapes[row][0]) in (0, 2)], np.int64)
+        words = {size for row in self._choices.tolist() for size in self._shapes[row][0][1:]}
+        lookups = ((row, *self._shapes[row]) for row in rows[name.among(steps.TOKEN_LOOKUP)].tolist())
+        self._lookups = np.array(
+            [row for row, table, ids in lookups if len(ids) == 2 and words.intersection(table[:1])], np.int64
+        )
+        self._frames = rows[~name.among(steps.TOKEN_LOOKUP, *steps.TOKEN_CHOICES)]
+
+    def steps(self, call: Ints, in_prefill: Mask) -> list[_Step]:
+        """`call` is the frame of `generate` that each row is in, or -1."""
+        if len(frames := self._frames[call[self._frames] >= 0]):
+            return self._by_frames(frames, call, in_prefill)
+        return self._by_shapes()
+
+    def _by_frames(self, frames: Ints, call: Ints, in_prefill: Mask) -> list[_Step]:
+        # A model's own frame may hold the general one.
+        ends = np.maximum.accumulate(self._end(frames))
+        frames = frames[np.append(True, self._start[frames[1:]] >= ends[:-1])]
+        ends = np.minimum(
+            self._end(call[frames]), np.append(self._start[frames[1:]], self._end(call[frames[-1:]]))
+        )
+        is_first = np.append(True, call[frames[1:]] != call[frames[:-1]]) | in_prefill[frames]
+        found: list[_Step] = []
+        for row, end, first, lookup, choice in zip(
+            frames.tolist(),
+            ends.tolist(),
+            is_first.tolist(),
+            self._first(self._lookups, frames, ends),
+            self._first(self._choices, frames, ends),
+            strict=True,
+        ):
+            ids, scores = (
+                self._shapes[lookup][1] if lookup >= 0 else (),
+                self._shapes[choice][0] if choice >= 0 else (),
+            )
+            if first and (not ids or ids[1] > 1):
+                found.append((row, end, steps.PREFILL, prod(ids) if ids else None))
+            else:
+                found.append((row, end, steps.DECODE, scores[0] if scores else None))
+        return found
+
+    def _by_shapes(self) -> list[_Step]:
+        """Only several tokens followed by one make a prefill: any other pass may be an evaluation's."""
+        rows = self._lookups
+        ids = [self._shapes[row][1] for row in rows.tolist()]
+        continued = [a[0] == b[0] and b[1] == 1 for a, b in pairwise(ids)] + [False]
+        following = np.append(self._start[rows[1:]], np.iinfo(np.int64).max)[: len(rows)]
+        found: list[_Step] = []
+        prompted = False
+        for place, choice in enumerate(self._first(self._choices, rows, following)):
+            is_prompt = ids[place][1] > 1
+            prompted = continued[place] if is_prompt else prompted
+            if prompted and choice >= 0:
+                end = following[place] if continued[place] else self._end(choice)
+                phase = steps.PREFILL if is_prompt else steps.DECODE
+                found.append((int(rows[place]), int(end), phase, prod(ids[place])))
+        return found
+
+    def _end(self, rows: Ints | int) -> Ints:
+        return np.asarray(self._start[rows] + self._length[rows])
+
+    def _first(self, among: Ints, rows: Ints, ends: Ints) -> list[int]:
+        """For each of `rows`, the first of `among` that starts between its start and its end, or -1."""
+        found = np.append(among, -1)[np.searchsorted(self._start[among], self._start[rows])]
+        return list(np.where(self._start[found] < ends, found, -1).tolist())
+
+
+def _tensors(shape: str | None) -> tuple[Dims, Dims]:
+    """The shapes of an operator's first two inputs."""
+    with suppress(LookupError, TypeError, ValueError):
+        first, second = map(lengths, [*orjson.loads(shape or ""), []][:2])
+        return first, second
+    return (), ()
