@@ -17,7 +17,7 @@ CUT = (
 GROUPS = "groups=None, layer_token=None, steps=None, step_span=None, step_start=None, capture=None"
 CALLS = {
     "spanfold": {
-        "read": f"source, *, {READ}",
+        "read": f"source, *, {READ}, where=None, labels=None",
         "cut": f"profile, *, {CUT}",
         "merge": "profiles, *, offsets_ns=None",
         "summary": f"profile, by=None, *, {GROUPS}",
@@ -29,10 +29,11 @@ CALLS = {
         "validate": "source, *, format=None",
         "view": "profile, *, ui='https://ui.perfetto.dev', port=9001, open_browser=True, clock_mhz=None, "
         "group_tracks=False",
-        "write_dataset": f"sources, directory, *, scheduler=None, {READ}, {CUT}",
+        "write_dataset": f"sources, directory, *, scheduler=None, {READ}, where=None, labels=None, {CUT}",
         "write_report": f"profile, path, *, new=None, {GROUPS}",
         "write_vllm": "profile, path, *, tree='summary'",
-        "Profile.write": "self, path, *, to=None, clock_mhz=None, measure=None, group_tracks=False",
+        "Profile.write": "self, path, *, to=None, clock_mhz=None, measure=None, group_tracks=False, "
+        "labels=None",
         "Profile.__arrow_c_stream__": "self, requested_schema=None",
         "Builder": "producer, *, rank=None, clock='', metadata=None",
         "Builder.span": "self, name, start_ns, duration_ns, *, parent=None, launch=None, **columns",
@@ -61,11 +62,12 @@ CALLS = {
     },
 }
 
-READING = "--from --strict --cumulative --no-cumulative --strategy --unit"
+READING = "--from --where --strict --cumulative --no-cumulative --strategy --unit"
 SCOPE = "--steps --step-span --step-start --capture"
 KEYS = "name|category|op|shape|group|block|kind|layer"
 COMMANDS = {
-    "convert": "IN... --output -o --to --clock-mhz --offset --scheduler --window --ranks --tracks "
+    "convert": "IN... --output -o --to --clock-mhz --offset --label --force --scheduler --window --ranks "
+    "--tracks "
     f"--categories --drop-python --drop-args --min-duration --measure --group-tracks {SCOPE} {READING}",
     "info": f"IN {READING}",
     "validate": "IN --from",

@@ -80,3 +80,26 @@ def test_importing_and_reading_load_no_runtime():
     script = "import spanfold, sys; spanfold.read(sys.argv[1]);"
     script += "print({'torch', 'llama_cpp', 'kt_kernel'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script, EXAMPLE], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("recording", ["tiny-transformer.json.gz", "kt/lora.json", "gpu/torch.pftrace.gz"])
+def test_a_recording_is_replaced_only_by_force(tmp_path, capsys, recording):
+    content, out = (FIXTURES / recording).read_bytes(), tmp_path / os.path.basename(recording)  # noqa: PTH119
+    out.write_bytes(content)
+    assert main(["convert", "-o", str(out), str(EXAMPLE)]) == 2
+    assert "--force" in capsys.readouterr().err
+    assert out.read_bytes() == content
+    assert main(["convert", "-o", str(out), str(EXAMPLE), "--force"]) == 0
+    assert out.read_bytes() != content
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs permission bits")
+@pytest.mark.parametrize("source", [EXAMPLE, FIXTURES / "kt/lora.json", FIXTURES / "gpu/train"])
+def test_earlier_outputs_are_replaced_and_keep_their_permissions(tmp_path, source):
+    outputs = [tmp_path / name for name in (*NAMES, "t.pb.gz", "t.folded")]
+    command = ["convert", str(source), *(f"--output={each}" for each in outputs)]
+    assert main(command) == 0
+    for each in outputs:
+        each.chmod(0o600)
+    assert main(command) == 0
+    assert {each.stat().st_mode & 0o777 for each in outputs} == {0o600}

@@ -1,5 +1,6 @@
 import pytest
 
+from spanfold.dataset import runners, task
 from tests import servers
 
 
@@ -7,3 +8,10 @@ from tests import servers
 def s3(tmp_path_factory):
     with servers.seaweedfs(tmp_path_factory.mktemp("s3")) as server:
         yield server
+
+
+@pytest.fixture
+def in_process(request, monkeypatch):
+    """Most cases are about what is converted and not where, and are spared starting processes."""
+    if getattr(request, "param", True):
+        monkeypatch.setattr(runners, "run_locally", lambda tasks: ((t, task.convert(t)) for t in tasks))

@@ -59,9 +59,10 @@ def test_a_dataset_is_kept_up_to_date_and_read_back(s3, capsys):
     assert len(spanfold.write_dataset(f"{at}/runs/", f"{at}/runs/lake/").converted) == 2
     assert len(spanfold.write_dataset(f"{at}/runs/", f"{at}/runs/lake/").unchanged) == 2
     table = pq.read_table(f"{at[5:]}/runs/lake", filesystem=s3.files, columns=["run", "input", "name"])
-    assert table.to_pydict() == {"run": ["x", "y/deep"], "input": ["0.json", "1.json"], "name": ["c", "b"]}
+    rows = [("x", "0.json", "c"), ("x~1", "0.json", "a"), ("y/deep", "1.json", "b")]
+    assert sorted(tuple(row.values()) for row in table.to_pylist()) == rows
     assert main(["summary", f"{at}/runs/lake/", "--by", "name", "--format", "json"]) == 0
-    assert {row["name"] for row in json.loads(capsys.readouterr().out)} == {"b", "c"}
+    assert {row["name"] for row in json.loads(capsys.readouterr().out)} == {"a", "b", "c"}
     assert main(["diff", f"{at}/runs/x/0.json", f"{at}/runs/lake/run=x/", "--fail-over", "1%"]) == 0
 
 

@@ -14,19 +14,12 @@ import pytest
 
 import spanfold
 from spanfold.cli.main import main
-from spanfold.dataset import runners, task
 from spanfold.model import header
 from tests.dataset.runs import files, put, query, trace
 from tests.servers import eventually
 
+pytestmark = pytest.mark.usefixtures("in_process")
 real_processes = pytest.mark.parametrize("in_process", [False], indirect=True)
-
-
-@pytest.fixture(autouse=True)
-def in_process(request, monkeypatch):
-    """Most cases are about what is converted and not where, and are spared starting processes."""
-    if getattr(request, "param", True):
-        monkeypatch.setattr(runners, "run_locally", lambda tasks: ((t, task.convert(t)) for t in tasks))
 
 
 @pytest.fixture
@@ -61,7 +54,7 @@ def test_only_what_is_new_or_changed_is_converted(runs, lake):
     os.utime(runs / "x/1.json", (1, 1))
     put(runs / "z/0.json", trace("d"))
     assert write(runs, lake)["converted"] == ["x/1.json", "z/0.json"]
-    assert query(lake, "name") == [("B",), ("a",), ("c",), ("d",)]
+    assert query(lake, "name") == [("B",), ("a",), ("b",), ("c",), ("d",)]
 
 
 def test_other_options_or_another_format_version_convert_again(runs, lake, monkeypatch):
@@ -114,7 +107,7 @@ def test_a_moved_input_takes_over_from_its_old_name(runs, lake):
 
 
 @pytest.mark.parametrize("copy", ["copy.json", "copy.parquet", "copy.spanfold"])
-def test_the_same_content_is_stored_once_until_the_first_changes(runs, lake, copy):
+def test_the_same_content_is_stored_once(runs, lake, copy):
     if copy.endswith("json"):
         shutil.copy(runs / "x/0.json", runs / "y" / copy)
     else:
@@ -125,7 +118,7 @@ def test_the_same_content_is_stored_once_until_the_first_changes(runs, lake, cop
     assert write(runs, lake)["duplicates"] == [f"y/{copy}"]
     assert (query(lake), files(lake)) == (ROWS, before)
     put(runs / "x/0.json", trace("new"))
-    assert write(runs, lake)["converted"] == ["x/0.json", f"y/{copy}"]
+    assert write(runs, lake)["converted"] == ["x/0.json"]
     assert query(lake, "name") == [("a",), ("b",), ("c",), ("new",)]
 
 
@@ -243,7 +236,7 @@ def test_a_dataset_with_no_rows_can_be_read(runs, lake):
     assert main(["summary", str(lake)]) == main(["info", str(lake)]) == 0
 
 
-def test_an_archived_copy_gets_the_rows_when_the_original_is_overwritten(runs, lake):
+def test_the_rows_of_a_copy_outlast_it_and_the_original(runs, lake):
     write(runs / "y", lake)
     put(runs / "old/0.json", (runs / "y/0.json").read_bytes())
     assert write(runs / "old", lake) == {"duplicates": ["old/0.json"]}
@@ -253,7 +246,7 @@ def test_an_archived_copy_gets_the_rows_when_the_original_is_overwritten(runs, l
     shutil.rmtree(runs / "old")
     put(runs / "y/0.json", trace("new"))
     write(runs / "y", lake)
-    assert query(lake) == [("old", "0.json", "c"), ("y", "0.json", "new")]
+    assert query(lake) == [("y", "0.json", "new"), ("y~1", "0.json", "c")]
 
 
 def test_runs_that_get_one_name_are_reported_and_can_be_told_apart(tmp_path, lake):

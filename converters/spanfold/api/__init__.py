@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 
 from spanfold.api.files import read_files, reported
+from spanfold.edit.labels import Labels, labelled
+from spanfold.edit.where import Where, chosen
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile
 from spanfold.readers.input import Options
@@ -20,6 +22,8 @@ def read(
     cumulative: bool | None = None,
     strategy: int | None = None,
     unit: str | None = None,
+    where: Where | None = None,
+    labels: Labels | None = None,
 ) -> Profile:
     """Read a path, a URL, a finished `torch.profiler.profile`, or KTransformers stats (one or a list).
 
@@ -28,10 +32,15 @@ def read(
     as a `SpanfoldWarning` and stored in the header; with `strict` it is a `SpanfoldError` instead.
     `cumulative` says whether KTransformers' or llama.cpp's counters were never reset, where the counters do
     not show it. `strategy` and `unit` are for an estimator's CSV.
+    `where` keeps the runs that have these labels or facts, as in `{"commit": "abc123"}`; a list means any of
+    its values. `labels` are then added to each source.
     """
-    options = Options(cumulative, strategy, unit)
+    return labelled(_read(source, format, strict, Options(cumulative, strategy, unit), where), labels)
+
+
+def _read(source: object, format: str | None, strict: bool, options: Options, where: Where | None) -> Profile:
     if isinstance(source, Profile):
-        return source
+        return chosen(source, where)
     if isinstance(source, str | os.PathLike):
         source = [source]
     if isinstance(source, Iterator):  # such as Path.glob()
@@ -40,11 +49,11 @@ def read(
         raise SpanfoldError("the list of inputs is empty; give one or more paths or KTransformers stats")
     if isinstance(source, Sequence) and all(isinstance(each, str | os.PathLike) for each in source):
         named = [os.fspath(each) for each in source]
-        return read_files(expand(named), named, format, strict, options)
+        return read_files(expand(named), named, format, strict, options, where=where)
     if isinstance(source, Mapping | Sequence):
         from spanfold.readers.kt import read_stats
 
-        return reported("KTransformers stats", read_stats(source, options), strict)
+        return chosen(reported("KTransformers stats", read_stats(source, options), strict), where)
     from spanfold.capture.torch import read_profiler
 
-    return reported("torch profiler", read_profiler(source), strict)
+    return chosen(reported("torch profiler", read_profiler(source), strict), where)

@@ -27,6 +27,15 @@ from spanfold.errors import SpanfoldError
     is_flag=True,
     help="In Perfetto output, put all tracks in one ordered group, by rank, not in processes and threads.",
 )
+@click.option(
+    "--label",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="Say this of each run, as in commit=abc123. Repeatable.",
+)
+@click.option(
+    "--force", is_flag=True, help="Replace an output even if it is a recording that spanfold did not write."
+)
 @options.clock_mhz
 @click.option(
     "--offset",
@@ -57,6 +66,8 @@ def convert(
     to: str | None,
     measure: str | None,
     group_tracks: bool,
+    label: Sequence[str],
+    force: bool,
     clock_mhz: float | None,
     offset: Sequence[str],
     capture: Sequence[str],
@@ -73,11 +84,13 @@ def convert(
     """
     from spanfold import writers
     from spanfold.api import read_files
+    from spanfold.edit.labels import labelled
     from spanfold.readers.input import Options
     from spanfold.readers.input.locate import expand
+    from spanfold.support.files import identity
 
-    offsets, cuts = values.offsets_ns(offset), _cuts(**cutting)
-    strict = reading.pop("strict")
+    offsets, labels, cuts = values.offsets_ns(offset), values.labels(label), _cuts(**cutting)
+    strict, where = reading.pop("strict"), reading.pop("where")
     how = reading.pop("format"), strict, Options(**reading)
     given = {"--capture": capture or None, "--step-span": step_span, "--step-start": step_start}
     scope = [option for option, value in given.items() if value is not None]
@@ -88,11 +101,15 @@ def convert(
             raise SpanfoldError(
                 f"{option} does not apply to a dataset; convert to a .parquet file and add that"
             )
-        dataset.write(sources, outputs[0], settings_of(*how, **cuts), scheduler)
+        dataset.write(sources, outputs[0], settings_of(*how, where, labels, **cuts), scheduler)
         return
     files = expand(sources, outputs)
     writers.check(outputs, to=to, inputs=files)
-    profile = read_files(files, sources, *how, offsets)
+    if not force and any(map(identity, outputs)):
+        from spanfold.readers.input.outputs import refuse_recordings
+
+        refuse_recordings(outputs)
+    profile = labelled(read_files(files, sources, *how, offsets, where), labels)
     if scope or "steps" in cuts:
         from spanfold.edit.scope import scoped
 

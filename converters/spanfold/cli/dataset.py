@@ -1,6 +1,7 @@
 """What `convert` does when its output is a directory."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -41,7 +42,11 @@ def write(sources: Sequence[str], directory: str, settings: "Settings", schedule
         logging.disable(logging.NOTSET)
     for message in report.failed.values():
         terminal.say("error", message)
-    counts = {outcome: len(inputs) for outcome, inputs in vars(report).items()}
+    kept = Counter(report.kept.values())
+    for run, name in {run: name for name, run in reversed(report.kept.items())}.items():
+        inputs = name + (f" and {kept[run] - 1:,} more" if kept[run] > 1 else "")
+        print(printable(f"{inputs}: a new recording; the earlier one is kept as the run {run}"))
+    counts = {outcome: len(inputs) for outcome, inputs in vars(report).items() if outcome != "kept"}
     print(f"{printable(directory)}: " + ", ".join(f"{count:,} {word}" for word, count in counts.items()))
     if report.failed:
         total = counted(sum(counts.values()), "input")

@@ -84,6 +84,12 @@ def reading(command: Command) -> Command:
     special = functools.partial(click.option, cls=_ForOneProducer)
 
     @input_format
+    @click.option(
+        "--where",
+        metavar="KEY=VALUE",
+        multiple=True,
+        help="Only the runs with this label, run, rank, device, model, build or host. Repeatable.",
+    )
     @click.option("--strict", is_flag=True, help="Refuse input that would be read with a warning.")
     @special(
         "--cumulative/--no-cumulative",
@@ -94,9 +100,11 @@ def reading(command: Command) -> Command:
     @special("--strategy", type=int, metavar="ROW", help="The row, from 1, of an estimator's CSV.")
     @special("--unit", metavar="UNIT", help="The unit of an estimator's CSV, or of an ETDump's ticks.")
     @functools.wraps(command)
-    def gathering(input_format: str | None, **given: Any) -> int | None:
+    def gathering(input_format: str | None, where: Sequence[str], **given: Any) -> int | None:
         taken = {name: given.pop(name) for name in ("strict", "cumulative", "strategy", "unit")}
-        return command(reading={"format": input_format, **taken}, **given)
+        return command(
+            reading={"format": input_format, "where": values.pairs("--where", where), **taken}, **given
+        )
 
     return gathering
 

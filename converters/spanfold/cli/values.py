@@ -55,6 +55,24 @@ def numbers(option: str, texts: Sequence[str] | None) -> list[range] | None:
     return ranges if texts else None
 
 
+def pairs(option: str, texts: Sequence[str]) -> dict[str, list[str]]:
+    """The values of each key, from `KEY=VALUE`s. A value is any text."""
+    found: dict[str, list[str]] = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        if not (equals and key.strip()):
+            raise SpanfoldError(f"{option}: {text!r} is not KEY=VALUE; write it as in commit=abc123")
+        found.setdefault(key.strip(), []).append(value)
+    return found
+
+
+def labels(texts: Sequence[str]) -> dict[str, str]:
+    given = pairs("--label", texts)
+    if twice := [key for key, values in given.items() if len(set(values)) > 1]:
+        raise SpanfoldError(f"--label: {twice[0]!r} has two values; give it one")
+    return {key: values[0] for key, values in given.items()}
+
+
 def offsets_ns(texts: Sequence[str] | None) -> dict[int | str, int]:
     """`3=-120us` for a rank, or `host.json=2ms` for an input."""
     offsets: dict[int | str, int] = {}

@@ -41,6 +41,6 @@ def view(
     from spanfold.edit.scope import scoped
     from spanfold.viewer import is_perfetto, show
 
-    changed = group_tracks or any(each is not None for each in scope.values())
+    changed = group_tracks or reading["where"] or any(each is not None for each in scope.values())
     load = None if is_perfetto(source) and not changed else lambda: scoped(read(source, **reading), **scope)
     show(source, load, ui, port, not no_browser, clock_mhz, group_tracks)

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from spanfold.dataset.task import settings_of
 from spanfold.dataset.update import Report, update
 from spanfold.edit.cut import Names, Numbers
+from spanfold.edit.labels import Labels
+from spanfold.edit.where import Where
 from spanfold.errors import warn
 from spanfold.readers.input import Options
 from spanfold.support.files import Location
@@ -21,6 +23,8 @@ def write_dataset(
     cumulative: bool | None = None,
     strategy: int | None = None,
     unit: str | None = None,
+    where: Where | None = None,
+    labels: Labels | None = None,
     window_ns: tuple[int | None, int | None] | None = None,
     steps: Numbers | None = None,
     ranks: Numbers | None = None,
@@ -35,13 +39,17 @@ def write_dataset(
     The work runs in local processes, or on the Dask cluster whose address is `scheduler`. The other options
     are those of `spanfold.read` and `spanfold.cut`, and apply to each file. A bad file does not stop the
     rest: it is a `SpanfoldWarning`, and an entry in the result's `failed`. The result also lists the inputs
-    that were `converted`, `unchanged`, `duplicates` of others, or `skipped` as not being profiles.
+    that were `converted`, `unchanged`, `duplicates` of others, or `skipped` as not being profiles or wanted.
+
+    A recording that another has replaced at its path stays in the dataset, under a run name of its own.
     """
     named = [sources] if isinstance(sources, str | os.PathLike) else sources
     settings = settings_of(
         format,
         strict,
         Options(cumulative, strategy, unit),
+        where,
+        labels,
         window_ns=window_ns,
         steps=steps,
         ranks=ranks,

@@ -1,11 +1,12 @@
 """Keeps each source in one file only, so that no query counts it twice."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from spanfold.dataset.locator import find
 from spanfold.dataset.store import Origin
-from spanfold.dataset.trail import follow
 from spanfold.readers.input.locate import natural_key
 
 
@@ -22,15 +23,17 @@ class Verdict:
     cause: Literal["moved", "copy", "clash"]
 
 
-def verdicts(origins: dict[str, Origin], fresh: Collection[str], heirs: Collection[str]) -> Iterator[Verdict]:
-    """Older files come before the `fresh`, and those before `heirs` that only stand in; then go by name."""
+def verdicts(origins: dict[str, Origin], fresh: Collection[str]) -> Iterator[Verdict]:
+    """Older files come before the `fresh`; then go by name."""
 
     def priority(key: str) -> tuple[object, ...]:
         sources = origins[key].sources
-        return key in heirs, key in fresh, len(sources), sum(map(len, sources.values())), natural_key(key)
+        return key in fresh, len(sources), sum(map(len, sources.values())), natural_key(key)
 
     holders: dict[str, str] = {}
-    for key in sorted((key for key, origin in origins.items() if not origin.duplicate), key=priority):
+    full = {key: origin.sources for key, origin in origins.items() if not origin.duplicate}
+    counts = Counter(source for sources in full.values() for source in sources)
+    for key in sorted((key for key in full if any(counts[each] > 1 for each in full[key])), key=priority):
         mine = origins[key]
         rivals = list(dict.fromkeys(holders[source] for source in mine.sources if source in holders))
         theirs = [origins[rival] for rival in rivals]
@@ -65,6 +68,6 @@ def _cause(key: str, origin: Origin) -> Literal["moved", "copy"]:
 
 def _has_gone(key: str, origin: Origin) -> bool:
     try:
-        return origin.trail is not None and follow(origin.trail, key) is None
+        return origin.locator is not None and find(origin.locator, key) is None
     except OSError:  # out of reach is not gone
         return False

@@ -16,7 +16,6 @@ import xxhash
 
 from spanfold.support import s3
 
-KEY = re.compile(r"run=[^/]+/input=[^/]+/[0-9a-f]{16}\.parquet")
 # A file with no rows, whose keys can only be text. With it, engines read every run and input as text.
 TEXT_KEY = f"run=no-rows/input=keeps-names-text/{0:016}.parquet"
 
@@ -39,6 +38,12 @@ def names(files: Sequence[str], named: Sequence[str]) -> list[tuple[str, str]]:
 
 def key(run: str, name: str, location: str) -> str:
     return f"run={_value(run)}/input={_value(name)}/{digest(location)}.parquet"
+
+
+def earlier_key(key: str, generation: int, stamp: str) -> str:
+    """Where the file `key` is kept once its input holds another recording. No input has this hash."""
+    run, name = names_in(key)
+    return f"run={_value(f'{run}~{generation}')}/input={_value(name)}/{digest(key + stamp)}.parquet"
 
 
 def digest(location: str) -> str:

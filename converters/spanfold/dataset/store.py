@@ -1,6 +1,7 @@
 """The files of a dataset. Each says in its own footer what it was made from, so there is no manifest."""
 
 import contextlib
+import os
 import stat
 from pathlib import Path
 
@@ -9,34 +10,52 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spanfold.dataset import layout
-from spanfold.dataset.trail import Trail
+from spanfold.dataset.locator import Locator, locator_of
 from spanfold.errors import SpanfoldError, warn
+from spanfold.model import header
 from spanfold.model.columns import COMPACT
-from spanfold.model.header import Header
 from spanfold.model.profile import Profile, scan, schema_of
 from spanfold.readers import read_location
+from spanfold.readers.input.locate import DATASET_KEY
 from spanfold.support import s3
 from spanfold.support.files import PARTIAL_SUFFIX, reading, replacing, writing
 from spanfold.support.text import listed
 from spanfold.writers import parquet
 
-NOTHING = Profile(Header(), lambda columns, within: ())
+NOTHING = Profile(header.Header(), lambda columns, within: ())
 
 _FOOTER_KEY = b"spanfold.dataset"
+
+
+class Content(msgspec.Struct, frozen=True):
+    """The length and the hash of an input's decompressed bytes."""
+
+    size: int
+    digest: str
 
 
 class Origin(msgspec.Struct, frozen=True):
     """What one file was made from."""
 
-    # The run and the name. Release 1.0 wrote the whole path, and no trail.
+    # The run and the name. Release 1.0 wrote the whole path, and no locator.
     input: bytes
-    # A hash of the input's size and time, the options and the format version.
+    # A hash of `version`, the options and the format version.
     stamp: str
     # The cuts of each source, by its id.
     sources: dict[str, tuple[str, ...]]
     # The file has no rows, because other files hold these sources.
     duplicate: bool = False
-    trail: Trail | None = None
+    locator: Locator | None = msgspec.field(default=None, name="trail")
+    # The minor format version whose columns the file has. This and the rest are new in 1.2.
+    minor: int = 1
+    # A hash of the input's size and time.
+    version: str = ""
+    content: Content | None = None
+    labels: dict[str, str] = {}
+    # Which conversion into the dataset first stored the recording.
+    serial: int = 0
+    # How many recordings the run had had by then. The ranks of one job get the same number.
+    generation: int = 1
 
 
 def with_own_columns(profile: Profile) -> Profile:
@@ -44,6 +63,13 @@ def with_own_columns(profile: Profile) -> Profile:
     if unknown := [name for name in schema_of(profile).names if name not in COMPACT.names]:
         warn(f"left out {listed(unknown)}, as every file of a dataset must have the same columns")
     return Profile(profile.header, lambda *wanted: scan(profile, *wanted), counted=True)
+
+
+def _without_path(key: str, origin: Origin) -> Origin:
+    if origin.locator or not origin.input:
+        return origin
+    name, path = "/".join(layout.names_in(key)).encode(), os.fsdecode(origin.input)
+    return msgspec.structs.replace(origin, input=name, locator=locator_of(path), minor=0)
 
 
 class Store:
@@ -72,13 +98,14 @@ class Store:
             if self._remote:
                 found = s3.below(self.directory)
             else:
-                files = filter(Path.is_file, Path(self.directory).rglob("*"))
-                found = [path.relative_to(self.directory).as_posix() for path in files]
+                top = os.path.join(self.directory, "")  # noqa: PTH118 (pathlib is slow on many files)
+                paths = (os.path.join(at, name) for at, _, names in os.walk(top) for name in names)  # noqa: PTH118
+                found = [path.removeprefix(top).replace(os.sep, "/") for path in paths]
         return sorted(key for key in found if not any(step.startswith((".", "_")) for step in key.split("/")))
 
     def origin(self, key: str) -> Origin | None:
         """None for a file that is missing, damaged or someone else's."""
-        if not layout.KEY.fullmatch(key):
+        if not DATASET_KEY.fullmatch(key):
             return None
         location = self.location(key)
         with reading(location):
@@ -89,7 +116,7 @@ class Store:
             with opened as stream:
                 try:
                     footer = pq.read_metadata(stream).metadata or {}
-                    return msgspec.json.decode(footer.get(_FOOTER_KEY, b""), type=Origin)
+                    return _without_path(key, msgspec.json.decode(footer.get(_FOOTER_KEY, b""), type=Origin))
                 except (pa.ArrowInvalid, msgspec.DecodeError):
                     return None
                 except OSError as error:
@@ -98,27 +125,30 @@ class Store:
                     return None
 
     def put(self, key: str, profile: Profile, origin: Origin) -> None:
+        footer = msgspec.json.encode(msgspec.structs.replace(origin, minor=header.MINOR))
+        with replacing(self._prepared(key)) as sink:
+            parquet.write(profile, sink, {_FOOTER_KEY: footer})
+
+    def move(self, key: str, new_key: str) -> None:
+        """At every moment the rows are under one of the keys. On S3 they are under both for a while."""
+        with writing(self.location(new_key)):
+            (s3.move if self._remote else os.replace)(self.location(key), self._prepared(new_key))
+
+    def _prepared(self, key: str) -> str:
         location = self.location(key)
         if not self._remote:
             with writing(location):
                 Path(location).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(location) as sink:
-            parquet.write(profile, sink, {_FOOTER_KEY: msgspec.json.encode(origin)})
+        return location
 
-    def copy(self, donor: str, key: str, origin: Origin) -> None:
-        self.put(key, with_own_columns(read_location(self.location(donor), "stored")), origin)
+    def rewrite(self, key: str, origin: Origin) -> None:
+        self.put(key, with_own_columns(read_location(self.location(key), "stored")), origin)
 
     def vacate(self, key: str, origin: Origin) -> Origin:
         """Take the rows out of a file, keeping the record that its input needs no converting."""
         vacant = msgspec.structs.replace(origin, duplicate=True)
         self.put(key, NOTHING, vacant)
         return vacant
-
-    def fill(self, key: str, origin: Origin, donor: str) -> Origin:
-        """Give a vacant file the rows of the file `donor`."""
-        filled = msgspec.structs.replace(origin, duplicate=False)
-        self.copy(donor, key, filled)
-        return filled
 
     def remove(self, key: str) -> None:
         with writing(self.location(key)):

@@ -1,26 +1,27 @@
 """The conversion of one input, which runs in a worker process."""
 
 import warnings
-from dataclasses import dataclass
-from pathlib import Path, PurePath
+from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import Any
 
 import xxhash
 from msgspec.structs import replace
 
-from spanfold.api import read_files
+from spanfold.api.files import read_files, with_name
+from spanfold.dataset import earlier, layout
+from spanfold.dataset.locator import locator_of
 from spanfold.dataset.store import NOTHING, Origin, Store, with_own_columns
-from spanfold.dataset.trail import trail_of
 from spanfold.edit.cut import cut
 from spanfold.edit.cut.outcome import NothingKeptError
 from spanfold.edit.cut.selection import Selection, checked
+from spanfold.edit.labels import Labels, as_text, labelled
+from spanfold.edit.where import NothingChosenError, Where, chosen
 from spanfold.errors import SpanfoldError, SpanfoldWarning, warn
 from spanfold.model import header
 from spanfold.model.profile import Profile, derive
 from spanfold.readers import FORMATS, EmptyFileError, NotAProfileError
 from spanfold.readers.input import Options
-from spanfold.support import s3
-from spanfold.support.files import reading
 
 # The arguments of `cut`, in the order of a selection's fields.
 _CUTS = ("window_ns", "steps", "ranks", "tracks", "categories", "drop_python", "drop_args", "min_duration_ns")
@@ -34,6 +35,9 @@ class Settings:
     strict: bool
     options: Options
     selection: Selection
+    where: Where
+    # Not in the `repr`, and so not in the stamp: other labels are no reason to convert an input again.
+    labels: dict[str, str] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,25 @@ class Task:
     directory: str
     key: str
     settings: Settings
-    stamp: str = ""
+    version: str = ""
+    # The files that were made from this location, by key. There are several only after a kill.
+    stored: dict[str, Origin] = field(default_factory=dict)
+    # What the input gets if it is a new recording.
+    serial: int = 1
+    generation: int = 1
+
+    @property
+    def stamp(self) -> str:
+        """A value that changes whenever converting the input again might give another result."""
+        stamped = (self.version, self.settings, header.MAJOR, header.MINOR)
+        return xxhash.xxh3_64_hexdigest(ascii(stamped).encode())
+
+    @property
+    def earlier_keys(self) -> dict[str, str]:
+        """Where each stored file goes if the input is now another recording."""
+        return {
+            key: layout.earlier_key(key, each.generation, each.stamp) for key, each in self.stored.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -53,26 +75,23 @@ class Outcome:
     error: str = ""
     # The error is that the input is some other kind of file.
     foreign: bool = False
+    # The input has no run that `where` asks for.
+    unwanted: bool = False
 
 
-def settings_of(format: str | None, strict: bool, options: Options, **cuts: Any) -> Settings:
+def settings_of(
+    format: str | None,
+    strict: bool,
+    options: Options,
+    where: Where | None,
+    labels: Labels | None,
+    **cuts: Any,
+) -> Settings:
     """Refuses here, once, what every worker would. `cuts` are arguments of `cut`."""
     if format is not None and format not in FORMATS:
         raise SpanfoldError(f"unknown input format {format!r}; choose one of {', '.join(FORMATS)}")
     given: list[Any] = [cuts.get(name, False if name.startswith("drop") else None) for name in _CUTS]
-    return Settings(format, strict, options, checked(*given))
-
-
-def stamp(location: str, settings: Settings) -> str:
-    """A value that changes whenever converting `location` again might give another result."""
-    with reading(location):
-        if s3.is_url(location):
-            version: object = s3.version(location)
-        else:
-            path = Path(location)
-            files = sorted(path.iterdir()) if path.is_dir() else [path]
-            version = [(file.name, (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
-    return xxhash.xxh3_64_hexdigest(ascii((version, settings, header.MAJOR, header.MINOR)).encode())
+    return Settings(format, strict, options, checked(*given), where or {}, as_text(labels))
 
 
 def convert(task: Task) -> Outcome:
@@ -82,6 +101,8 @@ def convert(task: Task) -> Outcome:
         warnings.simplefilter("always", SpanfoldWarning)
         try:
             _convert(task)
+        except NothingChosenError:
+            return Outcome(unwanted=True)
         except SpanfoldError as refusal:
             error, foreign = _about(task, refusal), _is_foreign(task, refusal)
         except Exception as fault:  # not even a bug may stop the other files
@@ -100,15 +121,42 @@ def _about(task: Task, message: object) -> str:
 
 
 def _convert(task: Task) -> None:
-    settings, named = task.settings, [task.location]
-    profile = read_files(named, named, settings.format, settings.strict, settings.options)
-    if settings.selection.words():
-        profile = _cut(profile, settings.selection)
-    sources = tuple(replace(each, name=each.name or task.name) for each in profile.header.sources)
-    stored = with_own_columns(derive(profile, header=replace(profile.header, sources=sources)))
-    cuts = {each.id: each.cuts for each in sources}
-    origin = Origin(task.name.encode(), task.stamp, cuts, trail=trail_of(task.absolute))
-    Store(task.directory).put(task.key, stored, origin)
+    """An earlier recording is moved aside before its file is replaced, so a kill loses nothing."""
+    settings, store, named = task.settings, Store(task.directory), [task.location]
+    whole = read_files(named, named, settings.format, settings.strict, settings.options)
+    whole = chosen(with_name(whole, "", task.name), settings.where)
+    untouched = (each for each in task.stored.values() if earlier.is_untouched(each, task.version, whole))
+    labels = next((each.labels for each in untouched), settings.labels)
+    whole = labelled(whole, labels)
+    same = {
+        key: each
+        for key, each in task.stored.items()
+        if each.labels == labels and each.sources and earlier.is_same_recording(each, task.location, whole)
+    }
+    first: Origin | Task = next(iter(same.values()), task)
+    profile = _cut(whole, settings.selection) if settings.selection.words() else whole
+    sources = tuple(replace(each, serial=first.serial) for each in profile.header.sources)
+    origin = Origin(
+        task.name.encode(),
+        task.stamp,
+        {each.id: each.cuts for each in sources},
+        locator=locator_of(task.absolute),
+        version=task.version,
+        content=earlier.content_if_unfinished(task.location, task.version, whole),
+        labels=labels,
+        serial=first.serial,
+        generation=first.generation,
+    )
+    kept = [
+        key for key, each in task.stored.items() if each.sources and not each.duplicate and key not in same
+    ]
+    for key in kept:
+        store.move(key, task.earlier_keys[key])
+    store.put(
+        task.key, with_own_columns(derive(profile, header=replace(profile.header, sources=sources))), origin
+    )
+    for key in task.stored.keys() - {task.key, *kept}:
+        store.remove(key)
 
 
 def _cut(profile: Profile, selection: Selection) -> Profile:

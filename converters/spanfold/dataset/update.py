@@ -2,19 +2,19 @@
 
 import contextlib
 import dataclasses
-import os
+import posixpath
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
-
-import msgspec
 
 from spanfold.dataset import duplicates, layout
+from spanfold.dataset.earlier import version_of
+from spanfold.dataset.locator import find
 from spanfold.dataset.runners import Runner, runner
 from spanfold.dataset.store import NOTHING, Origin, Store
-from spanfold.dataset.task import Outcome, Settings, Task, stamp
-from spanfold.dataset.trail import follow, trail_of
+from spanfold.dataset.task import Outcome, Settings, Task
 from spanfold.errors import SpanfoldError, warn
+from spanfold.model import header
 from spanfold.readers.input.locate import absolute, expand, is_within
 from spanfold.support import progress
 from spanfold.support.files import STANDARD_STREAM
@@ -34,6 +34,8 @@ class Report:
     duplicates: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
+    # For each converted input that held another recording before, the run in which that one now is.
+    kept: dict[str, str] = field(default_factory=dict)
 
 
 def update(named: Sequence[str], directory: str, settings: Settings, scheduler: str | None) -> Report:
@@ -43,7 +45,10 @@ def update(named: Sequence[str], directory: str, settings: Settings, scheduler: 
     with runner(scheduler) as run:
         report = _Update(store, run, tasks, set(named)).perform()
     if len(report.skipped) == len(tasks):
-        raise SpanfoldError(f"{', '.join(named)}: no file there is a profile; check the path")
+        cause = (
+            "has a run that is asked for; check --where" if settings.where else "is a profile; check the path"
+        )
+        raise SpanfoldError(f"{', '.join(named)}: no file there {cause}")
     return report
 
 
@@ -64,16 +69,15 @@ def _tasks(named: Sequence[str], directory: str, settings: Settings) -> list[Tas
     return list(tasks.values())
 
 
-def _in_its_run(task: Task, stored: str | None) -> Task:
+def _with_stored(task: Task, stored: dict[str, Origin]) -> Task:
     """An input that is stored in the run `a/traces` stays there when it is named from `a`."""
-    if stored is None or not (run := layout.run_of(stored)).endswith(f"/{layout.run_of(task.key)}"):
-        return task
-    return dataclasses.replace(task, key=stored, name=f"{run}/{PurePosixPath(task.name).name}")
+    key = next((key for key in stored if layout.run_of(key).endswith(f"/{layout.run_of(task.key)}")), None)
+    name = f"{layout.run_of(key)}/{posixpath.basename(task.name)}" if key else task.name
+    return dataclasses.replace(task, key=key or task.key, name=name, stored=stored)
 
 
-def _without_path(key: str, origin: Origin) -> Origin:
-    name = "/".join(layout.names_in(key)).encode()
-    return msgspec.structs.replace(origin, input=name, trail=trail_of(os.fsdecode(origin.input)))
+def _is_current(task: Task) -> bool:
+    return task.stored.keys() == {task.key} and task.stored[task.key].stamp == task.stamp
 
 
 class _Update:
@@ -82,102 +86,135 @@ class _Update:
         self._inputs = [task.location for task in tasks]
         self._failed: dict[str, str] = {}
         self._skipped: set[str] = set()
+        self._kept: dict[str, str] = {}
         self._fresh: set[str] = set()
-        self._heirs: set[str] = set()
-        self._has_text_key = False
-        self._origins = self._survey({task.key for task in tasks})
-        # The files that release 1.0 wrote.
-        self._old = [key for key, origin in self._origins.items() if origin.trail is None]
-        self._origins |= {key: _without_path(key, self._origins[key]) for key in self._old}
-        stored = {PurePosixPath(key).name: key for key in self._origins}
-        tasks = [_in_its_run(task, stored.get(PurePosixPath(task.key).name)) for task in tasks]
-        self._tasks = {task.key: task for task in in_threads(self._stamped, tasks, _LOOKUPS) if task.stamp}
+        self._origins: dict[str, Origin] = {}
+        self._survey({task.key for task in tasks})
+        stored: dict[str, dict[str, Origin]] = defaultdict(dict)
+        for key, origin in self._origins.items():
+            stored[posixpath.basename(key)][key] = origin
+        tasks = [_with_stored(task, stored[posixpath.basename(task.key)]) for task in tasks]
+        self._tasks = {
+            task.key: task for task in in_threads(self._versioned, tasks, _LOOKUPS) if task.version
+        }
 
     def perform(self) -> Report:
-        due = [task for task in self._tasks.values() if not self._is_current(task)]
+        due = [task for task in self._tasks.values() if not _is_current(task)]
         tried: set[str] = set()
-        self._bequeath(due)
         # A change can leave another input's copy as the only one, which then has to be converted too.
         while True:
             tried.update(task.key for task in due)
-            self._convert(due)
+            self._convert(self._numbered(due))
             orphans = duplicates.orphans(self._origins)
             if not (due := [self._tasks[key] for key in orphans if key in self._tasks and key not in tried]):
                 break
         for key in (key for key in orphans if key not in self._tasks):
             warn(f"{self._name(key)}: the inputs that held its records have changed; convert it again")
+            self._remove(key)
         self._upgrade()
-        if not self._has_text_key and layout.would_collide(self._origins):
+        if layout.TEXT_KEY not in self._origins and layout.would_collide(self._origins):
             self._store.put(layout.TEXT_KEY, NOTHING, Origin(b"", "", {}))
         self._warn_of_shared_runs()
+        self._warn_of_kept_labels()
         written = [self._origins[key] for key in self._tasks if key in self._fresh and key in self._origins]
         if len(written) == len(self._tasks) > 0 and not any(origin.sources for origin in written):
             warn("the cut keeps nothing of any input")
         return self._report()
 
-    def _stamped(self, task: Task) -> Task:
+    def _versioned(self, task: Task) -> Task:
         try:
-            return dataclasses.replace(task, stamp=stamp(task.location, task.settings))
+            return dataclasses.replace(task, version=version_of(task.location))
         except SpanfoldError as error:
             self._failed[task.location] = str(error)
             return task
 
-    def _survey(self, expected: set[str]) -> dict[str, Origin]:
-        keys = self._store.keys()
-        found = dict(zip(keys, in_threads(self._store.origin, keys, _LOOKUPS), strict=True))
-        if strays := [key for key in keys if not found[key] and key not in expected]:
+    def _survey(self, expected: set[str]) -> None:
+        self._look_at(keys := self._store.keys())
+        if strays := [key for key in keys if key not in self._origins and key not in expected]:
             warn(
                 f"{self._store.directory}: queries may fail on {counted(len(strays), 'file')}, damaged or "
                 f"not of the dataset, such as {strays[0]}; keep other files elsewhere"
             )
-        self._has_text_key = found.pop(layout.TEXT_KEY, None) is not None
-        return {key: origin for key, origin in found.items() if origin}
+
+    def _look_at(self, keys: Sequence[str]) -> None:
+        for key, origin in zip(keys, in_threads(self._store.origin, keys, _LOOKUPS), strict=True):
+            if origin:
+                self._origins[key] = origin
+            else:
+                self._origins.pop(key, None)
+
+    def _numbered(self, tasks: list[Task]) -> list[Task]:
+        """A run starts a new generation when a file of its latest one is to be replaced."""
+        serial = 1 + max((origin.serial for origin in self._origins.values()), default=0)
+        latest: dict[str, int] = defaultdict(lambda: 1)
+        for key, origin in self._origins.items():
+            run = layout.run_of(key)
+            first_run = run.removesuffix(f"~{origin.generation}")
+            latest[first_run] = max(latest[first_run], origin.generation + (run != first_run))
+        for task in tasks:
+            for origin in (each for each in task.stored.values() if each.version != task.version):
+                run = layout.run_of(task.key)
+                latest[run] = max(latest[run], origin.generation + 1)
+        return [
+            dataclasses.replace(task, serial=serial, generation=latest[layout.run_of(task.key)])
+            for task in tasks
+        ]
 
     def _upgrade(self) -> None:
-        """Files of 1.0 that were not made again get this release's columns, and lose their input's path."""
-        old = [key for key in self._old if key in self._origins and key not in self._fresh]
-        for key in old:
+        """Files of earlier releases that were not made again get this release's columns."""
+        old = {key: origin for key, origin in self._origins.items() if origin.minor < header.MINOR}
+        for done, (key, origin) in enumerate(old.items(), 1):
             try:
-                self._store.copy(key, key, self._origins[key])
+                self._store.rewrite(key, origin)
             except SpanfoldError as error:
-                warn(f"not brought up to this release's columns: {error}")
-        if with_rows := [self._name(key) for key in old if not self._origins[key].duplicate]:
+                warn(f"not brought up to this release's columns, so queries may fail: {error}")
+            progress.report("rewriting older files", done, len(old))
+        if with_rows := [
+            self._name(key) for key, each in old.items() if not each.minor and not each.duplicate
+        ]:
             warn(f"launch_op and launch_shape are null until these are converted again: {listed(with_rows)}")
 
-    def _is_current(self, task: Task) -> bool:
-        return task.key in self._origins and self._origins[task.key].stamp == task.stamp
-
     def _convert(self, tasks: list[Task]) -> None:
-        waiting = {task.key for task in tasks}
+        waiting = {task.key: task for task in tasks}
         try:
             with contextlib.closing(self._run(tasks)) as outcomes:
                 for task, outcome in outcomes:
                     self._accept(task, outcome)
-                    waiting.remove(task.key)
+                    del waiting[task.key]
                     progress.report("converting", len(tasks) - len(waiting), len(tasks))
         finally:
             # Also after Ctrl-C, which may come between a worker's writing a file and its saying so.
-            for key, origin in zip(waiting, in_threads(self._store.origin, waiting, _LOOKUPS), strict=True):
-                self._note(self._tasks[key], origin)
-            for task in tasks:
-                self._store.tidy(task.key)
-            self._drop_renamed()
+            self._note(list(waiting.values()))
+            for key in (key for task in tasks for key in {task.key, *task.stored}):
+                self._store.tidy(key)
             self._drop_duplicates()
 
-    def _note(self, task: Task, origin: Origin | None) -> None:
-        if origin and origin.stamp == task.stamp and not origin.duplicate:
-            self._origins[task.key] = origin
-            self._fresh.add(task.key)
+    def _note(self, tasks: list[Task]) -> None:
+        """Finds out what the workers did."""
+        self._look_at(
+            [key for task in tasks for key in {task.key, *task.stored, *task.earlier_keys.values()}]
+        )
+        for task in tasks:
+            if (
+                (origin := self._origins.get(task.key))
+                and origin.stamp == task.stamp
+                and not origin.duplicate
+            ):
+                self._fresh.add(task.key)
+            for key in self._origins.keys() & task.earlier_keys.values():
+                self._kept[task.location] = layout.run_of(key)
 
     def _accept(self, task: Task, outcome: Outcome) -> None:
-        self._note(task, self._store.origin(task.key))
+        self._note([task])
         for message in outcome.warnings:
             warn(message)
         if task.key in self._fresh:
             return
         # A file that was a profile last time has been damaged, whatever it looks like now.
         expected = task.location in self._required or task.key in self._origins
-        if outcome.foreign and not expected and not task.settings.strict:
+        if outcome.unwanted:
+            self._skipped.add(task.location)
+        elif outcome.foreign and not expected and not task.settings.strict:
             warn(f"skipped {outcome.error}")
             self._skipped.add(task.location)
         else:
@@ -186,16 +223,8 @@ class _Update:
                 "use S3, or a disk that every machine has at the same path"
             )
 
-    def _drop_renamed(self) -> None:
-        """An input that is named from another directory has another run, and its old file must go."""
-        current = {
-            PurePosixPath(key).name: key for key, task in self._tasks.items() if self._is_current(task)
-        }
-        for key in [key for key in self._origins if current.get(PurePosixPath(key).name, key) != key]:
-            self._remove(key)
-
     def _drop_duplicates(self) -> None:
-        verdicts = list(duplicates.verdicts(self._origins, self._fresh, self._heirs))
+        verdicts = list(duplicates.verdicts(self._origins, self._fresh))
         names = {key: self._name(key) for each in verdicts for key in (each.key, each.rival)}
         for verdict in verdicts:
             key, name, rival = verdict.key, names[verdict.key], names[verdict.rival]
@@ -214,7 +243,7 @@ class _Update:
         if key in self._tasks:
             return self._tasks[key].location
         with contextlib.suppress(OSError):
-            if (trail := self._origins[key].trail) and (found := follow(trail, key)):
+            if (locator := self._origins[key].locator) and (found := find(locator, key)):
                 return found
         return "/".join(layout.names_in(key))
 
@@ -222,23 +251,22 @@ class _Update:
         self._store.remove(key)
         del self._origins[key]
 
-    def _bequeath(self, due: list[Task]) -> None:
-        """Rows that are about to be replaced go to a copy that relies on them, whose input may be gone."""
-        absent = {
-            key: each for key, each in self._origins.items() if each.duplicate and key not in self._tasks
-        }
-        for task in due:
-            if (old := self._origins.get(task.key)) is None or old.duplicate:
-                continue
-            if heir := next((key for key in absent if absent[key].sources == old.sources), None):
-                self._origins[heir] = self._store.fill(heir, absent.pop(heir), task.key)
-                self._heirs.add(heir)
+    def _warn_of_kept_labels(self) -> None:
+        stored = [(task, self._origins[key]) for key, task in self._tasks.items() if key in self._origins]
+        untouched = [(task, origin) for task, origin in stored if origin.version == task.version]
+        if kept := [
+            task.location for task, each in untouched if task.settings.labels not in ({}, each.labels)
+        ]:
+            warn(
+                f"{counted(len(kept), 'input')} already stored and unchanged, and so not given these labels: "
+                f"{listed(kept, 3)}; each keeps the labels that it was stored with"
+            )
 
     def _warn_of_shared_runs(self) -> None:
         examples: dict[str, dict[str, str]] = {}
         for key, origin in self._origins.items():
-            if origin.trail:
-                examples.setdefault(layout.run_of(key), {}).setdefault(origin.trail.folder, key)
+            if origin.locator:
+                examples.setdefault(layout.run_of(key), {}).setdefault(origin.locator.folder, key)
         for run in sorted({layout.run_of(key) for key in self._fresh}):
             if len(keys := examples.get(run, {}).values()) > 1:
                 warn(
@@ -247,7 +275,7 @@ class _Update:
                 )
 
     def _report(self) -> Report:
-        report = Report(skipped=[each for each in self._inputs if each in self._skipped])
+        report = Report(skipped=[each for each in self._inputs if each in self._skipped], kept=self._kept)
         report.failed = {each: self._failed[each] for each in self._inputs if each in self._failed}
         for key, task in self._tasks.items():
             if task.location in self._failed or task.location in self._skipped:

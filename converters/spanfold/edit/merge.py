@@ -67,6 +67,12 @@ def merge(profiles: Iterable[Profile], *, offsets_ns: Offsets | None = None) -> 
     return _joined(members, parts)
 
 
+def with_sources(profile: Profile, sources: Mapping[str, Source]) -> Profile:
+    """Only the sources whose ids are keys of `sources`, each under its new description and id."""
+    parts = [_Part(0, each, sources[each.id]) for each in profile.header.sources if each.id in sources]
+    return _joined([profile], parts)
+
+
 def _offsets(parts: list[_Part], profiles: int, offsets: Offsets | None) -> list[int]:
     if offsets is None:
         return [0] * len(parts)
@@ -120,7 +126,8 @@ def _distinct(parts: list[_Part]) -> list[_Part]:
 
 def _holds(whole: _Part, part: _Part) -> bool:
     def reading(source: Source) -> Source:
-        return replace(source, id="", name="", cuts=(), warnings=(), metadata_events=(), metadata_repeats=0)
+        source = replace(source, id="", name="", serial=0, cuts=(), warnings=())
+        return replace(source, metadata_events=(), metadata_repeats=0)
 
     cuts = whole.new.cuts
     return part.new.cuts[: len(cuts)] == cuts and reading(whole.new) == reading(part.new)

@@ -12,7 +12,7 @@ METADATA_KEY = b"spanfold"
 # How many rows a Parquet or Arrow file was written with. Other tools copy it with the header.
 RECORDS_KEY = b"spanfold.records"
 
-_INT64_FIELDS = frozenset({"count", "baseTimeNs", "offsetNs", "metadataRepeats"})
+_INT64_FIELDS = frozenset({"count", "baseTimeNs", "offsetNs", "metadataRepeats", "serial"})
 
 
 class _Message(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
@@ -51,6 +51,7 @@ class Source(_Message, frozen=True):
     cuts: tuple[str, ...] = ()
     metadata_repeats: int = 0
     labels: str = ""
+    serial: int = 0
 
 
 class Track(_Message, frozen=True):

@@ -1,7 +1,7 @@
 """The one thing that readers make and that writers and analyses take."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import pyarrow as pa
@@ -57,16 +57,20 @@ class Profile:
         clock_mhz: float | None = None,
         measure: str | None = None,
         group_tracks: bool = False,
+        labels: Mapping[str, str | int | float] | None = None,
     ) -> None:
         """Write the format that `to` or the suffix of `path` names, replacing the file only on success.
 
         `clock_mhz` is the rate at which Perfetto and Chrome output draw cycles. `measure` is what folded
         stacks hold and pprof shows first, such as `wall` or `cycles`. `group_tracks` puts Perfetto's tracks
-        in one ordered group, and not in processes and threads.
+        in one ordered group, and not in processes and threads. `labels` are added to each source.
         """
         from spanfold.writers import write
 
-        write(self, [os.fspath(path)], to=to, clock_mhz=clock_mhz, measure=measure, group_tracks=group_tracks)
+        paths = [os.fspath(path)]
+        write(
+            self, paths, to=to, clock_mhz=clock_mhz, measure=measure, group_tracks=group_tracks, labels=labels
+        )
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Profile):

@@ -30,7 +30,7 @@ class Header(_message.Message):
     def __init__(self, format: _Optional[str] = ..., format_version: _Optional[str] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., tracks: _Optional[_Iterable[_Union[Track, _Mapping]]] = ..., counted: bool = ...) -> None: ...
 
 class Source(_message.Message):
-    __slots__ = ("id", "producer", "dialect", "clock", "name", "rank", "base_time_ns", "offset_ns", "clock_mhz", "metadata", "metadata_events", "warnings", "cuts", "metadata_repeats", "labels")
+    __slots__ = ("id", "producer", "dialect", "clock", "name", "rank", "base_time_ns", "offset_ns", "clock_mhz", "metadata", "metadata_events", "warnings", "cuts", "metadata_repeats", "labels", "serial")
     ID_FIELD_NUMBER: _ClassVar[int]
     PRODUCER_FIELD_NUMBER: _ClassVar[int]
     DIALECT_FIELD_NUMBER: _ClassVar[int]
@@ -46,6 +46,7 @@ class Source(_message.Message):
     CUTS_FIELD_NUMBER: _ClassVar[int]
     METADATA_REPEATS_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
     id: str
     producer: str
     dialect: str
@@ -61,7 +62,8 @@ class Source(_message.Message):
     cuts: _containers.RepeatedScalarFieldContainer[str]
     metadata_repeats: int
     labels: str
-    def __init__(self, id: _Optional[str] = ..., producer: _Optional[str] = ..., dialect: _Optional[str] = ..., clock: _Optional[str] = ..., name: _Optional[str] = ..., rank: _Optional[int] = ..., base_time_ns: _Optional[int] = ..., offset_ns: _Optional[int] = ..., clock_mhz: _Optional[float] = ..., metadata: _Optional[str] = ..., metadata_events: _Optional[_Iterable[str]] = ..., warnings: _Optional[_Iterable[_Union[Notice, _Mapping]]] = ..., cuts: _Optional[_Iterable[str]] = ..., metadata_repeats: _Optional[int] = ..., labels: _Optional[str] = ...) -> None: ...
+    serial: int
+    def __init__(self, id: _Optional[str] = ..., producer: _Optional[str] = ..., dialect: _Optional[str] = ..., clock: _Optional[str] = ..., name: _Optional[str] = ..., rank: _Optional[int] = ..., base_time_ns: _Optional[int] = ..., offset_ns: _Optional[int] = ..., clock_mhz: _Optional[float] = ..., metadata: _Optional[str] = ..., metadata_events: _Optional[_Iterable[str]] = ..., warnings: _Optional[_Iterable[_Union[Notice, _Mapping]]] = ..., cuts: _Optional[_Iterable[str]] = ..., metadata_repeats: _Optional[int] = ..., labels: _Optional[str] = ..., serial: _Optional[int] = ...) -> None: ...
 
 class Notice(_message.Message):
     __slots__ = ("code", "message", "place", "count")

@@ -218,7 +218,7 @@ def _source_faults(source: Source) -> Iterator[tuple[str, str]]:
         if not _decodes(event, _metadata_event):
             yield "metadata-not-json", f"{_shown(event)} is not a metadata event, with `ts` in plain digits"
     counts = (source.metadata_repeats, *(each.count for each in source.warnings))
-    wide = (source.base_time_ns, source.offset_ns, *counts)
+    wide = (source.base_time_ns, source.offset_ns, source.serial, *counts)
     if not _fits(source.rank, 32) or not all(_fits(number, 64) for number in wide):
         yield "out-of-range", "a number is too large for its field"
     if source.clock_mhz is not None and not 0 < source.clock_mhz < np.inf:

@@ -1,6 +1,5 @@
 """What a source's header says of its run, whichever producer wrote it."""
 
-import contextlib
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -59,9 +58,7 @@ class Facts(NamedTuple):
 
 
 def facts(source: Source) -> Facts:
-    metadata = {}
-    with contextlib.suppress(msgspec.DecodeError, RecursionError):
-        metadata = msgspec.json.decode(source.metadata, type=dict)
+    metadata = _object(source.metadata)
     world_size = _text(metadata, *_WORLD_SIZE) or ""
     torch_devices = _TORCH_DEVICE.findall(_text(metadata, "context.cuda_devices") or "")
     settings = {place.rpartition(".")[2]: _text(metadata, place) for place in _SETTINGS}
@@ -75,6 +72,17 @@ def facts(source: Source) -> Facts:
         settings=" ".join(f"{name}={value}" for name, value in settings.items() if value) or None,
         host=_text(metadata, *_HOST),
     )
+
+
+def labels_of(source: Source) -> dict[str, str]:
+    return {key: str(value) for key, value in _object(source.labels).items()}
+
+
+def _object(text: str) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(text, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError):
+        return {}
 
 
 def _builds(metadata: dict[str, Any]) -> Iterator[str]:

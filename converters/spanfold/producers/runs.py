@@ -55,14 +55,10 @@ def runs(profile: Profile) -> dict[str, str]:
     for members in files.values():
         first = members[0]
         run = _Run(members, _ranks(members), _spanning(times.get(each.id) for each in members))
-        (
-            alike[getattr(first, "labels", ""), first.producer, facts(first).world_size]
-            if run.ranks
-            else found
-        ).append(run)
+        (alike[first.labels, first.producer, facts(first).world_size] if run.ranks else found).append(run)
     for (_, _, world_size), parts in alike.items():
         found += _jobs(parts, world_size)
-    places = {source.id: place for place, source in enumerate(sources)}
+    places = {source.id: (source.serial, place) for place, source in enumerate(sources)}
     found.sort(key=lambda run: (_start(run), min(places[each.id] for each in run.sources)))
     return {source.id: name for run, name in zip(found, _names(found), strict=True) for source in run.sources}
 
@@ -80,9 +76,7 @@ def folder_of(source: Source) -> str:
 def _file_key(source: Source) -> Hashable:
     """Equal for the sources of one file. Names alone can repeat, as between two datasets."""
     has_processes = source.producer in ("nsys", "rocprofv3") or source.dialect == "perfetto"
-    return (
-        (file_of(source), getattr(source, "labels", ""), source.base_time_ns) if has_processes else source.id
-    )
+    return (file_of(source), source.labels, source.base_time_ns) if has_processes else source.id
 
 
 def _ranks(sources: list[Source]) -> set[int | str]:

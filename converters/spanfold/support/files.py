@@ -58,6 +58,11 @@ def open_input(location: str) -> BinaryIO:
         return s3.open_object(location) if s3.is_url(location) else Path(location).open("rb")
 
 
+def is_regular(location: str) -> bool:
+    """Whether `location` is a file or a URL, which can be read more than once, unlike a pipe."""
+    return s3.is_url(location) or (location != STANDARD_STREAM and os.path.isfile(location))  # noqa: PTH113
+
+
 def identity(location: str) -> str | None:
     """A value that two names of one file share, or None if there is no such local file."""
     if s3.is_url(location):
@@ -134,6 +139,8 @@ def _replacing_file(target: Path) -> Iterator[BinaryIO]:
     try:
         nameless = _nameless_file(target.parent)
         with _closing(nameless or partial.open("xb")) as stream:
+            with contextlib.suppress(OSError):  # there may be no earlier file, or no permissions on this disk
+                os.chmod(stream.fileno() if nameless else partial, stat.S_IMODE(target.stat().st_mode))  # noqa: PTH101
             yield stream
             if nameless:
                 stream.flush()

@@ -229,3 +229,7 @@ def upload(content: IO[bytes], url: str) -> None:
 
 def remove(url: str) -> None:
     _client(url).delete_file(_path(url))
+
+
+def move(url: str, new_url: str) -> None:
+    _client(url).move(_path(url), _path(new_url))

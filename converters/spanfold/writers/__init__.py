@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
 from typing import Any, BinaryIO
 
+from spanfold.edit.labels import Labels, labelled
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile, derive, inputs_of, known_rows, scan
 from spanfold.support import progress
@@ -44,6 +45,7 @@ def write(
     clock_mhz: float | None = None,
     measure: str | None = None,
     group_tracks: bool = False,
+    labels: Labels | None = None,
 ) -> None:
     """Write every path or, on any failure, none."""
     if clock_mhz is not None and not 0 < clock_mhz < math.inf:
@@ -52,6 +54,7 @@ def write(
     if measure is not None and not any("measure" in _OPTIONS.get(format, ()) for format in formats):
         raise SpanfoldError("a measure is for pprof and folded stacks; write a .pb.gz or .folded file")
     _refuse_inputs(paths, inputs_of(profile))
+    profile = labelled(profile, labels)
     with contextlib.ExitStack() as unfinished:
         # The last is finished first, and an upload is the likeliest to fail.
         outputs = sorted(dict(zip(paths, formats, strict=True)).items(), key=lambda each: is_url(each[0]))

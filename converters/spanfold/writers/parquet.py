@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 
 from spanfold.model.checksums import ChecksumWriter, footer_size
 from spanfold.model.columns import BATCH_ROWS, COMPACT, LABEL
-from spanfold.model.header import METADATA_KEY, says_counted
 from spanfold.model.profile import Profile, coalesced, scan, schema_of
 from spanfold.support import limits
 from spanfold.support.workers import in_threads, jobs
@@ -56,12 +55,6 @@ def write(profile: Profile, sink: BinaryIO, footer: dict[bytes, bytes] | None = 
     described[_FILE_GROUPS].value = thrift.List(thrift.STRUCT, groups)
     text = thrift.encode(described)
     file.finish(text + len(text).to_bytes(4, "little") + _MAGIC)
-
-
-def is_current(footer: pq.FileMetaData) -> bool:
-    """Whether a Parquet file has every column of this release, and was written by one that fills them."""
-    has_columns = set(COMPACT.names) <= set(footer.schema.names)
-    return has_columns and says_counted((footer.metadata or {}).get(METADATA_KEY, b""))
 
 
 def _encode(

@@ -13,6 +13,8 @@ from spanfold.support.files import STANDARD_STREAM, describe, identity, reading
 
 _WILDCARD = re.compile(r"[*?[]")
 _NUMBER = re.compile(r"([0-9]+)")
+# A dataset's file, below the dataset: its run and its input's name, percent-encoded, and a hash.
+DATASET_KEY = re.compile(r"run=([^/]+)/input=([^/]+)/[0-9a-f]{16}\.parquet$")
 
 
 def expand(locations: Iterable[str], outputs: Iterable[str] = ()) -> list[str]:

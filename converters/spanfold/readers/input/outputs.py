@@ -1,14 +1,14 @@
-"""Tells an earlier run's output, which may be replaced or left out, from the inputs beside it."""
+"""Tells an earlier run's output, which may be replaced or left out, from a profiler's recording."""
 
 import contextlib
 import re
 from collections.abc import Sequence
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
 from spanfold.errors import SpanfoldError
 from spanfold.readers import formats, perfetto, read_location, stored
 from spanfold.readers.input import Input, head_of
-from spanfold.support.files import STANDARD_STREAM, open_input
+from spanfold.support.files import is_regular, open_input
 from spanfold.support.s3 import is_url
 
 # The end of the first line of our Chrome JSON.
@@ -18,15 +18,43 @@ _FOLDED = re.compile(rb"[^\n]* \d+\n")
 _DRAWN = re.compile(r"\.(?:json|pftrace|perfetto-trace)(?:\.gz|\.zst)?$", re.IGNORECASE)
 
 
+def is_own(head: bytes) -> bool:
+    """Whether the file that starts so is one of spanfold's drawings, or in a format in which it stores."""
+    is_drawn = perfetto.is_own(head) or _CHROME.match(head) or head.startswith(b'{"spanfold')
+    return bool(is_drawn or _PPROF.match(head) or stored.is_stored_form(head))
+
+
+def refuse_recordings(outputs: Sequence[str]) -> None:
+    """Refuses an output that holds a profile which spanfold did not write, and so could not write again."""
+    for path in filter(is_regular, outputs):
+        if _is_recording(path):
+            raise SpanfoldError(
+                f"{path}: this is a recording that spanfold did not write; "
+                "choose another output name, or give --force to replace it"
+            )
+
+
+def _is_recording(path: str) -> bool:
+    if not stored.is_stored_form(head := head_of(path)):
+        return bool(head) and not is_own(head) and not _is_folded(path, head) and _is_profile(path)
+    from spanfold.readers.stored.tables import header_in_footer
+
+    if b"spanfold" in head or header_in_footer(path):
+        return False
+    with contextlib.suppress(SpanfoldError):
+        return bool(read_location(path))  # another tool's table
+    return False
+
+
+def _is_folded(path: str, head: bytes) -> bool:
+    return ".folded" in PurePath(path).suffixes and bool(_FOLDED.match(head))
+
+
 def is_earlier_output(location: str, others: Sequence[str]) -> bool:
     """Whether spanfold drew the file, merged it, or stored one of `others` in it."""
+    if not stored.is_stored_form(head := head_of(location)):
+        return not head or is_own(head) or _is_folded(location, head)
     try:
-        with contextlib.closing(Input(location, open_input(location))) as source:
-            if ".folded" in PurePath(location).suffixes and _FOLDED.match(source.head):
-                return True
-            if not stored.recognise(source):
-                head = source.head
-                return not head or perfetto.is_own(head) or bool(_CHROME.match(head) or _PPROF.match(head))
         sources = read_location(location).header.sources
     except SpanfoldError:
         return False
@@ -52,7 +80,7 @@ def _is_drawing(head: bytes) -> bool:
 
 
 def _is_profile(location: str) -> bool:
-    if location == STANDARD_STREAM or not (is_url(location) or Path(location).is_file()):
+    if not is_regular(location):
         return True
     try:
         with contextlib.closing(Input(location, open_input(location))) as source:

@@ -14,7 +14,11 @@ _PROTOBUF = re.compile(rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f]\x0a\x08spanfold")
 
 
 def recognise(source: Input) -> bool:
-    return source.head.startswith((PARQUET, ARROW_FILE, ARROW_STREAM)) or bool(_PROTOBUF.match(source.head))
+    return is_stored_form(source.head)
+
+
+def is_stored_form(head: bytes) -> bool:
+    return head.startswith((PARQUET, ARROW_FILE, ARROW_STREAM)) or bool(_PROTOBUF.match(head))
 
 
 def read(source: Input, options: Options) -> "Profile":

@@ -20,6 +20,7 @@ from spanfold.readers.input import Input
 from spanfold.readers.stored import ARROW_FILE, PARQUET, types
 from spanfold.readers.stored.access import Stored, StoredFile
 from spanfold.readers.stored.footer import Footer
+from spanfold.support.files import open_input
 from spanfold.support.text import listed
 from spanfold.support.workers import jobs
 
@@ -55,6 +56,14 @@ def read_parquet(source: Input) -> Stored:
                 raise pa.ArrowInvalid(f"rows are missing from row group {group}")
 
     return _stored(file, schema, batches, metadata.num_rows, as_written)
+
+
+def header_in_footer(location: str) -> Header | None:
+    """The header of a Parquet file that names its sources, with no other part of the file read or checked."""
+    with contextlib.suppress(SpanfoldError, pa.ArrowException, OSError), open_input(location) as stream:
+        header = header_from_json((pq.read_metadata(stream).metadata or {}).get(METADATA_KEY, b""), location)
+        return header if header.sources else None
+    return None
 
 
 def read_arrow(source: Input) -> Stored:

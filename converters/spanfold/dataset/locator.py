@@ -1,6 +1,6 @@
 """Finds an input again without storing its path, which would put user names into files that get shared.
 
-A trail has one byte of hash for each step of the path. That says next to nothing by itself, but on the
+A locator has one byte of hash for each step of the path. That says next to nothing by itself, but on the
 machine that has the input it rules out nearly every entry of each directory. The hash of the whole path,
 which names the dataset's file, then picks among those that are left.
 """
@@ -15,7 +15,7 @@ from spanfold.dataset import layout
 from spanfold.support import s3
 
 
-class Trail(msgspec.Struct, frozen=True):
+class Locator(msgspec.Struct, frozen=True):
     # The file system's root or drive. An object's URL is kept whole, since a bucket may not be listed.
     start: str
     steps: bytes
@@ -23,20 +23,24 @@ class Trail(msgspec.Struct, frozen=True):
     folder: str
 
 
-def trail_of(location: str) -> Trail:
+def locator_of(location: str) -> Locator:
     folder = layout.digest(os.path.dirname(location))  # noqa: PTH120 (pathlib would mangle a URL)
     if s3.is_url(location):
-        return Trail(location, b"", folder)
+        return Locator(location, b"", folder)
     start, *steps = Path(location).parts
-    return Trail(start, bytes(map(_hint, steps)), folder)
+    return Locator(start, bytes(map(_hint, steps)), folder)
 
 
-def follow(trail: Trail, key: str) -> str | None:
+def find(locator: Locator, key: str) -> str | None:
     """Where the input of the file `key` is, or None if it has gone. Out of reach is an `OSError`."""
-    if s3.is_url(trail.start):
-        return trail.start if s3.kind(trail.start) else None
-    reached, obstacle = [Path(trail.start)], None
-    for hint in trail.steps:
+    if s3.is_url(locator.start):
+        return (
+            locator.start
+            if layout.digest(locator.start) == Path(key).stem and s3.kind(locator.start)
+            else None
+        )
+    reached, obstacle = [Path(locator.start)], None
+    for hint in locator.steps:
         folders, reached = reached, []
         for folder in folders:
             try:
