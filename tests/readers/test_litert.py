@@ -1,3 +1,4 @@
+import csv
 import json
 
 import pytest
@@ -104,3 +105,13 @@ def test_a_lost_row_is_not_given_to_the_others(tmp_path):
     profile = read(tmp_path / "log", LOG.replace("\t10.000%", "\t1x").encode())
     assert by_name(profile)["inference"]["self_ns"] == 2_000_000
     assert "add up to 90.000%" in notices(profile)["benchmark_model-damaged"].message
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_the_csv_as_a_spreadsheet_saves_it(tmp_path, separator):
+    name = "formats/litert/samples/loop-xnnpack.csv"
+    with (tmp_path / "csv").open("w", newline="") as file:
+        rows = csv.reader(shared(name).read_text().splitlines())
+        csv.writer(file, delimiter=separator, quoting=csv.QUOTE_ALL).writerows(rows)
+    sql = "select op, role, parent_id, calls, duration_ns from t"
+    assert query(read(tmp_path / "csv"), sql) == query(sample(name), sql)

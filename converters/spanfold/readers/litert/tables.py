@@ -3,16 +3,15 @@
 import re
 from decimal import Decimal
 from pathlib import PureWindowsPath
-from typing import NamedTuple
 
 from spanfold.model.tree import Node, group
 from spanfold.readers.litert.graphs import DELEGATE_INTERNAL, PRODUCER, RUNS_SUBGRAPHS, operator, section
+from spanfold.readers.litert.rows import Row, RowParser, row_parser
 from spanfold.readers.text.benchmarks import Benchmark
-from spanfold.readers.text.numbers import MS, NUMBER, US, decimal, nanoseconds
+from spanfold.readers.text.numbers import MS, NUMBER, US, nanoseconds
 
 _SETTING = re.compile(r"(?<!\w )\b(?:graph: \[(.+)\]|num threads: \[(\d{1,6})\])", re.IGNORECASE)
-_GRAPH = re.compile(r"subgraph \(index: (\d+)(?:, name: (.*))?\) profile|(delegate internal):", re.IGNORECASE)
-_HEADING = re.compile(r'(.*?)[\["]?node type[\]"]?([,;]?)', re.IGNORECASE)
+_GRAPH = re.compile(r"subgraph \(index: (\d+)(?:\W+name: (.*))?\) profile|(delegate internal):", re.IGNORECASE)
 # The mean is left out where all runs took the same time.
 _STATISTICS = re.compile(
     rf"count=([1-9]\d{{0,11}}) (?:curr=({NUMBER})(?![\d.]| min)|first=.{{0,200}} avg=({NUMBER}) std)",
@@ -20,14 +19,6 @@ _STATISTICS = re.compile(
 )
 _MEASURED = re.compile(rf"timings in us: .*(?:inference \(avg\)|(?<=, )inference|no stats): ({NUMBER})", re.I)
 _COMPILED_MODEL = re.compile(r"\[(?:Builtin|Delegate)\]:\d+")
-
-
-class _Row(NamedTuple):
-    kind: str
-    mean_ms: str
-    percent: Decimal
-    calls: int
-    name: str
 
 
 class Tables(Benchmark):
@@ -43,9 +34,9 @@ class Tables(Benchmark):
         self._is_init = False
         # The open table: its graph's name (none for the primary one), its line and its rows.
         self._title, self._opened = "", 0
-        self._rows: list[_Row] = []
-        self._form: re.Pattern[str] | None = None
-        self._in_table = self._is_csv = False
+        self._rows: list[Row] = []
+        self._parse: RowParser | None = None
+        self._in_table = False
         # What the benchmark itself counted and timed, around the whole of each inference.
         self._counted = 1, ""
         self._measured: tuple[Node, int] | None = None
@@ -56,7 +47,7 @@ class Tables(Benchmark):
             self._end_table()
             if not self._title:
                 self._end_section()
-            self._opened, self._form, self._in_table = number, None, True
+            self._opened, self._parse, self._in_table = number, None, True
         elif "profiling info for" in lower:
             self._end_section()
             self._is_init = "initialization" in lower
@@ -71,10 +62,10 @@ class Tables(Benchmark):
             self._preamble(text, number)
         elif "=====" in text:
             self._in_table = False
-        elif self._form:
-            self._row(line)
-        elif heading := _HEADING.match(text):
-            self._form, self._is_csv = _row_form(heading, "start" in lower), bool(heading[2])
+        elif self._parse is None:
+            self._parse = row_parser(line)
+        elif "%" in line and (row := self._parse(line)):
+            self._rows.append(row)
         return self._in_table
 
     def _preamble(self, text: str, number: int) -> None:
@@ -87,14 +78,6 @@ class Tables(Benchmark):
             # The line that counted the runs has the same mean, and whole where this one is cut short.
             runs, mean = self._counted if self._counted[1].startswith(measured[1]) else (1, measured[1])
             self._measured = Node("inference", nanoseconds(mean, US * runs), calls=runs, role="step"), number
-
-    def _row(self, line: str) -> None:
-        assert self._form
-        if self._is_csv:  # it has a tab for each comma in a name
-            line = line.replace("\t", ",")
-        if "%" in line and (row := self._form.match(" ".join(line.split()))):
-            kind, mean, percent, calls, name = (cell.strip(' ",;') for cell in row.groups())
-            self._rows.append(_Row(kind, mean, decimal(percent), int(calls), name))
 
     def _end_table(self, count: int = 0, mean_us: str = "") -> None:
         """`count` and `mean_us` are those of the table's `Timings` line, if it has one."""
@@ -168,22 +151,12 @@ class Tables(Benchmark):
         self._measured = None
 
 
-def _within(total: int, by_mean: list[int], rows: list[_Row], runs: int) -> list[int]:
+def _within(total: int, by_mean: list[int], rows: list[Row], runs: int) -> list[int]:
     """Each row's time from its share of `total`, or from its mean where that has more digits and agrees."""
     step = total // 100_000  # shares have three decimals, as means do
     times = []
     for row, time in zip(rows, by_mean, strict=True):
-        by_share = int(row.percent * total / 100)
+        by_share = round(row.percent * total / 100 / US) * US
         times.append(time if US * row.calls * runs < step and abs(time - by_share) <= step else by_share)
     rounded_up = max(total, sum(times), 1)
     return [time * total // rounded_up for time in times]
-
-
-def _row_form(heading: re.Match[str], has_start: bool) -> re.Pattern[str]:
-    """Types and names hold spaces and commas. A log's prefix has as many words as it has at the heading."""
-    gap = rf'"? ?[{heading[2] or " "}] ?"?'
-    number = rf"-?(?:{NUMBER.replace('.,', '.') if heading[2] == ',' else NUMBER})"
-    prefix = rf"(?:\S+ ){{{len(heading[1].split())}}}"
-    before = f"{gap}{number}" * (1 + has_start)
-    figures = rf"((?!-){number}){gap}((?!-){number})%{gap}{number}%{gap}{number}{gap}(\d{{1,12}})"
-    return re.compile(rf"{prefix}(.{{1,400}}?){before}{gap}{figures}{gap}(.*)")

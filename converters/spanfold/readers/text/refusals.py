@@ -137,6 +137,7 @@ QNN_EVENTS = (
 _TABLES = {
     "QNN's profile CSV": QNN_EVENTS,
     "OpenCL's cl_profiling.csv": ("op name", "kernel name", "global size"),
+    "the table of ExecuTorch's Inspector": ("event_block_name", "event_name", "is_delegated_op"),
     "a table of costs": ("path", "value", "unit"),
     "HyperParallel's table of estimates": ("FW_COMPUTE", "BW_COMPUTE", "RECOMPUTE"),
     "HyperParallel's table of measurements": ("time", "comp", "dp_wait"),

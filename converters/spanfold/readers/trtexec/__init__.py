@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from spanfold.readers.text.logs import Dialect
 
 LAYER_INFO = re.compile(r'\ufeff?\s*\{\s*"(?:Layers|Bindings)"\s*:\s*\[')
-_PROFILE = re.compile(r'\ufeff?\s*\[\s*\{\s*"count"\s*:\s*\d+\s*\}\s*,\s*\{.{0,9999}?"timeMs"', re.DOTALL)
+_PROFILE = re.compile(r'\ufeff?\s*\[\s*\{\s*"count"\s*:[^,{}]{1,40}\}\s*,\s*\{.{0,9999}?"timeMs"', re.DOTALL)
 _TIMES = re.compile(r'\ufeff?\s*\[\s*\{[^{}]{0,999}"startComputeMs"')
 
 
