@@ -47,9 +47,8 @@ def test_timers_that_were_never_reset(tmp_path):
         timings = LOG.split("\n", 3)[3]
         return re.sub(r"\d+(?=\.00 ms(?! per)| runs)", lambda number: str(int(number[0]) * runs), timings)
 
-    assert "whisper.cpp-cumulative" in notices(
+    with pytest.raises(spanfold.SpanfoldError, match="--cumulative"):
         read(tmp_path / "log", "".join(map(after, (1, 2, 3))).encode())
-    )
     profile = spanfold.read(tmp_path / "log", cumulative=True, strict=True)
     assert (
         query(profile, "select duration_ns, calls from t where name = 'encode'") == [(1_200_000_000, 2)] * 3

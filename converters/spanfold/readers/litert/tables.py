@@ -11,7 +11,9 @@ from spanfold.readers.text.benchmarks import Benchmark
 from spanfold.readers.text.numbers import MS, NUMBER, US, nanoseconds
 
 _SETTING = re.compile(r"(?<!\w )\b(?:graph: \[(.+)\]|num threads: \[(\d{1,6})\])", re.IGNORECASE)
-_GRAPH = re.compile(r"subgraph \(index: (\d+)(?:\W+name: (.*))?\) profile|(delegate internal):", re.IGNORECASE)
+_GRAPH = re.compile(
+    r"subgraph \(index: (\d+)(?:\W+name: (.*))?\) profile|(delegate internal):", re.IGNORECASE
+)
 # The mean is left out where all runs took the same time.
 _STATISTICS = re.compile(
     rf"count=([1-9]\d{{0,11}}) (?:curr=({NUMBER})(?![\d.]| min)|first=.{{0,200}} avg=({NUMBER}) std)",
@@ -33,7 +35,7 @@ class Tables(Benchmark):
         self._graphs: list[Node] = []
         self._is_init = False
         # The open table: its graph's name (none for the primary one), its line and its rows.
-        self._title, self._opened = "", 0
+        self._title, self._opened, self._section_line = "", 0, 0
         self._rows: list[Row] = []
         self._parse: RowParser | None = None
         self._in_table = False
@@ -149,6 +151,11 @@ class Tables(Benchmark):
         if self._measured:
             self.add(self._measured[0], "inferences", self._measured[1])
         self._measured = None
+
+    def close(self) -> None:
+        super().close()
+        if self._trees and self._trees[-1][0].role == "stage":
+            self.notice("cut-short", "the profile ends after its initialization", self._section_line)
 
 
 def _within(total: int, by_mean: list[int], rows: list[Row], runs: int) -> list[int]:

@@ -17,10 +17,6 @@ class Benchmark(Dialect):
         self.settings: dict[str, Any] = {}
         self.steps = 0
         self._trees: list[tuple[Node, str, int, dict[str, Any]]] = []
-        self.start()
-
-    def start(self) -> None:
-        """Set up the dialect's own state."""
 
     def finish(self) -> None:
         """Add the run that is open."""

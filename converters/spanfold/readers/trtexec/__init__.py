@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from spanfold.model.profile import Profile
     from spanfold.readers.text.logs import Dialect
 
-LAYER_INFO = re.compile(r'\ufeff?\s*\{\s*"(?:Layers|Bindings)"\s*:\s*\[')
-_PROFILE = re.compile(r'\ufeff?\s*\[\s*\{\s*"count"\s*:[^,{}]{1,40}\}\s*,\s*\{.{0,9999}?"timeMs"', re.DOTALL)
-_TIMES = re.compile(r'\ufeff?\s*\[\s*\{[^{}]{0,999}"startComputeMs"')
+LAYER_INFO = re.compile(r'\s*\{\s*"(?:Layers|Bindings)"\s*:\s*\[')
+_PROFILE = re.compile(r'\s*\[\s*\{\s*"count"\s*:[^,{}]{1,40}\}\s*,\s*\{.{0,9999}?"timeMs"', re.DOTALL)
+_TIMES = re.compile(r'\s*\[\s*\{[^{}]{0,999}"startComputeMs"')
 
 
 def recognise(source: Input) -> bool:

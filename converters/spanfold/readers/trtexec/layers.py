@@ -10,9 +10,8 @@ import msgspec
 from spanfold.errors import SpanfoldError
 from spanfold.model.header import Notices
 from spanfold.model.tree import Node, group
-from spanfold.readers.input import Input
+from spanfold.readers.input import Input, opened
 from spanfold.readers.trtexec import LAYER_INFO
-from spanfold.support.files import open_input
 
 PRODUCER = "tensorrt"
 
@@ -64,8 +63,8 @@ def _layer_infos(profile: Path) -> Iterator[tuple[Path, dict[str, _Layer]]]:
             ]
     beside.sort(key=lambda path: (-len(os.path.commonprefix([path.name, profile.name])), path))  # noqa: RUF071
     for path in filter(Path.is_file, beside[:_NEIGHBOURS]):
-        with contextlib.suppress(SpanfoldError, msgspec.DecodeError), open_input(str(path)) as stream:
-            if LAYER_INFO.match((neighbour := Input(str(path), stream)).head_text):
+        with contextlib.suppress(SpanfoldError, msgspec.DecodeError), opened(str(path)) as neighbour:
+            if LAYER_INFO.match(neighbour.head_text):
                 listed = msgspec.json.decode(neighbour.text(), type=_LayerInfo).layers
                 layers = [_Layer(each) if isinstance(each, str) else each for each in listed]
                 yield path, {each.name: each for each in layers}
