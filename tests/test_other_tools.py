@@ -52,7 +52,7 @@ def clone(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def top_operators():
+def top_names():
     """From the trace's JSON alone, with a stack of open spans."""
     events, _ = load_exactly(FIXTURES / "tiny-transformer.json.gz")
     own, stack = Counter(), []
@@ -63,7 +63,7 @@ def top_operators():
         while stack and (stack[-1]["tid"] != event["tid"] or stack[-1]["ts"] + stack[-1]["dur"] < end):
             stack.pop()
         for each, sign in [(event, 1), *((parent, -1) for parent in stack[-1:])]:
-            if each["cat"] == "cpu_op":
+            if each["cat"] != "Trace":
                 own[each["name"]] += sign * event["dur"]
         stack.append(event)
     return "".join(f"{name} {ns}\n" for name, ns in own.most_common(3))
@@ -73,9 +73,9 @@ def top_operators():
     ("heading", "package"),
     [("DuckDB", "duckdb"), ("Polars", "polars"), ("pandas", "pandas"), ("Protobuf in Python", "grpc_tools")],
 )
-def test_python_tools_read_without_spanfold(heading, package, clone, top_operators):
+def test_python_tools_read_without_spanfold(heading, package, clone, top_names):
     pytest.importorskip(package)
-    assert run(heading, clone) == top_operators
+    assert run(heading, clone) == top_names
 
 
 def test_gpu_time_by_operator_is_one_group_by(tmp_path, monkeypatch):
@@ -91,12 +91,19 @@ def test_gpu_time_by_operator_is_one_group_by(tmp_path, monkeypatch):
     assert sum(found.values()) == sum(event["dur"] for event in work)
 
 
-def test_node_reads_the_protobuf(clone, top_operators):
+def test_node_reads_the_arrow_file(clone, top_names):
+    if not (shutil.which("node") and (NODE_MODULES / "apache-arrow").exists()):
+        pytest.skip(f"needs node, and apache-arrow in {NODE_MODULES}")
+    (clone / "node_modules").symlink_to(NODE_MODULES.resolve())
+    assert run("Arrow in Node", clone) == top_names
+
+
+def test_node_reads_the_protobuf(clone, top_names):
     if not (shutil.which("node") and shutil.which("buf") and (NODE_MODULES / ".bin/protoc-gen-es").exists()):
         pytest.skip(f"needs node, buf, and @bufbuild/protobuf and protoc-gen-es in {NODE_MODULES}")
     (clone / "node_modules").symlink_to(NODE_MODULES.resolve())
     (clone / "package.json").write_text('{"type": "module"}')
-    assert run("Protobuf in Node", clone) == top_operators
+    assert run("Protobuf in Node", clone) == top_names
 
 
 @pytest.mark.parametrize(

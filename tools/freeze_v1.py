@@ -1,12 +1,13 @@
-"""Writes fixtures/v1.1 from the rows below, which the tests compare those files with.
+"""Writes fixtures/v1.2 from the rows below, which the tests compare those files with.
 
-Release 1.0 wrote fixtures/v1 from `HEADER` and `ROWS`. The files stand for what users have archived, so this
-never replaces one. Needs `buf`.
+Releases 1.0 and 1.1 wrote fixtures/v1 and fixtures/v1.1 from the earlier headers and rows. The files stand
+for what users have archived, so this never replaces one. Needs `buf`.
 """
 
 import json
 import subprocess
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -98,12 +99,37 @@ HEADER_1_1 = HEADER | {
 _LAUNCHED = {"launch_op": "aten::mm", "launch_shape": "[[2, 3], []]"}
 ROWS_1_1 = [row | (_LAUNCHED if row["role"] == "kernel" else dict.fromkeys(_LAUNCHED)) for row in ROWS]
 
+LABELS = '{"commit":"3f3b74c","model":"tiny"}'
+HEADER_1_2 = HEADER_1_1 | {
+    "formatVersion": "1.2",
+    "sources": [HEADER_1_1["sources"][0] | {"labels": LABELS}, HEADER_1_1["sources"][1]],
+}
+# By name. `prefetch` is the first row of CPU time in its tree, so it counts though it overlaps.
+_COUNTED = {
+    "aten::mm": {"counted_ns": 700},
+    "cudaLaunchKernel": {"counted_ns": 300},
+    "gemm": {"counted_ns": 99},
+    "execute": {"counted_ns": 900, "counted_cycles": 2**53 - 39},
+    "conv": {"counted_cycles": 40},
+    "shard": {"lane": "shard"},
+    "prefetch": {"counted_ns": 0},
+    "q::Add": {"counted_cycles": 5},
+}
+
+
+def completed(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The rows of an earlier version, as this release reads them."""
+    return [dict.fromkeys(SCHEMA.names) | row | _COUNTED.get(row["name"], {}) for row in rows]
+
+
+ROWS_1_2 = [row | {"labels": LABELS if row["source_id"] == "trace" else None} for row in completed(ROWS_1_1)]
+
 
 def main() -> None:
-    folder, table = ROOT / "fixtures" / "v1.1", pa.Table.from_pylist(ROWS_1_1, SCHEMA)
+    folder, table = ROOT / "fixtures" / "v1.2", pa.Table.from_pylist(ROWS_1_2, SCHEMA)
     folder.mkdir(exist_ok=True)
     batches = [compact_batch(batch.to_pydict(), len(batch)) for batch in table.to_batches(max_chunksize=8)]
-    profile = Spool(batches).profile(header_from_json(json.dumps(HEADER_1_1), "HEADER"))
+    profile = Spool(batches).profile(header_from_json(json.dumps(HEADER_1_2), "HEADER"))
     for suffix in ("parquet", "arrow", "spanfold"):
         if not (path := folder / f"profile.{suffix}").exists():
             profile.write(path)

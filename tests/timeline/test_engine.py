@@ -9,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import spanfold
+from spanfold.model import forest
 from spanfold.model.header import Source
 from spanfold.support import limits
-from spanfold.timeline import Chunk, TimelineBuilder, links
+from spanfold.timeline import Chunk, TimelineBuilder
 from spanfold.timeline.pairs import matched
 from tests.traces import by_name, profile_of, span
 
@@ -111,10 +112,8 @@ def test_the_innermost_ancestor_is_found_across_batches(rows):
         return row if row < 0 or rows[row][1] else climb(parent[row])
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(links, "BATCH_ROWS", 7)
-        found = links.innermost(
-            np.array(parent, int), np.array([w for _, w in rows], bool), np.arange(len(rows))
-        )
+        patch.setattr(forest, "_RUN_ROWS", 7)
+        found = forest.nearest(np.array(parent, int), np.array([w for _, w in rows], bool))
     assert found.tolist() == list(map(climb, range(len(rows))))
 
 

@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from spanfold.edit.spill import spilled
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import INT64_MAX, integers, is_any, labels
 from spanfold.model.columns import COMPACT, compact_batch
@@ -20,18 +19,23 @@ from spanfold.model.profile import (
     Bounds,
     Profile,
     coalesced,
+    derive,
     inputs_of,
     is_stored,
     known_rows,
     scan,
     schema_of,
 )
+from spanfold.model.spool import Spool
+from spanfold.support.scratch import Scratch
 from spanfold.support.text import counted, listed
 
 Offsets = Sequence[int] | Mapping[int | str, int]
 
 # A writer or an analysis spends about as long on a batch of ten rows as on one of this many.
 _JOINED_ROWS = 1 << 12
+# This many profiles are cheaper to hold than to copy.
+HELD = 4
 
 
 @dataclass
@@ -51,7 +55,7 @@ def merge(profiles: Iterable[Profile], *, offsets_ns: Offsets | None = None) -> 
     that repeats another is left out with a warning. From a generator, profiles are set aside on disk as
     they come, so any number of them fit in memory.
     """
-    members = list(profiles if isinstance(profiles, Sequence) else spilled(profiles))
+    members = list(profiles if isinstance(profiles, Sequence) else _spilled(profiles))
     if not members or not all(isinstance(member, Profile) for member in members):
         raise SpanfoldError("merge takes a list of one or more profiles; get them from spanfold.read")
     parts = [_Part(at, each, each) for at, member in enumerate(members) for each in member.header.sources]
@@ -71,6 +75,17 @@ def with_sources(profile: Profile, sources: Mapping[str, Source]) -> Profile:
     """Only the sources whose ids are keys of `sources`, each under its new description and id."""
     parts = [_Part(0, each, sources[each.id]) for each in profile.header.sources if each.id in sources]
     return _joined([profile], parts)
+
+
+def _spilled(profiles: Iterable[Profile]) -> Iterator[Profile]:
+    """The same profiles in one scratch file. A stored one stays, as its file can skip what is not wanted."""
+    scratch = Scratch()
+    for number, profile in enumerate(profiles):
+        if number < HELD or not isinstance(profile, Profile) or is_stored(profile):
+            yield profile
+        else:
+            spool = Spool(scan(profile), schema_of(profile), scratch)
+            yield derive(profile, scanner=spool.scan, rows=spool.rows, counted=True)
 
 
 def _offsets(parts: list[_Part], profiles: int, offsets: Offsets | None) -> list[int]:

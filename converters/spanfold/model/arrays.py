@@ -33,9 +33,14 @@ def integers(array: pa.Array, null: int = NULL) -> Ints:
     """A signed integer column, exactly, with `null` in place of nulls. The result may be read-only."""
     if array.null_count == len(array):
         return np.full(len(array), null, np.int64)
-    values = np.frombuffer(array.buffers()[1], f"i{array.type.byte_width}", array.offset + len(array))
-    values = values[array.offset :]
-    return np.where(valid(array), values, np.int64(null)) if array.null_count else values
+    return np.where(valid(array), _values(array), np.int64(null)) if array.null_count else _values(array)
+
+
+def _values(array: pa.Array) -> Ints:
+    """With any number in place of a null."""
+    return np.frombuffer(array.buffers()[1], f"i{array.type.byte_width}", array.offset + len(array))[
+        array.offset :
+    ]
 
 
 def nullable(values: Ints, null: int = NULL) -> pa.Array:
@@ -59,8 +64,10 @@ def is_true(column: pa.BooleanArray) -> Mask:
 
 def is_any(labels: pa.DictionaryArray, *wanted: str) -> Mask:
     """Where a compact text column holds one of `wanted`."""
-    hits = np.array([label in wanted for label in labels.dictionary.to_pylist()] + [False])
-    return hits[integers(labels.indices, -1)]
+    codes = [code for code, label in enumerate(labels.dictionary.to_pylist()) if label in wanted]
+    if not codes or labels.null_count == len(labels):
+        return np.zeros(len(labels), np.bool_)
+    return np.isin(_values(labels.indices), codes, kind="sort") & valid(labels)
 
 
 def labels(codes: Ints, texts: Collection[str | None] | pa.Array) -> pa.DictionaryArray:

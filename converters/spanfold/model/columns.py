@@ -92,6 +92,10 @@ SCHEMA = pa.schema(
         ("labels", pa.string()),
     ]
 )
+# The columns that name another record of the same source, and what each calls it.
+LINKS = {"parent_id": "parent", "launch_id": "launch", "origin_id": "origin"}
+# A record's start, length and self time, on each clock.
+MEASURES = (("start_ns", "duration_ns", "self_ns"), ("start_cycle", "cycles", "self_cycles"))
 COUNTED = ("counted_ns", "counted_cycles", "lane")
 # A profile works these out from its other columns and its header, so readers leave them alone.
 COMPUTED = (*COUNTED, "labels")

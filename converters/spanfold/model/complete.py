@@ -8,19 +8,17 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, integers, is_any, labels, nullable, valid
-from spanfold.model.columns import BATCH_ROWS, LABEL, compact_batch
+from spanfold.model.columns import BATCH_ROWS, LABEL, LINKS, MEASURES, compact_batch
 from spanfold.model.devices import DEVICE_ROLES, on_device
 from spanfold.model.forest import Keys, depth_first, on_cycles, parents_first
 from spanfold.model.header import Header, Notices, Source
 from spanfold.model.nesting import Nester, nesting_order
+from spanfold.model.orderly import is_orderly
 from spanfold.model.profile import Profile, scan, schema_of
 from spanfold.model.self_time import self_times
 from spanfold.model.spool import Spool
 from spanfold.model.tracks import all_sources, place_rows
-from spanfold.model.validation import LINKS, MEASURES
 
-# The columns that a table may leave for its reader to work out.
-DERIVED = ("parent_id", "self_ns", "self_cycles", "relation", "basis", "calls")
 _ORDERED_BY = ("kind", "source_id", "id", "parent_id", "start_ns", "start_cycle", "duration_ns", "cycles")
 
 Columns = dict[str, pa.Array]
@@ -65,6 +63,8 @@ def complete(
 
 def in_order(profile: Profile) -> bool:
     """Whether a profile with no problems has its rows in an order that spanfold itself might write."""
+    if is_orderly(profile):
+        return True
     columns = _load(profile, _ORDERED_BY)
     source = _source_numbers(profile.header, columns)
     keys, rows = Keys(source, integers(columns["id"])), np.arange(len(source))

@@ -20,6 +20,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -31,8 +32,9 @@ from spanfold.model.parked import Threads
 from spanfold.model.scratch_columns import Arrays, Stored
 from spanfold.model.self_time import covered, is_part, remainder
 
-_MEASURES = {"counted_ns": ("duration_ns", "self_ns"), "counted_cycles": ("cycles", "self_cycles")}
-_SURVEYED = ("source_id", "id", "kind", "relation", "basis", "track_id", *sum(_MEASURES.values(), ()))
+# The length and the self time that each counted column comes from.
+COUNTED_FROM = {"counted_ns": ("duration_ns", "self_ns"), "counted_cycles": ("cycles", "self_cycles")}
+_SURVEYED = ("source_id", "id", "kind", "relation", "basis", "track_id", *sum(COUNTED_FROM.values(), ()))
 _WALKED = (*_SURVEYED, "parent_id", "name", "category")
 
 
@@ -59,16 +61,31 @@ def own_time(holder: Ints, part: Mask, length: Ints, stored: Ints) -> Ints:
     return np.where(missing, remainder(length, cover), stored)
 
 
+def own_cost(holder: Ints, part: Mask, cost: npt.NDArray[np.float64]) -> npt.NDArray[np.float64]:
+    """As `own_time`, for costs in one unit. NaN stands for none."""
+    known = ~np.isnan(cost)
+    above = skipping(holder, known)
+    parts = np.flatnonzero(part & known & (above >= 0))
+    rest = cost - np.bincount(above[parts], cost[parts], len(cost))
+    rest[np.abs(rest) <= np.abs(cost) * 1e-12] = 0  # rounding
+    return np.where(rest < 0, np.nan, rest)
+
+
 class Counting:
     """Adds the counted columns to the rows of `scanner`, in which parents come first.
 
     `is_cut` says that the scanner's own `counted_ns` were right before a cut, and so tell what is parked.
+    `is_usual` says that there are no exceptions, which saves the pass.
     """
 
-    def __init__(self, header: Header, scanner: Scanner, is_cut: bool) -> None:
+    def __init__(
+        self, header: Header, scanner: Scanner, *, is_cut: bool = False, is_usual: bool = False
+    ) -> None:
         self._header, self._scanner, self._is_cut = header, scanner, is_cut
         self._arrays = Arrays()
         self._lane_numbers: dict[str, int] = {}
+        if is_usual:
+            self._exceptions = {}
 
     def scan(self, columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
         within = {name: bounds for name, bounds in within.items() if name not in COUNTED}
@@ -78,7 +95,7 @@ class Counting:
             return
         exceptions = self._exceptions
         needed = [name for name in columns if name not in COUNTED]
-        needed += ["kind", "relation", *(_MEASURES[name][1] for name in wanted if name in _MEASURES)]
+        needed += ["kind", "relation", *(COUNTED_FROM[name][1] for name in wanted if name in COUNTED_FROM)]
         needed += ["source_id", "id"] if exceptions else []
         for batch in self._scanner(list(dict.fromkeys(needed)), within):
             made = self._columns(batch, wanted)
@@ -144,7 +161,7 @@ class Counting:
         restates, lane = is_any(relation, "alternative", "overlap"), self._lanes(rows, holder)
         counts = (counted_elsewhere(holder, restates, is_any(rows["basis"], "cpu")) < 0) & (lane < 0)
         table, unusual = [ids], lane >= 0
-        for name, (length, own) in _MEASURES.items():
+        for name, (length, own) in COUNTED_FROM.items():
             time = own_time(holder, is_part(rows), integers(rows[length]), integers(rows[own]))
             table.append(np.where(counts, time, NULL))
             unusual |= table[-1] != _usual(rows, name)
@@ -187,16 +204,16 @@ def _usual(rows: Rows, column: str) -> Ints:
     """What a row has by itself."""
     if column == "lane":
         return np.full(len(rows["kind"]), -1)
-    own = rows[_MEASURES[column][1]]
+    own = rows[COUNTED_FROM[column][1]]
     return integers(own) if own.null_count == len(own) else np.where(is_part(rows), integers(own), NULL)
 
 
+def affects_descendants(rows: Rows) -> Mask:
+    """Spans and totals that are neither parts nor drawn over others. It reads `kind`, `relation` and `basis`."""
+    drawn = is_any(rows["kind"], "span") & is_any(rows["relation"], "overlap") & ~is_any(rows["basis"], "cpu")
+    return is_any(rows["kind"], "span", "total") & ~is_part(rows) & ~drawn
+
+
 def _needs_walk(rows: Rows) -> bool:
-    """Whether any row is neither a part with its self time nor a span drawn over others."""
-    usual = is_part(rows)
-    for length, own in _MEASURES.values():
-        usual &= valid(rows[own]) | ~valid(rows[length])
-    usual |= (
-        is_any(rows["kind"], "span") & is_any(rows["relation"], "overlap") & ~is_any(rows["basis"], "cpu")
-    )
-    return bool((is_any(rows["kind"], "span", "total") & ~usual).any())
+    lacks_self = (valid(rows[length]) & ~valid(rows[own]) for length, own in COUNTED_FROM.values())
+    return bool(affects_descendants(rows).any() or (is_part(rows) & np.logical_or(*lacks_self)).any())

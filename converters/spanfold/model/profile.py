@@ -34,7 +34,7 @@ class Profile:
     ) -> None:
         self.header = header
         # A scanner is `counted` if its `counted_ns`, `counted_cycles` and `lane` are right for its rows.
-        self._scanner = scanner if counted else Counting(header, scanner, is_cut=False).scan
+        self._scanner = scanner if counted else Counting(header, scanner).scan
         self._schema = schema
         self._rows = rows
         self._inputs = inputs

@@ -11,12 +11,17 @@ from spanfold.support.scratch import Scratch
 
 
 class Spool:
-    """Holds compact batches in scratch space."""
+    """Holds compact batches in scratch space, which several spools may share."""
 
-    def __init__(self, batches: Iterable[pa.RecordBatch] = (), schema: pa.Schema = COMPACT) -> None:
+    def __init__(
+        self,
+        batches: Iterable[pa.RecordBatch] = (),
+        schema: pa.Schema = COMPACT,
+        scratch: Scratch | None = None,
+    ) -> None:
         self.rows = 0
         self._schema = schema
-        self._scratch = Scratch()
+        self._scratch = scratch or Scratch()
         self._extents: list[slice] = []
         for batch in batches:
             self.append(batch)

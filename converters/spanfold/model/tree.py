@@ -14,6 +14,7 @@ from spanfold.model.columns import (
     BATCH_ROWS,
     COMPACT,
     LABEL,
+    MEASURES,
     Basis,
     Kind,
     Relation,
@@ -21,7 +22,7 @@ from spanfold.model.columns import (
     compact_batch,
     constant,
 )
-from spanfold.model.forest import depth_first
+from spanfold.model.forest import depth_first, nearest
 from spanfold.model.header import Header, Notices, Source, Track
 from spanfold.model.profile import Profile, derive, scan
 from spanfold.model.self_time import self_times
@@ -167,10 +168,7 @@ class TreeBuilder:
         columns["kind"] = labels(np.where(stated < 0, len(kinds) - 2 + timed, stated), kinds)
         columns["calls"] = nullable(np.where(is_any(columns["kind"], "span"), 1, integers(columns["calls"])))
 
-        for own, start, length in (
-            ("self_ns", "start_ns", "duration_ns"),
-            ("self_cycles", "start_cycle", "cycles"),
-        ):
+        for start, length, own in MEASURES:
             if columns[length].null_count < len(parent):
                 left, excess = self_times(columns, parent, start, length)
                 columns[own] = nullable(left)
@@ -262,7 +260,4 @@ def _inherited(column: pa.Array, parent: Ints) -> pa.Array:
     """
     if column.null_count in (0, len(column)):
         return column
-    source = np.where(valid(column) | (parent < 0), np.arange(len(parent)), parent)
-    while not np.array_equal(further := source[source], source):
-        source = further
-    return column.take(source)
+    return column.take(nullable(nearest(parent, valid(column)), -1))

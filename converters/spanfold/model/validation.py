@@ -12,15 +12,13 @@ import pyarrow.compute as pc
 
 from spanfold.errors import SpanfoldError
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, integers, is_any, valid
-from spanfold.model.columns import VOCABULARY
+from spanfold.model.columns import COMPUTED, LINKS, MEASURES, VOCABULARY
 from spanfold.model.forest import Keys, on_cycles
 from spanfold.model.header import MINOR, Header, Notice, Notices, Source, Track, track_columns
-from spanfold.model.profile import Profile, scan
+from spanfold.model.orderly import is_orderly
+from spanfold.model.profile import Profile, scan, schema_of
 
-# The columns that name another record of the same source, and what each calls it.
-LINKS = {"parent_id": "parent", "launch_id": "launch", "origin_id": "origin"}
 _NEVER_NEGATIVE = ("id", "duration_ns", "self_ns", "cycles", "self_cycles", "calls")
-MEASURES = (("start_ns", "duration_ns", "self_ns"), ("start_cycle", "cycles", "self_cycles"))
 _COLUMNS = (
     *(*VOCABULARY, *LINKS, *_NEVER_NEGATIVE, "start_ns", "start_cycle"),
     *("source_id", "track_id", "process", "thread", "phase", "args", "extra"),
@@ -49,10 +47,9 @@ class InvalidProfileError(SpanfoldError):
 
 def problems(profile: Profile) -> list[Notice]:
     """Each kind of problem in the header and the records, with its count and its first example."""
-    found, sources, tracks = Notices(), Codes(), _Tracks(profile.header)
-    kept: dict[str, list[Ints]] = {name: [np.empty(0, np.int64)] for name in ("source_id", "id", *LINKS)}
-    first = 0
-    for whole in scan(profile):  # damage shows only in the columns that are read
+    found, tracks, first = Notices(), _Tracks(profile.header), 0
+    # Damage shows only in the columns that are read.
+    for whole in scan(profile, [name for name in schema_of(profile).names if name not in COMPUTED]):
         batch = whole.select(_COLUMNS)
         rules = (*_words(batch, profile.header), *_times(batch), *_json(batch), *tracks.rules(batch))
         for code, rows, message in rules:
@@ -60,10 +57,9 @@ def problems(profile: Profile) -> list[Notice]:
                 row = int(rows.argmax())
                 values = {name: _shown(value) for name, value in batch.slice(row, 1).to_pylist()[0].items()}
                 found.add(code, message.format_map(values), f"row {first + row + 1:,}", int(rows.sum()))
-        for name, parts in kept.items():
-            parts.append(sources.of(batch[name]) if name == "source_id" else integers(batch[name]).copy())
         first += batch.num_rows
-    _check_links({name: np.concatenate(kept.pop(name)) for name in list(kept)}, found)
+    if not is_orderly(profile):
+        _check_links(profile, found)
     return [*header_problems(profile.header), *found.all()]
 
 
@@ -126,6 +122,10 @@ def _object(text: str) -> dict[str, msgspec.Raw]:
     return _MEMBERS.decode(text)
 
 
+def is_object(text: str) -> bool:
+    return _decodes(text, _MEMBERS.decode)
+
+
 def _refused(column: pa.DictionaryArray, decode: Callable[[str], object]) -> Mask:
     texts = column.dictionary.to_pylist()
     try:
@@ -171,7 +171,15 @@ class _Tracks:
         yield "track-names", differs & same["source_id"], message
 
 
-def _check_links(columns: dict[str, Ints], found: Notices) -> None:
+def _check_links(profile: Profile, found: Notices) -> None:
+    """It works in memory."""
+    sources = Codes()
+    kept: dict[str, list[Ints]] = {name: [] for name in ("source_id", "id", *LINKS)}
+    for batch in scan(profile, list(kept)):
+        for name, parts in kept.items():
+            parts.append(sources.of(batch[name]) if name == "source_id" else integers(batch[name]).copy())
+    columns = {name: np.concatenate(kept.pop(name)) for name in list(kept)}
+
     def note(code: str, rows: Mask, name: str, fault: str) -> None:
         if rows.any():
             row = int(rows.argmax())
@@ -212,7 +220,7 @@ def _fits(number: int | None, bits: int) -> bool:
 
 
 def _source_faults(source: Source) -> Iterator[tuple[str, str]]:
-    if source.metadata and not _decodes(source.metadata, _MEMBERS.decode):
+    if source.metadata and not is_object(source.metadata):
         yield "metadata-not-json", f"metadata is {_shown(source.metadata)}, which is not a JSON object"
     for event in dict.fromkeys(source.metadata_events):
         if not _decodes(event, _metadata_event):

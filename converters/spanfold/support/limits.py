@@ -12,7 +12,7 @@ EVENTS = 2**31 - 2
 METADATA_KEYS = 100_000
 TRACKS = 250_000
 HEADER_BYTES = 1024 * MIB
-# The footer has the header again in base64, and Arrow reads no text there of over 100,000,000 bytes.
+# The footer may have the header again in base64, and Arrow reads no text there of over 100,000,000 bytes.
 PARQUET_HEADER_BYTES = 64 * MIB
 
 # Compressed input may grow to EXPANSION times its size, once it is past EXPANSION_GRACE_BYTES.

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from spanfold.model.columns import Kind
+from spanfold.model.counting import Counting
 from spanfold.model.header import Header, Notices, Source, Track
 from spanfold.model.profile import Profile
 from spanfold.model.tracks import check_size
@@ -70,7 +71,9 @@ class TimelineBuilder:
         ordered = Ordered(self.events, tracks, [numbers[track.source_id] for track in tracks], len(sources))
         first = replace(sources[0], warnings=(*sources[0].warnings, *self.notices.all()))
         header = Header((first, *sources[1:]), tuple(tracks))
-        return Profile(header, Records(self.events, ordered, header).scan, rows=ordered.count)
+        records = Records(self.events, ordered, header)
+        counting = Counting(header, records.scan, is_usual=ordered.counts_as_usual())
+        return Profile(header, counting.scan, rows=ordered.count, counted=True)
 
     def _list_tracks(self, sources: tuple[Source, ...]) -> list[Track]:
         """The tracks that have events, each thread after its process. The types get their ids."""

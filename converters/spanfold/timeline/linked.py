@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from spanfold.model.arrays import INT64_MAX, NULL, Rows, integers, is_any, nullable
 from spanfold.model.devices import device_work
-from spanfold.model.forest import Keys
+from spanfold.model.forest import Keys, nearest
 from spanfold.model.nesting import nesting_order
 from spanfold.timeline import links
 from spanfold.timeline.sparse import Sparse
@@ -38,7 +38,7 @@ def linked(rows: Rows) -> dict[str, pa.Array]:
 
     operator, work = np.full(len(ids), -1), np.flatnonzero(device_work(rows) & (launch >= 0))
     parent = keys.rows_of(integers(rows["parent_id"]))
-    operator[work] = links.innermost(parent, is_any(rows["role"], "operator"), launch[work])
+    operator[work] = nearest(parent, is_any(rows["role"], "operator"))[launch[work]]
     return {
         "launch_id": nullable(np.append(ids, NULL)[launch]),
         "step": nullable(step),

@@ -6,7 +6,6 @@ Rows are in order of source and then of time. `firsts` has the first row of each
 import numpy as np
 
 from spanfold.model.arrays import NULL, Ints, Mask, Rows, find, is_any, run_starts
-from spanfold.model.columns import BATCH_ROWS
 from spanfold.timeline.sparse import Sparse
 
 
@@ -54,20 +53,6 @@ def flow_sources(flow: Ints, starts: Mask, ends: Mask) -> Ints:
     found = np.empty_like(order)
     found[order] = np.where(starts, -1, source)
     return found
-
-
-def innermost(parent: Ints, wanted: Mask, rows: Ints) -> Ints:
-    """For each of `rows`, itself or its nearest ancestor that is wanted, or -1. Parents come first."""
-    found = np.full(len(parent) + 1, -1, np.int32)
-    for first in range(0, int(rows.max(initial=-1)) + 1, BATCH_ROWS):
-        here = slice(first, min(first + BATCH_ROWS, len(parent)))
-        found[here] = np.where(wanted[here], np.arange(here.start, here.stop), parent[here])
-        active = np.flatnonzero(~wanted[here]) + first
-        while len(active := active[found[active] >= 0]):  # each round doubles the distance climbed
-            above = found[active]
-            found[active] = found[above]
-            active = active[~wanted[above] & (above >= first)]
-    return found[rows]
 
 
 def inherited(values: Sparse, rows: Ints, givers: Ints) -> Sparse:

@@ -7,9 +7,12 @@ import numpy as np
 
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, combined, integers, packed
 from spanfold.model.columns import BATCH_ROWS
+from spanfold.model.counting import affects_descendants
 from spanfold.model.devices import device_work, on_device
+from spanfold.model.forest import nearest
 from spanfold.model.header import Track
 from spanfold.model.nesting import Nester, by_group, nesting_order
+from spanfold.model.parked import FRAMES, may_be_parked, on_host
 from spanfold.model.passes import side_by_side
 from spanfold.model.scratch_columns import Column
 from spanfold.model.self_time import has_self_time, is_part
@@ -47,6 +50,20 @@ class Ordered:
         bounds = [within.start, within.stop] if within else self.firsts.tolist()
         for low, high in itertools.pairwise(bounds):
             yield from (slice(first, min(first + BATCH_ROWS, high)) for first in range(low, high, BATCH_ROWS))
+
+    def counts_as_usual(self) -> bool:
+        """Whether it is plain without a closer look that every part counts its self time."""
+        host = on_host(self.types)
+        is_frame = host & self.types.where("role", *FRAMES)
+        for source in itertools.pairwise(self.firsts.tolist()) if is_frame.any() else ():
+            longest = most = 0
+            for rows in self.batches(slice(*source)):
+                code, length, own = (self.dense[name].view()[rows] for name in ("code", "duration", "self"))
+                longest = max(longest, (length * host.take(code)).max())
+                most = max(most, (own * is_frame.take(code)).max())
+            if may_be_parked(longest, most):
+                return False
+        return not affects_descendants(self.types).any()
 
     def _sort(self, source_by_type: Ints, sources: int) -> None:
         events = self._events
@@ -103,7 +120,7 @@ class Ordered:
         code = self._code[ids.rows]
         self.sparse["launch_id"] = links.by_correlation(ids, is_call[code], drawn[code], self.firsts)
         self.sparse["origin_id"] = self._earlier_points()
-        if (is_frame := self.types.where("role", "function", "module")).any():
+        if (is_frame := self.types.where("role", *FRAMES)).any():
             self._check_frames(is_frame)
 
     def _nest(self) -> None:
@@ -184,7 +201,7 @@ class Ordered:
         launches = launches[device_work(self.types)[self._code[launches.rows]]]
         if not (len(launches) and is_operator.any()):
             return
-        operator = links.innermost(self._parent, is_operator[self._code], launches.values)
+        operator = nearest(self._parent, is_operator[self._code])[launches.values]
         rows, operator = launches.rows[operator >= 0], operator[operator >= 0]
         names = Sparse(rows, self._events.dense["name"].view()[self._event(operator)].astype(np.int64))
         shapes = links.inherited(self.sparse["shape"], rows, operator)

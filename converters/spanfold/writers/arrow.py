@@ -1,4 +1,4 @@
-"""The Arrow IPC file format."""
+"""The Arrow IPC file format, not compressed: some Arrow libraries could not open it otherwise."""
 
 import io
 from typing import BinaryIO
@@ -8,16 +8,14 @@ import pyarrow as pa
 from spanfold.model.checksums import ChecksumWriter, footer_size
 from spanfold.model.columns import plain
 from spanfold.model.profile import Profile, known_rows, scan, schema_of
-from spanfold.support.workers import jobs
 from spanfold.writers.schema import stored_header, stored_schema
 
 
 def write(profile: Profile, sink: BinaryIO) -> None:
     header = stored_header(profile.header, "an Arrow file")
     rows = known_rows(profile) or sum(batch.num_rows for batch in scan(profile, ["kind"]))
-    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=jobs() > 1)
     file, pending = ChecksumWriter(sink), io.BytesIO()
-    with pa.ipc.new_file(pending, stored_schema(schema_of(profile), header, rows), options=options) as writer:
+    with pa.ipc.new_file(pending, stored_schema(schema_of(profile), header, rows)) as writer:
         for batch in scan(profile):
             writer.write_batch(plain(batch))
             file.write(pending.getvalue())

@@ -69,8 +69,8 @@ def _encode(
         use_dictionary=[*_REPEATING, *(field.name for field in COMPACT if field.type == LABEL)],
         column_encoding=dict.fromkeys(_ASCENDING, "DELTA_BINARY_PACKED")
         | dict.fromkeys(_SCATTERED, "BYTE_STREAM_SPLIT"),
-        # On `args`, level 1 is both quicker and smaller.
-        compression_level={name: 1 if name == "args" else 3 for name in schema.names},
+        # On `args`, level 1 is both quicker and smaller, and on scattered numbers nearly as small.
+        compression_level={name: 1 if name in ("args", *_SCATTERED) else 3 for name in schema.names},
         data_page_version="1.0",
         data_page_size=1 << 24,
         max_rows_per_page=BATCH_ROWS,

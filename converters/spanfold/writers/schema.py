@@ -8,8 +8,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from spanfold.errors import SpanfoldError
-from spanfold.model.columns import table_schema
-from spanfold.model.footer_digest import DIGEST_KEY, footer_digest
+from spanfold.model.columns import SCHEMA, table_schema
 from spanfold.model.header import METADATA_KEY, RECORDS_KEY, Header, Source, header_to_json
 from spanfold.support import limits
 from spanfold.support.text import counted
@@ -65,10 +64,11 @@ def stored_schema(columns: pa.Schema, header: bytes, rows: int) -> pa.Schema:
 
 
 def parquet_metadata(columns: pa.Schema, header: bytes, rows: int) -> dict[bytes, bytes]:
-    """A Parquet file's key-value metadata. The header is there twice: by itself, and in Arrow's schema."""
+    """A Parquet file's key-value metadata.
+
+    Arrow's schema has all of it again, in base64. So it is there only for a user's column that needs it.
+    """
     schema = stored_schema(columns, header, rows)
-    return {
-        **schema.metadata,
-        DIGEST_KEY: footer_digest(schema, rows),
-        b"ARROW:schema": base64.b64encode(schema.serialize()),
-    }
+    if set(schema.types) <= set(SCHEMA.types):
+        return dict(schema.metadata)
+    return {**schema.metadata, b"ARROW:schema": base64.b64encode(schema.serialize())}

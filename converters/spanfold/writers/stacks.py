@@ -9,13 +9,14 @@ import numpy as np
 from spanfold.analysis.summary.names import stable_names
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import NULL, Ints
-from spanfold.model.columns import DEVICE_WORK
-from spanfold.model.forest import on_cycles
+from spanfold.model.columns import COUNTED, DEVICE_WORK
+from spanfold.model.counting import COUNTED_FROM, counted_elsewhere, holders, own_cost, own_time
+from spanfold.model.forest import nearest, on_cycles
 from spanfold.model.profile import Profile
 from spanfold.support.text import counted
 from spanfold.trees.labels import Labels, classes
 from spanfold.trees.records import COMMON, Floats, Records, by_source, floats
-from spanfold.trees.walks import at, depths, nearest, paths
+from spanfold.trees.walks import at, depths, paths
 from spanfold.writers.measures import CALLS, Measure, Section, measure_of
 
 # Each stack is written whole, so the output grows with the square of the depth.
@@ -51,7 +52,9 @@ class Stacks:
         self._with_work: set[Section] = set()
         self._unknown = self._too_deep = 0
         self.samples: list[Sample] = []
-        for records in by_source(profile, (*COMMON, "launch_id", "launch_op", "process", *self._tags)):
+        for records in by_source(
+            profile, (*COMMON, *COUNTED, "launch_id", "launch_op", "process", *self._tags)
+        ):
             self._add(records)
         # The caller and the name of each frame.
         self._tree = list(self._frames)
@@ -72,7 +75,10 @@ class Stacks:
             yield name
 
     def _add(self, records: Records) -> None:
-        leaf, tags = self._leaves(records), {name: _tag(records, name) for name in self._tags}
+        holder = holders(
+            records.rows_named("parent_id"), records.span, records.labels("relation").among("overlap")
+        )
+        leaf, tags = self._leaves(records, holder), {name: _tag(records, name) for name in self._tags}
         sample, example = classes(leaf, *(each.codes for each in tags.values()))
         first = len(self.samples)
         kinds, each_kind = classes(
@@ -84,15 +90,15 @@ class Stacks:
         ]
         self.samples += map(Sample, leaf[example].tolist(), map(texts.__getitem__, kinds.tolist()))
         work = records.role.among("operator", *DEVICE_WORK)
-        for section, rows, amounts in self._sections(records):
+        for section, rows, amounts in self._sections(records, holder):
             sums = np.bincount(sample[rows], amounts)
             self._amounts[section].append((first + np.flatnonzero(sums), sums[sums != 0]))
             if work[rows].any():
                 self._with_work.add(section._replace(lane=""))
 
-    def _leaves(self, records: Records) -> Ints:
+    def _leaves(self, records: Records, parent: Ints) -> Ints:
         """Each row's frame."""
-        parent, launch = records.parent, records.launch
+        launch = records.launch
         # Work inside other work of the same launch, as in a graph, stays inside it.
         caller = np.where((launch >= 0) & (at(launch, parent) != launch), launch, parent)
         caller[on_cycles(caller)] = -1
@@ -110,22 +116,37 @@ class Stacks:
             frames.append(frame)
         return np.array(frames, np.int64)[merged.of_row[nearest(caller, shallow)]]
 
-    def _sections(self, records: Records) -> Iterator[tuple[Section, Ints, Floats]]:
+    def _sections(self, records: Records, holder: Ints) -> Iterator[tuple[Section, Ints, Floats]]:
         """The rows that have an amount of their own in each section, and those amounts."""
-        counts = ~records.aside.present
-        unknown = (
-            records.span & (records.numbers("duration_ns") == NULL) & (records.numbers("cycles") == NULL)
-        )
-        keys = (records.producer, records.labels("basis"), records.lane)
-        group, example = classes(*(each.codes for each in keys))
-        for measure in records.measures():
-            unknown |= np.isnan(measure.own) & ~np.isnan(measure.total)
-            timed = np.flatnonzero(counts & (measure.own > 0))
-            for number in np.flatnonzero(np.bincount(group[timed])).tolist():
-                producer, basis, lane = (each.texts[each.codes[example[number]]] or "" for each in keys)
-                rows = timed[group[timed] == number]
-                yield Section(producer, basis or "wall", measure.unit, lane), rows, measure.own[rows]
+        relation, basis, lane = (records.labels(name) for name in ("relation", "basis", "lane"))
+        counts = counted_elsewhere(holder, relation.among("alternative", "overlap"), basis.among("cpu")) < 0
+        part, amounts = relation.among("part", None), dict[str, Floats]()
+        unknown = records.span.copy()
+        for length, _ in COUNTED_FROM.values():
+            unknown &= records.numbers(length) == NULL
+        for column, (length, stored) in COUNTED_FROM.items():
+            if (timed := records.numbers(length) != NULL).any():
+                own = own_time(holder, part, records.numbers(length), records.numbers(stored))
+                unknown |= timed & (own == NULL)
+                unit = column.removeprefix("counted_")
+                amounts[unit] = floats(np.where(lane.present, own, records.numbers(column)))
+        units, cost = records.labels("cost_unit"), records.arrow("cost").to_numpy(zero_copy_only=False)
+        for code in dict.fromkeys(units.codes[np.isfinite(cost)].tolist()):
+            costed = (units.codes == code) & np.isfinite(cost)
+            left = amounts[units.texts[code] or "cost"] = own_cost(
+                holder, part, np.where(costed, cost, np.nan)
+            )
+            unknown |= costed & np.isnan(left)
         self._unknown += int((unknown & counts).sum())
+
+        keys = (records.producer, basis, lane)
+        group, example = classes(*(each.codes for each in keys))
+        for unit, amount in amounts.items():
+            spent = np.flatnonzero(counts & (amount > 0))
+            for number in np.flatnonzero(np.bincount(group[spent])).tolist():
+                producer, clock, branch = (each.texts[each.codes[example[number]]] or "" for each in keys)
+                rows = spent[group[spent] == number]
+                yield Section(producer, clock or "wall", unit, branch), rows, amount[rows]
         if len(rows := np.flatnonzero(counts & (records.numbers("calls") > 0))):
             yield CALLS, rows, floats(records.numbers("calls")[rows])
 

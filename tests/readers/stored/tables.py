@@ -11,6 +11,7 @@ from tools.freeze_v1 import HEADER, ROWS
 
 FROZEN = FIXTURES / "v1"
 FROZEN_1_1 = FIXTURES / "v1.1"
+FROZEN_1_2 = FIXTURES / "v1.2"
 SUFFIXES = ("parquet", "arrow", "spanfold")
 
 

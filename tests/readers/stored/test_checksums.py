@@ -16,8 +16,8 @@ from spanfold.cli.main import main
 from spanfold.model import checksums, profile_pb2
 from spanfold.model.profile import scan
 from spanfold.readers.stored import content
-from tests.readers.stored.tables import FROZEN_1_1, SUFFIXES, written
-from tools.freeze_v1 import ROWS_1_1
+from tests.readers.stored.tables import FROZEN_1_2, SUFFIXES, written
+from tools.freeze_v1 import ROWS_1_2
 
 each_format = pytest.mark.parametrize("suffix", SUFFIXES)
 BLOCK = 65_536
@@ -38,7 +38,7 @@ def damaged(whole, chance):
 @each_format
 @pytest.mark.parametrize("in_place", [False, True], ids=["copied", "in place"])
 def test_damaged_copies_are_refused(suffix, in_place, tmp_path, monkeypatch):
-    original, path, chance = FROZEN_1_1 / f"profile.{suffix}", tmp_path / "copy", random.Random(in_place)
+    original, path, chance = FROZEN_1_2 / f"profile.{suffix}", tmp_path / "copy", random.Random(in_place)
     whole, opened = original.read_bytes(), 0
     if in_place:
         monkeypatch.setattr(content, "MEMORY_BYTES", 0)
@@ -58,7 +58,7 @@ def test_damaged_copies_are_refused(suffix, in_place, tmp_path, monkeypatch):
 
 @each_format
 def test_a_changed_mark_does_not_turn_the_checks_off(suffix, tmp_path, capsys):
-    data = (FROZEN_1_1 / f"profile.{suffix}").read_bytes().replace(b"spanfold.xxh3.64", b"spanfolD.xxh3.64")
+    data = (FROZEN_1_2 / f"profile.{suffix}").read_bytes().replace(b"spanfold.xxh3.64", b"spanfolD.xxh3.64")
     (tmp_path / "copy").write_bytes(data)
     assert main(["validate", str(tmp_path / "copy")]) == 2
     assert "do not match their checksum); copy it again" in capsys.readouterr().err
@@ -114,28 +114,28 @@ def test_the_layout_is_the_specifications(size):
 
 
 def test_stock_readers_of_arrow_pass_over_them():
-    data = (FROZEN_1_1 / "profile.arrow").read_bytes()
-    assert pa.ipc.open_file(data).read_all().to_pylist() == ROWS_1_1
-    assert pa.ipc.open_stream(data[8:]).read_all().to_pylist() == ROWS_1_1
-    assert pl.read_ipc(data).to_dicts() == ROWS_1_1
+    data = (FROZEN_1_2 / "profile.arrow").read_bytes()
+    assert pa.ipc.open_file(data).read_all().to_pylist() == ROWS_1_2
+    assert pa.ipc.open_stream(data[8:]).read_all().to_pylist() == ROWS_1_2
+    assert pl.read_ipc(data).to_dicts() == ROWS_1_2
 
 
 def test_a_message_that_stock_protobuf_code_has_edited_opens(tmp_path):
-    message = profile_pb2.Profile.FromString((FROZEN_1_1 / "profile.spanfold").read_bytes())
+    message = profile_pb2.Profile.FromString((FROZEN_1_2 / "profile.spanfold").read_bytes())
     message.header.sources[0].name = "rank-4.json"
     (tmp_path / "a.spanfold").write_bytes(message.SerializeToString())
     profile = spanfold.read(tmp_path / "a.spanfold", strict=True)
-    assert (profile.header.sources[0].name, profile.table.to_pylist()) == ("rank-4.json", ROWS_1_1)
+    assert (profile.header.sources[0].name, profile.table.to_pylist()) == ("rank-4.json", ROWS_1_2)
 
 
 def test_a_parquet_footer_that_was_rewritten_in_place_opens(tmp_path):
-    data = (FROZEN_1_1 / "profile.parquet").read_bytes()
+    data = (FROZEN_1_2 / "profile.parquet").read_bytes()
     size = int.from_bytes(data[-8:-4], "little")
     footer = data[-8 - size : -9] + b"\x08\xc8\x01\x02me" + b"\0"  # text in field 100
     (tmp_path / "a.parquet").write_bytes(
         data[: -8 - size] + footer + struct.pack("<I4s", len(footer), b"PAR1")
     )
-    assert spanfold.read(tmp_path / "a.parquet", strict=True).table.to_pylist() == ROWS_1_1
+    assert spanfold.read(tmp_path / "a.parquet", strict=True).table.to_pylist() == ROWS_1_2
 
 
 @pytest.mark.parametrize(
@@ -151,7 +151,7 @@ def test_a_parquet_footer_that_was_rewritten_in_place_opens(tmp_path):
     ids=["duckdb", "polars", "pyarrow", "pyarrow with the whole footer"],
 )
 def test_a_parquet_file_that_another_tool_rewrote_opens(rewrite, tmp_path):
-    rewrite(FROZEN_1_1 / "profile.parquet", tmp_path / "new.parquet")
+    rewrite(FROZEN_1_2 / "profile.parquet", tmp_path / "new.parquet")
     table = spanfold.read(tmp_path / "new.parquet", strict=True).table
-    assert sorted(table["name"].to_pylist()) == sorted(row["name"] for row in ROWS_1_1)
+    assert sorted(table["name"].to_pylist()) == sorted(row["name"] for row in ROWS_1_2)
     assert table["launch_op"].drop_null().to_pylist() == ["aten::mm"]

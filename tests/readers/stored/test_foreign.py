@@ -17,7 +17,7 @@ from spanfold.readers.stored import check_and_repair
 from tests.readers.stored.tables import FROZEN, FROZEN_1_1, SUFFIXES, frozen_table, written
 from tests.support import FIXTURES, shared
 from tests.traces import by_name, read_quietly
-from tools.freeze_v1 import ROWS
+from tools.freeze_v1 import COLUMNS, ROWS
 
 SPANS = {"kind": ["span"] * 3, "name": ["c", "a", "b"], "start_ns": [20, 0, 10], "duration_ns": [5, 100, 30]}
 NESTED = {"a": (None, 70), "b": ("a", 25), "c": ("b", 5)}
@@ -179,7 +179,8 @@ def test_concatenated_profiles_keep_their_own_tracks(tmp_path):
         profile = spanfold.read(written(tmp_path, table))
     assert any("names no source in the header" in str(each.message) for each in caught)
     assert spanfold.validate(profile) == []
-    assert profile.table.drop_columns("track_id") == table.drop_columns("track_id")
+    kept = [name for name in COLUMNS if name != "track_id"]
+    assert profile.table.select(kept) == table.select(kept)
 
 
 def test_a_file_joined_to_itself_is_refused(tmp_path):

@@ -25,7 +25,7 @@ def with_header(sources=(), tracks=(), **first):
 
 
 def test_the_largest_header_that_parquet_may_have_opens_with_default_settings(tmp_path):
-    room = limits.PARQUET_HEADER_BYTES - len(header_to_json(with_header(name="x").header))
+    room = limits.PARQUET_HEADER_BYTES - len(header_to_json(with_header(name="x").header, counted=True))
     with_header(name="x" * (room + 1)).write(path := tmp_path / "a.parquet")
     assert pq.read_table(path, columns=["id"]).num_rows == len(ROWS)
     assert duckdb.sql(f"select count(name) from '{path}'").fetchall() == [(len(ROWS),)]

@@ -1,6 +1,5 @@
 """Arbitrary valid profiles survive every lossless format, and damaged files get one line."""
 
-import io
 import json
 import random
 import re
@@ -12,11 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import spanfold
-from spanfold.model.columns import COMPACT, SCHEMA, VOCABULARY, compact_batch
+from spanfold.model.columns import COMPACT, COMPUTED, SCHEMA, VOCABULARY, compact_batch
 from spanfold.model.header import Header, Notice, Source, Track
 from spanfold.model.spool import Spool
-from spanfold.readers.input import Input
-from spanfold.readers.stored.tables import read_parquet
 from tests.readers.stored.tables import FROZEN, SUFFIXES, frozen_table, written
 from tests.support import cli
 from tests.traces import read_quietly
@@ -51,6 +48,7 @@ SOURCES = st.builds(
     metadata_repeats=SIZE,
     clock_mhz=st.none() | st.floats(1e-3, 1e9),
     metadata=OBJECT,
+    labels=st.just("") | OBJECT,
     metadata_events=st.sampled_from([(), ('{"ts": -1.5}', "{}")]),
     warnings=st.lists(st.builds(Notice, TEXT, TEXT, TEXT, SIZE), max_size=2).map(tuple),
     cuts=st.lists(TEXT, max_size=2).map(tuple),
@@ -96,7 +94,10 @@ def profiles(draw):
 def test_arbitrary_profiles_survive_each_format_in_turn(tmp_path_factory, made):
     (profile, table), folder = made, tmp_path_factory.mktemp("round")
     assert spanfold.validate(profile) == []
-    header = profile.header
+    assert repr(profile.table.drop_columns(COMPUTED).to_pylist()) == repr(
+        table.drop_columns(COMPUTED).to_pylist()
+    )
+    header, table = profile.header, profile.table
     for suffix in SUFFIXES:
         profile.write(folder / f"out.{suffix}")
         profile = spanfold.read(folder / f"out.{suffix}", strict=True)
@@ -173,11 +174,3 @@ def test_a_page_that_pyarrow_would_pass_over_is_damage(tmp_path):
         changed[chunk.data_page_offset + 1] = 2  # the page's type: an index page
         (tmp_path / "a.parquet").write_bytes(changed)
         assert "damaged" in refusal(tmp_path / "a.parquet"), chunk.path_in_schema
-
-
-def test_a_changed_footer_of_1_0_breaks_the_digest_so_rows_are_checked():
-    whole = (FROZEN / "profile.parquet").read_bytes()
-    assert read_parquet(Input("a", io.BytesIO(whole))).as_written
-    assert not read_parquet(
-        Input("a", io.BytesIO(whole.replace(b"\x09parent_id", b"\x09parent_di")))
-    ).as_written

@@ -14,9 +14,9 @@ from google.protobuf import descriptor_pb2, json_format
 import spanfold
 from spanfold.model import header, profile_pb2
 from spanfold.model.columns import SCHEMA, VOCABULARY
-from tests.readers.stored.tables import FROZEN, FROZEN_1_1, SUFFIXES, frozen_table, written
+from tests.readers.stored.tables import FROZEN, FROZEN_1_1, FROZEN_1_2, SUFFIXES, frozen_table, written
 from tests.support import ROOT
-from tools.freeze_v1 import COLUMNS, HEADER, HEADER_1_1, ROWS, ROWS_1_1
+from tools.freeze_v1 import COLUMNS, HEADER, HEADER_1_1, HEADER_1_2, ROWS, ROWS_1_1, ROWS_1_2, completed
 
 SPECIFICATION = (ROOT / "schema/README.md").read_text(encoding="utf-8")
 each_format = pytest.mark.parametrize("suffix", SUFFIXES)
@@ -30,22 +30,22 @@ def table_under(heading):
 @each_format
 @pytest.mark.parametrize(
     ("folder", "described", "rows"),
-    [(FROZEN, HEADER, ROWS), (FROZEN_1_1, HEADER_1_1, ROWS_1_1)],
-    ids=["1.0", "1.1"],
+    [(FROZEN, HEADER, ROWS), (FROZEN_1_1, HEADER_1_1, ROWS_1_1), (FROZEN_1_2, HEADER_1_2, ROWS_1_2)],
+    ids=["1.0", "1.1", "1.2"],
 )
 def test_frozen_files_open_whole(suffix, folder, described, rows):
     profile = spanfold.read(folder / f"profile.{suffix}", strict=True)
-    assert profile.table.to_pylist() == [dict.fromkeys(SCHEMA.names) | row for row in rows]
+    assert profile.table.to_pylist() == completed(rows)
     assert json.loads(header.header_to_json(profile.header)) == described
     assert spanfold.validate(folder / f"profile.{suffix}") == []
 
 
 def test_frozen_files_use_every_column_word_and_header_field():
-    assert all(any(row[name] is not None for row in ROWS_1_1) for name in SCHEMA.names)
+    assert all(any(row[name] is not None for row in ROWS_1_2) for name in SCHEMA.names)
     for name in ("kind", "relation", "basis"):
         assert {row[name] for row in ROWS} - {None} == set(VOCABULARY[name])
     for key, message in (("sources", profile_pb2.Source), ("tracks", profile_pb2.Track)):
-        assert set().union(*HEADER_1_1[key]) == {field.json_name for field in message.DESCRIPTOR.fields}
+        assert set().union(*HEADER_1_2[key]) == {field.json_name for field in message.DESCRIPTOR.fields}
 
 
 def test_the_specification_the_arrow_schema_and_the_proto_agree():
@@ -68,7 +68,11 @@ def test_the_specification_the_arrow_schema_and_the_proto_agree():
 @pytest.mark.parametrize("name", ["Header", "Source", "Notice", "Track"])
 def test_the_header_structs_match_the_proto(name):
     structs = {field.encode_name: field for field in msgspec.structs.fields(getattr(header, name))}
-    fields = {f.json_name: f for f in getattr(profile_pb2, name).DESCRIPTOR.fields if f.name != "format"}
+    fields = {
+        f.json_name: f
+        for f in getattr(profile_pb2, name).DESCRIPTOR.fields
+        if f.name not in ("format", "counted")
+    }
     assert structs.keys() == fields.keys()
     for key, field in fields.items():
         assert (structs[key].default is None) == field.has_presence, key
@@ -80,7 +84,7 @@ def test_the_specifications_header_parses_as_protobuf_json():
     assert header.header_from_json(example, "example").sources[0].base_time_ns == 1751410836000000000
 
 
-@pytest.mark.parametrize("folder", [FROZEN, FROZEN_1_1], ids=["1.0", "1.1"])
+@pytest.mark.parametrize("folder", [FROZEN, FROZEN_1_1, FROZEN_1_2], ids=["1.0", "1.1", "1.2"])
 def test_the_generated_code_has_every_frozen_field(folder):
     [frozen] = descriptor_pb2.FileDescriptorSet.FromString((folder / "schema.binpb").read_bytes()).file
     for message in frozen.message_type:
@@ -91,7 +95,7 @@ def test_the_generated_code_has_every_frozen_field(folder):
 @pytest.mark.skipif(not shutil.which("buf"), reason="needs buf")
 def test_buf_breaking_passes_and_would_catch_a_renumbering(tmp_path):
     proto = shutil.copytree(ROOT / "schema", tmp_path / "schema") / "spanfold/v1/profile.proto"
-    command = ["buf", "breaking", tmp_path / "schema", "--against", FROZEN_1_1 / "schema.binpb"]
+    command = ["buf", "breaking", tmp_path / "schema", "--against", FROZEN_1_2 / "schema.binpb"]
     assert subprocess.run(command, capture_output=True).returncode == 0
     proto.write_text(proto.read_text().replace("extra = 39", "extra = 99"))
     assert b'"extra"' in subprocess.run(command, capture_output=True).stdout

@@ -9,14 +9,12 @@ from spanfold.edit.cut import flows, selection
 from spanfold.edit.cut.lineage import RELATIONS, KeptAncestors, Lineage
 from spanfold.edit.cut.self_time import Cover
 from spanfold.model.arrays import NULL, Ints, Mask, integers, is_any
-from spanfold.model.columns import by_source
+from spanfold.model.columns import MEASURES, by_source
 from spanfold.model.profile import Profile, known_rows, scan
 from spanfold.model.scratch_columns import Arrays
 from spanfold.model.self_time import UNKNOWN, has_self_time
 from spanfold.support import progress
 
-# Each self column, with the length and the start that it is worked out from.
-MEASURES = {"self_ns": ("duration_ns", "start_ns"), "self_cycles": ("cycles", "start_cycle")}
 _OWN = ("source_id", "relation", "basis", "cycles", "start_cycle")
 _COLUMNS = list(dict.fromkeys([*_OWN, *selection.COLUMNS, *flows.COLUMNS]))
 _PART, _PARALLEL = range(2)
@@ -40,7 +38,7 @@ class Plan:
         arrays = Arrays()
         self.lineages: dict[str, Lineage] = defaultdict(lambda: Lineage(arrays))
         self.flows: dict[str, flows.Flows] = defaultdict(lambda: flows.Flows(arrays))
-        self.covers = {column: Cover() for column in MEASURES}
+        self.covers = {own: Cover() for _, _, own in MEASURES}
         # What the kept records have.
         self.rows = 0
         self.sources: set[str] = set()
@@ -92,8 +90,8 @@ class Plan:
         counts &= (is_cpu == parents.is_cpu) & (relation <= _PARALLEL)
         if (counts & (parents.id != own_parent)).any():
             self._moved.add(source)
-        for column, names in MEASURES.items():
-            length, start = (integers(batch[name]) for name in names)
+        for *names, column in MEASURES:
+            start, length = (integers(batch[name]) for name in names)
             timed, cover = keep & (length != NULL), self.covers[column]
             spans, children = timed & (start != NULL), timed & counts
             if (timed & ~spans).any():

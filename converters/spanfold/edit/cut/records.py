@@ -7,21 +7,22 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.edit.cut.lineage import RELATIONS
-from spanfold.edit.cut.plan import MEASURES, Plan, relation_after, relation_codes
+from spanfold.edit.cut.plan import Plan, relation_after, relation_codes
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, integers, is_any, labels, nullable, valid
-from spanfold.model.columns import LABEL, by_source
+from spanfold.model.columns import LABEL, MEASURES, by_source
 from spanfold.model.counting import Counting
 from spanfold.model.header import Header
 from spanfold.model.profile import Bounds, Profile, derive, inputs_of, is_stored, scan, schema_of
 from spanfold.model.self_time import has_self_time, remainder
 
+_LENGTHS = {own: length for _, length, own in MEASURES}
 # What each changed column is made from, beside itself and the row's kind and key.
 _NEEDS = {
     "parent_id": (),
     "launch_id": (),
     "origin_id": (),
     "relation": ("parent_id",),
-    **{column: (length, "relation", "parent_id") for column, (length, _) in MEASURES.items()},
+    **{column: (length, "relation", "parent_id") for column, length in _LENGTHS.items()},
 }
 
 
@@ -51,7 +52,7 @@ def relinked(profile: Profile, plan: Plan, header: Header) -> Profile:
 def count_exceeded(profile: Profile, plan: Plan) -> Counter[str]:
     """By source, the records whose parts add up to more than they do only since the cut."""
     counts = Counter[str]()
-    columns = ["kind", "source_id", "id", *MEASURES, *(length for length, _ in MEASURES.values())]
+    columns = ["kind", "source_id", "id", *_LENGTHS, *_LENGTHS.values()]
     for source, batch in by_source(scan(profile, columns) if plan.may_exceed else ()):
         counts[source] += _Kept(plan, source, batch).newly_exceeded()
     return +counts
@@ -71,7 +72,7 @@ class _Kept:
 
     def column(self, name: str) -> pa.Array:
         batch = self.batch
-        if name in MEASURES:
+        if name in _LENGTHS:
             return nullable(self._self_time(name))
         if name == "relation":
             return self._relation()
@@ -82,7 +83,7 @@ class _Kept:
 
     def newly_exceeded(self) -> int:
         exceeded = np.zeros(self.batch.num_rows, np.bool_)
-        for name, (length, _) in MEASURES.items():
+        for name, length in _LENGTHS.items():
             covered = self._plan.covers[name].of(self._rows)
             exceeded |= valid(self.batch[name]) & (covered > integers(self.batch[length], INT64_MAX))
         return int(exceeded.sum())
@@ -96,7 +97,7 @@ class _Kept:
 
     def _self_time(self, name: str) -> Ints:
         batch = self.batch
-        length, covered = integers(batch[MEASURES[name][0]]), self._plan.covers[name].of(self._rows)
+        length, covered = integers(batch[_LENGTHS[name]]), self._plan.covers[name].of(self._rows)
         anew = remainder(length, covered)
         anew[~has_self_time({"kind": batch["kind"], "relation": self._relation()})] = NULL
         return np.where(is_any(batch["kind"], "span", "total"), anew, integers(batch[name]))

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from spanfold.errors import SpanfoldError
 from spanfold.model.checksums import ChecksumError, find_checksums
+from spanfold.model.columns import Scanner
 from spanfold.model.header import Notice
 from spanfold.model.profile import Profile
 from spanfold.readers.input import CHUNK_BYTES, Input
@@ -91,11 +92,11 @@ class Stored(NamedTuple):
     """A file's profile just as the file has it, before anything has checked it."""
 
     profile: Profile
+    # Unlike a scan of the profile, it gives the file's own `labels`.
+    scanner: Scanner
     file: StoredFile
-    # The columns that the file has, and those that it has with a wrong type, which read as null.
-    columns: frozenset[str]
-    # Whether spanfold wrote this very file.
-    as_written: bool
+    # The columns that the file has. None for protobuf, which leaves out those that are all null.
+    columns: frozenset[str] | None
     # Whether the header says that its writer worked out the counted columns.
     counted: bool
     wrong_types: tuple[Notice, ...] = ()

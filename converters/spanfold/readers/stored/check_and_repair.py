@@ -1,20 +1,22 @@
 """The one check on a stored file, after which writers and analyses may rely on the specification."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 from msgspec.structs import replace
 
-from spanfold.model.arrays import NULL, integers, labels
-from spanfold.model.columns import compact_batch
-from spanfold.model.complete import DERIVED, complete, in_order
-from spanfold.model.header import Notice, Notices, Source
+from spanfold.model.arrays import NULL, integers, is_any, labels
+from spanfold.model.columns import LINKS, MEASURES, compact_batch, plain
+from spanfold.model.complete import complete, in_order
+from spanfold.model.header import Header, Notice, Notices, Source
 from spanfold.model.profile import Bounds, Profile, derive, known_rows, scan, schema_of
-from spanfold.model.validation import LINKS, InvalidProfileError, header_problems, problems
+from spanfold.model.validation import InvalidProfileError, header_problems, is_object, problems
 from spanfold.readers.stored.access import Stored
 
 # What filtering, joining or renaming in another tool leaves behind, and what is done about it.
@@ -30,6 +32,12 @@ _HARMLESS = ("unknown-role",)
 # A column of a wrong type reads as null, which is not a second problem.
 _FOLLOWS = {"column kind": "no-kind", "column start_ns": "no-start", "column start_cycle": "no-start"}
 _PLACING = ("track_id", "process", "thread")
+# The columns that a table may leave for its reader to work out, and what it must have for each to matter.
+_DERIVED = {
+    **dict.fromkeys(("parent_id", "relation", "basis"), "spans or totals"),
+    **{own: length for _, length, own in MEASURES},
+    "calls": "spans",
+}
 
 
 def check_and_repair(stored: Stored, no_repair: bool) -> Profile:
@@ -37,12 +45,31 @@ def check_and_repair(stored: Stored, no_repair: bool) -> Profile:
     profile = _checked(stored, no_repair)
     if profile is stored.profile and stored.file.has_checksums and stored.counted:
         return profile
-    return derive(profile, scanner=partial(scan, profile), rows=known_rows(profile))
+    header = _with_labels(profile.header, stored)
+    return derive(profile, header=header, scanner=partial(scan, profile), rows=known_rows(profile))
+
+
+def _with_labels(header: Header, stored: Stored) -> Header:
+    """Older releases and other tools drop the header's labels, and keep the column."""
+    if (stored.columns is not None and "labels" not in stored.columns) or all(
+        s.labels for s in header.sources
+    ):
+        return header
+    found: dict[str | None, str] = {}
+    for batch in stored.scanner(["source_id", "labels"], {}):
+        if batch["labels"].null_count < batch.num_rows:
+            distinct = (
+                pa.table(plain(batch)).group_by(["source_id", "labels"], use_threads=False).aggregate([])
+            )
+            pairs = zip(distinct["source_id"].to_pylist(), distinct["labels"].to_pylist(), strict=True)
+            found = {source: text for source, text in pairs if text and is_object(text)} | found
+    sources = (replace(s, labels=s.labels or found.get(s.id) or found.get(None, "")) for s in header.sources)
+    return replace(header, sources=tuple(sources))
 
 
 def _checked(stored: Stored, no_repair: bool) -> Profile:
     header = stored.profile.header
-    if stored.as_written and not no_repair and not header_problems(header):
+    if stored.file.has_checksums and not no_repair and not header_problems(header):
         return stored.profile
     stored.file.verify()
     rows, filled = _census(stored.profile)
@@ -68,9 +95,11 @@ def _checked(stored: Stored, no_repair: bool) -> Profile:
         profile = derive(profile, header=replace(header, sources=sources))
 
     bare = not header.sources or (rows > 0 and "id" not in filled)
-    missing = [name for name in DERIVED if name not in (filled if bare else stored.columns)]
-    placed = all(name in stored.columns for name in _PLACING) and filled.get("track_id", 0) == max(
-        filled.get(name, 0) for name in _PLACING
+    columns = _in_protobuf(filled) if stored.columns is None else stored.columns
+    wanted = (name for name, need in _DERIVED.items() if need in filled)
+    missing = [name for name in wanted if name not in (filled if bare else columns)]
+    placed = all(name in columns for name in _PLACING) and filled["track_id"] == max(
+        filled[name] for name in _PLACING
     )
     if not (bare or missing or notices.all()) and placed and in_order(profile):
         return profile
@@ -84,17 +113,32 @@ def _checked(stored: Stored, no_repair: bool) -> Profile:
     )
 
 
-def _census(profile: Profile) -> tuple[int, dict[str, int]]:
-    """The number of rows, and of values in each column that has any, of those that may be left out."""
-    rows, filled = 0, dict.fromkeys(("source_id", "id", *LINKS, *DERIVED, *_PLACING), 0)
-    for batch in scan(profile, list(filled)):
-        rows += batch.num_rows
-        for name in filled:
-            filled[name] += batch.num_rows - batch[name].null_count
-    return rows, {name: count for name, count in filled.items() if count}
+def _census(profile: Profile) -> tuple[int, Counter[str]]:
+    """The number of rows, and of values in each column that may be left out, and of some kinds of row."""
+    names = ["source_id", "id", *LINKS, *_DERIVED, *_PLACING, "kind", "duration_ns", "cycles"]
+    filled = Counter[str]()
+    for batch in scan(profile, list(dict.fromkeys(names))):
+        filled.update({name: len(batch) - batch[name].null_count for name in batch.schema.names})
+        filled.update(
+            {
+                "rows": len(batch),
+                "spans": int(is_any(batch["kind"], "span").sum()),
+                "spans or totals": int(is_any(batch["kind"], "span", "total").sum()),
+                "holders": sum(
+                    pc.greater(batch[length], batch[own]).true_count for _, length, own in MEASURES
+                ),
+            }
+        )
+    return filled["rows"], +filled
 
 
-def _keyed(stored: Stored, filled: dict[str, int]) -> Profile:
+def _in_protobuf(filled: Counter[str]) -> frozenset[str]:
+    """A column that is all null counts as absent, unless the self times show that no row has a parent."""
+    is_flat = filled.keys() & {"self_ns", "self_cycles"} and not filled["holders"]
+    return frozenset([*filled, *["parent_id"] * bool(is_flat)])
+
+
+def _keyed(stored: Stored, filled: Counter[str]) -> Profile:
     """With row numbers if it has no ids. With no source ids, it is one source, or one for each rank."""
     profile = stored.profile
     if "id" in filled and "source_id" in filled:

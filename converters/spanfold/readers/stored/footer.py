@@ -1,9 +1,8 @@
-"""What a Parquet file's footer says without its rows: who wrote it, and which row groups to read."""
+"""What a Parquet file's footer says without its rows: which row groups to read."""
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from spanfold.model.footer_digest import DIGEST_KEY, footer_digest
 from spanfold.model.profile import Bounds
 
 
@@ -15,15 +14,6 @@ class Footer:
         sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
         if sum(sizes) != metadata.num_rows or min(sizes, default=0) < 0:
             raise pa.ArrowInvalid("its row groups do not add up to its rows")
-
-    def is_as_written(self, schema: pa.Schema) -> bool:
-        """For format 1.0. A tool that copies the footer gives itself away by schema, name or encodings."""
-        return (
-            (self._metadata.metadata or {}).get(DIGEST_KEY) == footer_digest(schema, self._metadata.num_rows)
-            and DIGEST_KEY not in (schema.metadata or {})
-            and self._metadata.created_by.startswith("parquet-cpp-arrow")
-            and any("DELTA_BINARY_PACKED" in chunk.encodings for chunk in self._chunks("id")[:1])
-        )
 
     def groups_within(self, within: Bounds) -> list[int]:
         """The row groups that may have a row inside the bounds."""

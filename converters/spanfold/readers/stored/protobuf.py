@@ -17,6 +17,7 @@ from spanfold.model.profile import Bounds, Profile
 from spanfold.readers.input import Input
 from spanfold.readers.stored.access import Stored, StoredFile
 from spanfold.support.varint import MOST_BYTES, read_varint
+from spanfold.readers.stored.types import own_names
 
 _ADDED_TYPES = {"integers": pa.int64(), "doubles": pa.float64(), "texts": pa.string()}
 _FIELDS = [name for name in COMPACT.names if name in profile_pb2.Batch.DESCRIPTOR.fields_by_name]
@@ -37,14 +38,16 @@ def read_protobuf(source: Input) -> Stored:
     if count is None:
         raise file.damaged("it ends before its record count", f"byte {file.size:,}")
     first = _parse(file, *extents[0]).batches[0].added_columns if extents else ()
-    added = {c.name: _ADDED_TYPES[_form(c)] for c in first if c.name not in COMPACT.names}
-    schema = pa.schema([*COMPACT, *added.items()])
+    listed = pa.schema({column.name: _ADDED_TYPES[_form(column)] for column in first})
+    renamed = own_names(listed, header)
+    added = (field.with_name(renamed.get(field.name, field.name)) for field in listed)
+    schema = pa.schema([*COMPACT, *(field for field in added if field.name not in COMPACT.names)])
 
     def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
         rows, wanted = 0, pa.schema(map(schema.field, columns))
         for start, end in extents:
             try:
-                batch = _batch(_parse(file, start, end).batches[0], wanted)
+                batch = _batch(_parse(file, start, end).batches[0], wanted, renamed)
             except (ValueError, pa.ArrowException) as error:
                 raise file.damaged(str(error), f"byte {start:,}") from error
             rows += batch.num_rows
@@ -53,7 +56,7 @@ def read_protobuf(source: Input) -> Stored:
             raise file.damaged(f"it has {rows:,} records and says that it has {count:,}")
 
     profile = Profile(header, scanner, schema=schema, rows=count, stored=True, counted=True)
-    return Stored(profile, file, frozenset(schema.names), file.has_checksums, described.counted)
+    return Stored(profile, scanner, file, None, described.counted)
 
 
 def _footer_size(ending: bytes) -> int:
@@ -97,11 +100,13 @@ def _form(column: profile_pb2.AddedColumn) -> str:
     return column.WhichOneof("column") or "texts"
 
 
-def _batch(message: profile_pb2.Batch, schema: pa.Schema) -> pa.RecordBatch:
+def _batch(message: profile_pb2.Batch, schema: pa.Schema, renamed: dict[str, str]) -> pa.RecordBatch:
     rows = message.row_count
     if rows != len(message.kind.indexes):
         raise ValueError(f"a batch of {rows:,} rows has {len(message.kind.indexes):,} kinds")
-    stored: dict[str, Any] = {column.name: getattr(column, _form(column)) for column in message.added_columns}
+    stored: dict[str, Any] = {
+        renamed.get(c.name, c.name): getattr(c, _form(c)) for c in message.added_columns
+    }
     stored |= {name: getattr(message, name) for name in _FIELDS if message.HasField(name)}
     columns = {
         field.name: _column(field, stored[field.name], message) for field in schema if field.name in stored

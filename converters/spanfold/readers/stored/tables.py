@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from spanfold.errors import SpanfoldError
 from spanfold.model.checksums import footer_size
-from spanfold.model.columns import BATCH_ROWS, COMPACT, LABEL, SCHEMA, compact_batch
+from spanfold.model.columns import BATCH_ROWS, COMPACT, COMPUTED, LABEL, SCHEMA, compact_batch
 from spanfold.model.header import METADATA_KEY, RECORDS_KEY, Header, header_from_json, says_counted
 from spanfold.model.profile import Bounds, Profile
 from spanfold.readers import NotAProfileError
@@ -37,7 +37,6 @@ def read_parquet(source: Input) -> Stored:
         plain = pq.ParquetFile(file.open(), thrift_string_size_limit=min(file.size, 2**31 - 1))
         metadata, schema = plain.metadata, plain.schema_arrow
         footer = Footer(file.open(), metadata)
-        as_written = file.has_checksums or footer.is_as_written(schema)
         texts = {field.name for field in schema if field.type == pa.string()}
     labels = [field.name for field in COMPACT if field.type == LABEL and field.name in texts]
 
@@ -55,7 +54,7 @@ def read_parquet(source: Input) -> Stored:
             if left:  # pyarrow passes over a page whose header is damaged, and its rows with it
                 raise pa.ArrowInvalid(f"rows are missing from row group {group}")
 
-    return _stored(file, schema, batches, metadata.num_rows, as_written)
+    return _stored(file, schema, batches, metadata.num_rows)
 
 
 def header_in_footer(location: str) -> Header | None:
@@ -84,7 +83,7 @@ def read_arrow(source: Input) -> Stored:
     with file.refusing_damage():
         schema = (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(file.open()).schema
     rows = _rows_written(schema) if file.has_checksums else None
-    return _stored(file, schema, batches, rows, file.has_checksums)
+    return _stored(file, schema, batches, rows)
 
 
 def _rows_written(schema: pa.Schema) -> int | None:
@@ -103,9 +102,7 @@ def _in_path(path: str, stored: list[str]) -> dict[str, pa.Scalar]:
     return found
 
 
-def _stored(
-    file: StoredFile, stored: pa.Schema, batches: Batches, rows: int | None, as_written: bool
-) -> Stored:
+def _stored(file: StoredFile, stored: pa.Schema, batches: Batches, rows: int | None) -> Stored:
     metadata = stored.metadata or {}
     header = header_from_json(metadata[METADATA_KEY], file.name) if METADATA_KEY in metadata else Header()
     with file.refusing_damage():  # such as a name that is not UTF-8
@@ -119,12 +116,18 @@ def _stored(
     if twice := [name for name, count in Counter(stored.names).items() if count > 1]:
         raise SpanfoldError(f"{file.name}: two columns are called {twice[0]!r}; rename one")
 
+    renamed = types.own_names(stored, header)
+    in_file = {renamed.get(name, name): name for name in stored.names}
+    stored = pa.schema(map(pa.Field.with_name, stored, in_file), metadata)
+
     def is_null(name: str) -> bool:
         with file.refusing_damage():
             return all(batch[name].null_count == batch.num_rows for batch in batches([name], {}))
 
     misfits = [field for field in stored if field.name in COMPACT.names and not types.fits(field)]
-    wrong = tuple(types.wrong_type(field) for field in misfits if not is_null(field.name))
+    wrong = tuple(
+        types.wrong_type(field) for field in misfits if field.name not in COMPUTED and not is_null(field.name)
+    )
     schema = pa.schema([*COMPACT, *types.added_fields(stored)])
     readable = {*stored.names} - {field.name for field in misfits}
 
@@ -132,16 +135,16 @@ def _stored(
         wanted = pa.schema(map(schema.field, columns))
         present = [name for name in columns if name in readable]
         with file.refusing_damage():
-            for batch in batches(
-                present or stored.names[:1], {n: within[n] for n in within if n in readable}
-            ):
+            asked = [in_file[name] for name in present or stored.names[:1]]
+            for batch in batches(asked, {name: within[name] for name in within if name in readable}):
                 batch.validate(full=True)
-                cast = {name: types.cast(batch[name], schema.field(name), file.name) for name in present}
+                cast = {
+                    name: types.cast(batch[in_file[name]], schema.field(name), file.name) for name in present
+                }
                 cast |= {name: pa.repeat(value, batch.num_rows) for name, value in constants.items()}
                 yield compact_batch(cast, batch.num_rows, wanted)
 
     profile = Profile(header, scanner, schema=schema, rows=rows, stored=True, counted=True)
     counted = says_counted(metadata.get(METADATA_KEY, b""))
-    return Stored(
-        profile, file, frozenset({*readable, *constants}), as_written, counted, wrong, _rows_written(stored)
-    )
+    columns = frozenset({*readable, *constants})
+    return Stored(profile, scanner, file, columns, counted, wrong, _rows_written(stored))

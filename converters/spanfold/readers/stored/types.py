@@ -7,7 +7,7 @@ import msgspec
 import pyarrow as pa
 
 from spanfold.model.columns import LABEL, SCHEMA
-from spanfold.model.header import Notice
+from spanfold.model.header import Header, Notice
 from spanfold.model.validation import InvalidProfileError
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
@@ -37,6 +37,16 @@ def wrong_type(field: pa.Field) -> Notice:
     if pa.types.is_floating(field.type) and pa.types.is_integer(SCHEMA.field(field.name).type):
         message += " (a float rounds large integers; cast it to BIGINT in SQL, or use Int64 in pandas)"
     return Notice("wrong-type", message, f"column {field.name}", 1)
+
+
+def own_names(stored: pa.Schema, header: Header) -> dict[str, str]:
+    """New names for a user's own columns that are called as those of format 1.2 are."""
+    if "counted_ns" in stored.names:
+        return {}
+    is_older = header.format_version in ("1.0", "1.1")
+    clashing = (field for field in stored if field.name in ("lane", "labels"))
+    own = (field.name for field in clashing if is_older or field.name == "lane" or not fits(field))
+    return {name: f"own_{name}" for name in own}
 
 
 def added_fields(stored: pa.Schema) -> Iterator[pa.Field]:
