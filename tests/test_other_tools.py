@@ -1,6 +1,8 @@
 """The examples of docs/other-tools.md. Those that read run in a process where spanfold cannot be imported."""
 
+import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -18,6 +20,26 @@ from tests.traces import load_exactly, read_quietly
 
 NODE_MODULES = Path(os.environ.get("SPANFOLD_NODE_MODULES", ROOT / "node_modules"))
 WITHOUT_SPANFOLD = "import sys; sys.modules['spanfold'] = None\n"
+
+
+def kt_total(path):
+    root = r"wrapper\.(tp\.\w+\.total|weights\.base_reload)\.total_ns"
+    stages = json.loads(path.read_bytes())["layers"].values()
+    return sum(ns for each in stages for key, ns in each.items() if re.fullmatch(root, key))
+
+
+def kernel_total(path):
+    work = ("kernel", "gpu_memcpy", "gpu_memset")
+    return sum(event["dur"] for event in load_exactly(path)[0] if event.get("cat") in work)
+
+
+# The file, where its time is, and the total by the file's own figures.
+OWN_TOTALS = {
+    "kt": ("kt/lora.json", "wall", "counted_ns", kt_total),
+    "qnn": ("qnn/viewer.txt", "device", "counted_cycles", lambda _: 90_000 + 45_000),
+    "ggml": ("ggml/server.log", "device", "counted_ns", lambda _: 168_000),
+    "gpu": ("gpu/train/rank0.json.gz", "device", "counted_ns", kernel_total),
+}
 
 
 def run(heading, folder):
@@ -89,6 +111,30 @@ def test_gpu_time_by_operator_is_one_group_by(tmp_path, monkeypatch):
     assert found["aten::mm", "[[8944,1024],[1024,2816]]"] / 48 == pytest.approx(84_500, abs=50)
     work = [e for e in load_exactly(trace)[0] if e.get("cat") in ("kernel", "gpu_memcpy", "gpu_memset")]
     assert sum(found.values()) == sum(event["dur"] for event in work)
+
+
+@pytest.mark.parametrize("producer", OWN_TOTALS)
+def test_each_query_adds_up_to_the_producers_own_total(producer, tmp_path, monkeypatch, capsys):
+    """The lists of three are made whole, and ask for the producer's basis and unit, as the page says to."""
+    duckdb, _, _ = map(pytest.importorskip, ("duckdb", "polars", "pandas"))
+    name, basis, column, total = OWN_TOTALS[producer]
+    monkeypatch.chdir(tmp_path)
+    read_quietly(path := FIXTURES / name).write("trace.parquet")
+    total = total(path)
+
+    for page, heading in (("concepts.md", "The five words"), ("../schema/README.md", "What counts")):
+        [(_, query)] = blocks(page, heading)
+        sums = {row[0]: row[1 + (column == "counted_cycles")] for row in duckdb.sql(query).fetchall()}
+        assert sums[basis] == total
+    for heading in ("DuckDB", "Polars", "pandas"):
+        [(_, code)] = blocks("other-tools.md", heading)
+        code = code.replace("wall", basis).replace("counted_ns", column)
+        exec(code.replace("LIMIT 3", "").replace("(3)", "(10**6)"), {})
+        amounts = [line.rpartition(" ")[2] for line in capsys.readouterr().out.splitlines()]
+        assert sum(map(int, filter(str.isdigit, amounts))) == total, heading
+    if basis == "device":
+        [(_, query)] = blocks("other-tools.md", "GPU time by operator")
+        assert sum(row[2] for row in duckdb.sql(query.replace("counted_ns", column)).fetchall()) == total
 
 
 def test_node_reads_the_arrow_file(clone, top_names):

@@ -209,7 +209,7 @@ def _usual(rows: Rows, column: str) -> Ints:
 
 
 def affects_descendants(rows: Rows) -> Mask:
-    """Spans and totals that are neither parts nor drawn over others. It reads `kind`, `relation` and `basis`."""
+    """Spans and totals that are neither parts nor drawn over others, by `kind`, `relation` and `basis`."""
     drawn = is_any(rows["kind"], "span") & is_any(rows["relation"], "overlap") & ~is_any(rows["basis"], "cpu")
     return is_any(rows["kind"], "span", "total") & ~is_part(rows) & ~drawn
 

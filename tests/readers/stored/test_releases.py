@@ -112,7 +112,8 @@ def test_a_release_keeps_the_new_columns_when_it_converts(minor, releases, tmp_p
     script = """if True:
         import sys, spanfold
         for suffix in sys.argv[3:]:
-            spanfold.read(f"{sys.argv[1]}/profile.{suffix}", strict=True).write(f"{sys.argv[2]}/a.{suffix}")"""
+            profile = spanfold.read(f"{sys.argv[1]}/profile.{suffix}", strict=True)
+            profile.write(f"{sys.argv[2]}/a.{suffix}")"""
     python(releases[minor], "-c", script, FROZEN_1_2, tmp_path, *SUFFIXES)
     for suffix in SUFFIXES:
         assert spanfold.read(tmp_path / f"a.{suffix}", strict=True).table.to_pylist() == ROWS_1_2

@@ -16,8 +16,8 @@ from spanfold.model.header import header_from_json
 from spanfold.model.profile import Bounds, Profile
 from spanfold.readers.input import Input
 from spanfold.readers.stored.access import Stored, StoredFile
-from spanfold.support.varint import MOST_BYTES, read_varint
 from spanfold.readers.stored.types import own_names
+from spanfold.support.varint import MOST_BYTES, read_varint
 
 _ADDED_TYPES = {"integers": pa.int64(), "doubles": pa.float64(), "texts": pa.string()}
 _FIELDS = [name for name in COMPACT.names if name in profile_pb2.Batch.DESCRIPTOR.fields_by_name]
