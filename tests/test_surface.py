@@ -20,6 +20,7 @@ CALLS = {
         "read": f"source, *, {READ}, where=None, labels=None",
         "cut": f"profile, *, {CUT}",
         "merge": "profiles, *, offsets_ns=None",
+        "redact": "profile",
         "summary": f"profile, by=None, *, {GROUPS}",
         "device_summary": "profile",
         "model_tree": "profile",
@@ -29,7 +30,8 @@ CALLS = {
         "validate": "source, *, format=None",
         "view": "profile, *, ui='https://ui.perfetto.dev', port=9001, open_browser=True, clock_mhz=None, "
         "group_tracks=False",
-        "write_dataset": f"sources, directory, *, scheduler=None, {READ}, where=None, labels=None, {CUT}",
+        "write_dataset": f"sources, directory, *, scheduler=None, {READ}, where=None, labels=None, {CUT}, "
+        "redact=False",
         "write_report": f"profile, path, *, new=None, {GROUPS}",
         "write_vllm": "profile, path, *, tree='summary'",
         "Profile.write": "self, path, *, to=None, clock_mhz=None, measure=None, group_tracks=False, "
@@ -66,7 +68,8 @@ READING = "--from --where --strict --cumulative --no-cumulative --strategy --uni
 SCOPE = "--steps --step-span --step-start --capture"
 KEYS = "name|category|op|shape|group|block|kind|layer"
 COMMANDS = {
-    "convert": "IN... --output -o --to --clock-mhz --offset --label --force --scheduler --window --ranks "
+    "convert": "IN... --output -o --to --clock-mhz --offset --label --force "
+    "--redact --scheduler --window --ranks "
     "--tracks "
     f"--categories --drop-python --drop-args --min-duration --measure --group-tracks {SCOPE} {READING}",
     "info": f"IN {READING}",
@@ -77,8 +80,8 @@ COMMANDS = {
     f"--format=table|csv|json --limit --groups --layer-token {SCOPE} {READING}",
     "estimate": "MODEL.toml --output -o",
     "record ggml": "MODEL.gguf --prompt --output -o --tokens --threads --per-layer --rule --library",
-    "report": f"IN NEW --output -o --groups --layer-token {SCOPE} {READING}",
-    "view": f"IN --ui --port --no-browser --clock-mhz --group-tracks {SCOPE} {READING}",
+    "report": f"IN NEW --output -o --groups --layer-token --redact {SCOPE} {READING}",
+    "view": f"IN --redact --ui --port --no-browser --clock-mhz --group-tracks {SCOPE} {READING}",
 }
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from spanfold.edit.cut import cut
     from spanfold.edit.graphs.join import join_capture
     from spanfold.edit.merge import merge
+    from spanfold.edit.redact import redact
     from spanfold.model.profile import Profile
     from spanfold.readers.estimate.cost_model import estimate
     from spanfold.report.page import write_report
@@ -35,6 +36,7 @@ __all__ = [
     "merge",
     "model_tree",
     "read",
+    "redact",
     "summary",
     "validate",
     "view",
@@ -55,6 +57,7 @@ _HOMES = {
     "merge": "edit.merge",
     "model_tree": "analysis.layerwise",
     "read": "api",
+    "redact": "edit.redact",
     "summary": "analysis.summary",
     "validate": "api.validate",
     "view": "viewer",

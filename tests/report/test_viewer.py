@@ -74,10 +74,17 @@ def test_a_killed_viewer_leaves_no_file(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("stored", ["a.parquet", "a.pftrace"])
-def test_options_serve_what_convert_writes_with_them(tmp_path, stored):
-    profile_of(tmp_path, [span(f"ProfilerStep#{n}", 10 * n, 9) for n in range(3)]).write(tmp_path / stored)
-    options = ["--steps", "1-", "--group-tracks"]
+@pytest.mark.parametrize(
+    ("stored", "options"),
+    [
+        ("a.parquet", ["--steps", "1-", "--group-tracks"]),
+        ("a.pftrace", ["--steps", "1-", "--group-tracks"]),
+        ("a.pftrace", ["--redact"]),
+    ],
+)
+def test_options_serve_what_convert_writes_with_them(tmp_path, stored, options):
+    events = [span(f"ProfilerStep#{n}", 10 * n, 9, args={"note": "mine"}) for n in range(3)]
+    profile_of(tmp_path, events, host_name="gpu-7").write(tmp_path / stored)
     assert main(["convert", str(tmp_path / stored), *options, "-o", str(tmp_path / "b.pftrace")]) == 0
     with viewing(tmp_path / stored, UI, tmp_path, *options) as (_, address, _):
         assert ask(trace_url(address))[2] == (tmp_path / "b.pftrace").read_bytes()

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import DebugAnnotation, Trace
 
 import spanfold
+from spanfold.model.members import members
 from spanfold.model.profile import derive, scan
 from spanfold.writers import wire
-from spanfold.writers.perfetto.members import members
 from tests.support import LOSSES, perfetto_sql
 from tests.traces import event, kernel, launch, profile_of, span
 

@@ -14,6 +14,7 @@ from spanfold.edit.where import Choice, Where, chosen
 from spanfold.errors import SpanfoldError, repeats_stored_warnings, warn
 from spanfold.model.header import Source
 from spanfold.model.profile import Profile, derive, is_stored
+from spanfold.producers.private import without_private
 from spanfold.producers.runs import file_of
 from spanfold.readers import NotAProfileError, read_location
 from spanfold.readers.input import Options, head_of
@@ -80,9 +81,10 @@ def read_files(
 
 
 def reported(name: str, profile: Profile, strict: bool, repeated: set[str] | None = None) -> Profile:
-    """The profile, once its warnings are given or, in strict mode, refused.
+    """The profile, without what is private, once its warnings are given or, in strict mode, refused.
 
-    A stored profile's were given when it was made. Commands repeat those whose code is not in `repeated`.
+    A stored profile stays whole. Its warnings were given when it was made, and commands repeat those whose
+    code is not in `repeated`.
     """
     repeated = set() if repeated is None else repeated
     for notice in (notice for source in profile.header.sources for notice in source.warnings):
@@ -93,7 +95,7 @@ def reported(name: str, profile: Profile, strict: bool, repeated: set[str] | Non
         elif repeats_stored_warnings.get() and notice.code not in repeated:
             repeated.add(notice.code)
             warn(f"{name}: when it was converted: {notice}")
-    return profile
+    return profile if is_stored(profile) else without_private(profile)
 
 
 def with_name(profile: Profile, file: str, name: str) -> Profile:

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+import spanfold
 from spanfold.cli import dataset, graphs, options, values
 from spanfold.errors import SpanfoldError
 
@@ -59,6 +60,7 @@ from spanfold.errors import SpanfoldError
 @click.option("--drop-python", is_flag=True, help="Drop Python frames. Module calls stay.")
 @click.option("--drop-args", is_flag=True, help="Drop args, but for counters and memory.")
 @click.option("--min-duration", metavar="TIME", help="Drop spans and totals that are shorter, as in 10us.")
+@options.redact
 @options.reading
 def convert(
     sources: Sequence[str],
@@ -74,6 +76,7 @@ def convert(
     step_span: str | None,
     step_start: str | None,
     scheduler: str | None,
+    redact: bool,
     reading: options.Reading,
     **cutting: Any,
 ) -> None:
@@ -101,7 +104,7 @@ def convert(
             raise SpanfoldError(
                 f"{option} does not apply to a dataset; convert to a .parquet file and add that"
             )
-        dataset.write(sources, outputs[0], settings_of(*how, where, labels, **cuts), scheduler)
+        dataset.write(sources, outputs[0], settings_of(*how, where, labels, redact, **cuts), scheduler)
         return
     files = expand(sources, outputs)
     writers.check(outputs, to=to, inputs=files)
@@ -118,6 +121,8 @@ def convert(
         from spanfold.edit.cut import cut
 
         profile = cut(profile, **cuts)
+    if redact:
+        profile = spanfold.redact(profile)
     writers.write(profile, outputs, to=to, clock_mhz=clock_mhz, measure=measure, group_tracks=group_tracks)
 
 

@@ -10,9 +10,10 @@ from spanfold.support.text import printable
 @click.argument("source", metavar="IN")
 @options.reading
 def info(source: str, reading: options.Reading) -> None:
-    """Say what a profile holds: sources, records, time range, tracks and warnings."""
-    from spanfold.analysis.overview import overview
+    """Say what a profile holds: sources, records, time range, tracks, warnings, hosts and metadata."""
+    from spanfold.analysis.overview import overview, rest_of_header
     from spanfold.api import read
 
-    for label, text in overview(read(source, **reading)):
+    profile = read(source, **reading)
+    for label, text in (*overview(profile), *rest_of_header(profile.header)):
         print(f"{label:<10}{printable(text)}")

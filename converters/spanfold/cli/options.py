@@ -32,6 +32,11 @@ input_format = click.option(
 clock_mhz = click.option(
     "--clock-mhz", type=float, metavar="MHZ", help="The rate at which to draw cycles as time."
 )
+redact = click.option(
+    "--redact",
+    is_flag=True,
+    help="For a public attachment: leave out host and user names, paths, labels and free-text args.",
+)
 groups = click.option("--groups", metavar="FILE", help="Your own rules for --by group, as TOML, JSON or CSV.")
 layer_token = click.option(
     "--layer-token", metavar="TEXT", help="The text that comes before the layer number in a name."

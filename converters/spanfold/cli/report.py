@@ -1,9 +1,11 @@
 """`spanfold report`."""
 
 import shlex
+from pathlib import PurePath
 
 import click
 
+import spanfold
 from spanfold.cli import options
 from spanfold.cli.invocation import arguments_given
 
@@ -14,6 +16,7 @@ from spanfold.cli.invocation import arguments_given
 @click.option("--output", "-o", metavar="OUT", required=True, help="The .html file to write.")
 @options.groups
 @options.layer_token
+@options.redact
 @options.scope
 @options.reading
 def report(
@@ -22,12 +25,14 @@ def report(
     output: str,
     groups: str | None,
     layer_token: str | None,
+    redact: bool,
     scope: options.Scope,
     reading: options.Reading,
 ) -> None:
     """Write one HTML page, which works offline, of where the time went in IN, or of what changed in NEW."""
     from spanfold.api import read
     from spanfold.edit.scope import scoped
+    from spanfold.producers.private import without_hosts
     from spanfold.readers.input.locate import short_names
     from spanfold.report import page
     from spanfold.support.files import identity
@@ -36,12 +41,12 @@ def report(
     page.check(output, map(identity, sources), groups)
     # A finding's command names one input, with the options that were given for both.
     given = shlex.split(arguments_given())[len(sources) :]
-    shown = [
-        page.Shown(
-            scoped(read(each, **reading), **scope),
-            "standard input" if name == "-" else name,
-            shlex.join([each, *given]),
-        )
-        for each, name in zip(sources, short_names(sources), strict=True)
-    ]
+    shown = []
+    for each, name, part in zip(sources, short_names(sources), ("IN", "NEW"), strict=False):
+        profile, title = scoped(read(each, **reading), **scope), "standard input" if name == "-" else name
+        if redact:
+            shown.append(page.Shown(spanfold.redact(profile), part, part))
+        else:
+            location = name if PurePath(each).is_absolute() or "://" in each else each
+            shown.append(page.Shown(without_hosts(profile), title, shlex.join([location, *given])))
     page.write(shown, output, groups, layer_token)

@@ -2,6 +2,7 @@
 
 import click
 
+import spanfold
 from spanfold.cli import options
 
 
@@ -24,6 +25,7 @@ from spanfold.cli import options
     help="Put all tracks in one ordered group, by rank, not in processes and threads.",
 )
 @options.clock_mhz
+@options.redact
 @options.scope
 @options.reading
 def view(
@@ -33,6 +35,7 @@ def view(
     no_browser: bool,
     group_tracks: bool,
     clock_mhz: float | None,
+    redact: bool,
     scope: options.Scope,
     reading: options.Reading,
 ) -> None:
@@ -41,6 +44,10 @@ def view(
     from spanfold.edit.scope import scoped
     from spanfold.viewer import is_perfetto, show
 
-    changed = group_tracks or reading["where"] or any(each is not None for each in scope.values())
-    load = None if is_perfetto(source) and not changed else lambda: scoped(read(source, **reading), **scope)
-    show(source, load, ui, port, not no_browser, clock_mhz, group_tracks)
+    def loaded() -> "spanfold.Profile":
+        profile = scoped(read(source, **reading), **scope)
+        return spanfold.redact(profile) if redact else profile
+
+    changed = redact or group_tracks or reading["where"] or any(each is not None for each in scope.values())
+    load = None if is_perfetto(source) and not changed else loaded
+    show("" if redact else source, load, ui, port, not no_browser, clock_mhz, group_tracks)

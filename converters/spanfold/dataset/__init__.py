@@ -33,6 +33,7 @@ def write_dataset(
     drop_python: bool = False,
     drop_args: bool = False,
     min_duration_ns: int | None = None,
+    redact: bool = False,
 ) -> Report:
     """Convert each new or changed file of `sources` into the dataset at `directory`, a path or an S3 URL.
 
@@ -42,6 +43,7 @@ def write_dataset(
     that were `converted`, `unchanged`, `duplicates` of others, or `skipped` as not being profiles or wanted.
 
     A recording that another has replaced at its path stays in the dataset, under a run name of its own.
+    With `redact`, each file is stored as `spanfold.redact` leaves it, under a hash of its name.
     """
     named = [sources] if isinstance(sources, str | os.PathLike) else sources
     settings = settings_of(
@@ -50,6 +52,7 @@ def write_dataset(
         Options(cumulative, strategy, unit),
         where,
         labels,
+        redact,
         window_ns=window_ns,
         steps=steps,
         ranks=ranks,

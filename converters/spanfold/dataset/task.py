@@ -16,10 +16,13 @@ from spanfold.edit.cut import cut
 from spanfold.edit.cut.outcome import NothingKeptError
 from spanfold.edit.cut.selection import Selection, checked
 from spanfold.edit.labels import Labels, as_text, labelled
+from spanfold.edit.redact import redact
 from spanfold.edit.where import NothingChosenError, Where, chosen
 from spanfold.errors import SpanfoldError, SpanfoldWarning, warn
 from spanfold.model import header
 from spanfold.model.profile import Profile, derive
+from spanfold.producers.private import without_private
+from spanfold.producers.runs import file_of
 from spanfold.readers import FORMATS, EmptyFileError, NotAProfileError
 from spanfold.readers.input import Options
 
@@ -38,6 +41,7 @@ class Settings:
     where: Where
     # Not in the `repr`, and so not in the stamp: other labels are no reason to convert an input again.
     labels: dict[str, str] = field(repr=False)
+    redact: bool
 
 
 @dataclass(frozen=True)
@@ -85,13 +89,16 @@ def settings_of(
     options: Options,
     where: Where | None,
     labels: Labels | None,
+    redact: bool,
     **cuts: Any,
 ) -> Settings:
     """Refuses here, once, what every worker would. `cuts` are arguments of `cut`."""
     if format is not None and format not in FORMATS:
         raise SpanfoldError(f"unknown input format {format!r}; choose one of {', '.join(FORMATS)}")
     given: list[Any] = [cuts.get(name, False if name.startswith("drop") else None) for name in _CUTS]
-    return Settings(format, strict, options, checked(*given), where or {}, as_text(labels))
+    return Settings(
+        format, strict, options, checked(*given), where or {}, {} if redact else as_text(labels), redact
+    )
 
 
 def convert(task: Task) -> Outcome:
@@ -135,6 +142,7 @@ def _convert(task: Task) -> None:
     }
     first: Origin | Task = next(iter(same.values()), task)
     profile = _cut(whole, settings.selection) if settings.selection.words() else whole
+    profile = _redacted(profile, task.name) if settings.redact else without_private(profile)
     sources = tuple(replace(each, serial=first.serial) for each in profile.header.sources)
     origin = Origin(
         task.name.encode(),
@@ -157,6 +165,15 @@ def _convert(task: Task) -> None:
     )
     for key in task.stored.keys() - {task.key, *kept}:
         store.remove(key)
+
+
+def _redacted(profile: Profile, name: str) -> Profile:
+    """Redaction numbers the inputs of one profile, and these must differ from those of the other files."""
+    profile = redact(profile)
+    sources = (
+        replace(each, name=name + each.name.removeprefix(file_of(each))) for each in profile.header.sources
+    )
+    return derive(profile, header=replace(profile.header, sources=tuple(sources)))
 
 
 def _cut(profile: Profile, selection: Selection) -> Profile:

@@ -63,6 +63,8 @@ def _tasks(named: Sequence[str], directory: str, settings: Settings) -> list[Tas
     files = [file for file in expand(named, [directory]) if not is_within(file, directory)]
     tasks: dict[str, Task] = {}
     for file, (run, name) in zip(files, layout.names(files, named), strict=True):
+        if settings.redact:
+            run, name = f"run-{layout.digest(run)[:8]}", f"input-{layout.digest(name)[:8]}"
         path = absolute(file)
         key = layout.key(run, name, path)
         tasks.setdefault(path, Task(file, path, f"{run}/{name}", directory, key, settings))

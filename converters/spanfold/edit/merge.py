@@ -27,6 +27,7 @@ from spanfold.model.profile import (
     schema_of,
 )
 from spanfold.model.spool import Spool
+from spanfold.producers.private import with_metadata
 from spanfold.support.scratch import Scratch
 from spanfold.support.text import counted, listed
 
@@ -141,6 +142,7 @@ def _distinct(parts: list[_Part]) -> list[_Part]:
 
 def _holds(whole: _Part, part: _Part) -> bool:
     def reading(source: Source) -> Source:
+        source = with_metadata(source, lambda keys, text: None, str)  # outputs keep more or less of the text
         source = replace(source, id="", name="", serial=0, cuts=(), warnings=())
         return replace(source, metadata_events=(), metadata_repeats=0)
 

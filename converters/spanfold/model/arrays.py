@@ -150,6 +150,19 @@ def offsets(texts: pa.Array) -> Ints:
     return np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1, 4 * texts.offset)
 
 
+def bounds_of(sizes: npt.NDArray[Any]) -> Ints:
+    """Where each of things laid end to end starts, and where the last ends."""
+    bounds = np.zeros(len(sizes) + 1, np.int64)
+    bounds[1:] = sizes
+    return np.cumsum(bounds, out=bounds)
+
+
+def binary(data: Any, bounds: Ints) -> pa.BinaryArray:
+    """The parts of `data` from each of `bounds` to the next, without a copy."""
+    buffers = [None, pa.py_buffer(bounds.astype(np.int32)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.binary(), len(bounds) - 1, buffers)
+
+
 def joined_bytes(texts: pa.Array) -> memoryview:
     """The values of a string or binary array end to end, without a copy."""
     bounds = offsets(texts)

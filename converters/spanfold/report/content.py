@@ -16,7 +16,7 @@ from spanfold.report import answers, pruning
 from spanfold.report.launches import under_operators
 from spanfold.report.pruning import Json, Section
 
-_FACTS = ("source", "model", "threads", "records", "time", "steps", "launches")
+_FACTS = ("source", "device", "model", "build", "settings", "records", "time", "steps", "launches")
 _COLUMNS = tuple(dict.fromkeys(("bytes", *columns_for("shape"), *columns_for("kind"))))
 
 

@@ -17,6 +17,7 @@ from spanfold.edit.cut import Numbers
 from spanfold.edit.scope import scoped
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile, inputs_of
+from spanfold.producers.private import without_hosts
 from spanfold.report import content, differences, pruning
 from spanfold.report.labels import labels
 from spanfold.report.notices import noted
@@ -58,7 +59,8 @@ def write_report(
         raise SpanfoldError("write_report takes profiles; get them from spanfold.read")
     check(os.fspath(path), (each for profile in profiles for each in inputs_of(profile)), groups)
     scope = partial(scoped, steps=steps, step_span=step_span, step_start=step_start, capture=capture)
-    write([Shown(scope(each), _title(each)) for each in profiles], os.fspath(path), groups, layer_token)
+    shown = [Shown(scope(each), _title(each)) for each in map(without_hosts, profiles)]
+    write(shown, os.fspath(path), groups, layer_token)
 
 
 def _title(profile: Profile) -> str:

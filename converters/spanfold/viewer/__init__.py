@@ -155,10 +155,11 @@ def _scratch(fill: Callable[[BinaryIO], None]) -> Iterator[BinaryIO]:
 def _converted(
     profile: Profile, clock_mhz: float | None, group_tracks: bool
 ) -> contextlib.AbstractContextManager[BinaryIO]:
+    from spanfold.producers.private import without_hosts
     from spanfold.writers import perfetto
     from spanfold.writers.flame import draw
 
-    return _scratch(lambda sink: perfetto.write(draw(profile, clock_mhz), sink, group_tracks))
+    return _scratch(lambda sink: perfetto.write(draw(without_hosts(profile), clock_mhz), sink, group_tracks))
 
 
 @contextlib.contextmanager

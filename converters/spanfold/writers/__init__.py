@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 from spanfold.edit.labels import Labels, labelled
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile, derive, inputs_of, known_rows, scan
+from spanfold.producers.private import without_hosts, without_private
 from spanfold.support import progress
 from spanfold.support.files import identity, replacing
 from spanfold.support.s3 import is_url
@@ -28,6 +29,7 @@ FORMATS = {
 _OPTIONS = {"perfetto": ("group_tracks",), "pprof": ("measure",), "folded": ("measure",)}
 # These formats need a time for everything, so they get a drawing of the profile.
 _DRAWN = ("perfetto", "chrome")
+_STORED = ("parquet", "arrow", "protobuf")
 _COMPRESSIONS = (".gz", ".zst")
 
 
@@ -62,7 +64,8 @@ def write(
             writer = importlib.import_module(f"{__name__}.{format}")
             sink = unfinished.enter_context(replacing(path))
             with _compressed(sink, PurePath(path).suffix.lower(), format) as stream:
-                reported = _reporting(profile, f"writing {path}")
+                public = without_private(profile) if format in _STORED else without_hosts(profile)
+                reported = _reporting(public, f"writing {path}")
                 drawn = draw(reported, clock_mhz) if format in _DRAWN else reported
                 writer.write(drawn, stream, **{name: options[name] for name in _OPTIONS.get(format, ())})
             sink.flush()

@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from spanfold.model.arrays import Ints, Mask, joined_bytes, offsets
+from spanfold.model.arrays import Ints, Mask, binary, bounds_of, joined_bytes, offsets
 
 Words = npt.NDArray[np.uint64]
 
@@ -109,21 +109,9 @@ def assemble(parts: Sequence[Part], rows: int) -> pa.BinaryArray:
     return binary(data, starts[:: len(merged)])
 
 
-def bounds_of(sizes: npt.NDArray[Any]) -> Ints:
-    """Where each of things laid end to end starts, and where the last ends."""
-    bounds = np.zeros(len(sizes) + 1, np.int64)
-    bounds[1:] = sizes
-    return np.cumsum(bounds, out=bounds)
-
-
 def packed(values: Words) -> memoryview:
     """Varints end to end."""
     return joined_bytes(assemble(_varints(values), len(values)))
-
-
-def binary(data: Any, bounds: Ints) -> pa.BinaryArray:
-    buffers = [None, pa.py_buffer(bounds.astype(np.int32)), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.binary(), len(bounds) - 1, buffers)
 
 
 def gather(values: pa.BinaryArray, owner: Ints, rows: int) -> pa.BinaryArray:

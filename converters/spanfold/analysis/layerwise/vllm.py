@@ -15,6 +15,7 @@ from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import is_any
 from spanfold.model.modules import LAYERWISE
 from spanfold.model.profile import Profile, inputs_of, scan
+from spanfold.producers.private import without_hosts
 from spanfold.support.files import identity, replacing
 from spanfold.support.text import cell_text
 from spanfold.trees import walks
@@ -153,7 +154,8 @@ def _phase_metadata(profile: Profile) -> dict[tuple[str, int | None], str | None
 
 def _context(profile: Profile) -> dict[str, Any]:
     """What vLLM's own JSON said, if that is the source. A trace does not say, so its values are null."""
-    stored = (source.metadata for source in profile.header.sources if source.dialect == LAYERWISE)
+    sources = without_hosts(profile).header.sources
+    stored = (source.metadata for source in sources if source.dialect == LAYERWISE)
     known: dict[str, Any] = msgspec.json.decode(next(filter(None, stored), "{}")).get("context", {})
     return (
         dict.fromkeys(_CONTEXT)

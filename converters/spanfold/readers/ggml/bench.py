@@ -8,8 +8,8 @@ from fractions import Fraction
 from typing import Any
 
 from spanfold.model.tree import Node
+from spanfold.producers.private import file_name, public_members
 from spanfold.readers.ggml.dialect import GgmlDialect, Precedence
-from spanfold.readers.ggml.setup import file_name
 from spanfold.readers.text.benchmarks import telling
 from spanfold.readers.text.logs import Dialect
 from spanfold.readers.text.numbers import NUMBER, S, decimal, grouped_number, nanoseconds
@@ -202,6 +202,7 @@ class Bench(GgmlDialect):
         if not self._tests:
             return
         tests = [test for test, _ in self._tests]
+        _hide_private(tests)
         common = {
             key: value
             for key, value in tests[0].settings.items()
@@ -229,3 +230,13 @@ class Bench(GgmlDialect):
             metadata["threads"] = int(threads[1])
         elif any("threads" in test.settings for test, _ in self._tests):
             metadata.pop("threads", None)
+
+
+def _hide_private(tests: Sequence[Test]) -> None:
+    """Settings name tests, so one that the header would not keep, such as an RPC server, becomes a number."""
+    numbers: dict[str, int] = {}
+    for test in tests:
+        public = public_members(test.settings)
+        for key, value in test.settings.items():
+            if public.get(key) != value:
+                test.settings[key] = f"{public.get(key, '')}#{numbers.setdefault(value, len(numbers) + 1)}"

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from spanfold.model.tree import Node, group
+from spanfold.producers.private import file_name
 from spanfold.readers.ggml.dialect import GgmlDialect, Precedence
 from spanfold.readers.ggml.objects import Objects, any_key, quoted
 from spanfold.readers.ggml.server import count_timed_tokens
-from spanfold.readers.ggml.setup import file_name
 from spanfold.readers.ggml.summaries import DECODE, PREFILL
 from spanfold.readers.text.chat_stats import ChatDialect, ChatStats
 from spanfold.readers.text.documents import Count

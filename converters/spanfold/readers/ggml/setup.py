@@ -2,6 +2,7 @@
 
 import re
 
+from spanfold.producers.private import file_name
 from spanfold.readers.ggml.dialect import GgmlDialect
 
 _MODEL = re.compile(r"loading model '(.{1,400})'|tensors from (.{1,400}) \(version")
@@ -20,8 +21,3 @@ class Setup(GgmlDialect):
         elif threads := _THREADS.search(line):
             self.builder.metadata.setdefault("threads", int(threads[1]))
         return False
-
-
-def file_name(path: str) -> str:
-    """Without the folders, which can hold a user's name."""
-    return re.split(r"[/\\]", path)[-1]

@@ -21,7 +21,6 @@ from spanfold.support.viewers import HEADER_KEY, KEY
 from spanfold.writers.chrome.events import COLUMNS, Encoder, is_chrome_trace
 from spanfold.writers.chrome.threads import NumberedThreads, WrittenThreads
 from spanfold.writers.flame.drawing import ORIGINAL, Drawing
-from spanfold.writers.header import hidden_header
 from spanfold.writers.slices import arrows, details, lanes
 
 # Viewers parse `ts` as a float, which is exact to the nanosecond below 10**15. The base is rounded this
@@ -61,7 +60,7 @@ def write(profile: Profile, sink: BinaryIO) -> None:
         members = {KEY: {"records": records, "header": msgspec.Raw(header_to_json(profile.original.header))}}
     else:
         threads, columns = NumberedThreads(header), [*COLUMNS, *_NUMBERED, *details.TIMELINE_COLUMNS]
-        members = {HEADER_KEY: msgspec.Raw(hidden_header(header))}
+        members = {HEADER_KEY: msgspec.Raw(header_to_json(header))}
     members |= {"baseTimeNanoseconds": base, "traceEvents": []}
     sink.write(msgspec.json.format(msgspec.json.encode(members), indent=0).removesuffix(b"]}"))
     declarations = threads.declarations()

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.model.arrays import Ints, integers, is_true, offsets, valid
+from spanfold.model.members import Members, doubles, unquoted
 from spanfold.support.perfetto_fields import Annotation, Event
 from spanfold.writers import wire
-from spanfold.writers.perfetto.members import Members, doubles, unquoted
 from spanfold.writers.slices.details import Columns
 
 _UNDERSCORED = str.maketrans(".[]", "___")

@@ -8,9 +8,19 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import Ints, Mask, booleans, integers, is_any, is_true, labels, nullable, valid
-from spanfold.writers import wire
-from spanfold.writers.perfetto.members import Members, doubles, unquoted
+from spanfold.model.arrays import (
+    Ints,
+    Mask,
+    booleans,
+    bounds_of,
+    integers,
+    is_any,
+    is_true,
+    labels,
+    nullable,
+    valid,
+)
+from spanfold.model.members import Members, doubles, unquoted
 from spanfold.writers.perfetto.tracks import Tracks
 from spanfold.writers.slices.details import combinations
 
@@ -35,7 +45,7 @@ def samples(batch: pa.RecordBatch, args: Members, place: Ints, tracks: Tracks) -
         return Samples(rows, rows, np.empty(0), [])
     # Only an object has members here.
     counts = np.diff(args.bounds)[rows] * is_true(pc.starts_with(batch["args"], "{"))[rows]
-    row, firsts = np.repeat(rows, counts), wire.bounds_of(counts)
+    row, firsts = np.repeat(rows, counts), bounds_of(counts)
     member = np.repeat(args.bounds[rows] - firsts[:-1], counts) + np.arange(firsts[-1])
     keys = args.keys.dictionary_encode()
     keys = labels(integers(keys.indices)[args.entry[member]], unquoted(keys.dictionary))

@@ -5,10 +5,10 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from spanfold.model.header import header_to_json
 from spanfold.model.profile import Profile
 from spanfold.support.perfetto_fields import OWN, OWN_RECORDS, TRACE_PACKET
 from spanfold.writers.flame.drawing import Drawing
-from spanfold.writers.header import hidden_header
 from spanfold.writers.perfetto.sequence import CHUNK_BYTES, compressed
 from spanfold.writers.wire import nested
 
@@ -22,7 +22,7 @@ def describe(profile: Profile, shift: int, sink: BinaryIO) -> None:
             parquet.write(profile.original, stream)
     else:
         with io.BufferedWriter(_Packets(OWN, sink), CHUNK_BYTES) as stream:
-            stream.write(b'{"shiftNs":%d,"header":%b}' % (shift, hidden_header(profile.header)))
+            stream.write(b'{"shiftNs":%d,"header":%b}' % (shift, header_to_json(profile.header)))
 
 
 class _Packets(io.RawIOBase):

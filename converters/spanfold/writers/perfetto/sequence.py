@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 from isal import isal_zlib
 
 from spanfold.model.arrays import INT64_MAX, Ints, integers, is_any, joined_bytes, offsets
+from spanfold.model.members import members
 from spanfold.support.perfetto_fields import OWN, TRACE_PACKET, Clock, Defaults, Event, Interned, Packet
 from spanfold.writers import wire
 from spanfold.writers.perfetto import counters
 from spanfold.writers.perfetto.annotations import Strings, annotate
-from spanfold.writers.perfetto.members import members
 from spanfold.writers.perfetto.tracks import Tracks
 from spanfold.writers.slices.arrows import Arrows, Ends
 from spanfold.writers.slices.details import combinations, details_of, is_drawn, marks

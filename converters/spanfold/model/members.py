@@ -13,8 +13,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.errors import SpanfoldError
-from spanfold.model.arrays import Ints, Mask, booleans, integers, joined_bytes, nullable, offsets
-from spanfold.writers import wire
+from spanfold.model.arrays import (
+    Ints,
+    Mask,
+    binary,
+    booleans,
+    bounds_of,
+    integers,
+    joined_bytes,
+    nullable,
+    offsets,
+)
 
 _QUOTE, _OPEN, _CLOSE, _COLON, _COMMA = range(1, 6)
 _TOKENS = bytes(
@@ -58,10 +67,10 @@ def members(args: pa.StringArray) -> Members:
     data, bounds = np.frombuffer(joined_bytes(objects), np.uint8), offsets(objects) - offsets(objects)[0]
     starts, ends = _whole_numbers(data)
     for _ in range(2):  # the second time, without the numbers that the first showed to be no members
-        slices = wire.binary(data, _edges(starts, ends, len(data))).view(pa.string())
+        slices = binary(data, _edges(starts, ends, len(data))).view(pa.string())
         before = np.searchsorted(starts, bounds)
         rest = joined_bytes(slices.take(np.arange(0, len(slices), 2)))
-        forms = wire.binary(rest, bounds - wire.bounds_of(ends - starts)[before]).dictionary_encode()
+        forms = binary(rest, bounds - bounds_of(ends - starts)[before]).dictionary_encode()
         owner, keys, values = _split(forms.dictionary.view(pa.string()))
         form, is_number = integers(forms.indices).astype(np.int64), np.diff(offsets(values)) == 0
         # A row that lost a number from inside a string or a nested object is short of empty values.
@@ -72,9 +81,9 @@ def members(args: pa.StringArray) -> Members:
         starts, ends = starts[kept], ends[kept]
     else:
         raise SpanfoldError(_NOT_JSON)
-    firsts = wire.bounds_of(np.bincount(owner, minlength=len(forms.dictionary)))
+    firsts = bounds_of(np.bincount(owner, minlength=len(forms.dictionary)))
     counts = np.diff(firsts)[form]
-    bounds = wire.bounds_of(counts)
+    bounds = bounds_of(counts)
     entry = np.repeat(firsts[form] - bounds[:-1], counts) + np.arange(bounds[-1])
     numbers = integers(slices.take(np.arange(1, len(slices), 2)).cast(pa.int64()))
     return Members(bounds, entry, numbers, keys, values, is_number)
@@ -85,7 +94,7 @@ def _whole_numbers(data: npt.NDArray[np.uint8]) -> tuple[Ints, Ints]:
     starts = np.flatnonzero(data[:-1] == ord(":")) + 1
     starts = starts[(data.take(starts) - ord("0") < 10) & (data.take(starts - 2) == ord('"'))]
     bounds = np.append(starts, len(data))
-    rests = pc.ascii_ltrim(wire.binary(data, bounds).view(pa.string()), "0123456789")
+    rests = pc.ascii_ltrim(binary(data, bounds).view(pa.string()), "0123456789")
     ends = bounds[1:] - np.diff(offsets(rests))
     after = data.take(ends, mode="clip")
     whole = ((after == ord(",")) | (after == ord("}"))) & (ends - starts <= _MOST_DIGITS)
@@ -121,7 +130,7 @@ def _split(objects: pa.StringArray) -> tuple[Ints, pa.StringArray, pa.StringArra
     if not np.array_equal(places[kinds == _OPEN], bounds[:-1] - bounds[0]):
         raise SpanfoldError(_NOT_JSON)
     edges = np.stack([places[colons - 1] + 1, places[colons], places[colons] + 1, places[colons + 1]], axis=1)
-    slices = wire.binary(data, np.append(edges, len(data))).view(pa.string())
+    slices = binary(data, np.append(edges, len(data))).view(pa.string())
     firsts = np.arange(len(colons)) * 4
     return rows[colons], slices.take(firsts), slices.take(firsts + 2)
 
