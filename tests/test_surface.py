@@ -79,7 +79,9 @@ COMMANDS = {
     "diff": f"BASE NEW --by=path|{KEYS}|idle|collective --fail-over --gate=auto|sums "
     f"--format=table|csv|json --limit --groups --layer-token {SCOPE} {READING}",
     "estimate": "MODEL.toml --output -o",
-    "record ggml": "MODEL.gguf --prompt --output -o --tokens --threads --per-layer --rule --library",
+    "record ggml": "MODEL.gguf --prompt --output -o --tokens --threads -t --per-layer --rule --library "
+    "--flash-attn -fa --cache-type-k -ctk --cache-type-v -ctv --batch-size -b --ubatch-size -ub "
+    "--n-gpu-layers --gpu-layers -ngl --n-depth --depth -d",
     "report": f"IN NEW --output -o --groups --layer-token --redact {SCOPE} {READING}",
     "view": f"IN --redact --ui --port --no-browser --clock-mhz --group-tracks {SCOPE} {READING}",
 }

@@ -7,6 +7,9 @@ import click
 
 from spanfold.cli import options
 
+_CACHE_TYPE = options.one_of("f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "iq4_nl", "q5_0", "q5_1")
+_SIZE, _COUNT = click.IntRange(1, 1 << 24), click.IntRange(0, 1 << 24)
+
 
 @click.group()
 def record() -> None:
@@ -24,7 +27,31 @@ def record() -> None:
     show_default=True,
     help="How many tokens to decode after the prompt.",
 )
-@click.option("--threads", type=click.IntRange(1, 512), help="CPU threads. By default, half the processors.")
+@click.option(
+    "--threads", "-t", type=click.IntRange(1, 512), help="CPU threads. By default, half the processors."
+)
+@click.option(
+    "--flash-attn",
+    "-fa",
+    "fa",
+    type=options.one_of("on", "off", "auto", "1", "0"),
+    help="Whether attention is one fused operator.",
+)
+@click.option("--cache-type-k", "-ctk", "type_k", type=_CACHE_TYPE, help="The type of the cache's keys.")
+@click.option("--cache-type-v", "-ctv", "type_v", type=_CACHE_TYPE, help="The type of the cache's values.")
+@click.option("--batch-size", "-b", "n_batch", type=_SIZE, help="The most tokens in one step.")
+@click.option("--ubatch-size", "-ub", "n_ubatch", type=_SIZE, help="The most tokens in one graph.")
+@click.option(
+    "--n-gpu-layers", "--gpu-layers", "-ngl", "ngl", type=_COUNT, help="How many layers to put on the GPU."
+)
+@click.option(
+    "--n-depth",
+    "--depth",
+    "-d",
+    "n_depth",
+    type=_COUNT,
+    help="Tokens to put in the context first, unrecorded.",
+)
 @click.option("--per-layer", is_flag=True, help="Time layers and not nodes, which disturbs the run less.")
 @click.option(
     "--rule", metavar="PATTERN=CATEGORY", multiple=True, help="Categorise tensors by name. Repeatable."

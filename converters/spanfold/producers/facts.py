@@ -34,7 +34,7 @@ _RUNTIMES = {"cuda_runtime_version": ("CUDA", 1000, 10), "hip_runtime_version": 
 _SETTINGS = (
     "threads",
     *(f"settings.{name}" for name in ("backend", "ngl", "n_cpu_moe", "n_batch", "n_ubatch")),
-    *(f"settings.{name}" for name in ("type_k", "type_v", "fa", "sm")),
+    *(f"settings.{name}" for name in ("type_k", "type_v", "fa", "sm", "n_depth")),
     *(f"context.{name}" for name in ("batch_size", "prompt_len")),
     *(f"context.engine_args.{name}" for name in ("quantization", "tensor_parallel_size")),
 )

@@ -1,5 +1,6 @@
 import pyarrow.parquet as pq
 
+from spanfold.cli.main import main
 from tests.support import LOSSES, cli, perfetto_sql
 
 
@@ -22,6 +23,17 @@ def test_record_writes_a_timeline_that_perfetto_nests(library_path, model_path, 
         for number in (0, 1)
     ]
     assert losses == []
+
+
+def test_settings_are_named_as_llama_cpp_names_them_and_are_kept(library_path, model_path, tmp_path, capsys):
+    settings = "-t 1 -fa on -ctk q8_0 -ctv Q4_0 -b 128 -ub 64 -ngl 0 -d 10 --tokens 1 --prompt Hi"
+    table = str(tmp_path / "run.parquet")
+    assert (
+        main(["record", "ggml", model_path, *settings.split(), "--library", library_path, "-o", table]) == 0
+    )
+    assert main(["info", table]) == 0
+    kept = "threads=1 ngl=0 n_batch=128 n_ubatch=64 type_k=q8_0 type_v=q4_0 fa=1 n_depth=10"
+    assert f"settings  {kept}" in capsys.readouterr().out.splitlines()
 
 
 def test_a_missing_model_is_one_line_and_no_output(tmp_path):

@@ -10,6 +10,7 @@ import pytest
 from spanfold.capture.ggml import runner
 from spanfold.capture.ggml.library import Library, Opaque
 from spanfold.capture.ggml.runner import record
+from spanfold.capture.ggml.settings import CACHE_TYPES, Settings
 from spanfold.errors import SpanfoldError
 from tests.capture.ggml.process_api import process_api
 
@@ -131,6 +132,56 @@ def test_a_long_prompt_is_decoded_in_batches(run):
     assert [row["tokens"] for row in children(rows, None)] == [2048, 53]
     # llama.cpp computes a graph for each 512 tokens.
     assert [row["layer"] for row in rows if row["role"] == "layer"] == [0, 1] * 5
+
+
+@pytest.mark.parametrize(("choice", "fused"), [("on", True), ("1", True), ("off", False), ("0", False)])
+def test_flash_attention_replaces_the_softmax(run, choice, fused):
+    ops = set(run(fa=choice).table["op"].to_pylist())
+    assert ("FLASH_ATTN_EXT" in ops, "SOFT_MAX" in ops) == (fused, not fused)
+
+
+@pytest.mark.parametrize("name", CACHE_TYPES)
+def test_the_cache_has_the_types_asked_for(run, name):
+    profile = run(fa="on", type_k=name, type_v="q8_0", tokens=0)
+    written = nodes(profile, 0, "SET_ROWS") or nodes(profile, 0, "CPY")
+    assert [node["type"] for node in written] == [name, "q8_0"] * 2
+
+
+def test_settings_that_llama_cpp_refuses_are_explained(run):
+    with pytest.raises(SpanfoldError, match=r"cannot make a context for it \(.*requires flash_attn"):
+        run(fa="off", type_v="q8_0")
+
+
+def test_batch_sizes_divide_the_prompt_into_steps_and_graphs(run):
+    rows = run("x" * 199, per_layer=True, tokens=0, n_batch=128, n_ubatch=64).table.to_pylist()
+    assert [row["tokens"] for row in children(rows, None)] == [128, 72]
+    assert [row["layer"] for row in rows if row["role"] == "layer"] == [0, 1] * 4
+
+
+def test_depth_is_not_recorded_and_attention_reads_it(run):
+    profile = run(n_depth=1000, fa="on")
+    assert profile.table["tokens"].drop_null().to_pylist() == [6, 1, 1]
+    # The 1,007 cells that are in use, padded to a multiple of 256.
+    assert nodes(profile, 1, "FLASH_ATTN_EXT")[0]["input_shapes"][1].split("x")[1] == "1024"
+    with pytest.raises(SpanfoldError, match="context of 4,096"):
+        run(n_depth=4090)
+
+
+def test_gpu_layers_are_where_the_header_has_them(library_path):
+    class Head(ctypes.Structure):  # of llama_model_params in llama.h
+        _fields_ = (
+            ("lists", ctypes.c_void_p * 2),
+            ("n_gpu_layers", ctypes.c_int32),
+            ("split_mode", ctypes.c_int),
+        )
+
+    library = Library(library_path)
+    parameters = library.function("llama_model_default_params", Opaque)()
+    Settings(ngl=7).set_model(library, parameters)
+    head = Head.from_buffer(parameters)
+    assert (head.n_gpu_layers, head.split_mode) == (7, 1)
+    with pytest.raises(SpanfoldError, match="lays out its model parameters"):
+        Settings(ngl=7).set_model(library, Opaque())
 
 
 def test_more_tokens_than_the_context_holds_are_refused(run):

@@ -77,7 +77,7 @@ class Library:
         data = bytes(defaults)
         places = [at for at in range(0, _CALLBACK_WITHIN, 8) if data.startswith(_CALLBACK_FIELDS, at)]
         if len(places) != 1:
-            raise self._unknown("context parameters")
+            raise self.unknown("context parameters")
         return places[0] // 8
 
     def _tensor_layout(self) -> TensorLayout:
@@ -93,11 +93,11 @@ class Library:
         self.function("ggml_free", None, c_void_p)(context)
         at = data.find(struct.pack(f"=2Q{8 * (_MOST_OPERANDS - 2)}x", *operands))
         if at < TENSOR_HEAD.size or TENSOR_HEAD.unpack_from(data) != (*probe, 2, 6, 30, 210):
-            raise self._unknown("tensors")
+            raise self.unknown("tensors")
         description = f"=i12x32s{len(data) - 48}x{_NAME_BYTES}s"
         return TensorLayout(struct.Struct(description), struct.Struct(f"={at}x{_MOST_OPERANDS}Q"))
 
-    def _unknown(self, what: str) -> SpanfoldError:
+    def unknown(self, what: str) -> SpanfoldError:
         return SpanfoldError(
             f"{self.path}: this build lays out its {what} in a way that spanfold does not know; "
             "upgrade spanfold, or use another build of llama.cpp"

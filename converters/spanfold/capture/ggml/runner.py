@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from ctypes import POINTER, c_bool, c_char_p, c_float, c_int, c_int32, c_size_t, c_uint32, c_void_p
@@ -16,8 +17,9 @@ from spanfold.capture.ggml.batches import DECODE
 from spanfold.capture.ggml.library import Library, Opaque, find_library
 from spanfold.capture.ggml.observer import Observer
 from spanfold.capture.ggml.rules import Rules
+from spanfold.capture.ggml.settings import Settings
 from spanfold.capture.ggml.timeline import Recording
-from spanfold.errors import SpanfoldError
+from spanfold.errors import SpanfoldError, warn
 from spanfold.model.profile import Profile
 from spanfold.support.files import open_input
 from spanfold.support.text import printable
@@ -26,6 +28,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ggml_backend_dev_count": (c_size_t,),
     "ggml_backend_load_all_from_path": (None, c_char_p),
     "llama_backend_init": (None,),
+    "llama_supports_gpu_offload": (c_bool,),
     "llama_log_set": (None, c_void_p, c_void_p),
     "llama_model_default_params": (Opaque,),
     "llama_model_load_from_file": (c_void_p, c_char_p, Opaque),
@@ -75,9 +78,9 @@ def _log(level: int, text: bytes, _: int | None) -> None:
 class Model:
     """A loaded model that generates text. Close it after use."""
 
-    def __init__(self, library: Library, path: str) -> None:
+    def __init__(self, library: Library, path: str, settings: Settings | None = None) -> None:
         self.path = path
-        self._library = library
+        self._library, self._settings = library, settings or Settings()
         signatures = _SIGNATURES | (_PROCESS if all(map(library.has, _PROCESS)) else _DECODE)
         self._c = {name: library.function(name, *types) for name, types in signatures.items()}
         self._c["llama_log_set"](_log, None)
@@ -86,8 +89,10 @@ class Model:
             for place in dict.fromkeys(filter(Path.is_dir, (folder, folder.parent / "bin"))):
                 self._c["ggml_backend_load_all_from_path"](os.fsencode(place))
         self._c["llama_backend_init"]()
+        self.can_offload: bool = self._c["llama_supports_gpu_offload"]()
         _errors.clear()
         defaults = self._c["llama_model_default_params"]()
+        self._settings.set_model(library, defaults)
         self._model = self._c["llama_model_load_from_file"](os.fsencode(path), defaults)
         if not self._model:
             raise self._failed("cannot load it", "check the file, or use a newer llama.cpp")
@@ -110,10 +115,9 @@ class Model:
     def context(self, size: int, threads: int, callback: int = 0) -> Iterator[int]:
         """A context with room for `size` tokens."""
         parameters = self._c["llama_context_default_params"]()
-        parameters.words[self._library.callback_word(parameters)] = callback
-        c_uint32.from_buffer(parameters).value = max(size, _SMALLEST_CONTEXT)  # n_ctx comes first
+        self._settings.set_context(self._library, parameters, max(size, _SMALLEST_CONTEXT), callback)
         if not (context := self._c["llama_init_from_model"](self._model, parameters)):
-            raise self._failed("cannot make a context for it", "try a shorter prompt or fewer --tokens")
+            raise self._failed("cannot make a context for it", "try other settings, or fewer tokens")
         try:
             if self._c["llama_model_has_encoder"](self._model) or self._c["llama_pooling_type"](context) > 0:
                 raise self._not_generative()
@@ -180,8 +184,10 @@ def record(
     per_layer: bool = False,
     rules: Rules | None = None,
     library: str | None = None,
+    **tuned: Any,
 ) -> Profile:
-    """The timeline of the prompt and of `tokens` more decodes, each of the likeliest token."""
+    """The timeline of the prompt and of `tokens` decodes of the likeliest token. `tuned` are `Settings`."""
+    settings = Settings(**tuned)
     with open_input(path) as file:
         if file.read(4) != b"GGUF":
             raise SpanfoldError(f"{path}: not a GGUF file; name a model that llama.cpp can run")
@@ -190,24 +196,28 @@ def record(
     recording = Recording(per_layer, rules or {})
     observer = Observer(loaded, per_layer)
     recording.observers.append(observer)
-    with contextlib.closing(Model(loaded, path)) as model:
+    with contextlib.closing(Model(loaded, path, settings)) as model:
         given = model.tokenize(prompt)
         if not given:
             raise SpanfoldError("the prompt has no tokens; give --prompt some text")
-        if len(given) + tokens > model.context_length:
+        if settings.ngl and not model.can_offload:
+            warn(f"{loaded.path} found no GPU, so --n-gpu-layers changes nothing and the CPU is recorded")
+        depth = settings.n_depth or 0
+        if (size := depth + len(given) + tokens) > model.context_length:
             raise SpanfoldError(
-                f"{path}: {len(given):,} prompt tokens and {tokens:,} more exceed the model's context of "
-                f"{model.context_length:,}; use a shorter prompt or fewer --tokens"
+                f"{path}: {len(given):,} prompt tokens and {size - len(given):,} more exceed the model's "
+                f"context of {model.context_length:,}; shorten the prompt, --tokens or --n-depth"
             )
-        with model.context(len(given) + tokens, threads, observer.address) as context:
+        with model.context(size, threads, observer.address) as context:
             # The first batch of each size pages in weights and buffers, and starts the BLAS library or loads
             # GPU kernels. That is not the model's work, and would all be charged to layer 0.
-            for batch in (given[:_WARM_UP_TOKENS], given[:1]):
+            for batch in (given[: settings.n_ubatch or _WARM_UP_TOKENS], given[:1]):
                 model.decode(context, batch, None)
                 model.forget(context)
+            if depth:
+                model.decode(context, list(itertools.islice(itertools.cycle(given), depth)), None)
             logits = model.decode(context, given, observer, "prefill")
             for _ in range(tokens):
                 logits = model.decode(context, [int(logits.argmax())], observer)
-    return recording.profile(
-        {"library": loaded.path, "model": printable(Path(path).name), "threads": threads}
-    )
+    metadata = {"library": loaded.path, "model": printable(Path(path).name), "threads": threads}
+    return recording.profile(metadata | ({"settings": settings.described()} if settings.described() else {}))
