@@ -192,6 +192,8 @@ def many_ranks(options: argparse.Namespace) -> None:
     answers = subprocess.check_output([options.shared / "tools/perfetto-sql", output, *queries]).splitlines()
     slices, losses = (json.loads(answer)[0]["n"] for answer in answers)
     print(f"\n- Perfetto loads {slices:,} of {64 * inputs.slices_in(trace):,} slices, with {losses} errors")
+    small = inputs.made(options.work / "small-ranks", partial(inputs.ranks, seed(options, "triton"), 512))
+    table("512 ranks of 71 events", [Case("summary", [*SPANFOLD, "summary", small])], options.runs)
 
 
 def large_input(options: argparse.Namespace) -> None:

@@ -81,6 +81,8 @@ def damage(source: Path, target: Path) -> None:
 def ranks(trace: Path, count: int, folder: Path) -> None:
     """Copies of a trace that differ in their rank."""
     text = gzip.decompress(trace.read_bytes())
+    if b'"rank"' not in text:
+        text = text.replace(b"{", b'{"distributedInfo": {"rank": 0},', 1)
     folder.mkdir()
     for rank in range(count):
         renumbered = re.sub(rb'"rank": ?\d+', b'"rank": %d' % rank, text, count=1)

@@ -7,9 +7,10 @@ import pytest
 
 import spanfold
 from spanfold import SpanfoldError, SpanfoldWarning
-from spanfold.api import parallel
+from spanfold.api import small_files
+from spanfold.readers.input import Options
 from tests.edit.cut.inputs import in_row_groups, launch, span, trace
-from tests.support import FIXTURES, LOSSES, perfetto_sql, shared
+from tests.support import FIXTURES, LOSSES, perfetto_sql, samples, shared
 
 BASE = 17 * 10**17
 
@@ -165,21 +166,36 @@ def test_a_trace_and_totals_sit_in_one_perfetto_file(rank, tmp_path):
     assert losses == []
 
 
-def test_many_small_files_read_in_workers_as_they_do_here(rank, tmp_path, monkeypatch):
+def test_many_small_files_read_in_groups_as_they_do_alone(rank, tmp_path, monkeypatch):
     for number in range(6):
         rank(number)
     (tmp_path / "notes.txt").write_text("no profile")
     (tmp_path / "5.json").write_text((tmp_path / "5.json").read_text()[:-30])
-    monkeypatch.setattr(parallel, "LEAST_FILES", 2)
+    monkeypatch.setenv("SPANFOLD_JOBS", "2")
     results = []
-    for jobs in "12":
-        monkeypatch.setenv("SPANFOLD_JOBS", jobs)
+    for group, worth_workers in [(64, 1 << 30), (4, 1 << 30), (4, 0)]:
+        monkeypatch.setattr(small_files, "GROUP_FILES", group)
+        monkeypatch.setattr(small_files, "WORTH_WORKERS_BYTES", worth_workers)
         with pytest.warns(SpanfoldWarning) as caught:
             results.append((spanfold.read(tmp_path), [str(each.message) for each in caught]))
-    assert results[0] == results[1]
+    assert results[0] == results[1] == results[2]
     assert [source.rank for source in results[1][0].header.sources] == list(range(6))
     with pytest.raises(SpanfoldError, match="also an input"):
         results[1][0].write(tmp_path / "3.json")
+
+
+@pytest.mark.filterwarnings("ignore::spanfold.SpanfoldWarning")
+def test_traces_of_every_kind_are_the_same_when_finished_together():
+    paths = [str(shared(name)) for name in samples("formats/kineto/cases/*.json*", "formats/wild/*.json")]
+    paths += map(str, FIXTURES.glob("**/*.json*"))
+    alone = {path: small_files._alone(path, None, Options()) for path in paths}
+    # The engine's own warnings name no source, so with one the whole group is read a file at a time.
+    quiet = [path for path in paths if alone[path] and not alone[path].header.sources[0].warnings]
+    together = dict(small_files._traces(quiet))
+    assert together
+    for path, contents in together.items():
+        one, other = (spanfold.merge([each.profile()]) for each in (contents, alone[path]))
+        assert one == other, path
 
 
 @pytest.mark.filterwarnings("ignore::spanfold.SpanfoldWarning")

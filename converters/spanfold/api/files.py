@@ -39,7 +39,7 @@ def read_files(
     required = set(named)
     if len(files) == 1 and files[0] in required and not offsets_ns and not where:
         return reported(files[0], read_location(files[0], format, options), strict)
-    from spanfold.api.parallel import read_in_workers
+    from spanfold.api.small_files import read_small
 
     by_source, by_file = dict(offsets_ns or {}), Counter[str]()
     for key in [key for key in by_source if isinstance(key, str)]:
@@ -52,7 +52,7 @@ def read_files(
 
     def profiles() -> Iterator[Profile]:
         found, repeated = False, set[str]()
-        for file, ready in zip(files, read_by_workers, strict=True):
+        for file, ready in zip(files, small, strict=True):
             try:
                 profile = ready or read_location(file, format, options)
             except NotAProfileError as error:
@@ -70,7 +70,7 @@ def read_files(
         if not found:
             raise SpanfoldError(f"{', '.join(named)}: no file there is a profile; check the path")
 
-    with contextlib.closing(read_in_workers(files, format, options)) as read_by_workers:
+    with contextlib.closing(read_small(files, format, options)) as small:
         merged = chosen(merge(profiles(), offsets_ns=by_source), where)
     if sum(each.code == RANKS_NUMBERED for source in merged.header.sources for each in source.warnings) > 1:
         warn(

@@ -1,6 +1,7 @@
 """The table of input formats, and what a format's module provides."""
 
 import enum
+import functools
 import importlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -53,8 +54,9 @@ class Reader:
     """A format's module. It has `recognise` and `read`, and any of the other functions."""
 
     def __init__(self, format: str) -> None:
-        self.before_plugins = FORMATS[format] in BEFORE_PLUGINS
-        self._module = importlib.import_module(f"{__package__}.{FORMATS[format]}")
+        self.module = FORMATS[format]
+        self.before_plugins = self.module in BEFORE_PLUGINS
+        self._module = importlib.import_module(f"{__package__}.{self.module}")
 
     def recognise(self, source: Input) -> Answer:
         return Answer(self._module.recognise(source))
@@ -76,13 +78,21 @@ class Reader:
         return profile
 
 
+_reader = functools.cache(Reader)
+
+
 def readers() -> Iterator[Reader]:
-    return map(Reader, {module: name for name, module in FORMATS.items()}.values())
+    return map(_reader, {module: name for name, module in FORMATS.items()}.values())
 
 
 def log_dialects() -> "list[type[Dialect]]":
     """Those of every format, as several programs may write to one log."""
     return [kind for reader in readers() for kind in reader.log_dialects()]
+
+
+def sure_of(source: Input) -> str | None:
+    """The module of the first format that says yes."""
+    return next((reader.module for reader in readers() if reader.recognise(source) is Answer.YES), None)
 
 
 def claimed(directory: str) -> Sequence[Path]:

@@ -63,6 +63,14 @@ class TimelineBuilder:
         check_size(self.name, len(self._tracks), self.events.count + len(chunk.start_ns))
         return self.events.add(chunk)
 
+    def extend(self, other: "TimelineBuilder", source: int) -> None:
+        """Take over another builder's one source. Small timelines cost far less if finished together."""
+        tracks = [
+            self._tracks.setdefault((process._replace(source=source), thread, pid, tid), len(self._tracks))
+            for process, thread, pid, tid in other._tracks
+        ]
+        self.events.extend(other.events, tracks or [0])
+
     def finish(self, *sources: Source) -> Profile:
         """Pair, order, nest and link. The builder is used up."""
         tracks = self._list_tracks(sources)

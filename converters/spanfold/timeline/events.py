@@ -1,7 +1,7 @@
 """Every event of a timeline, in the order added, with its bulky parts in scratch space."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -77,6 +77,20 @@ class Events:
                 self.put(column, rows, values)
         self.count += size
         return first
+
+    def extend(self, other: "Events", tracks: Sequence[int]) -> None:
+        """Add all of `other`, whose track `i` is `tracks[i]` here."""
+        first, text = self.count, self.texts.add(other.texts.all())
+        codes = [self.type_code(each._replace(track=tracks[each.track])) for each in other.types]
+        self.dense["code"].append(np.array(codes, np.int32)[other.code])
+        self.dense["start"].append(other.start)
+        self.dense["duration"].append(other.duration)
+        self.dense["name"].append(_shifted(other.dense["name"].view(), text))
+        self._args_at.append(_shifted(other._args_at.view(), self._args.add(other._args.all())))
+        for column, parts in other._sparse.items():
+            shift = text if column in TEXTS else first if column in (*LINKS, "operation") else 0
+            self._sparse[column] += [Sparse(part.rows + first, part.values + shift) for part in parts if part]
+        self.count += other.count
 
     def put(self, column: str, rows: Ints, values: Numbers) -> None:
         """Set a field of `Chunk` for these rows. A null changes nothing."""
@@ -210,6 +224,10 @@ def members(text: str | None) -> dict[str, Any]:
     if text is None:
         return {}
     return _MEMBERS.decode(text) if text.startswith("{") else {"value": msgspec.Raw(text)}
+
+
+def _shifted(numbers: Ints, by: int) -> Ints:
+    return np.where(numbers < 0, -1, numbers + by)
 
 
 def _integers(values: Ints | pa.Array) -> Ints:

@@ -47,9 +47,8 @@ class Ordered:
         del self._code, self._parent, self._start
 
     def batches(self, within: slice | None = None) -> Iterator[slice]:
-        bounds = [within.start, within.stop] if within else self.firsts.tolist()
-        for low, high in itertools.pairwise(bounds):
-            yield from (slice(first, min(first + BATCH_ROWS, high)) for first in range(low, high, BATCH_ROWS))
+        low, high = (within.start, within.stop) if within else (0, self.count)
+        return (slice(first, min(first + BATCH_ROWS, high)) for first in range(low, high, BATCH_ROWS))
 
     def counts_as_usual(self) -> bool:
         """Whether it is plain without a closer look that every part counts its self time."""

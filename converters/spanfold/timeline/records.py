@@ -1,6 +1,5 @@
 """A finished timeline's records, a batch at a time."""
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 
@@ -9,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, Ints, integers, labels, nullable
-from spanfold.model.columns import COMPACT, compact_batch, constant
-from spanfold.model.header import Header, Source, track_columns
+from spanfold.model.columns import COMPACT, compact_batch
+from spanfold.model.header import Header, track_columns
 from spanfold.model.profile import Bounds
 from spanfold.timeline.chunk import NUMBERS, TEXTS
 from spanfold.timeline.events import Events
@@ -33,16 +32,19 @@ class Records:
 
     def scan(self, columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
         schema = pa.schema(map(COMPACT.field, columns))
-        bounds = itertools.pairwise(self._ordered.firsts.tolist())
-        for source, (first, last) in zip(self._sources, bounds, strict=True):
-            for rows in self._ordered.batches(slice(first, last)):
-                makers = self._makers(source, first, rows)
-                made = {name: makers[name]() for name in columns if name in makers}
-                yield compact_batch(made, rows.stop - rows.start, schema)
+        for rows in self._ordered.batches():
+            makers = self._makers(rows)
+            made = {name: makers[name]() for name in columns if name in makers}
+            yield compact_batch(made, rows.stop - rows.start, schema)
 
-    def _makers(self, source: Source, first: int, rows: slice) -> dict[str, Callable[[], pa.Array | None]]:
+    def _makers(self, rows: slice) -> dict[str, Callable[[], pa.Array | None]]:
         """How to make each column that a timeline fills, so that a scan pays only for those it wants."""
-        events, ordered, count = self._events, self._ordered, rows.stop - rows.start
+        events, ordered = self._events, self._ordered
+        sizes = np.diff(ordered.firsts.clip(rows.start, rows.stop))
+        present = np.flatnonzero(sizes)
+        sources = [self._sources[number] for number in present.tolist()]
+        source = np.repeat(np.arange(len(present), dtype=np.int32), sizes[present])
+        first = np.repeat(ordered.firsts[present], sizes[present])
 
         @cache
         def dense(name: str) -> Ints:
@@ -73,16 +75,14 @@ class Records:
             **{name: partial(by_type, name) for name in self._by_type},
             **{name: partial(number, name) for name in NUMBERS},
             **{name: partial(text, name) for name in TEXTS},
-            "source_id": lambda: constant(source.id, count),
-            "id": lambda: nullable(np.arange(rows.start - first, rows.stop - first, dtype=np.int64)),
+            "source_id": lambda: pa.DictionaryArray.from_arrays(source, [each.id for each in sources]),
+            "id": lambda: nullable(np.arange(rows.start, rows.stop, dtype=np.int64) - first),
             "parent_id": lambda: ids(dense("parent")),
             "launch_id": lambda: ids(ordered.sparse["launch_id"].between(rows)),
             "origin_id": lambda: ids(ordered.sparse["origin_id"].between(rows)),
             "name": lambda: events.names(dense("event")),
             "track_id": lambda: nullable(ordered.types.track[dense("code")], -1),
-            "rank": lambda: (
-                None if source.rank is None else nullable(np.full(count, source.rank, np.int32), -1)
-            ),
+            "rank": lambda: pa.array([each.rank for each in sources], pa.int32()).take(source),
             "step": lambda: nullable(dense("step")),
             "start_ns": lambda: nullable(dense("start")),
             "duration_ns": lambda: nullable(dense("duration")),

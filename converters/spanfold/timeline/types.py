@@ -44,6 +44,7 @@ class TypeTable:
 
     def __init__(self, types: list[EventType]) -> None:
         self.all = [each.settled() for each in types]
+        self._masks: dict[tuple[str, tuple[str, ...]], Mask] = {}
         self._columns = {
             name: pa.array([getattr(each, name) for each in self.all], pa.string()).dictionary_encode()
             for name in self.TEXTS
@@ -53,7 +54,9 @@ class TypeTable:
         return self._columns[column]
 
     def where(self, column: str, *wanted: str) -> Mask:
-        return is_any(self[column], *wanted)
+        if (column, wanted) not in self._masks:
+            self._masks[column, wanted] = is_any(self[column], *wanted)
+        return self._masks[column, wanted]
 
     @cached_property
     def track(self) -> Ints:

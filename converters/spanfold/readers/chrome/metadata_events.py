@@ -12,6 +12,17 @@ from spanfold.support.text import microseconds
 from spanfold.timeline.events import members
 
 
+class _Event(msgspec.Struct, omit_defaults=True):
+    ph: str | None = None
+    cat: str | None = None
+    name: str | None = None
+    pid: int | str | None = None
+    tid: int | str | None = None
+    args: msgspec.Raw | None = None
+    s: str | None = None
+    bp: str | None = None
+
+
 class MetadataEvents:
     """Of events that are equal but for their time, the last is kept and the others are counted."""
 
@@ -35,25 +46,18 @@ class MetadataEvents:
         last = np.zeros(same.max() + 1, np.int64)
         last[same] = np.arange(len(rows))
         last.sort()
-        columns = names.take(nullable(rows[last])).to_pylist(), args.take(nullable(last)).to_pylist()
-        for row, name, text in zip(rows[last].tolist(), *columns, strict=True):
-            phase, category, pid, tid, scope, binding = piece.signatures[piece.signature_codes[row]]
-            event = {
-                **{
-                    "ph": phase,
-                    "cat": category,
-                    "name": None if name is None else name.decode(),
-                    "pid": pid,
-                    "tid": tid,
-                },
-                **{"args": None if text in (b"", b"null") else msgspec.Raw(text), "s": scope, "bp": binding},
-            }
-            others = members(texts[extra[row]].decode()) if extra[row] >= 0 else {}
-            json = msgspec.json.encode(
-                {key: value for key, value in event.items() if value is not None} | others
-            )
+        kept = rows[last]
+        texts_of = names.take(nullable(kept)).to_pylist(), args.take(nullable(last)).to_pylist()
+        numbers = (column[kept].tolist() for column in (piece.signature_codes, extra, piece.start))
+        for name, text, signature, own, start in zip(*texts_of, *numbers, strict=True):
+            phase, category, pid, tid, scope, binding = piece.signatures[signature]
+            written = None if text in (b"", b"null") else msgspec.Raw(text)
+            name = None if name is None else name.decode()
+            json = msgspec.json.encode(_Event(phase, category, name, pid, tid, written, scope, binding))
+            if own >= 0:
+                json = msgspec.json.encode(members(json.decode()) | members(texts[own].decode()))
             self._starts.pop(json, None)
-            self._starts[json] = int(piece.start[row])
+            self._starts[json] = start
             yield json
 
     @property

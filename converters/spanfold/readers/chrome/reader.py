@@ -1,8 +1,11 @@
 """From a trace's text to its profile."""
 
 import contextlib
+from collections.abc import Mapping
 
-from spanfold.model.header import Notices
+from msgspec import Raw
+
+from spanfold.model.header import Notices, Source
 from spanfold.model.profile import Profile
 from spanfold.readers.chrome import clean_times, dialects, flows, unmodelled
 from spanfold.readers.chrome.json.text import TraceText
@@ -15,6 +18,21 @@ from spanfold.timeline import TimelineBuilder
 
 
 def read_trace(source: Input, dialect_name: str | None = None) -> Profile:
+    timeline, described, metadata = load_trace(source, dialect_name)
+    profile = timeline.finish(described)
+    if not is_own(metadata):
+        return profile
+    from spanfold.readers.chrome.restore import restore
+
+    return restore(source, profile, metadata)
+
+
+def is_own(metadata: Mapping[str, object]) -> bool:
+    return KEY in metadata or HEADER_KEY in metadata
+
+
+def load_trace(source: Input, dialect_name: str | None) -> tuple[TimelineBuilder, Source, dict[str, Raw]]:
+    """The events, ready to be finished, and what the trace says beside them."""
     notices = Notices()
     text, timeline = TraceText(source, notices, dialects.ARG_COLUMNS), TimelineBuilder(source.name, notices)
     trace = Trace(timeline)
@@ -42,9 +60,4 @@ def read_trace(source: Input, dialect_name: str | None = None) -> Profile:
     dialect.interpret(trace)
     restore_captured(trace.events)
     trace.tracks.register(timeline)
-    profile = timeline.finish(described)
-    if not text.metadata.keys() & {KEY, HEADER_KEY}:
-        return profile
-    from spanfold.readers.chrome.restore import restore
-
-    return restore(source, profile, text.metadata)
+    return timeline, described, text.metadata

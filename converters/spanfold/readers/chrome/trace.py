@@ -55,7 +55,8 @@ class Trace:
         for column, (rows, values) in piece.numbers.items():
             self.events.put(column, rows + first, values)
         for column, (rows, values, texts) in piece.texts.items():
-            self.events.put(column, rows + first, _labels(values, texts))
+            if len(rows):
+                self.events.put(column, rows + first, _labels(values, texts))
         self.odd_starts |= {row + first: text for row, text in piece.odd_starts.items()}
         self.odd_durations |= {row + first: text for row, text in piece.odd_durations.items()}
         declares = np.array([each.phase == "M" for each in piece.signatures])

@@ -76,7 +76,8 @@ def assign_roles(events: Events) -> None:
 
 
 def find_steps(events: Events, on_host: Callable[[EventType], bool]) -> None:
-    steps = events.named(PROFILER_STEP)
+    if not len(steps := events.named(PROFILER_STEP)):
+        return
     events.put("step", steps, whole_numbers(events.names(steps).cast(pa.string()), PROFILER_STEP))
     events.retype(events.rows(on_host, steps), role="step")
 

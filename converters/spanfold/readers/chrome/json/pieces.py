@@ -16,8 +16,10 @@ PIECE_BYTES = 6 << 20
 # Of the pieces that templates decline, this many are decoded sooner than worker processes start.
 PIECES_WORTH_WORKERS = 1
 
-# The end of the file is read one event at a time, so a last cut is sought this near to it.
+# Templates do not read the end of the file, so a last cut is sought this near to it.
 _LAST_BYTES = 1 << 13
+# A rest this small is decoded sooner in one piece.
+_UNCUT_BYTES = 1 << 17
 _BETWEEN_EVENTS = re.compile(rb"\}[ \t\r\n]*+(,)[ \t\r\n]*+%b" % EVENT_START)
 
 
@@ -44,7 +46,7 @@ def cut_pieces(first: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
             yield b"".join([b" ", *held, b" "])
             held, size = [], 0
     last = b"".join(held)
-    if cut := _BETWEEN_EVENTS.search(last, max(0, size - _LAST_BYTES)):
+    if size > _UNCUT_BYTES and (cut := _BETWEEN_EVENTS.search(last, max(0, size - _LAST_BYTES))):
         yield b"[%b]" % last[: cut.start(1)]
         last = last[cut.end(1) :]
     yield b" %b " % last
@@ -53,6 +55,12 @@ def cut_pieces(first: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
 def read_pieces(
     texts: Iterator[bytes], wanted: ArgColumns
 ) -> Generator[tuple[bytes, Run | None], None, None]:
+    if not (first := next(texts)).startswith(b"["):  # a small file is all in it, and needs no threads
+        yield first, None
+        if (following := next(texts, None)) is None:
+            return
+        first = following
+    texts = itertools.chain([first], texts)
     templates, processes = TemplateDecoder(wanted), workers.Processes(workers.jobs(), PIECES_WORTH_WORKERS)
 
     def read(text: bytes, may_split: bool = True) -> list[tuple[bytes, Run | None]]:

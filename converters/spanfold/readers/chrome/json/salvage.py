@@ -4,6 +4,7 @@ What is made of an event depends only on the text from its start on. Where that 
 has not come yet, the event is left for the next call, so the result does not depend on the cuts.
 """
 
+import contextlib
 import re
 from dataclasses import dataclass, field
 
@@ -78,6 +79,8 @@ def _may_be_deep(piece: Piece) -> bool:
 
 def salvage(wanted: ArgColumns, text: bytes, final: bool) -> Run:
     """The whole events at the start of `text`, which starts between two and is `final` if the file ends."""
+    if whole := _sound_rest(wanted, text, final):
+        return whole
     repairer = Repairer(text, final, _EVENT, _AFTER_EVENT, events=True)
     run, events = Run(None, 0), bytearray(b"[")
     at = gap_end(text, 0)
@@ -85,7 +88,7 @@ def salvage(wanted: ArgColumns, text: bytes, final: bool) -> Run:
     while at < len(text) and run.used < MOST_BYTES and not run.closed:
         try:
             if _CLOSES_LIST.match(text, at):
-                if not final and len(text[at : at + MOST_BYTES].translate(None, b" \t\r\n")) < 4:
+                if not (final or _is_settled(text, at)):
                     break
                 run.closed = True
             else:
@@ -110,6 +113,25 @@ def salvage(wanted: ArgColumns, text: bytes, final: bool) -> Run:
         if run.piece is None:
             raise Refused("the events after this place cannot be decoded; export the trace again", 0)
     return run
+
+
+def _sound_rest(wanted: ArgColumns, text: bytes, final: bool) -> Run | None:
+    """All the events up to the list's `]`, if they need no repair."""
+    if len(text) > min(MOST_BYTES, limits.EVENT_BYTES):
+        return None
+    with contextlib.suppress(Refused):
+        events = (listed := b"[" + text)[: sound_end(listed, 0, True, limits.JSON_DEPTH + 1) or 0].rstrip()
+        end = len(events) - 2
+        if events and _CLOSES_LIST.match(text, end) and (final or _is_settled(text, end)):
+            piece = decode_piece(events, wanted)
+            if piece and len(piece.start) and not piece.not_events:
+                return Run(piece, end, closed=True)
+    return None
+
+
+def _is_settled(text: bytes, bracket: int) -> bool:
+    """Whether enough text follows a `]` to tell that it closes the events."""
+    return len(text[bracket : bracket + MOST_BYTES].translate(None, b" \t\r\n")) >= 4
 
 
 def _comma_faults(text: bytes, start: int, end: int) -> list[Fault]:
