@@ -151,9 +151,9 @@ def test_commas_and_missing_values_outside_events():
     }
 
 
-def test_a_byte_order_mark_moves_no_place_and_hides_no_fault():
-    data = b"\xef\xbb\xbf" + filled(trace([span(0, name="@")], "sorted-crlf"), b'"\xff"')[0]
-    assert read(data).notices == {"invalid-unicode": (1, byte(data.index(b"\xff")))}
+def test_a_byte_order_mark_changes_nothing():
+    data = trace([span(0, name="é")], "sorted-crlf")
+    assert read(b"\xef\xbb\xbf" + data) == read(data)
 
 
 @pytest.mark.parametrize("one", [trace([span(0)]), json.dumps([span(0)]).encode()])
