@@ -67,6 +67,7 @@ CALLS = {
 READING = "--from --where --strict --cumulative --no-cumulative --strategy --unit"
 SCOPE = "--steps --step-span --step-start --capture"
 KEYS = "name|category|op|shape|group|block|kind|layer"
+CACHE = "f32|f16|bf16|q8_0|q4_0|q4_1|iq4_nl|q5_0|q5_1"
 COMMANDS = {
     "convert": "IN... --output -o --to --clock-mhz --offset --label --force "
     "--redact --scheduler --window --ranks "
@@ -80,7 +81,9 @@ COMMANDS = {
     f"--format=table|csv|json --limit --groups --layer-token {SCOPE} {READING}",
     "estimate": "MODEL.toml --output -o",
     "record ggml": "MODEL.gguf --prompt --output -o --tokens --threads -t --per-layer --rule --library "
-    "--flash-attn -fa --cache-type-k -ctk --cache-type-v -ctv --batch-size -b --ubatch-size -ub "
+    f"--flash-attn=on|off|auto|1|0 -fa=on|off|auto|1|0 --cache-type-k={CACHE} -ctk={CACHE} "
+    f"--cache-type-v={CACHE} -ctv={CACHE} "
+    "--batch-size -b --ubatch-size -ub "
     "--n-gpu-layers --gpu-layers -ngl --n-depth --depth -d",
     "report": f"IN NEW --output -o --groups --layer-token --redact {SCOPE} {READING}",
     "view": f"IN --redact --ui --port --no-browser --clock-mhz --group-tracks {SCOPE} {READING}",
