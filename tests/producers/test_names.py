@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import spanfold
@@ -42,3 +44,10 @@ def test_only_whole_symbols_are_demangled():
     assert demangled("  _ZN2ck4gemmEv.kd [3]") == "  ck::gemm() [3]"
     assert demangled("_ZN2ck4ge") == "_ZN2ck4ge"
     assert demangled("AXIS_ZERO") == "AXIS_ZERO"
+
+
+def test_they_are_steps_in_any_chrome_trace(tmp_path):
+    name = "execute_context_0(0)_generation_2(2)"
+    events = [{"ph": "X", "name": name, "ts": at, "dur": 5, "pid": 1, "tid": 1} for at in (10, 20)]
+    (tmp_path / "trace.json").write_text(json.dumps(events))
+    assert spanfold.read(tmp_path / "trace.json").table["step"].to_pylist() == [0, 1]

@@ -13,6 +13,8 @@ from math import prod
 
 import numpy as np
 import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from spanfold.edit.marking import Stretches, marked
 from spanfold.model.arrays import Ints, Mask, is_any, valid
@@ -31,12 +33,19 @@ def with_generation_steps(profile: Profile) -> Profile:
     """`profile` with those steps, if it has them and no others."""
     if not any(each.producer in steps.TORCH_PRODUCERS for each in profile.header.sources):
         return profile
-    chooses = False
-    for batch in scan(profile, ["step", "name"]):
+    generates = False
+    for batch in scan(profile, ["step", "name", "shape"]):
         if valid(batch["step"]).any():
             return profile
-        chooses = chooses or bool(is_any(batch["name"], *steps.TOKEN_CHOICES).any())
-    return marked(profile, _stretches)[0] if chooses else profile
+        generates = generates or _may_generate(batch)
+    return marked(profile, _stretches)[0] if generates else profile
+
+
+def _may_generate(batch: pa.RecordBatch) -> bool:
+    """A quick look for a frame of a pass, or for the lookup of one token."""
+    shapes = batch["shape"].filter(is_any(batch["name"], steps.TOKEN_LOOKUP)).unique().to_pylist()
+    frames = pc.match_substring_regex(batch["name"].dictionary, steps.GENERATE_FRAMES["pass"].pattern)
+    return bool(pc.any(frames).as_py()) or any(_tensors(each)[1][1:] == [1] for each in shapes)
 
 
 def _stretches(records: Records) -> Stretches:

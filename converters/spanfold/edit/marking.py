@@ -16,7 +16,7 @@ from spanfold.model.header import Track, source_title
 from spanfold.model.profile import Bounds, Profile, derive, scan
 from spanfold.model.tracks import DERIVED_STEPS
 from spanfold.producers.patterns import matches
-from spanfold.timeline.steps import Steps
+from spanfold.timeline.steps import Lookups, Steps
 from spanfold.trees import records as loading
 from spanfold.trees.loading import rows_with
 from spanfold.trees.records import Records
@@ -157,11 +157,12 @@ def _in_spans(records: Records, marks: Ints) -> Ints:
 def _in_time(records: Records, first: Ints, end: Ints) -> Ints:
     start, track = records.numbers("start_ns"), records.numbers("track_id")
     timeless = records.labels("basis").among("device") | records.role.among("recording")
-    time = np.where(timeless, at(start, records.launch, NULL), start)
-    held = np.flatnonzero(records.labels("kind").among("flow", "total"))
-    parent = records.rows_named("parent_id")[held]
-    time[held[parent >= 0]] = time[parent[parent >= 0]]
-    return np.maximum(Steps(np.arange(len(first)), start[first], end, track[first]).at(time, track), -1)
+    holders = np.where(records.labels("kind").among("flow", "total"), records.rows_named("parent_id"), -1)
+    ask = Lookups(
+        start.take, track.take, records.launch.take, timeless.take, lambda rows: np.full(len(rows), NULL)
+    )
+    steps = Steps(np.arange(len(first)), start[first], end, track[first])
+    return np.maximum(steps.of(np.arange(len(records)), holders, ask), -1)
 
 
 def _new_records(records: Records, steps: Stretches, tracks: list[Track]) -> dict[str, Any]:

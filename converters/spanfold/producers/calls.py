@@ -57,10 +57,10 @@ def recorded(shape: str, args: dict[str, Any]) -> Call:
         return Call(rest, given, output=output, output_type=output_type)
     if settings := dict(_SETTING.findall(shape)):
         return _ggml_product(settings, args.get("type", ""))
+    # A list of tensors has no types, so it counts as no tensor.
+    tensors = [[] if each and isinstance(each[0], list) else lengths(each) for each in orjson.loads(shape)]
     return Call(
-        # A list of tensors has no types, so it counts as no tensor.
-        [[] if each and isinstance(each[0], list) else lengths(each) for each in orjson.loads(shape)],
-        *(args.get(key) or () for key in ("Input type", "Concrete Inputs", "Input Strides")),
+        tensors, args.get("Input type", ()), args.get("Concrete Inputs", ()), args.get("Input Strides", ())
     )
 
 

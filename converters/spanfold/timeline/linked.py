@@ -9,7 +9,7 @@ from spanfold.model.forest import Keys, nearest
 from spanfold.model.nesting import nesting_order
 from spanfold.timeline import links
 from spanfold.timeline.sparse import Sparse
-from spanfold.timeline.steps import Steps
+from spanfold.timeline.steps import Lookups, Steps
 
 
 def linked(rows: Rows) -> dict[str, pa.Array]:
@@ -31,17 +31,15 @@ def linked(rows: Rows) -> dict[str, pa.Array]:
     track, marks = integers(rows["track_id"], -1), timed[(is_span & is_any(rows["role"], "step"))[timed]]
     steps, step = Steps(step[marks], start[marks], end[marks], track[marks]), step.copy()
     step[marks] = steps.numbers
-    step = np.where(
-        (step == NULL) & ~drawn & ~is_any(rows["role"], "recording"), steps.at(start, track), step
-    )
-    step = np.where((step == NULL) & (launch >= 0), step[launch], step)
+    parent, timeless = keys.rows_of(integers(rows["parent_id"])), drawn | is_any(rows["role"], "recording")
+    ask = Lookups(start.take, track.take, launch.take, timeless.take, step.take)
+    found_steps = steps.of(np.arange(len(ids)), np.where(is_any(rows["kind"], "flow"), parent, -1), ask)
 
     operator, work = np.full(len(ids), -1), np.flatnonzero(device_work(rows) & (launch >= 0))
-    parent = keys.rows_of(integers(rows["parent_id"]))
     operator[work] = nearest(parent, is_any(rows["role"], "operator"))[launch[work]]
     return {
         "launch_id": nullable(np.append(ids, NULL)[launch]),
-        "step": nullable(step),
+        "step": nullable(np.where(step == NULL, found_steps, step)),
         "launch_op": rows["name"].take(nullable(operator, -1)),
         "launch_shape": rows["shape"].take(nullable(operator, -1)),
     }

@@ -21,7 +21,7 @@ from spanfold.timeline.chunk import LINKS, NUMBERS, TEXTS
 from spanfold.timeline.events import Events
 from spanfold.timeline.frames import outliving
 from spanfold.timeline.sparse import Sparse
-from spanfold.timeline.steps import Steps
+from spanfold.timeline.steps import Lookups, Steps
 from spanfold.timeline.types import TypeTable
 
 
@@ -213,24 +213,26 @@ class Ordered:
             self._find_steps_of(slice(*rows))
 
     def _find_steps_of(self, source: slice) -> None:
-        """A host record is in the step in which it starts, and device work in that of its launch."""
         types, code, parent, given = self.types, self._code, self._parent, self.sparse["step"]
         marks = np.flatnonzero((types.where("role", "step") & self._is_span)[code[source]]) + source.start
         steps = Steps(given.at(marks), self._start[marks], self._end(marks), types.track[code[marks]])
         given = Sparse.joined([given, Sparse(marks, steps.numbers)])
         timeless = types.where("basis", "device") | types.where("role", "recording")
         is_flow = types.where("kind", "flow")
+        ask = Lookups(
+            self._start.take,
+            lambda rows: types.track[code[rows]],
+            lambda rows: self.sparse["launch_id"].at(rows, -1),
+            lambda rows: timeless[code[rows]],
+            given.at,
+        )
         for rows in self.batches(source):
             if not len(given):
                 self.dense["step"].append(np.full(rows.stop - rows.start, NULL))
                 continue
-            owner = np.where(
-                is_flow[code[rows]] & (parent[rows] >= 0), parent[rows], np.arange(rows.start, rows.stop)
+            found = steps.of(
+                np.arange(rows.start, rows.stop), np.where(is_flow[code[rows]], parent[rows], -1), ask
             )
-            special = np.flatnonzero(timeless[code[owner]])
-            launch = owner[special] = self.sparse["launch_id"].at(owner[special], -1)
-            found = steps.at(np.where(owner >= 0, self._start[owner], NULL), types.track[code[owner]])
-            found[special] = np.where((of_launch := given.at(launch)) == NULL, found[special], of_launch)
             self.dense["step"].append(np.where((own := given.between(rows)) == NULL, found, own))
 
     def _check_frames(self, is_frame: Mask) -> None:

@@ -10,7 +10,14 @@ from spanfold.model.arrays import NULL, Ints, Mask
 from spanfold.model.header import Source
 from spanfold.model.profile import Profile
 from spanfold.readers.binary.wire import NESTED, Messages, Slices, WireError
-from spanfold.readers.events.columns import EPOCH_NS, TIME_LIMIT, in_range, json_objects, report_unsound
+from spanfold.readers.events.columns import (
+    EPOCH_NS,
+    TIME_LIMIT,
+    in_range,
+    json_objects,
+    mark_server_steps,
+    report_unsound,
+)
 from spanfold.readers.input import Input
 from spanfold.readers.xplane.links import Links
 from spanfold.readers.xplane.meaning import Meaning, is_work
@@ -43,6 +50,7 @@ def read_space(source: Input) -> Profile:
         described = _Space(source, content, timeline).add_all()
     except WireError as error:
         raise source.error("the XPlane file is damaged; copy it again", f"byte {error.position:,}") from None
+    mark_server_steps(timeline.events, timeline.events.rows(lambda each: each.category == "traceme"))
     return timeline.finish(described)
 
 

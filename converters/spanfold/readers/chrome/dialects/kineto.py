@@ -72,7 +72,7 @@ def assign_roles(events: Events) -> None:
     )
     events.retype(events.rows(lambda each: not _is_frame(each), events.named(r"^\[memory\]$")), role="memory")
     find_steps(events, lambda each: not (_is_frame(each) or _is_overlap(each)))
-    mark_server_steps(events, events.rows(lambda each: each.category == "user_annotation"))
+    mark_server_steps(events, events.rows(_is_host_range))
 
 
 def find_steps(events: Events, on_host: Callable[[EventType], bool]) -> None:
@@ -117,6 +117,10 @@ def device_processes(trace: Trace) -> set[str]:
         return only_work or any(map(_DEVICE_LABEL.fullmatch, labels))
 
     return set(filter(is_device, {lane.pid for lane in trace.tracks.lanes}))
+
+
+def _is_host_range(each: EventType) -> bool:
+    return each.kind == "span" and each.role in ("annotation", None) and not _is_overlap(each)
 
 
 def _is_frame(each: EventType) -> bool:
