@@ -130,6 +130,11 @@ def other_formats(options: argparse.Namespace) -> None:
     fetch = Case("SELECT * and fetchall", [sys.executable, formats.__file__, export])
     table("Nsight Systems, 3 million events", [fetch, convert("to Parquet", export, output)], options.runs)
 
+    sample = samples / "rocpd/samples/mi300x-gemm_results.db.gz"
+    rocpd = inputs.made(work / "rocpd.db", partial(formats.grow_rocpd, sample, 2_000_000))
+    fetch = Case("SELECT * and fetchall", [sys.executable, formats.__file__, rocpd])
+    table("rocpd, 2 million events", [fetch, convert("to Parquet", rocpd, output)], options.runs)
+
     trace = grown(options, "flux-diffusion", 9)
     sample = samples / "xplane/samples/tensorflow-v100-bert.xplane.pb.gz"
     xplane = inputs.made(work / "grown.xplane.pb", partial(formats.grow_xplane, sample, 2_000_000))

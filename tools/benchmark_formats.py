@@ -1,7 +1,7 @@
-"""Grows an Nsight Systems export, an XPlane file or rocprofv3's JSON to a given number of events.
+"""Grows an Nsight Systems export, an XPlane file, or rocprofv3's JSON or database to a number of events.
 
 Each copy of the sample is later than the last and has ids of its own. `python tools/benchmark_formats.py
-FILE` runs the yardstick for an export: `SELECT *` and `fetchall` of its event tables.
+FILE` runs the yardstick for a database: `SELECT *` and `fetchall` of its event tables.
 """
 
 import contextlib
@@ -18,8 +18,12 @@ _CUPTI = ("KERNEL", "MEMCPY", "MEMSET", "GRAPH_TRACE", "SYNCHRONIZATION", "RUNTI
 _EVENT_TABLES = (*(f"CUPTI_ACTIVITY_KIND_{kind}" for kind in _CUPTI), "NVTX_EVENTS", "OSRT_API")
 
 
+def _is_of_events(table: str) -> bool:
+    return table in _EVENT_TABLES or table.startswith(("rocpd_region_", "rocpd_kernel_dispatch_"))
+
+
 def _event_tables(database: sqlite3.Connection) -> list[str]:
-    return [name for (name,) in database.execute("select name from sqlite_master") if name in _EVENT_TABLES]
+    return [name for (name,) in database.execute("select name from sqlite_master") if _is_of_events(name)]
 
 
 def grow_nsys(sample: Path, events: int, target: Path) -> None:
@@ -46,7 +50,29 @@ def grow_nsys(sample: Path, events: int, target: Path) -> None:
                 database.execute(f"insert into {table} select {values} from {table} where rowid <= {last}")
 
 
-def fetch_nsys(export: Path) -> int:
+def grow_rocpd(sample: Path, events: int, target: Path) -> None:
+    """Each record also has a row in the table of events, which holds its ids."""
+    target.write_bytes(gzip.decompress(sample.read_bytes()))
+    with contextlib.closing(sqlite3.connect(target)) as database, database:
+        [(ids,)] = database.execute("select name from sqlite_master where name glob 'rocpd_event_*'")
+        tables = _event_tables(database)
+        extents = [
+            database.execute(f"select count(*), min(start), max(end) from {t}").fetchone() for t in tables
+        ]
+        counts, starts, ends = zip(*extents, strict=True)
+        [(stride,)] = database.execute(f"select max(max(id), max(stack_id)) from {ids}")
+        steps = dict.fromkeys(("id", "event_id", "stack_id", "dispatch_id"), stride)
+        steps |= dict.fromkeys(("start", "end"), 2 * (max(ends) - min(starts)))
+        for table in (ids, *tables):
+            columns = [row[1] for row in database.execute(f"pragma table_info({table})")]
+            values = ", ".join(f"{c} + ?1 * {steps[c]}" if c in steps else c for c in columns)
+            copies = [(copy,) for copy in range(1, math.ceil(events / sum(counts)))]
+            database.executemany(
+                f"insert into {table} select {values} from {table} where id <= {stride}", copies
+            )
+
+
+def fetch_events(export: Path) -> int:
     """The yardstick. Returns the number of events."""
     with contextlib.closing(sqlite3.connect(export)) as database:
         return sum(len(database.execute(f"select * from {t}").fetchall()) for t in _event_tables(database))
@@ -152,4 +178,4 @@ def _encoded(fields: list[_Field]) -> bytes:
 
 
 if __name__ == "__main__":
-    print(fetch_nsys(Path(sys.argv[1])))
+    print(fetch_events(Path(sys.argv[1])))

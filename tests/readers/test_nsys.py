@@ -6,6 +6,7 @@ import pytest
 
 import spanfold
 from spanfold import SpanfoldError, SpanfoldWarning
+from spanfold.producers.runs import runs
 from tests.readers.constructed import CUPTI, EPOCH_NS, call, database, global_id, nsys, nvtx, work
 from tests.readers.timelines import (
     by_name,
@@ -18,7 +19,7 @@ from tests.readers.timelines import (
     sample,
     top_kernel,
 )
-from tests.support import samples
+from tests.support import samples, shared
 
 GROUPS = {
     ("kernels", "kernel"): "role = 'kernel'",
@@ -104,13 +105,70 @@ def test_recorded_ranks_and_the_machines_numbers_for_gpus(path):
     assert not notices(profile)
 
 
-def test_merging_exports_whose_ranks_were_numbered_is_reported(tmp_path):
-    for start in (1, 2):
+def test_counted_ranks_go_on_from_export_to_export_and_make_no_job(tmp_path):
+    for name, start in (("a", 1), ("b", 2), ("copy of b", 2)):
         kernels = [work(pid, start, 1, demangledName="ncclKernel") for pid in (8, 9)]
-        (tmp_path / f"{start}.sqlite").write_bytes(database(**{f"{CUPTI}KERNEL": kernels}))
-    with pytest.warns(SpanfoldWarning) as given:
-        assert len(spanfold.read(tmp_path).header.sources) == 4
-    assert "add different processes" in str(given[-1].message)
+        (tmp_path / f"{name}.sqlite").write_bytes(database(**{f"{CUPTI}KERNEL": kernels}))
+    profile = read(tmp_path)
+    assert query(profile, "select rank, start_ns from t") == [(0, 1), (1, 1), (2, 2), (3, 2)]
+    assert sorted(runs(profile).values()) == ["a.sqlite"] * 2 + ["b.sqlite"] * 2
+    assert spanfold.validate(profile) == []
+    assert query(spanfold.cut(profile, ranks=[3]), "select rank, start_ns from t") == [(3, 2)]
+
+
+def test_ranks_follow_each_process_own_number_for_its_gpu():
+    profile = sample("formats/misread/nsys-gpu-order.sqlite")
+    assert query(profile, "select rank, process, start_ns from t") == [(0, "GPU 1", 9e6), (1, "GPU 0", 1e6)]
+
+
+def gpu_labels(profile):
+    return [each.labels for each in profile.header.tracks if each.name.startswith("GPU")]
+
+
+def test_a_gpu_has_one_label_in_all_the_processes_that_use_it(path):
+    first, second = gpu_labels(sample("formats/misread/nsys-shared-gpu.sqlite"))
+    assert first == second
+    assert first.startswith("uuid=")
+    gpus = [{"id": gpu, "name": "H100", "uuid": f"serial-{gpu}"} for gpu in (0, 1)]
+    found = []
+    for pid, gpu in ((7, 0), (8, 0), (9, 1)):
+        kernels = {f"{CUPTI}KERNEL": [work(pid, 5, 1, deviceId=gpu)]}
+        found += gpu_labels(read(path, database(**kernels, TARGET_INFO_GPU=gpus)))
+    assert found[0] == found[1] != found[2]
+    assert "serial" not in found[0]
+    # NCCL gives each rank a GPU, though each may call it 0.
+    kernels = [work(pid, 5, 1, demangledName="ncclKernel") for pid in (8, 9)]
+    assert len(set(gpu_labels(read(path, database(**{f"{CUPTI}KERNEL": kernels}))))) == 2
+
+
+def test_a_backtrace_is_no_second_call():
+    profile = sample("formats/misread/nsys-backtrace.sqlite")
+    assert query(profile, "select start_ns from t where role = 'runtime'") == [(1000,)]
+    assert notices(profile)["nsys-backtraces"].count == 1
+
+
+def test_a_payload_may_be_a_registered_string(path):
+    profile = read(path, database(NVTX_EVENTS=[nvtx(0, 5, "a", jsonTextId='{"n":1}')]))
+    assert json.loads(by_name(profile)["a"]["args"]) == {"payload": '{"n":1}'}
+
+
+def test_a_write_ahead_log_is_read_and_left_as_it_is(tmp_path):
+    folder = shared("formats/misread/nsys-wal")
+    before = {file.name: file.read_bytes() for file in folder.iterdir()}
+    for name, content in before.items():
+        (tmp_path / name).write_bytes(content)
+    profile = read(tmp_path)
+    assert query(profile, "select count(*) from t where role = 'kernel'") == [(4,)]
+    assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == before
+    (tmp_path / "run.sqlite-wal").unlink()
+    assert read(tmp_path).header.sources[0].id != profile.header.sources[0].id
+
+
+def test_an_export_that_is_cut_anywhere_is_refused(path):
+    cuts = [shared("formats/misread/nsys-cut-in-last-page.sqlite").read_bytes()]
+    for content in cuts + [nsys()[:-lost] for lost in (1, 100, 512, 1024, 1500)]:
+        with pytest.raises(SpanfoldError, match="cut short"):
+            read(path, content)
 
 
 def test_recorded_ranks_need_no_gpu(path):

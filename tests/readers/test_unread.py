@@ -29,7 +29,7 @@ def refusal(tmp_path, text):
         ("INSERT INTO llama_bench (build_commit, n_prompt, n_gen, avg_ns) VALUES ('a', '1');\n", "-o json"),
         ((FIXTURES / "layerwise/summary.txt").read_text().partition("invocations")[2], "its heading"),
         ("main;linear;addmm 120\nmain 3\n", "folded stacks"),
-        ('"Kind","Kernel_Name","Start_Timestamp"\n', "--output-format json"),
+        ('"Kind","Kernel_Name","Counter_Name"\n', "--kernel-trace"),
     ],
 )
 def test_what_is_known_and_not_read_is_named(tmp_path, text, advice):

@@ -19,7 +19,6 @@ from spanfold.producers.runs import file_of
 from spanfold.readers import NotAProfileError, read_location
 from spanfold.readers.input import Options, head_of
 from spanfold.readers.input.locate import DATASET_KEY, is_within, short_names
-from spanfold.readers.nsys import RANKS_NUMBERED
 from spanfold.support.files import is_regular
 
 
@@ -71,13 +70,7 @@ def read_files(
             raise SpanfoldError(f"{', '.join(named)}: no file there is a profile; check the path")
 
     with contextlib.closing(read_small(files, format, options)) as small:
-        merged = chosen(merge(profiles(), offsets_ns=by_source), where)
-    if sum(each.code == RANKS_NUMBERED for source in merged.header.sources for each in source.warnings) > 1:
-        warn(
-            "several inputs had their ranks numbered from 0, so figures by rank add different processes "
-            "together; if they are the machines of one job, analyse them one at a time"
-        )
-    return merged
+        return chosen(merge(profiles(), offsets_ns=by_source), where)
 
 
 def reported(name: str, profile: Profile, strict: bool, repeated: set[str] | None = None) -> Profile:

@@ -28,6 +28,7 @@ from spanfold.model.profile import (
 )
 from spanfold.model.spool import Spool
 from spanfold.producers.private import with_metadata
+from spanfold.producers.runs import has_counted_ranks
 from spanfold.support.scratch import Scratch
 from spanfold.support.text import counted, listed
 
@@ -62,6 +63,7 @@ def merge(profiles: Iterable[Profile], *, offsets_ns: Offsets | None = None) -> 
     parts = [_Part(at, each, each) for at, member in enumerate(members) for each in member.header.sources]
     for number, part in enumerate(parts if len(members) > 1 else (), 1):
         part.new = replace(part.new, name=part.new.name or f"{part.new.producer or 'profile'} {number}")
+    _count_ranks_on(members, parts)
     for part, offset in zip(parts, _offsets(parts, len(members), offsets_ns), strict=True):
         if abs(offset) + abs(part.old.offset_ns) > INT64_MAX:
             raise _overflow(part.new)
@@ -87,6 +89,24 @@ def _spilled(profiles: Iterable[Profile]) -> Iterator[Profile]:
         else:
             spool = Spool(scan(profile), schema_of(profile), scratch)
             yield derive(profile, scanner=spool.scan, rows=spool.rows, counted=True)
+
+
+def _count_ranks_on(members: list[Profile], parts: list[_Part]) -> None:
+    """Readers that must count ranks start at 0 in each file. Those of a later file follow the earlier's.
+
+    Stored profiles keep theirs, so that runs can be compared, unless one is a copy of a file that is read.
+    """
+    shifts: dict[str, int] = {}
+    following = 0
+    for sources in (each.header.sources for each in members if not is_stored(each)):
+        ranks = {each.id: each.rank for each in sources if each.rank is not None}
+        if has_counted_ranks(sources) and ranks.keys() - shifts.keys():
+            shift = max(following - min(ranks.values()), 0)
+            shifts |= dict.fromkeys(ranks, shift)
+            following = max(ranks.values()) + shift + 1
+    for part in parts:
+        if part.old.rank is not None and part.old.id in shifts:
+            part.new = replace(part.new, rank=part.old.rank + shifts[part.old.id])
 
 
 def _offsets(parts: list[_Part], profiles: int, offsets: Offsets | None) -> list[int]:
@@ -205,6 +225,7 @@ class _Run:
         self.whole = len(parts) == len(profile.header.sources)
         self._tracks = pa.array(list(track_ids), pa.int32()), pa.array(list(track_ids.values()), pa.int32())
         self._ids = {part.old.id: part.new.id for part in parts}
+        self._renumbered = any(part.new.rank != part.old.rank for part in parts)
         self._offsets = {part.old.id: part.new.offset_ns - part.old.offset_ns for part in parts}
 
     def scan(self, wanted: pa.Schema, within: Bounds) -> Iterator[pa.RecordBatch]:
@@ -225,7 +246,9 @@ class _Run:
         if "start_ns" in bounds:
             low, high = bounds["start_ns"]
             bounds["start_ns"] = low - max(self._offsets.values()), high - min(self._offsets.values())
-        ranks = [part.new.rank for part in self.parts if part.new.rank is not None]
+        if self._renumbered:
+            bounds.pop("rank", None)
+        ranks = [part.old.rank for part in self.parts if part.old.rank is not None]
         if not self.whole and len(ranks) == len(self.parts):
             bounds["rank"] = min(ranks), max(ranks)
         return bounds
@@ -235,6 +258,9 @@ class _Run:
         codes, sources = integers(batch["source_id"].indices, -1), batch["source_id"].dictionary.to_pylist()
         if (renamed := [self._ids.get(source, source) for source in sources]) != sources or not self.whole:
             columns["source_id"] = labels(codes, renamed)
+        if "rank" in columns and self._renumbered:
+            ranks = {part.old.id: part.new.rank for part in self.parts}
+            columns["rank"] = pa.array(map(ranks.get, sources), pa.int32()).take(batch["source_id"].indices)
         if "track_id" in columns:
             old, new = self._tracks
             columns["track_id"] = new.take(pc.index_in(batch["track_id"], old))

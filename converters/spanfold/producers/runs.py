@@ -13,6 +13,8 @@ from spanfold.model.header import Source
 from spanfold.model.profile import Profile, scan
 from spanfold.producers.facts import facts
 
+# The code of the warning that a file has no rank numbers, and its reader counted its processes instead.
+RANKS_NUMBERED = "nsys-ranks-numbered"
 # How long after one rank's recording another's may start, given late profilers and clocks that differ.
 # Files in different folders have only their times to go by.
 _GAP_IN_FOLDER_NS = 60 * 10**9
@@ -64,8 +66,8 @@ def runs(profile: Profile) -> dict[str, str]:
 
 
 def file_of(source: Source) -> str:
-    """The path that the source is called by. An Nsight export's processes are `FILE: PROCESS`."""
-    return source.name.partition(": ")[0] if source.producer == "nsys" else source.name
+    """The path that the source is called by. The processes of one input are `FILE: PROCESS`."""
+    return source.name.partition(": ")[0] if source.producer in ("nsys", "rocprofv3") else source.name
 
 
 def folder_of(source: Source) -> str:
@@ -79,8 +81,14 @@ def _file_key(source: Source) -> Hashable:
     return (file_of(source), source.labels, source.base_time_ns) if has_processes else source.id
 
 
+def has_counted_ranks(sources: Iterable[Source]) -> bool:
+    return any(each.code == RANKS_NUMBERED for source in sources for each in source.warnings)
+
+
 def _ranks(sources: list[Source]) -> set[int | str]:
-    """XLA numbers no ranks, and writes a file for each host."""
+    """XLA numbers no ranks, and writes a file for each host. Ranks that were only counted join no files."""
+    if has_counted_ranks(sources):
+        return set()
     if sources[0].dialect == "xplane" and sources[0].rank is None and (host := facts(sources[0]).host):
         return {host}
     return {each.rank for each in sources if each.rank is not None}

@@ -42,6 +42,7 @@ class Ordered:
         side_by_side(self._find_parents, self._match)
         self._link()
         side_by_side(self._find_steps, self._find_operators)
+        del self._ranges
         self.dense |= {"code": Column(np.int32, self._code), "parent": Column(np.int32, self._parent)}
         self.dense["start"] = Column(np.int64, self._start)
         del self._code, self._parent, self._start
@@ -118,6 +119,9 @@ class Ordered:
         (is_call, drawn), ids = links.sides(self.types), self.sparse["correlation_id"]
         code = self._code[ids.rows]
         self.sparse["launch_id"] = links.by_correlation(ids, is_call[code], drawn[code], self.firsts)
+        # Where calls are not traced, work may have the id of the range around its launch, and so its step.
+        is_range = (self.types.where("role", "annotation", "step") & ~drawn)[code]
+        self._ranges = links.by_correlation(ids, is_range, drawn[code] & is_range.any(), self.firsts)
         self.sparse["origin_id"] = self._earlier_points()
         if (is_frame := self.types.where("role", *FRAMES)).any():
             self._check_frames(is_frame)
@@ -218,11 +222,11 @@ class Ordered:
         steps = Steps(given.at(marks), self._start[marks], self._end(marks), types.track[code[marks]])
         given = Sparse.joined([given, Sparse(marks, steps.numbers)])
         timeless = types.where("basis", "device") | types.where("role", "recording")
-        is_flow = types.where("kind", "flow")
+        is_flow, launches = types.where("kind", "flow"), self.sparse["launch_id"]
         ask = Lookups(
             self._start.take,
             lambda rows: types.track[code[rows]],
-            lambda rows: self.sparse["launch_id"].at(rows, -1),
+            lambda rows: np.where((call := launches.at(rows, -1)) < 0, self._ranges.at(rows, -1), call),
             lambda rows: timeless[code[rows]],
             given.at,
         )

@@ -123,7 +123,7 @@ def _doubts(found: Gathered, kernels: Kernels, matched: Mask) -> Iterator[str]:
     if (matched & (kernels.group == 0)).any() or (sized & np.isnan(kernels.group_size)).any():
         yield "Process groups were not recorded, so all ranks are taken to be one group."
     if not sized.any():
-        yield "With no sizes there is no bandwidth. Only PyTorch records them, with record_shapes=True."
+        yield "With no sizes there is no bandwidth. They are read only from PyTorch, with record_shapes=True."
     unnamed = kernels.kind == found.kinds.get(messages.UNNAMED, -1)
     if 2 * kernels.duration[unnamed].sum() > kernels.duration.sum():
         yield "To name the collectives, record their calls too: nsys --trace=nvtx or rocprofv3 --rccl-trace."

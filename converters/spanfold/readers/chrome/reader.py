@@ -11,6 +11,7 @@ from spanfold.readers.chrome import clean_times, dialects, flows, unmodelled
 from spanfold.readers.chrome.json.text import TraceText
 from spanfold.readers.chrome.source import describe_source
 from spanfold.readers.chrome.trace import Trace
+from spanfold.readers.events.device_like import report_device_like
 from spanfold.readers.events.read_back import restore_captured
 from spanfold.readers.input import Input
 from spanfold.support.viewers import HEADER_KEY, KEY
@@ -58,6 +59,8 @@ def load_trace(source: Input, dialect_name: str | None) -> tuple[TimelineBuilder
     flows.anchor(trace.events)
     flows.add_bound_flows(trace.events)
     dialect.interpret(trace)
+    if dialect.interpret is dialects.kineto.interpret and not text.metadata.keys() & {KEY, HEADER_KEY}:
+        report_device_like(trace.events, list(trace.tracks.names()))
     restore_captured(trace.events)
     trace.tracks.register(timeline)
     return timeline, described, text.metadata

@@ -88,17 +88,17 @@ class Trace:
                 parts.append(pc.replace_with_mask(written, quoted, pa.array(strings, pa.string())))
         return [pa.chunked_array(parts, pa.string()).combine_chunks() for parts in found]
 
-    def link_by_name(
+    def calls_by_name(
         self, work: Ints, wanted: pa.Array, calls: Ints, names: pa.Array, *, by_time: bool
-    ) -> None:
-        """Device work was launched by the latest call before it with the name that it gives."""
+    ) -> tuple[Ints, Ints]:
+        """The work that names an earlier call, and the latest call of that name before each."""
         rows = np.append(calls, work)
         key = integers(pa.concat_arrays([names, wanted]).dictionary_encode().indices, -1).astype(np.int64)
         order = np.argsort(self.events.start[rows] if by_time else rows, kind="stable")
         key, rows, is_call = key[order], rows[order], order < len(calls)
         callers, callees = np.flatnonzero(is_call & (key >= 0)), np.flatnonzero(~is_call)
         call, _ = neighbours(key[callers], callers, key[callees], callees)
-        self.events.put("launch", rows[callees[call >= 0]], rows[call[call >= 0]])
+        return rows[callees[call >= 0]], rows[call[call >= 0]]
 
     def number_operations(self) -> None:
         """Async events of one category, id and scope are one operation. An `id2.local` is its process's."""

@@ -81,6 +81,12 @@ def report_unsound(sound: Mask, notices: Notices, place: str) -> None:
         notices.add("unusable-time", cause, place, int((~sound).sum()))
 
 
+def report_graph_runs(notices: Notices, count: int, option: str) -> None:
+    if count:
+        cause = "a CUDA graph ran as one span, so kernel totals leave out its kernels"
+        notices.add("nsys-graph-runs", f"{cause}; record with {option} to see them", count=count)
+
+
 def with_sound_times(
     rows: pa.RecordBatch, notices: Notices, place: str, open_ended: bool = False
 ) -> pa.RecordBatch:

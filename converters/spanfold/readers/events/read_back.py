@@ -102,10 +102,11 @@ def register_tracks(timeline: TimelineBuilder, header: Header) -> Ints:
             timeline.track(
                 process.name,
                 None if process is track else track.name,
-                pid=process.pid,
+                pid=track.pid,
                 tid=track.tid,
                 labels=process.labels,
                 source=sources.get(track.source_id, 0),
+                by_name=track.pid != process.pid,
             )
         )
     return np.array([*numbers, timeline.track(NO_PROCESS, None)])

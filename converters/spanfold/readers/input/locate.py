@@ -34,7 +34,7 @@ def expand(locations: Iterable[str], outputs: Iterable[str] = ()) -> list[str]:
             inputs.setdefault(path, False)
     if len(inputs) < 2:
         return list(inputs)
-    from spanfold.readers.input.copies import copies
+    from spanfold.readers.input.copies import copies, folders
     from spanfold.readers.input.outputs import drawings, is_earlier_output
 
     suspects = [path for path, named in inputs.items() if not named and written and identity(path) in written]
@@ -47,7 +47,8 @@ def expand(locations: Iterable[str], outputs: Iterable[str] = ()) -> list[str]:
     for path, fullest in dict(copies([path for path in others if path in inputs])).items():
         warn(f"{path}: left out, as {fullest} holds the same recording")
         del inputs[path]
-    return list(inputs)
+    whole = {file: folder for folder, files in folders(list(inputs)) for file in files}
+    return list(dict.fromkeys(whole.get(path, path) for path in inputs))
 
 
 def short_names(inputs: Sequence[str]) -> list[str]:

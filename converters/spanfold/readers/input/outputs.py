@@ -15,6 +15,7 @@ from spanfold.support.s3 import is_url
 _CHROME = re.compile(rb'\{[^\n]*"baseTimeNanoseconds": -?\d+, "traceEvents": \[\n')
 _PPROF = re.compile(rb"\x32\x00\x32.Written by spanfold", re.DOTALL)
 _FOLDED = re.compile(rb"[^\n]* \d+\n")
+_RANK = re.compile(rb'"rank":\s*(\d{1,9})')
 _DRAWN = re.compile(r"\.(?:json|pftrace|perfetto-trace)(?:\.gz|\.zst)?$", re.IGNORECASE)
 
 
@@ -65,13 +66,26 @@ def is_earlier_output(location: str, others: Sequence[str]) -> bool:
 def drawings(found: Sequence[str], inputs: Sequence[str]) -> list[str]:
     """Those of `found` that spanfold drew, and that may repeat other `inputs`: they do not name theirs.
 
-    Where there are only drawings, those that differ by more than their suffix are all wanted.
+    Where the others are drawings or other ranks, those that differ by more than their suffix are wanted.
     """
     own = [path for path in found if _DRAWN.search(path) and not is_url(path) and _is_drawing(head_of(path))]
-    if not own or any(map(_is_profile, sorted({*inputs} - {*own}))):
+    if not own:
         return own
+    # An input that states no rank may hold any.
+    others = {_rank(path) for path in sorted({*inputs} - {*own}) if _is_profile(path)}
     first = {_DRAWN.sub("", path): path for path in reversed(own)}
-    return [path for path in own if first[_DRAWN.sub("", path)] != path]
+
+    def may_repeat(path: str) -> bool:
+        return bool(others) and (None in others or _rank(path) in {None, *others})
+
+    return [path for path in own if may_repeat(path) or first[_DRAWN.sub("", path)] != path]
+
+
+def _rank(location: str) -> int | None:
+    """The rank of a trace that states just one at its start."""
+    head = head_of(location) if is_regular(location) else b""
+    ranks = set(_RANK.findall(perfetto.own_start(head) or head.partition(b'"traceEvents"')[0]))
+    return int(ranks.pop()) if len(ranks) == 1 else None
 
 
 def _is_drawing(head: bytes) -> bool:

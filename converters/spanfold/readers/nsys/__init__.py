@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from spanfold.model.profile import Profile
 
 SQLITE = b"SQLite format 3\0"
-RANKS_NUMBERED = "nsys-ranks-numbered"
 
 
 def recognise(source: Input) -> Answer:

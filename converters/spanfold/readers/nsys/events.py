@@ -8,20 +8,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import Ints, find, integers, labels
+from spanfold.model.arrays import Ints, booleans, find, integers, labels
 from spanfold.model.profile import Profile
 from spanfold.readers import NotAProfileError
+from spanfold.readers.binary.sqlite import Database, opened
 from spanfold.readers.events.columns import (
     json_list,
     json_members,
     json_objects,
     mapped,
     named,
+    report_graph_runs,
     with_sound_times,
 )
 from spanfold.readers.input import Input
 from spanfold.readers.nsys import nvtx
-from spanfold.readers.nsys.export import Export, opened
 from spanfold.readers.nsys.places import CUPTI, ID_BITS, Places
 from spanfold.support.text import counted, listed
 from spanfold.timeline import Chunk, TimelineBuilder
@@ -32,6 +33,8 @@ _OTHER_HOST_TABLES = {
     "PROFILER_OVERHEAD": ("overhead", "overhead"),
     f"{CUPTI}OVERHEAD": ("overhead", "overhead"),
 }
+# A row of this `eventClass` repeats a call, to hold its backtrace.
+_BACKTRACE = 67
 _DIAGNOSTICS, _MOST_DIAGNOSTICS = "DIAGNOSTIC_EVENT", 5
 _KINDS_OF_COPY = ("HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP")
 _DIRECTIONS = dict(enumerate(_KINDS_OF_COPY, 1)) | {11: "HtoD", 12: "DtoH", 13: "DtoD"}  # of unified memory
@@ -63,7 +66,7 @@ def read_export(source: Input) -> Profile:
 
 
 class _Tables:
-    def __init__(self, export: Export, places: Places, timeline: TimelineBuilder) -> None:
+    def __init__(self, export: Database, places: Places, timeline: TimelineBuilder) -> None:
         self._export, self._places, self._timeline = export, places, timeline
         self._read = {nvtx.TABLE, _DIAGNOSTICS}
         # For each call that waits: its key, and its place in `_WAITS`.
@@ -75,7 +78,7 @@ class _Tables:
             for rows in self._batches(table, "globalTid nameId"):
                 code = self._timeline.event_type("span", category=category, role=role)
                 track = mapped(self._places.thread, integers(rows["globalTid"], 0))
-                self._add(rows, code, self._export.strings(rows["nameId"]), track=track)
+                self._add(rows, code, self._places.strings(rows["nameId"]), track=track)
         self._kernels()
         self._copies()
         self._graph_runs()
@@ -90,8 +93,12 @@ class _Tables:
             )
 
         for rows in self._batches(f"{CUPTI}RUNTIME", "globalTid nameId eventClass correlationId returnValue"):
+            if (repeats := integers(rows["eventClass"]) == _BACKTRACE).any():
+                cause = "a call's backtrace is not read"
+                self._timeline.notices.add("nsys-backtraces", cause, count=int(repeats.sum()))
+                rows = rows.filter(booleans(~repeats))
             thread, ids = integers(rows["globalTid"], 0), integers(rows["correlationId"])
-            names = self._export.strings(rows["nameId"])
+            names = self._places.strings(rows["nameId"])
             codes, texts = integers(names.indices, -1), names.dictionary.to_pylist()
             kinds = [
                 next((n for n, call in enumerate(_WAITS.values()) if re.search(call, t)), -1) for t in texts
@@ -119,7 +126,7 @@ class _Tables:
                 "shared memory": pc.add(rows["staticSharedMemory"], rows["dynamicSharedMemory"]),
                 **{key: json_list(*(rows[key + axis] for axis in "XYZ")) for key in ("grid", "block")},
             }
-            self._add_on_device(rows, "kernel", "kernel", self._export.strings(rows["demangledName"]), args)
+            self._add_on_device(rows, "kernel", "kernel", self._places.strings(rows["demangledName"]), args)
 
     def _copies(self) -> None:
         def copy(kind: int, *ends: int) -> str:
@@ -139,11 +146,7 @@ class _Tables:
         for rows in self._batches(f"{CUPTI}GRAPH_TRACE", f"{_ON_DEVICE} graphId graphExecId"):
             args = {"graph id": rows["graphId"], "graph exec id": rows["graphExecId"]}
             self._add_on_device(rows, "cuda_graph", "device", "CUDA graph", args)
-            cause = (
-                "a CUDA graph ran as one span, so kernel totals leave out its kernels; "
-                "record with --cuda-graph-trace=node to see them"
-            )
-            self._timeline.notices.add("nsys-graph-runs", cause, count=rows.num_rows)
+            report_graph_runs(self._timeline.notices, rows.num_rows, "--cuda-graph-trace=node")
 
     def _syncs(self) -> None:
         waits = np.concatenate(self._waits, axis=1)

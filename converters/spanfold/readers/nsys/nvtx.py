@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, booleans, integers, valid
+from spanfold.readers.binary.sqlite import Database
 from spanfold.readers.events.columns import (
     json_members,
     json_objects,
@@ -13,7 +14,6 @@ from spanfold.readers.events.columns import (
     quoted,
     with_sound_times,
 )
-from spanfold.readers.nsys.export import Export
 from spanfold.readers.nsys.places import ID_BITS, Places
 from spanfold.timeline import Chunk, TimelineBuilder
 
@@ -28,7 +28,7 @@ _BINARY = f"where length(binaryData) > 0 and eventType in {(*_PUSHED, *_STARTED,
 _NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?$"
 
 
-def add_nvtx(export: Export, places: Places, timeline: TimelineBuilder) -> None:
+def add_nvtx(export: Database, places: Places, timeline: TimelineBuilder) -> None:
     created = export.rows(TABLE, "globalTid domainId", "text", f"where eventType = {_DOMAIN_CREATED}")
     domains = {((thread or 0) >> ID_BITS, domain): name for thread, domain, name in created}
 
@@ -42,7 +42,11 @@ def add_nvtx(export: Export, places: Places, timeline: TimelineBuilder) -> None:
             return timeline.event_type("span", track, category=category, role=role, relation="overlap")
         return timeline.event_type("span", places.thread(thread), category=category, role=role)
 
-    for rows in export.batches(TABLE, "start end eventType globalTid domainId textId", f"text {_PAYLOAD}"):
+    def text_or_string(text: pa.Array, ids: pa.Array) -> pa.Array:
+        return pc.if_else(pc.equal(text, ""), places.strings(ids).cast(pa.string()), text)
+
+    numbers = "start end eventType globalTid domainId textId jsonTextId"
+    for rows in export.batches(TABLE, numbers, f"text {_PAYLOAD}"):
         kind = integers(rows["eventType"])
         if not (timed := np.isin(kind, (*_PUSHED, *_STARTED, *_MARKS))).all():
             if unknown := int((~timed & ~np.isin(kind, _NAMING)).sum()):
@@ -57,14 +61,10 @@ def add_nvtx(export: Export, places: Places, timeline: TimelineBuilder) -> None:
         if unended := int(((end == NULL) & ~is_mark).sum()):
             cause = "a range has no end; kept as a span of unknown duration"
             timeline.notices.add("begin-without-end", cause, TABLE, unended)
-        text = pc.if_else(
-            pc.equal(rows["text"], ""), export.strings(rows["textId"]).cast(pa.string()), rows["text"]
-        )
-        name, suffixes = _without_suffixes(text)
+        name, suffixes = _without_suffixes(text_or_string(rows["text"], rows["textId"]))
         is_operator = np.logical_or.reduce([valid(each) for each in suffixes.values()])
         thread, domain = integers(rows["globalTid"], 0), integers(rows["domainId"])
-        payload = rows["int64Value"]
-        members = {**suffixes, "payload": pc.if_else(pc.equal(payload, ""), None, payload)}
+        members = {**suffixes, "payload": text_or_string(rows["int64Value"], rows["jsonTextId"])}
         timeline.add(
             Chunk(
                 mapped(event_type, thread, kind, domain, is_operator),

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from spanfold.model.arrays import NULL, Ints
 from spanfold.model.header import Source
+from spanfold.producers.runs import RANKS_NUMBERED
+from spanfold.readers.binary.sqlite import Database, Strings
 from spanfold.readers.events.columns import EPOCH_NS, TIME_LIMIT
 from spanfold.readers.input import Input, content_id
-from spanfold.readers.nsys import RANKS_NUMBERED
-from spanfold.readers.nsys.export import Export
 from spanfold.timeline import TimelineBuilder
 
 CUPTI = "CUPTI_ACTIVITY_KIND_"
@@ -27,12 +27,14 @@ _METADATA = ("EXPORT_PRODUCT_VERSION", "EXPORT_SCHEMA_VERSION")
 
 
 class Places:
-    def __init__(self, export: Export, timeline: TimelineBuilder) -> None:
+    def __init__(self, export: Database, timeline: TimelineBuilder) -> None:
         self._export, self._timeline = export, timeline
+        self.strings = Strings(export, "StringIds", "value")
         starts = export.rows("TARGET_INFO_SESSION_START_TIME", "utcEpochNs")
         self._base_ns: int | None = min((ns for (ns,) in starts if ns and 0 < ns < TIME_LIMIT), default=None)
         self._is_unix = bool(self._base_ns)
         self._gpus = dict(export.rows("TARGET_INFO_GPU", "id", "name"))
+        self._uuids = dict(export.rows("TARGET_INFO_GPU", "id", "uuid"))
         self._ordinals = {
             (pid, n): gpu for pid, n, gpu in export.rows("TARGET_INFO_CUDA_DEVICE", "pid cudaId gpuId")
         }
@@ -40,7 +42,7 @@ class Places:
         self._threads = {
             thread: name
             for batch in export.batches("ThreadNames", "globalTid nameId")
-            for thread, name in zip(batch[0].to_pylist(), export.strings(batch[1]).to_pylist(), strict=True)
+            for thread, name in zip(batch[0].to_pylist(), self.strings(batch[1]).to_pylist(), strict=True)
         }
         # A sync row's own device is not to be trusted, but its context is.
         self._devices: dict[tuple[int, int], int] = {}
@@ -52,9 +54,11 @@ class Places:
             ):
                 process = (owner or 0) >> ID_BITS
                 self._devices[process, context] = device or 0
-                used[process].add(self._gpu(process, device or 0))
+                used[process].add(device or 0)
                 kernels[process].add(name or 0)
-        self._ranks = self._find_ranks(sorted(used, key=lambda p: (p >> ID_BITS, min(used[p]), p)), kernels)
+        # A launcher gives rank N the Nth GPU that the process sees, or lets each process see only its own.
+        order = {p: (p >> ID_BITS, min(own), self._gpu(p, min(own)), p) for p, own in used.items()}
+        self._ranks = self._find_ranks(sorted(order, key=order.__getitem__), kernels)
         self._owners = sorted(
             {*used, *self._ranks}, key=lambda p: (p not in self._ranks, self._ranks.get(p), p)
         )
@@ -89,7 +93,7 @@ class Places:
             "all streams" if stream in _NO_STREAM else f"stream {stream}",
             pid=f'"GPU {gpu}"',
             tid=str(-1 if stream in _NO_STREAM else stream),
-            labels=self._gpus.get(gpu, ""),
+            labels=", ".join(filter(None, [f"uuid={self._identity(process, gpu)}", self._gpus.get(gpu)])),
             source=self._source(process),
         )
 
@@ -104,7 +108,7 @@ class Places:
         if self._gpus:
             metadata["deviceProperties"] = [{"id": gpu, "name": name} for gpu, name in self._gpus.items()]
         whole = Source(
-            source.source_id,
+            self._export.source_id,
             "nsys",
             "sqlite",
             "unix" if self._is_unix else "",
@@ -128,7 +132,7 @@ class Places:
             if rank is not None and 0 <= rank < 2**31
         }:
             return ranks
-        names = {p: self._export.strings(np.array([*kernels[p]])).dictionary.to_pylist() for p in processes}
+        names = {p: self.strings(np.array([*kernels[p]])).dictionary.to_pylist() for p in processes}
         peers = [p for p in processes if any(name.startswith("nccl") for name in names[p])]
         if len(peers) < 2:
             return {}
@@ -148,6 +152,14 @@ class Places:
     def _title(self, process: int) -> str:
         program = self._processes.get(process << ID_BITS, "").rpartition("/")[2]
         return f"{program or 'process'} {process & _ID}"
+
+    def _identity(self, process: int, gpu: int) -> str:
+        """Equal for processes that share a GPU. It is a hash, so that no serial number is copied."""
+        if process in self._ranks and not self._ordinals:  # each may call a GPU of its own 0
+            return content_id(f"{self._export.source_id} {process} {gpu}".encode())
+        return content_id(
+            (self._uuids.get(gpu) or f"{self._export.source_id} {process >> ID_BITS} {gpu}").encode()
+        )
 
     def _gpu(self, process: int, device: int) -> int:
         """The machine's number for what the process calls `device`."""

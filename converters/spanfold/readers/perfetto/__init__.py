@@ -10,7 +10,7 @@ import re
 import zlib
 from typing import TYPE_CHECKING
 
-from spanfold.readers.input import Input, Options
+from spanfold.readers.input import HEAD_BYTES, Input, Options
 
 if TYPE_CHECKING:
     from spanfold.model.profile import Profile
@@ -34,11 +34,16 @@ def recognise(source: Input) -> bool:
 
 
 def is_own(head: bytes) -> bool:
-    """Whether spanfold wrote the file that starts so."""
+    return bool(own_start(head))
+
+
+def own_start(head: bytes) -> bytes:
+    """The first packets of the file that starts so, if spanfold wrote it."""
     with contextlib.suppress(zlib.error):
         if found := _COMPRESSED.match(head):
-            return bool(_OWN.match(zlib.decompressobj().decompress(head[found.end() :], 1000)))
-    return False
+            start = zlib.decompressobj().decompress(head[found.end() :], HEAD_BYTES)
+            return start if _OWN.match(start) else b""
+    return b""
 
 
 def read(source: Input, options: Options) -> "Profile":

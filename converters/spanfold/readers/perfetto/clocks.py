@@ -9,8 +9,9 @@ import numpy as np
 from spanfold.model.arrays import NULL, Ints, run_starts
 from spanfold.model.nesting import by_group
 from spanfold.readers.binary.wire import NESTED, Messages
+from spanfold.readers.events.columns import TIME_LIMIT
 from spanfold.readers.perfetto.sequences import State
-from spanfold.support.perfetto_fields import Clock, Packet
+from spanfold.support.perfetto_fields import Clock, Descriptor, Event, Packet
 
 _OF_SEQUENCES = range(Clock.OF_SEQUENCE, 2 * Clock.OF_SEQUENCE)
 
@@ -31,6 +32,7 @@ class Clocks:
     def __init__(self) -> None:
         self.primary: int = Clock.BOOT
         self._of_sequences: dict[tuple[int, int], _SequenceClock] = {}
+        self._last_us: dict[int, int] = {}
         # For two global clocks, the readings that they had together.
         self._readings: dict[int, dict[int, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
 
@@ -53,7 +55,26 @@ class Clocks:
             for number in np.unique(state.clock[stretch]).tolist():
                 mine = stretch[state.clock[stretch] == number]
                 time[mine], clock[mine] = self._from_sequence(sequence, number, time[mine])
+        if (
+            packets.has(Packet.OLD_THREAD, NESTED) | (packets.has(Packet.EVENT, NESTED) & (time == NULL))
+        ).any():
+            time = np.where(time == NULL, self._event_times(packets, state.sequence), time)
         return time, clock
+
+    def _event_times(self, packets: Messages, sequence: Ints) -> Ints:
+        """Old events have microseconds of their own: whole, or on from their thread's descriptor."""
+        event, thread = (Messages(packets.nested(field)) for field in (Packet.EVENT, Packet.OLD_THREAD))
+        time = np.where(event.has(Event.TIME_US), event.number(Event.TIME_US), NULL)
+        restarts, reference = thread.has(Descriptor.TIME_US), thread.number(Descriptor.TIME_US)
+        rows = np.flatnonzero(restarts | event.has(Event.DELTA_US))
+        rows, delta = rows[by_group(sequence[rows])], event.number(Event.DELTA_US)
+        for run in np.split(rows, np.flatnonzero(run_starts(sequence[rows]) | restarts[rows]))[1:]:
+            if (
+                start := reference[run[0]] if restarts[run[0]] else self._last_us.get(sequence[run[0]])
+            ) is not None:
+                time[run] = start + np.cumsum(delta[run])
+                self._last_us[sequence[run[0]]] = time[run[-1]]
+        return np.where((time >= 0) & (time < TIME_LIMIT // 1000), time * 1000, NULL)
 
     def _note(self, primary: int, readings: dict[int, tuple[int, int, bool]]) -> None:
         self.primary = primary or self.primary

@@ -2,12 +2,17 @@
 
 import re
 
-from spanfold.model.arrays import Ints
-from spanfold.model.columns import DEVICE_WORK, Role
+import numpy as np
+import pyarrow.compute as pc
+
+from spanfold.model.arrays import NULL, Ints, integers
+from spanfold.model.columns import BATCH_ROWS, DEVICE_WORK, Role
 from spanfold.readers.chrome.dialects import kineto
-from spanfold.readers.events.columns import in_range, mark_steps
+from spanfold.readers.events.columns import in_range, mapped, mark_steps
+from spanfold.readers.events.device_like import report_device_like
 from spanfold.readers.perfetto.trace import Trace
 from spanfold.readers.perfetto.tracks import Place
+from spanfold.readers.rocprof.records import agent_of_copy
 
 _TORCH = {
     "cpu_op",
@@ -24,11 +29,11 @@ _ROCPROF: dict[str | None, Role] = {
     "kernel_dispatch": "kernel",
     "memory_copy": "copy",
 }
-_AGENT = re.compile(r"AGENT \[(\d+)\]")
+_AGENT = re.compile(r"(?i)^(?:COMPUTE |COPY to )?(agent|GPU)?[ \[-]*(\d+)")
 
 
 def interpret(trace: Trace, places: list[Place]) -> str:
-    """Returns the producer's name. `places`, by track number, may be changed."""
+    """Returns the producer's name. `places`, by track number, may be added to."""
     categories = {each.category for each in trace.events.types}
     has_gpu_packets = any(each.role and each.category in _TORCH for each in trace.events.types)
     stated = trace.take("stated", 3)
@@ -39,6 +44,7 @@ def interpret(trace: Trace, places: list[Place]) -> str:
         producer = "kineto"
         _torch(trace, places)
     else:
+        report_device_like(trace.events, [(each.process, each.thread or "") for each in places])
         return "perfetto"
     calling = [places[each.track] for each in trace.events.used_types() if each.role == "runtime"]
     if len({(each.source, each.process, each.pid) for each in calling}) > len({e.source for e in calling}):
@@ -62,14 +68,41 @@ def _torch(trace: Trace, places: list[Place]) -> None:
 
 
 def _rocprof(trace: Trace, places: list[Place], rows: Ints, begin: Ints, end: Ints) -> None:
-    """Its slices repeat their times in args. Those are right even where overlapping kernels were cut."""
+    """Its slices repeat their times in args. Those are right even where slices of one track cross."""
     events = trace.events
     events.retype_all(lambda each: each._replace(role=_ROCPROF.get(each.category)))
     sound = in_range(end) & (end >= begin) & events.where(lambda each: each.kind == "span")[events.code[rows]]
     events.start[rows[sound]], events.duration[rows[sound]] = begin[sound], (end - begin)[sound]
     ranges = events.rows(lambda each: each.role == "annotation" and each.kind == "span")
     mark_steps(events, ranges)
-    for track in {each.track for each in events.types if each.role in DEVICE_WORK}:
-        name = places[track].thread or places[track].process
-        agent = _AGENT.search(name)
-        places[track] = Place(f"GPU agent {agent[1]}" if agent else "GPU", name)
+    # A flow would make a range the launch of the work inside it, which began at some later time.
+    flows = events.rows(lambda each: each.kind == "flow")
+    events.drop(flows[np.isin(events.sparse("at").at(flows), ranges)])
+    work = events.rows(lambda each: each.kind == "span" and each.role in DEVICE_WORK)
+    for rows in np.split(work, range(BATCH_ROWS, len(work), BATCH_ROWS)):
+        _place_on_gpus(trace, places, rows)
+
+
+def _place_on_gpus(trace: Trace, places: list[Place], rows: Ints) -> None:
+    """A track may be a stream that several GPUs share, or a copy's target, so the GPU is taken from args."""
+    events, args, agents = trace.events, trace.events.args(rows), {"": 0}
+
+    def arg(key: str) -> Ints:
+        found = pc.struct_field(pc.extract_regex(args, rf'"{key}":"?(?P<agent>[\w -]+)'), "agent")
+        coded = found.fill_null("").dictionary_encode()
+        codes = [agents.setdefault(text, len(agents)) for text in coded.dictionary.to_pylist()]
+        return np.array(codes, np.int64)[integers(coded.indices)]
+
+    def track(old: int, agent: int) -> int:
+        name = places[old].thread or places[old].process
+        found = _AGENT.search(list(agents)[agent] or name)
+        gpu = "GPU" if not found else f"GPU {found[2]}" if found[1] == "GPU" else f"GPU agent {found[2]}"
+        places.append(Place(gpu, name))
+        return numbers.setdefault(places[-1], len(places) - 1)
+
+    numbers = {place: number for number, place in reversed(list(enumerate(places)))}
+    own, copied = arg("agent"), agent_of_copy(events.names(rows), arg("src_agent"), arg("dst_agent"))
+    agent = np.where(own > 0, own, copied)
+    events.retype(rows[agent == NULL], role=None, relation="overlap")
+    rows, agent = rows[agent != NULL], agent[agent != NULL]
+    events.move(rows, mapped(track, events.tracks(rows), agent))

@@ -135,7 +135,7 @@ class _Reader:
             places = list(map(trace.tracks.place, trace.tracks.keys))
             owners, sources = np.arange(len(places)), [Source()]
         producer = producers.interpret(trace, places)
-        self._move_to(register(trace, places, owners))
+        self._move_to(register(trace, places, np.append(owners, np.arange(len(owners), len(places)))))
         offset = self._clocks.unix_offset()
         is_unix = offset == 0 or trace.events.start[0] >= _YEAR_2001_NS
         described = Source(

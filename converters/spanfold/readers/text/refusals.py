@@ -37,9 +37,9 @@ _TIMINGS = (
     ("Speed Of Light", "", "Nsight Compute's report", _NSYS),
     (
         "Kernel_Name",
-        r"Kernel_Name.{0,400}Start_Timestamp",
-        "rocprofv3's CSV",
-        "record with --output-format json",
+        r"Kernel_Name.{0,400}Counter_Name|Counter_Name.{0,400}Kernel_Name",
+        "rocprofv3's hardware counters",
+        "give the files that --kernel-trace writes",
     ),
     (
         "Serving Benchmark Result",
@@ -138,6 +138,7 @@ _TABLES = {
     "QNN's profile CSV": QNN_EVENTS,
     "OpenCL's cl_profiling.csv": ("op name", "kernel name", "global size"),
     "the table of ExecuTorch's Inspector": ("event_block_name", "event_name", "is_delegated_op"),
+    "rocprofv3's kernel trace": ("Kernel_Name", "Agent_Id", "Start_Timestamp", "End_Timestamp"),
     "a table of costs": ("path", "value", "unit"),
     "HyperParallel's table of estimates": ("FW_COMPUTE", "BW_COMPUTE", "RECOMPUTE"),
     "HyperParallel's table of measurements": ("time", "comp", "dp_wait"),

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, Ints, Mask, booleans, integers, is_any, is_true, nullable, valid
 from spanfold.readers.events.columns import json_members, json_objects, mapped, quoted
-from spanfold.readers.xplane.lines import CONTROL_FLOW, holds_work, report_no_work
+from spanfold.readers.xplane.lines import CONTROL_FLOW, OVERHEAD_LINE, holds_work, report_no_work
 from spanfold.readers.xplane.plane import Events, Line, Plane, extracted, first_of, number_in
 from spanfold.timeline import TimelineBuilder
 
@@ -26,8 +26,6 @@ _ROLES = {
     "overlap": "gpu_user_annotation",
 }
 _CODES = {role: code for code, role in enumerate(_ROLES)}
-# PyTorch's numbers for kinds of device, which the role `memory` uses.
-_CPU, _GPU, _XLA = 0, 1, 9
 
 
 class Meaning:
@@ -40,7 +38,12 @@ class Meaning:
             )
             for line in plane.lines
         ]
-        self._is_work = np.array([holds_work(plane.device, line.name) for line in plane.lines], np.bool_)
+        self._is_work = np.array(
+            [holds_work(plane.device, line.name, line.id) for line in plane.lines], np.bool_
+        )
+        self.overhead_tracks = {
+            t for t, line in zip(self._tracks, plane.lines, strict=True) if line.name == OVERHEAD_LINE
+        }
         if plane.device and not self._is_work.any() and any(plane.batches()):
             report_no_work(timeline.notices, plane.name)
         names, shown = plane.metadata.names, plane.display_names
@@ -67,8 +70,6 @@ class Meaning:
         name, ids = events.of_metadata(self._names), events.number("correlation_id")
         members = [self._shared.take(nullable(events.metadata, -1)), events.stats.members()]
         role, columns = self._on_device(events) if self._plane.device else self._on_host(events, name, ids)
-        if (is_memory := role == _CODES["memory"]).any():
-            members += _memory_members(events, name, is_memory)
         shape = first_of(len(role), events.text("shape"), events.text("shape_with_layout"))
         return role, columns | {
             "name": name,
@@ -96,13 +97,13 @@ class Meaning:
         # TensorFlow calls an operation `scope/name:Type`, and shows its type.
         is_tensorflow_op = valid(shown) & valid(extracted(name, r"[^:](?P<found>:)\w+$"))
         step = np.where(events.number("_r") != NULL, events.number("step_num"), NULL)
-        is_memory = is_any(name, "MemoryAllocation", "MemoryDeallocation")
+        allocates = is_any(name, "MemoryAllocation", "MemoryDeallocation")
         role = _first_role(
             "annotation",
             runtime=ids != NULL,
             step=step != NULL,
             function=self._is_frame[events.metadata],
-            memory=is_memory & (events.number("bytes_allocated") != NULL),
+            memory=allocates & (events.number("bytes_allocated") != NULL),
             operator=valid(hlo_op) | is_tensorflow_op,
         )
         op = _only(first_of(len(role), hlo_op, shown), role == _CODES["operator"])
@@ -127,6 +128,10 @@ class Meaning:
         }
 
 
+def is_memory(role: Ints) -> Mask:
+    return np.equal(role, _CODES["memory"])
+
+
 def is_work(role: Ints) -> Mask:
     return np.isin(role, [_CODES[each] for each in ("kernel", "copy", "device")])
 
@@ -143,18 +148,3 @@ def _only(column: pa.DictionaryArray, where: Mask) -> pa.DictionaryArray:
     return pa.DictionaryArray.from_arrays(
         pc.if_else(booleans(where), column.indices, None), column.dictionary
     )
-
-
-def _memory_members(events: Events, name: pa.DictionaryArray, is_memory: Mask) -> list[pa.Array]:
-    """The args that the role `memory` promises."""
-    gpu, tpu = number_in(events.text("allocator_name"), "^GPU_"), events.number("index_on_host")
-    size = events.number("allocation_bytes")
-    members = {
-        "Total Allocated": events.number("bytes_allocated"),
-        "Total Reserved": events.number("bytes_reserved"),
-        "Device Type": np.select([gpu != NULL, tpu != NULL], [_GPU, _XLA], _CPU),
-        "Device Id": np.select([gpu != NULL, tpu != NULL], [gpu, tpu], -1),
-        "Addr": events.number("addr"),
-        "Bytes": np.where(is_any(name, "MemoryDeallocation") & (size != NULL), -size, size),
-    }
-    return json_members({key: nullable(np.where(is_memory, each, NULL)) for key, each in members.items()})

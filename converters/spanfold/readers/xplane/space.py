@@ -19,8 +19,10 @@ from spanfold.readers.events.columns import (
     report_unsound,
 )
 from spanfold.readers.input import Input
+from spanfold.readers.xplane.lines import check_streams
 from spanfold.readers.xplane.links import Links
-from spanfold.readers.xplane.meaning import Meaning, is_work
+from spanfold.readers.xplane.meaning import Meaning, is_memory, is_work
+from spanfold.readers.xplane.memory import Memory
 from spanfold.readers.xplane.plane import Events, Plane
 from spanfold.readers.xplane.stats import Stats, Table
 from spanfold.support import limits
@@ -31,6 +33,8 @@ from spanfold.timeline import Chunk, TimelineBuilder
 _BATCH_ARGS_BYTES = 32 * limits.MIB
 _MOST_MESSAGES = 5
 _MOST_THREADS = 2
+# Its stats are the parent of each scope id, of which there may be millions.
+_SCOPES = "/host:__ScopeRangeCallStack__"
 
 
 class _Batch(NamedTuple):
@@ -57,7 +61,7 @@ def read_space(source: Input) -> Profile:
 class _Space:
     def __init__(self, source: Input, content: Scratch, timeline: TimelineBuilder) -> None:
         self._source, self._content, self._timeline = source, content, timeline
-        self._links = Links(timeline)
+        self._links, self._memory, self._overhead_tracks = Links(timeline), Memory(timeline), set[int]()
         self._base_ns, self._is_unix = 0, False
         self._args_left = max(limits.EXPANSION_GRACE_BYTES, limits.EXPANSION * content.size)
 
@@ -67,14 +71,18 @@ class _Space:
         metadata: dict[str, object] = {"hostnames": space.repeated(4)[1].text().to_pylist()}
         for message in self._each(planes):
             fields = Messages(message)
+            if (name := fields.nested(2).text()[0].as_py()) == _SCOPES:
+                continue
             stats = Stats(fields, 6, Table.of(fields, 5))
             if (said := json_objects([stats.members()])) and said.null_count == 0:
-                metadata[fields.nested(2).text()[0].as_py()] = msgspec.Raw(said[0].as_py())
+                metadata[name] = msgspec.Raw(said[0].as_py())
             if 0 < (start := int(stats.number("profile_start_time")[0])) < TIME_LIMIT // 2:
                 self._base_ns, self._is_unix = start, True
         for number, message in enumerate(self._each(planes), 1):
             self._add_plane(Plane(message), number)
+        check_streams(self._timeline.events, self._overhead_tracks)
         self._links.add()
+        self._memory.add()
         said = [text for field in (2, 3) for text in space.repeated(field)[1].text().to_pylist()]
         for number, text in enumerate(said, 1):
             notices.add(
@@ -120,6 +128,7 @@ class _Space:
         if not plane.lines:
             return
         meaning = Meaning(plane, number, self._timeline)
+        self._overhead_tracks |= meaning.overhead_tracks
         stamps = np.array([line.timestamp_ns for line in plane.lines])
         self._is_unix |= bool((stamps >= EPOCH_NS).any())
         origins = np.where(stamps >= EPOCH_NS, stamps, stamps + self._base_ns)
@@ -168,6 +177,6 @@ class _Space:
             calls=events.calls,
             **columns,
         )
-        self._links.note(
-            events, self._timeline.add(chunk), plane, is_work(role) & ~is_total, ~is_total & ~is_instant
-        )
+        first = self._timeline.add(chunk)
+        self._links.note(events, first, plane, is_work(role) & ~is_total, ~is_total & ~is_instant)
+        self._memory.note(events, first, columns["name"], is_memory(role))

@@ -35,6 +35,7 @@ def write(profile: Profile, sink: BinaryIO) -> None:
         len(header.sources) == 1 and is_chrome_trace(header.sources[0]) and not isinstance(profile, Drawing)
     )
     as_read = as_read and all(track.name != DERIVED_STEPS for track in header.tracks)
+    as_read = as_read and not _lost_its_flows(profile)
     launches = arrows.Arrows()
     first, last, records, unjoined = INT64_MAX, 0, 0, 0
     for batch in scan(profile, ["start_ns", "flow_id", *(["origin_id"] if as_read else arrows.COLUMNS)]):
@@ -79,3 +80,11 @@ def write(profile: Profile, sink: BinaryIO) -> None:
         warn(
             f"Chrome viewers will not draw {counted(unjoined, 'arrow')} with no flow_id; Perfetto output does"
         )
+
+
+def _lost_its_flows(profile: Profile) -> bool:
+    """Back from Perfetto, a trace has no phases, and launches in place of the flows that gave them."""
+    return any(
+        (valid(batch["launch_id"]) & ~valid(batch["correlation_id"]) & ~valid(batch["phase"])).any()
+        for batch in scan(profile, ["launch_id", "correlation_id", "phase"])
+    )

@@ -79,8 +79,9 @@ class Tracks:
             shows_pid = place not in self._plain and str(self._ids[place][0]) == track.pid
             is_shared = names[track.source_id, track.name] > 1
             name = f"{track.name} {track.pid}" if is_shared and not shows_pid else track.name
-            if track.labels and track.labels != track.name:
-                name += f" ({track.labels})"
+            labels = ", ".join(each for each in track.labels.split(", ") if not each.startswith("uuid="))
+            if labels and labels != track.name:
+                name += f" ({labels})"
             if place in self._plain:
                 yield _group(_ROOT + 1 + place, name, groups.get(track.source_id, _ROOT), place)
             elif track.id >= 0 or has_trackless_rows:

@@ -28,7 +28,7 @@ _ROLES: dict[str, Role] = {
     "runtime": "runtime",
     "kernel": "kernel",
     **dict.fromkeys(("gpu_memcpy", "gpu_memset", "memcpy", "memset"), "copy"),
-    **dict.fromkeys(("cuda_sync", "xpu_sync"), "sync"),
+    **dict.fromkeys(("cuda_sync", "cuda_event", "xpu_sync"), "sync"),
     # Intel's is the host's call of a collective, and MTIA's the collective on the device.
     "collective_comm": "operator",
     "overhead": "overhead",

@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import integers
+from spanfold.model.arrays import Ints, integers, is_true, valid
 from spanfold.model.columns import Role
 from spanfold.readers.chrome.trace import Trace, whole_numbers
 
 _ROLES: dict[str | None, Role] = {
-    "Session": "stage",
+    "Session": "annotation",  # loading, initialisation and the executor: a stage would pass for an operator
     "Node": "operator",
     "Kernel": "kernel",
     "Api": "runtime",
@@ -43,7 +43,8 @@ def interpret(trace: Trace) -> None:
     # Kernels have no pid, no thread and no correlation id. Each is written after the node that it names.
     work = events.rows(lambda each: each.role == "kernel")
     node, stream = trace.args(work, "parent_name", "stream")
-    trace.link_by_name(work, _node(node), nodes, names, by_time=False)
+    events.put("launch", *trace.calls_by_name(work, _node(node), nodes, names, by_time=False))
+    _link_after_fences(trace, work[~valid(node)], nodes)
     streams = stream.fill_null("0").dictionary_encode()
     lanes = {
         trace.tracks.lane(-1, each): ("GPU", f"stream {each}") for each in streams.dictionary.to_pylist()
@@ -56,6 +57,19 @@ def interpret(trace: Trace) -> None:
             "ONNX Runtime stops recording at a million events, so this may lack the end; profile fewer runs"
         )
         events.notices.add("event-cap", message)
+
+
+def _link_after_fences(trace: Trace, work: Ints, nodes: Ints) -> None:
+    """The first CUDA profiler names only the operator, and writes a kernel before or after its node."""
+    if not len(work) or not len(nodes):
+        return
+    events, after = trace.events, np.searchsorted(nodes, work)
+    # Between a node's first fence and the node itself, the kernel is the next node's.
+    fences = events.named("_fence_before$")
+    fence = np.append(fences, -1)[np.searchsorted(fences, work) - 1]
+    node = nodes.take(np.where(fence > np.append(nodes, -1)[after - 1], after, after - 1), mode="clip")
+    same = is_true(pc.equal(trace.args(work, "op_name")[0], events.labels("op", node).cast(pa.string())))
+    events.put("launch", work[same], node[same])
 
 
 def _node(event_names: pa.Array) -> pa.Array:

@@ -4,8 +4,10 @@ import re
 
 import numpy as np
 
+from spanfold.model.arrays import Ints
 from spanfold.readers.chrome.trace import Trace
 from spanfold.readers.events.overlaps import mark_overlap, twins
+from spanfold.timeline import Events
 
 _PROCESS = re.compile(r"/.* Compute")
 _STREAM = re.compile(
@@ -35,8 +37,21 @@ def interpret(trace: Trace) -> None:
     events.put("op", operators, op)
     events.retype(work, role="kernel")
     events.retype(events.named("(?i)memcpy|memset", work), role="copy")
-    trace.link_by_name(work, launched, operators, node, by_time=True)
+    _link(events, *trace.calls_by_name(work, launched, operators, node, by_time=True))
     # `stream:all` and `memcpy` repeat the numbered streams, where the trace has those.
     mark_overlap(events, twins(events, gathered, streams))
     if len(operators):  # the host's tracer times the executors' operators again
         events.retype(traced, relation="overlap")
+
+
+def _link(events: Events, work: Ints, operators: Ints) -> None:
+    """An operator stands for a launch somewhere in it, unless earlier work ended while it ran.
+
+    Then it is unknown whether the device had to wait for the launch, and the work gets only its name.
+    """
+    start, duration = events.start, np.maximum(events.duration, 0)
+    ends = np.sort(start[work] + duration[work])
+    latest = np.minimum(start[work], start[operators] + duration[operators])
+    sure = np.searchsorted(ends, start[operators]) == np.searchsorted(ends, latest)
+    events.put("launch", work[sure], operators[sure])
+    events.put("launch_op", work[~sure], events.names(operators[~sure]))

@@ -8,7 +8,13 @@ import pyarrow.compute as pc
 from spanfold.model.arrays import is_any, valid
 from spanfold.readers.chrome.trace import Trace, whole_numbers
 from spanfold.readers.events.overlaps import mark_overlap, nested
-from spanfold.readers.xplane.lines import CONTROL_FLOW, holds_work, report_no_work
+from spanfold.readers.xplane.lines import (
+    CONTROL_FLOW,
+    OVERHEAD_LINE,
+    check_streams,
+    holds_work,
+    report_no_work,
+)
 
 _PLANE = re.compile(r"/(?:host:|device:([A-Z]+):)")
 _MOST_EVENTS = 1_000_000
@@ -26,7 +32,9 @@ def interpret(trace: Trace) -> None:
         plane = _PLANE.search(process)
         if not plane or plane[1] in (None, "CPU"):
             lanes["host"].add(number)
-        elif holds_work(plane[1], thread):
+        elif holds_work(
+            plane[1], thread, int(tid) if (tid := tracks.lanes[number].tid[:20]).isdecimal() else -1
+        ):
             lanes[plane[1]].add(number)
             works[process] = True
         else:
@@ -46,6 +54,9 @@ def interpret(trace: Trace) -> None:
     call, op, copy, fill = trace.args(gpu, "correlation_id", "hlo_op", "memcpy_details", "memset_details")
     events.retype(gpu, role="kernel")
     events.retype(gpu[valid(copy) | valid(fill)], role="copy")
+    renamed = {number for number, (_, thread) in enumerate(tracks.names()) if thread == OVERHEAD_LINE}
+    events.retype(events.rows(lambda each: each.track in renamed, gpu[~valid(call)]), role="device")
+    check_streams(events, renamed)
     events.put("correlation_id", gpu, whole_numbers(call))
     events.put("op", gpu, op)
     events.put("bytes", gpu, whole_numbers(pc.coalesce(copy, fill), r"(?:size|num_bytes):(?P<n>\d{1,18})"))
