@@ -1,15 +1,14 @@
 """Tells whether an input still holds the recording that was stored from it."""
 
-import contextlib
 from pathlib import Path
 
 import xxhash
 
 from spanfold.dataset.store import Content, Origin
 from spanfold.model.profile import Profile
-from spanfold.readers.input import Input
+from spanfold.readers.input import opened
 from spanfold.support import s3
-from spanfold.support.files import is_regular, open_input, reading
+from spanfold.support.files import is_regular, reading
 
 
 def version_of(location: str) -> str:
@@ -51,7 +50,7 @@ def _content(location: str, most: int = 2**63) -> Content | None:
     if not is_regular(location):
         return None
     digest, size = xxhash.xxh3_64(), 0
-    with contextlib.closing(Input(location, open_input(location))) as source:
+    with opened(location) as source:
         for chunk in source.chunks():
             digest.update(chunk[: most - size])
             if (size := min(size + len(chunk), most)) == most:

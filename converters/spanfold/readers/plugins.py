@@ -3,12 +3,11 @@
 An entry point names an object with `recognise(head: bytes) -> bool` and `read(file: BinaryIO) -> Profile`.
 """
 
-import io
 from importlib.metadata import EntryPoint, entry_points
 from typing import TYPE_CHECKING
 
 from spanfold.errors import SpanfoldError, warn
-from spanfold.readers.input import CHUNK_BYTES, Input
+from spanfold.readers.input import Input
 
 if TYPE_CHECKING:
     from spanfold.model.profile import Profile
@@ -35,7 +34,8 @@ def read(entry: EntryPoint, source: Input) -> "Profile":
     from spanfold.model.profile import Profile
 
     try:
-        profile = entry.load().read(io.BufferedReader(_Content(source), CHUNK_BYTES))
+        with source.local_path().open("rb") as file:
+            profile = entry.load().read(file)
     except SpanfoldError as error:
         raise source.error(str(error).removeprefix(f"{source.name}: ")) from error
     except Exception as error:
@@ -47,22 +47,3 @@ def read(entry: EntryPoint, source: Input) -> "Profile":
 
 def _title(entry: EntryPoint) -> str:
     return f"the reader {entry.name!r} ({entry.value})"
-
-
-class _Content(io.RawIOBase):
-    """The decompressed input, from start to end, once."""
-
-    def __init__(self, source: Input) -> None:
-        self.name = source.name
-        self._source, self._chunks, self._rest = source, filter(None, source.chunks()), memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        self._rest = self._rest or memoryview(next(self._chunks, b""))
-        if not self._rest and self._source.damage:
-            raise self._source.error(f"{self._source.damage}; copy the file again")
-        size = min(len(buffer), len(self._rest))
-        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
-        return size

@@ -153,7 +153,7 @@ def test_commas_and_missing_values_outside_events():
 
 def test_a_byte_order_mark_changes_nothing():
     data = trace([span(0, name="é")], "sorted-crlf")
-    assert read(b"\xef\xbb\xbf" + data) == read(data)
+    assert read(b"\xef\xbb\xbf" + data).rows == read(data).rows
 
 
 @pytest.mark.parametrize("one", [trace([span(0)]), json.dumps([span(0)]).encode()])

@@ -116,7 +116,7 @@ def test_flat_json(read, dump):
 
 def test_other_fields_are_kept(read):
     rows = read("{'run': {'gpu': [0]}, 'tag': b'x', 'graph_kv_node_k_proj_us': 1}")
-    assert rows.roots[0].args == {"run": {"gpu": [0]}, "tag": "b'x'"}
+    assert rows.roots[0].args == {"run": {"gpu": [0]}, "tag": "eA=="}
 
 
 def test_a_list_of_objects_is_a_step_each(read):

@@ -25,7 +25,6 @@ def read(source: Input, options: Options) -> Profile:
     table = find_table(text, COLUMNS)
     assert table
     saved = Inspector(source, builder := TreeBuilder(source.name), options)
-    saved.meet([saved])
     saved.take(list(table.columns), table.rows(text, source), table.line)
     saved.close()
     if not builder.rows:
@@ -43,6 +42,7 @@ class Inspector(Benchmark):
     looked_at = limits.LINE_BYTES
 
     def start(self) -> None:
+        super().start()
         self._columns: list[str] = []
         self._rows: list[tuple[int, _Row]] = []
         self._opened = 0

@@ -5,6 +5,7 @@ import re
 from typing import TYPE_CHECKING
 
 from spanfold.model.profile import Profile
+from spanfold.model.tree import TreeBuilder
 from spanfold.readers import formats
 from spanfold.readers.formats import Answer
 from spanfold.readers.input import Input, Options
@@ -57,8 +58,14 @@ def read(source: Input, options: Options) -> Profile:
         from spanfold.readers.text.logs import read_log
 
         return read_log(source, options, formats.log_dialects())
-    profile: Profile = importlib.import_module(f"{__name__}.{module}").read(source)
-    return profile
+    builder = TreeBuilder(source.name)
+    dialect = importlib.import_module(f"{__name__}.{module}").read(source, builder)
+    if source.damage:
+        builder.notices.add("cut-short", f"{source.damage}; read as far as it goes")
+    if not builder.rows:
+        cause = next(map(str, builder.notices.all()), "it has a header and no rows")
+        raise source.error(f"no timings could be read: {cause}; export it again")
+    return builder.finish(source.source_id, "ggml", dialect)
 
 
 def log_dialects() -> list[type["Dialect"]]:

@@ -25,6 +25,7 @@ class BackendOps(Benchmark):
     markers = ("us/run", "(type", "backend 0/0", "backend 0/00", "op_params", "into test_backend_ops")
 
     def start(self) -> None:
+        super().start()
         # A case whose name is printed, and its line. A message may come between it and its figures.
         self._case: tuple[str, str, int] | None = None
         self._table: Table | None = None

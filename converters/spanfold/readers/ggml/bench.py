@@ -11,7 +11,6 @@ from spanfold.model.tree import Node
 from spanfold.producers.private import file_name, public_members
 from spanfold.readers.ggml.dialect import GgmlDialect, Precedence
 from spanfold.readers.text.benchmarks import telling
-from spanfold.readers.text.logs import Dialect
 from spanfold.readers.text.numbers import NUMBER, S, decimal, grouped_number, nanoseconds
 
 # `pp512`, `tg 128`, `pp512+tg128` and `tg128 @ d4096`. ik_llama.cpp writes that depth as `tg128@pp4096`.
@@ -174,9 +173,6 @@ class Bench(GgmlDialect):
         self._built = 0
         self.has_rows = False
 
-    def meet(self, dialects: Sequence[Dialect]) -> None:
-        self._others = [each for each in dialects if isinstance(each, GgmlDialect)]
-
     def take(self, row: Mapping[str, Any], number: int, *, doubted: bool = False) -> None:
         """A row, by the names of the JSON form. One that is `doubted` may be something else, if unsound."""
         try:
@@ -211,9 +207,8 @@ class Bench(GgmlDialect):
         self._describe(common)
         keys = telling([test.settings for test in tests])
         # Tests are numbered after the log's graphs, so that leaving out a warm-up graph leaves out no test.
-        self.steps = max(
-            (each.steps for each in self._others if each.precedence > self.precedence), default=0
-        )
+        others = (each for each in self.dialects if isinstance(each, GgmlDialect))
+        self.steps = max((each.steps for each in others if each.precedence > self.precedence), default=0)
         for test, number in self._tests:
             name = " ".join([test.name, *(f"{k}={test.settings[k]}" for k in keys if k in test.settings)])
             args = test.args | {key: value for key, value in test.settings.items() if key not in common}

@@ -2,12 +2,10 @@
 
 import csv
 import re
-from collections.abc import Sequence
 
 from spanfold.readers.ggml.bench import IS_NUMBER, TEST, Bench
 from spanfold.readers.ggml.dialect import GgmlDialect
 from spanfold.readers.text import refusals
-from spanfold.readers.text.logs import Dialect
 
 _SWEEP = ("pp", "tg", "n_kv", "t_pp s", "s_pp t/s", "t_tg s", "s_tg t/s")
 _BATCHED = ("pp", "tg", "b", *_SWEEP[2:], "t s", "s t/s")
@@ -41,12 +39,9 @@ class BenchTables(GgmlDialect):
         # Whether the table leaves out its outer bars, and whether the last line with a bar was its own.
         self._is_bare = self._was_own = False
 
-    def meet(self, dialects: Sequence[Dialect]) -> None:
-        self._bench = next(dialect for dialect in dialects if isinstance(dialect, Bench))
-
     def feed(self, line: str, number: int) -> bool:
         if build := _BUILD.search(line):
-            self._bench.name_build(*build.groups())
+            self.other(Bench).name_build(*build.groups())
         elif not (_HEADING_WORDS.search(line) and self._is_heading(line, number)):
             if self._columns:
                 self._row(line, number)
@@ -55,7 +50,7 @@ class BenchTables(GgmlDialect):
         return bool(self._columns)
 
     def close(self) -> None:
-        if any(self._columns) and not (self._bench.has_rows or self.builder.rows):
+        if any(self._columns) and not (self.other(Bench).has_rows or self.builder.rows):
             self.no_timings = "a benchmark's table has a heading and no rows; check that the run finished"
 
     def _is_heading(self, line: str, number: int) -> bool:
@@ -96,7 +91,7 @@ class BenchTables(GgmlDialect):
         if len(cells) == len(self._columns):
             self._take(cells, number, doubted=not is_row)
         elif is_row and not (any(map(_SIZE.fullmatch, cells[1:2])) and self._row_alone(cells, number)):
-            self._bench.skip("it is cut short or broken in two", number)
+            self.other(Bench).skip("it is cut short or broken in two", number)
 
     def _take(self, cells: list[str], number: int, doubted: bool) -> None:
         """A table that compares runs has a column of rates for each, which makes a test of its own."""
@@ -105,9 +100,9 @@ class BenchTables(GgmlDialect):
         row = {name: cell for name, cell in named if not name.startswith("t/s")}
         for at, (label, rate) in enumerate(rates, 1):
             column = {"column": label or str(at)} if len(rates) > 1 else {}
-            self._bench.take(row | column | {"t/s": rate}, number, doubted=doubted)
+            self.other(Bench).take(row | column | {"t/s": rate}, number, doubted=doubted)
         if not rates:
-            self._bench.take(row, number, doubted=doubted)
+            self.other(Bench).take(row, number, doubted=doubted)
 
     def _row_alone(self, cells: list[str], number: int) -> bool:
         """Its layout has to tell which table it is from. Returns whether that is llama-bench's."""
@@ -115,12 +110,12 @@ class BenchTables(GgmlDialect):
             row = {"model": cells[0], "test": cells[-2], "t/s": cells[-1]}
             # The settings have no names here, but may be all that tells two tests apart.
             row |= {f"column{at}": cell for at, cell in enumerate(cells[1:-2], 2)}
-            self._bench.take(row, number)
+            self.other(Bench).take(row, number)
             return True
         for columns in (_SWEEP, _BATCHED):
             if len(cells) == len(columns):
                 names = [_FIELDS.get(name, name) for name in columns]
-                self._bench.take(dict(zip(names, cells, strict=True)), number, doubted=True)
+                self.other(Bench).take(dict(zip(names, cells, strict=True)), number, doubted=True)
         return False
 
 

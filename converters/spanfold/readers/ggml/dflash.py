@@ -1,12 +1,10 @@
 """ik_llama's `statistics dflash SECTION:` lines, printed after each server request."""
 
 import re
-from collections.abc import Sequence
 
 from spanfold.readers.ggml.dflash_tree import KV_NODES, MAIN_NODES, Counters, report
 from spanfold.readers.ggml.dialect import COUNT
 from spanfold.readers.ggml.drafting import STAGES, Drafting, Head
-from spanfold.readers.text.logs import Dialect
 from spanfold.readers.text.numbers import MS, NUMBER, nanoseconds
 
 _SECTION = re.compile(r"statistics dflash ([a-z_ ]{1,40}):\s*")
@@ -48,9 +46,6 @@ class DFlash(Drafting):
         self._sections: dict[str, str] = {}
         self._counters = Counters()
         self._place = ("", 0)
-
-    def meet(self, dialects: Sequence[Dialect]) -> None:
-        super().meet(dialects)
         self.server.before_finish.append(self.close)
 
     def reads(self, kind: str) -> bool:

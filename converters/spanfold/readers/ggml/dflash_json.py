@@ -3,13 +3,10 @@
 import re
 from typing import Any
 
-import orjson
-
-from spanfold.model.profile import Profile
 from spanfold.model.tree import Node, TreeBuilder
 from spanfold.readers.ggml.dflash_tree import KV_NODES, MAIN_NODES, Counters, report
 from spanfold.readers.input import Input
-from spanfold.readers.text.documents import parse
+from spanfold.readers.text.documents import load
 from spanfold.readers.text.numbers import NUMBER, US, decimal, nanoseconds
 
 _FIELD = re.compile(r"(\w+)_(us|calls)")
@@ -50,9 +47,8 @@ _TIMERS = {
 }
 
 
-def read(source: Input) -> Profile:
-    document = parse(source.text(), source)
-    builder = TreeBuilder(source.name)
+def read(source: Input, builder: TreeBuilder) -> str:
+    document = load(source)
     timed = False
     for step, fields in enumerate(document if isinstance(document, list) else [document]):
         root = _report(fields, source)
@@ -63,7 +59,7 @@ def read(source: Input) -> Profile:
         raise source.error(
             "no DFlash time is above 0; run with IK_DFLASH_KV_NODE_TIMING=1 and IK_DFLASH_DRAFT_NODE_TIMING=1"
         )
-    return builder.finish(source.source_id, "ggml", "dflash-json")
+    return "dflash-json"
 
 
 def _report(fields: Any, source: Input) -> Node:
@@ -71,7 +67,7 @@ def _report(fields: Any, source: Input) -> Node:
     for name, value in fields.items() if isinstance(fields, dict) else ():
         match = _FIELD.fullmatch(str(name).lower())
         if not match:
-            args[str(name)] = _as_json(value)
+            args[str(name)] = value
             continue
         number = str(value).strip() if isinstance(value, int | float | str) else ""
         if not _IS_NUMBER(number) or "," in number or (match[2] == "calls" and decimal(number) % 1):
@@ -85,15 +81,6 @@ def _report(fields: Any, source: Input) -> Node:
             "no DFlash times at the top level; save fields like graph_kv_node_k_proj_us as one flat object"
         )
     return report(counters, args)
-
-
-def _as_json(value: object) -> object:
-    """A Python literal can hold what JSON cannot."""
-    try:
-        orjson.dumps(value)
-    except TypeError:
-        return repr(value)
-    return value
 
 
 def _key(field: str) -> str:

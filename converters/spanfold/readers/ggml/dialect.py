@@ -32,7 +32,7 @@ class GgmlDialect(Dialect):
     process: ClassVar[str]
     precedence: ClassVar[Precedence] = Precedence.BACKEND_OPS
 
-    steps = wall_ns = 0
+    wall_ns = 0
     _timed = False
 
     def add(self, root: Node, thread: str, number: int) -> None:
@@ -63,9 +63,6 @@ class GgmlDialect(Dialect):
             rest.category, rest.args = self.name, {"derived": "the log's summary less its graphs"}
             self.builder.add(rest, self.builder.track(self.process, "rest of the run"))
         return False
-
-    def notice(self, code: str, message: str, number: int) -> None:
-        self.builder.notices.add(f"{self.name}-{code}", message, f"line {number}")
 
     def damaged(self, number: int) -> None:
         self.notice("damaged", f"skipped a {self.process} line that is cut short or damaged", number)

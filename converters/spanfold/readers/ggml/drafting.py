@@ -1,14 +1,12 @@
 """The server's `statistics TYPE:` line for speculative decoding, whose counters never restart."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, GgmlDialect, Precedence
 from spanfold.readers.ggml.server import ServerSummary
-from spanfold.readers.text.logs import Dialect
 from spanfold.readers.text.numbers import MS, NUMBER, nanoseconds
 
 STAGES = ("begin", "draft", "accept")
@@ -43,9 +41,7 @@ class Drafting(GgmlDialect):
 
     def start(self) -> None:
         self._previous: dict[tuple[str, str], dict[str, int]] = {}
-
-    def meet(self, dialects: Sequence[Dialect]) -> None:
-        self.server = next(dialect for dialect in dialects if isinstance(dialect, ServerSummary))
+        self.server = self.other(ServerSummary)
 
     def feed(self, line: str, number: int) -> bool:
         if head := self.head(line, number):

@@ -1,16 +1,12 @@
 """Flat JSON objects of timings: alone, in a list, a line each, in a stream or among a log's lines."""
 
 import re
-from collections.abc import Sequence
 from typing import Any, ClassVar
-
-import orjson
 
 from spanfold.errors import SpanfoldError
 from spanfold.readers.ggml.bench import Bench
 from spanfold.readers.ggml.dialect import GgmlDialect
 from spanfold.readers.text import documents
-from spanfold.readers.text.logs import Dialect
 from spanfold.support import limits
 
 _BODY = re.compile(r"""(?:[^{}"']++|"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')*+""")
@@ -72,8 +68,7 @@ class Objects(GgmlDialect):
         text, self._lines = "\n".join(self._lines), []
         try:
             fields = documents.parse(f"{{{text}}}", self.source) if is_whole else None
-            orjson.dumps(fields)  # a Python literal can hold what JSON cannot
-        except (SpanfoldError, TypeError):
+        except SpanfoldError:
             fields = None
         if isinstance(fields, dict):
             self.take(fields, self._opened)
@@ -106,8 +101,6 @@ class BenchObjects(Objects):
     markers = quoted(*_BENCH_KEYS)
     key = any_key(*_BENCH_KEYS)
 
-    def meet(self, dialects: Sequence[Dialect]) -> None:
-        self._bench = next(dialect for dialect in dialects if isinstance(dialect, Bench))
-
     def take(self, fields: dict[str, Any], number: int) -> None:
-        self._bench.take(fields, number, doubted=not fields.keys() & {"avg_ns", "avg_ts", "t_pp", "t_tg"})
+        has_times = fields.keys() & {"avg_ns", "avg_ts", "t_pp", "t_tg"}
+        self.other(Bench).take(fields, number, doubted=not has_times)

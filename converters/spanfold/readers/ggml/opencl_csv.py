@@ -4,7 +4,6 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
-from spanfold.model.profile import Profile
 from spanfold.model.tree import Node, TreeBuilder, group
 from spanfold.readers.ggml.graphs import OPEN_ROWS, ends_graph, inherit_layers, phased, shape_of
 from spanfold.readers.ggml.names import layer_of
@@ -27,8 +26,7 @@ def find_header(text: str) -> Table | None:
     return find_table(text, (_TENSOR, _KERNEL)) or find_rows(text, _ROW, _COLUMNS)
 
 
-def read(source: Input) -> Profile:
-    builder = TreeBuilder(source.name)
+def read(source: Input, builder: TreeBuilder) -> str:
     track = builder.track("OpenCL", "Device")
     for step, tensors in enumerate(_graphs(_launches(source, builder), builder)):
         nodes = [group(name, kernels, layer=layer_of(name), role="operator") for name, kernels in tensors]
@@ -36,12 +34,7 @@ def read(source: Input) -> Profile:
             node.shape = node.children[-1].shape
         inherit_layers(nodes)
         builder.add(group(phased("graph", nodes), nodes, category="opencl", role="step", step=step), track)
-    if source.damage:
-        builder.notices.add("cut-short", f"{source.damage}; read as far as it goes")
-    if not builder.rows:
-        cause = next(map(str, builder.notices.all()), "it has a header and no rows")
-        raise source.error(f"no timings could be read: {cause}; export it again")
-    return builder.finish(source.source_id, "ggml", "opencl-csv")
+    return "opencl-csv"
 
 
 def _graphs(

@@ -7,7 +7,6 @@ from typing import Literal
 
 import msgspec
 
-from spanfold.model.profile import Profile
 from spanfold.model.tree import Node, TreeBuilder
 from spanfold.readers.input import Input
 from spanfold.readers.text.numbers import US, nanoseconds
@@ -27,8 +26,7 @@ class _Event(msgspec.Struct, gc=False):
 _decode = msgspec.json.Decoder(_Event).decode
 
 
-def read(source: Input) -> Profile:
-    builder = TreeBuilder(source.name)
+def read(source: Input, builder: TreeBuilder) -> str:
     builder.clock = "device"
     # Host intervals overlap without nesting, so an end belongs to the begin just before it.
     begun: dict[str, tuple[_Event, str]] = {}
@@ -43,11 +41,7 @@ def read(source: Input) -> Profile:
             begun[event.tid] = event, place
     for _, place in begun.values():
         _unpaired(builder, place)
-    if source.damage:
-        builder.notices.add("cut-short", f"{source.damage}; read as far as it goes")
-    if not builder.rows:
-        raise source.error(f"no timings could be read: {builder.notices.all()[0]}; export it again")
-    return builder.finish(source.source_id, "ggml", "opencl-trace")
+    return "opencl-trace"
 
 
 def _span(begin: _Event, end: _Event) -> Node:

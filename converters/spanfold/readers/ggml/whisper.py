@@ -35,6 +35,7 @@ class Whisper(Benchmark):
     markers = (_TIMINGS, "loading model from '", "n_threads = ")
 
     def start(self) -> None:
+        super().start()
         self._rows: _Rows = {}
         self._previous: _Rows = {}
         self._fallbacks: dict[str, int] = {}

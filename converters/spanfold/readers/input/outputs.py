@@ -7,8 +7,8 @@ from pathlib import PurePath
 
 from spanfold.errors import SpanfoldError
 from spanfold.readers import formats, perfetto, read_location, stored
-from spanfold.readers.input import Input, head_of
-from spanfold.support.files import is_regular, open_input
+from spanfold.readers.input import head_of, opened
+from spanfold.support.files import is_regular
 from spanfold.support.s3 import is_url
 
 # The end of the first line of our Chrome JSON.
@@ -97,7 +97,7 @@ def _is_profile(location: str) -> bool:
     if not is_regular(location):
         return True
     try:
-        with contextlib.closing(Input(location, open_input(location))) as source:
+        with opened(location) as source:
             if any(reader.recognise(source) is formats.Answer.YES for reader in formats.readers()):
                 return True
         read_location(location)  # only a scan tells a log of timings from other text

@@ -47,7 +47,7 @@ class _Phase(msgspec.Struct):
 
 
 def read_document(source: Input) -> Profile:
-    document = documents.convert(documents.parse(source.text(), source), dict[str, Any], source, _WHAT)
+    document = documents.convert(documents.load(source), dict[str, Any], source, _WHAT)
     builder = TreeBuilder(source.name)
     phases = (
         {"phase": document} if _is_phase(document) else {k: v for k, v in document.items() if _is_phase(v)}

@@ -32,6 +32,7 @@ class Tables(Benchmark):
     )
 
     def start(self) -> None:
+        super().start()
         self._graphs: list[Node] = []
         self._is_init = False
         # The open table: its graph's name (none for the primary one), its line and its rows.

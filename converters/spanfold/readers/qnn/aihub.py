@@ -7,10 +7,8 @@ import msgspec
 from spanfold.model.tree import Node, TreeBuilder, group
 from spanfold.readers.input import Input
 from spanfold.readers.qnn import names
-from spanfold.readers.qnn.document import load
 from spanfold.readers.qnn.op_types import op_type
-from spanfold.readers.text import documents
-from spanfold.readers.text.documents import Amount, Count
+from spanfold.readers.text.documents import Amount, Count, convert, load
 from spanfold.readers.text.numbers import US, nanoseconds
 
 _PROCESS = "AI Hub"
@@ -40,7 +38,7 @@ class _Result(msgspec.Struct):
 
 def read(source: Input, builder: TreeBuilder) -> str:
     document = load(source)
-    result = documents.convert(document, _Result, source, "an AI Hub profile")
+    result = convert(document, _Result, source, "an AI Hub profile")
     if result.execution_summary is None and result.execution_detail is None:
         raise source.error(
             "an AI Hub profile has `execution_summary` at its top level; save that object alone"

@@ -1,8 +1,8 @@
-"""What the JSON dialects share: loading, the types of their numbers, and Chrome-style events."""
+"""What the JSON dialects share: Chrome-style events."""
 
 import re
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -10,8 +10,6 @@ from spanfold.model.tree import Node
 from spanfold.readers.input import Input
 from spanfold.readers.text import documents
 from spanfold.readers.text.documents import Amount, Count
-
-T = TypeVar("T")
 
 # Runtrace 1.0 leaves a comma after its last event.
 _LAST_COMMA = re.compile(r",(\s*\]\s*\}\s*)\Z")
@@ -49,22 +47,9 @@ class Trace(msgspec.Struct):
         }
 
 
-def load(source: Input) -> Any:
+def load_trace(source: Input, what: str) -> Trace:
     text = source.text()
     document = documents.parse(text[:-_END] + _LAST_COMMA.sub(r"\1", text[-_END:]), source)
-    try:
-        msgspec.json.encode(document)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise source.error(f"holds a value that JSON cannot ({error}); export it again") from error
-    return document
-
-
-def load_as(source: Input, shape: type[T], what: str) -> T:
-    return documents.convert(load(source), shape, source, what)
-
-
-def load_trace(source: Input, what: str) -> Trace:
-    document = load(source)
     return documents.convert(
         {"traceEvents": document} if isinstance(document, list) else document, Trace, source, what
     )

@@ -6,10 +6,9 @@ import msgspec
 
 from spanfold.model.tree import Node, TreeBuilder
 from spanfold.readers.input import Input
-from spanfold.readers.qnn.document import Trace, TraceEvent, load, nest
+from spanfold.readers.qnn.document import Trace, TraceEvent, nest
 from spanfold.readers.qnn.events import STEADY_CLOCK
-from spanfold.readers.text import documents
-from spanfold.readers.text.documents import Amount, Count
+from spanfold.readers.text.documents import Amount, Count, convert, load
 from spanfold.readers.text.numbers import US, nanoseconds
 
 _PROCESS, _WHAT = "Genie", "a Genie profile"
@@ -47,7 +46,7 @@ class _Profile(msgspec.Struct):
 
 def read(source: Input, builder: TreeBuilder) -> str:
     document = load(source)
-    components = documents.convert(document, _Profile, source, _WHAT).components
+    components = convert(document, _Profile, source, _WHAT).components
     builder.clock = STEADY_CLOCK
     builder.metadata |= {
         key: item for key, item in document.items() if key not in ("components", "traceEvents")
@@ -61,18 +60,18 @@ def read(source: Input, builder: TreeBuilder) -> str:
                 call.role, call.step = "step", queries
             builder.add(call, builder.track(_PROCESS, component.name or "calls"), component.name)
     if document.get("traceEvents"):
-        _add_trace(documents.convert(document, Trace, source, _WHAT), builder)
+        _add_trace(convert(document, Trace, source, _WHAT), builder)
     return "genie"
 
 
 def _call(event: dict[str, Any], source: Input) -> Node:
-    call = documents.convert(event, _Call, source, _WHAT)
+    call = convert(event, _Call, source, _WHAT)
     phases = []
     for name, counter in _PHASES.items():
-        if name in event and (time := documents.convert(event[name], _Time, source, _WHAT)).unit == "us":
+        if name in event and (time := convert(event[name], _Time, source, _WHAT)).unit == "us":
             phase = Node(name, nanoseconds(time.value, US), calls=1, category="metric", role="stage")
             if counter is not None and counter in event:
-                phase.tokens = documents.convert(event[counter], _Tokens, source, _WHAT).value
+                phase.tokens = convert(event[counter], _Tokens, source, _WHAT).value
             phases.append(phase)
     return Node(
         call.type,

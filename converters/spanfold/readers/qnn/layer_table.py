@@ -15,9 +15,7 @@ from spanfold.model.profile import Profile, derive
 from spanfold.model.tree import Node, TreeBuilder
 from spanfold.readers.input import Input, content_id, opened
 from spanfold.readers.qnn import names
-from spanfold.readers.qnn.document import load
-from spanfold.readers.text import documents
-from spanfold.readers.text.documents import Amount
+from spanfold.readers.text.documents import Amount, convert, load
 from spanfold.readers.text.numbers import MS, nanoseconds
 from spanfold.support.files import identity
 
@@ -47,7 +45,7 @@ def are_pieces(tables: list[Path]) -> bool:
     seen = set()
     for path in tables:
         with contextlib.suppress(SpanfoldError), opened(str(path)) as source:  # reading it will say why
-            layers = documents.convert(load(source), _Table, source, _WHAT).layers
+            layers = convert(load(source), _Table, source, _WHAT).layers
             piece = frozenset(layers), tuple(_PIECE.findall(_prefix(path)))
             if piece in seen:
                 return False
@@ -82,7 +80,7 @@ def read_directory(location: str, tables: list[Path]) -> Profile:
 
 def _table(source: Input, builder: TreeBuilder, prefix: str | None) -> tuple[int, list[Node]]:
     document = load(source)
-    table = documents.convert(document, _Table, source, _WHAT)
+    table = convert(document, _Table, source, _WHAT)
     builder.metadata |= {
         str(key): value for key, value in document.items() if key not in ("latency", "layers")
     }

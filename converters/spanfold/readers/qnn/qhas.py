@@ -7,10 +7,8 @@ import msgspec
 from spanfold.model.tree import Node, TreeBuilder, group
 from spanfold.readers.input import Input
 from spanfold.readers.qnn import names
-from spanfold.readers.qnn.document import load
 from spanfold.readers.qnn.op_types import op_type
-from spanfold.readers.text import documents
-from spanfold.readers.text.documents import Amount, Count
+from spanfold.readers.text.documents import Amount, Count, convert, load
 
 T = TypeVar("T")
 Row = dict[str, Any]
@@ -68,7 +66,7 @@ class _Summary(msgspec.Struct):
 
 def read(source: Input, builder: TreeBuilder) -> str:
     document = load(source)
-    tables = documents.convert(document, _Summary, source, _WHAT).data
+    tables = convert(document, _Summary, source, _WHAT).data
     builder.metadata |= {key: value for key, value in document.items() if key != "data"}
     raw: dict[str, list[Row]] = {
         name: table["data"]

@@ -8,9 +8,8 @@ from spanfold.model.tree import TreeBuilder
 from spanfold.readers.input import Input
 from spanfold.readers.qnn import events, names
 from spanfold.readers.qnn.calls import OVERLAP, WAIT_OVERLAP, add_log
-from spanfold.readers.qnn.document import load_as
 from spanfold.readers.qnn.events import Call, Event
-from spanfold.readers.text.documents import Amount
+from spanfold.readers.text.documents import Amount, convert, load
 
 _METHODS = {
     "BACKEND_EXECUTE": events.EXECUTE,
@@ -48,7 +47,7 @@ class _Log(msgspec.Struct):
 
 
 def read(source: Input, builder: TreeBuilder) -> str:
-    log = load_as(source, _Log, "qnn-profile-viewer's JSON")
+    log = convert(load(source), _Log, source, "qnn-profile-viewer's JSON")
     builder.metadata |= log.metadata or {}
     calls = []
     for number, message in enumerate(log.messages, 1):

@@ -3,32 +3,23 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from spanfold.model.tree import Node, TreeBuilder
-from spanfold.readers.input import Input, Options
+from spanfold.model.tree import Node
 from spanfold.readers.text.logs import Dialect
 
 
 class Benchmark(Dialect):
     """Holds its trees to the end. Settings that all share are metadata, and the others go in the names."""
 
-    def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
-        super().__init__(source, builder, options)
+    def start(self) -> None:
         # As the log last stated them: `model`, `build`, `device`, `threads` and the like.
         self.settings: dict[str, Any] = {}
-        self.steps = 0
         self._trees: list[tuple[Node, str, int, dict[str, Any]]] = []
 
     def finish(self) -> None:
         """Add the run that is open."""
 
-    def meet(self, dialects: Sequence[Dialect]) -> None:
-        self._dialects = dialects
-
     def add(self, root: Node, thread: str, number: int) -> None:
         self._trees.append((root, thread, number, dict(self.settings)))
-
-    def notice(self, code: str, message: str, number: int) -> None:
-        self.builder.notices.add(f"{self.name}-{code}", message, f"line {number}")
 
     def close(self) -> None:
         self.finish()
@@ -42,7 +33,7 @@ class Benchmark(Dialect):
                 self.builder.metadata.pop(key, None)
         keys = telling(each)
         # Steps are numbered after those of the log's other programs.
-        self.steps = max(getattr(dialect, "steps", 0) for dialect in self._dialects)
+        self.steps = max((dialect.steps for dialect in self.dialects), default=0)
         for root, thread, number, settings in self._trees:
             detail = "".join(f" {key}={settings[key]}" for key in keys if key in settings)
             for node in (root, *(child for child in root.children if child.role == "stage")):

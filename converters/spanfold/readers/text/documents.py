@@ -17,8 +17,21 @@ Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Amount = Count | Annotated[float, msgspec.Meta(ge=0, le=1e18)]
 
 
+def load(source: Input) -> Any:
+    return parse(source.text(), source)
+
+
 def parse(text: str, source: Input, first_line: int = 1) -> Any:
     """`text` as JSON, or as the Python literal that `print` or `repr` gives. Nothing is evaluated."""
+    document = _parsed(text, source, first_line)
+    try:
+        msgspec.json.encode(document)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise source.error(f"holds a value that JSON cannot ({error}); export it again") from error
+    return document
+
+
+def _parsed(text: str, source: Input, first_line: int) -> Any:
     try:
         return orjson.loads(text)
     except json.JSONDecodeError as error:

@@ -3,7 +3,7 @@
 import itertools
 import string
 from collections.abc import Collection, Iterator, Sequence
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import pyarrow as pa
 
@@ -12,6 +12,8 @@ from spanfold.model.profile import Bounds, Profile, derive, scan
 from spanfold.model.tree import TreeBuilder
 from spanfold.readers.input import Input, Options
 from spanfold.readers.text import lines, refusals
+
+D = TypeVar("D", bound="Dialect")
 
 _SHAPE = bytes.maketrans(
     (string.ascii_uppercase + string.digits).encode(), (string.ascii_lowercase + "0" * 10).encode()
@@ -30,12 +32,17 @@ class Dialect:
     # Of a longer line only the end is fed, as text gets glued to the front.
     looked_at: ClassVar[int] = 1 << 14
 
-    def __init__(self, source: Input, builder: TreeBuilder, options: Options) -> None:
+    def __init__(
+        self, source: Input, builder: TreeBuilder, options: Options, dialects: Sequence["Dialect"] = ()
+    ) -> None:
+        # All the log's dialects. In `start`, only those that are listed before this one.
+        self.dialects = dialects
         self.source = source
         self.builder = builder
         self.options = options
         # Whether it has made rows. The scan notes those that go to the builder.
         self.found = False
+        self.steps = 0
         # Set when the lines are this dialect's but hold no times: the cause and what to do.
         self.no_timings = ""
         self.start()
@@ -43,8 +50,11 @@ class Dialect:
     def start(self) -> None:
         """Set up the dialect's own state."""
 
-    def meet(self, dialects: Sequence["Dialect"]) -> None:
-        """Be told of all the log's dialects, before any line."""
+    def notice(self, code: str, message: str, number: int) -> None:
+        self.builder.notices.add(f"{self.name}-{code}", message, f"line {number}")
+
+    def other(self, kind: type[D]) -> D:
+        return next(dialect for dialect in self.dialects if isinstance(dialect, kind))
 
     def feed(self, line: str, number: int) -> bool:
         """Take a line, without colour codes. Return True to be fed the next one whatever it holds."""
@@ -64,9 +74,9 @@ class Dialect:
 
 def read_log(source: Input, options: Options, kinds: Sequence[type[Dialect]]) -> Profile:
     builder = TreeBuilder(source.name)
-    dialects = [kind(source, builder, options) for kind in kinds]
-    for dialect in dialects:
-        dialect.meet(dialects)
+    dialects: list[Dialect] = []
+    for kind in kinds:
+        dialects.append(kind(source, builder, options, dialects))
     log = _Scan(dialects, builder)
     refusal, container = log.run(source), refusals.by_start(source.head)
     found = [dialect for dialect in dialects if dialect.found]

@@ -30,7 +30,7 @@ class _Layer(msgspec.Struct, rename="camel"):
 
 
 def read_profile(source: Input) -> Profile:
-    first, *rest = documents.parse(source.text(), source)
+    first, *rest = documents.load(source)
     count = documents.convert(first, _Count, source, "trtexec's profile").count
     layers = [
         layer(
@@ -49,9 +49,7 @@ def read_profile(source: Input) -> Profile:
 
 
 def read_times(source: Input) -> Profile:
-    rows = documents.convert(
-        documents.parse(source.text(), source), list[dict[str, _Ms]], source, "trtexec's times"
-    )
+    rows = documents.convert(documents.load(source), list[dict[str, _Ms]], source, "trtexec's times")
 
     def column(key: str) -> Ints:
         try:

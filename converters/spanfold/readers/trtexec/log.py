@@ -44,6 +44,7 @@ class Log(Benchmark):
     )
 
     def start(self) -> None:
+        super().start()
         self._summary: dict[str, str] = {}
         self._info: dict[str, tuple[str, str | None]] = {}
         self._layers: list[Node] = []

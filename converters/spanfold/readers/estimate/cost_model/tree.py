@@ -12,8 +12,8 @@ from spanfold.readers.estimate.cost_model.description import Description, Kind, 
 from spanfold.readers.estimate.cost_model.layers import Layer, arrange
 from spanfold.readers.estimate.cost_model.recompute import HOUSE_POLICY, exact, recomputed_fractions
 from spanfold.readers.estimate.units import amount, fits
-from spanfold.readers.input import Input
-from spanfold.support.files import identity, open_input
+from spanfold.readers.input import opened
+from spanfold.support.files import identity
 
 MOST_LAYER_OPS = 200_000
 
@@ -21,8 +21,7 @@ MOST_LAYER_OPS = 200_000
 def estimate(description_path: str | os.PathLike[str]) -> Profile:
     """The cost of one micro-batch, by layer, op and pass, as predicted from a TOML description."""
     location = os.fspath(description_path)
-    with open_input(location) as stream:
-        source = Input(location, stream)
+    with opened(location) as source:
         description, named = read_description(source)
     builder = TreeBuilder(location)
     layers = arrange(description, source, builder.notices)
