@@ -1,6 +1,6 @@
 import pytest
 
-from spanfold.capture.ggml.batches import phase
+from spanfold.capture.ggml.profiler import phase
 from spanfold.capture.ggml.timeline import layers_of
 
 

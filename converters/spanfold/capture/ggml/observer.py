@@ -19,6 +19,9 @@ from spanfold.capture.ggml.tensors import Operations
 # although llama_decode still reports success.
 Callback = ctypes.CFUNCTYPE(c_bool, c_void_p, c_bool, c_void_p)
 
+# `enum llama_process_type`
+ENCODE, DECODE = 0, 1
+
 _BOUNDARY = re.compile(rb"l_(?:out|last)-\d+|inp_embd|embd|result_output|result_embd_pooled")
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, name)]
 

@@ -5,13 +5,13 @@ import ctypes
 import functools
 import os
 import weakref
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from spanfold.capture.ggml.batches import ENCODE, phase
 from spanfold.capture.ggml.library import Library, bindings, bindings_library
-from spanfold.capture.ggml.observer import Observer
+from spanfold.capture.ggml.observer import ENCODE, Observer
 from spanfold.capture.ggml.rules import checked
 from spanfold.capture.ggml.timeline import Recording
 from spanfold.errors import SpanfoldError
@@ -134,6 +134,15 @@ class NodeProfiler:
             self._recording.unobserved_calls += 1
             return original(context, *rest)
         return observer.run(name, tokens, lambda: original(context, *rest))
+
+
+def phase(sequences: Iterable[int]) -> str:
+    """The name of a step, from the sequence of each of its tokens. To generate is to add one to a sequence.
+
+    [0, 0, 0] is `prefill`, [0] and [0, 1, 2] are `decode`, and [0, 1, 1] is `mixed`.
+    """
+    single = {count == 1 for count in Counter(sequences).values()}
+    return "mixed" if len(single) > 1 else "prefill" if False in single else "decode"
 
 
 def _value(argument: Any) -> Any:

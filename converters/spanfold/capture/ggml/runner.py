@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spanfold.capture.ggml.batches import DECODE
 from spanfold.capture.ggml.library import Library, Opaque, find_library
-from spanfold.capture.ggml.observer import Observer
+from spanfold.capture.ggml.observer import DECODE, Observer
 from spanfold.capture.ggml.rules import Rules
 from spanfold.capture.ggml.settings import Settings
 from spanfold.capture.ggml.timeline import Recording

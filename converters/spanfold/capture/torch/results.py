@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from spanfold.capture.torch.modules import with_modules
 from spanfold.capture.torch.private import Results, UnexpectedError
@@ -20,6 +20,7 @@ from spanfold.model.arrays import NULL, integers, is_any, nullable
 from spanfold.model.devices import device_work
 from spanfold.model.header import Notices
 from spanfold.model.profile import Bounds, Profile, derive, scan
+from spanfold.producers.private import without_private
 from spanfold.readers import read_stream
 from spanfold.readers.input import Options
 
@@ -47,8 +48,8 @@ def read_profiler(source: object, model: Any = None, *, export: bool = False) ->
     except UnexpectedError as error:
         notices.add("no-module-details", f"{_torch()} gave no paths or parameters for modules ({error})")
     (described,) = trace.header.sources
-    described = msgspec.structs.replace(described, warnings=(*described.warnings, *notices.all()))
-    return derive(trace, header=msgspec.structs.replace(trace.header, sources=(described,)))
+    described = replace(described, warnings=(*described.warnings, *notices.all()))
+    return without_private(derive(trace, header=replace(trace.header, sources=(described,))))
 
 
 def _trace(results: Results, export: bool, notices: Notices) -> Profile:
@@ -98,9 +99,7 @@ def _without_step(trace: Profile, number: int) -> Profile:
             demoted = (step == number) & is_any(role, "step")
             changed = {
                 "step": nullable(np.where(step == number, NULL, step)),
-                "role": pc.if_else(demoted, "annotation", role.cast(pa.string()))
-                .dictionary_encode()
-                .cast(role.type),
+                "role": pc.if_else(demoted, "annotation", role.cast(pa.string())).dictionary_encode(),
             }
             yield pa.record_batch([changed.get(name, batch[name]) for name in columns], names=list(columns))
 

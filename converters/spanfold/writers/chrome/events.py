@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, Ints, Mask, integers, is_any, joined_bytes, labels, nullable, valid
 from spanfold.model.header import Header, Source
+from spanfold.readers.events.columns import joined, quoted
 from spanfold.support.text import microseconds
 from spanfold.support.viewers import KEY, LAUNCH_MARK
 from spanfold.writers import wire
@@ -45,14 +46,14 @@ class Encoder:
         start, duration = integers(batch["start_ns"]), integers(batch["duration_ns"])
         phase, (args, own) = _phases(batch), self._args_and_own_key(batch)
         shared = [
-            _by_label(batch["category"], lambda text: f',"cat":{_quoted(text)}'),
-            _by_label(batch["name"], lambda text: f',"name":{_quoted(text)}'),
+            _member(',"cat":', batch["category"]),
+            _member(',"name":', batch["name"]),
             placed.owner,
             *self._what_viewers_need(batch, phase),
             *self._flow_and_extra(batch),
         ]
         parts = [
-            _by_label(phase, lambda text: f',\n{{"ph":{_quoted(text)}').fill_null(',\n{"ph":null'),
+            _member(',\n{"ph":', phase).fill_null(',\n{"ph":null'),
             *shared,
             *_time("ts", start - self._base, start != NULL),
             *_time("dur", duration, is_any(batch["kind"], "span") & is_any(phase, "X")),
@@ -78,7 +79,7 @@ class Encoder:
             own = pc.if_else(pc.equal(own, "{}"), None, own)
         if (single := is_any(batch["kind"], "counter") & ~valid(args)).any():
             value = pc.if_else(pc.is_finite(batch["value"]), batch["value"], None).cast(pa.string())
-            args = pc.if_else(single, pc.binary_join_element_wise('{"value":', value, "}", ""), args)
+            args = pc.if_else(single, joined('{"value":', value, "}"), args)
         return args, own
 
     def _what_viewers_need(self, batch: pa.RecordBatch, phase: pa.Array) -> list[pa.Array | str]:
@@ -88,9 +89,7 @@ class Encoder:
         bare = is_any(batch["source_id"], *self._not_traces) & ~valid(batch["extra"])
         parts = [_where(bare & is_any(phase, "f"), ',"bp":"e"')]
         if (rows := bare & is_async(batch)).any():
-            parts.append(
-                pc.if_else(rows, _join(',"id2":{"local":"', batch["id"].cast(pa.string()), '"}'), None)
-            )
+            parts.append(pc.if_else(rows, joined(',"id2":{"local":"', batch["id"], '"}'), None))
         return parts
 
     def _launch_points(self, placed: Placed, start: Ints) -> list[pa.Array]:
@@ -150,8 +149,8 @@ def _of_end(extra: str) -> str:
     return "," + end[1:-1] if end.startswith('{"') else ""
 
 
-def _quoted(text: str) -> str:
-    return msgspec.json.encode(text).decode()
+def _member(key: str, column: pa.DictionaryArray) -> pa.Array:
+    return joined(key, quoted(column.dictionary)).take(column.indices)
 
 
 def _by_label(column: pa.DictionaryArray, render: Callable[[str], str]) -> pa.Array:

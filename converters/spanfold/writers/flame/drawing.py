@@ -24,7 +24,6 @@ from spanfold.writers.slices.details import (
     details_of,
     has_details,
     json_object,
-    member,
 )
 
 # One more column: the record as it was, in JSON.
@@ -135,4 +134,4 @@ def _originals(batch: pa.RecordBatch, args_change: Mask, first_row: int, header:
             texts[name] = pc.if_else(same, None, texts[name])
     # Null says that the event's args are all the drawing's; with no key at all they are the record's.
     texts["args"] = pc.if_else(booleans(args_change), batch["args"].fill_null("null"), None)
-    return json_object([member(name, text) for name, text in texts.items()])
+    return json_object(texts)

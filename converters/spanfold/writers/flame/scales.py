@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import INT64_MAX, Ints, integers, is_any, nullable
+from spanfold.model.arrays import INT64_MAX, Ints, integers, nullable
+from spanfold.model.columns import source_runs
 from spanfold.model.profile import Profile, scan
 from spanfold.writers.slices.details import combinations
 
@@ -48,12 +49,11 @@ class Scales:
         for batch in scan(profile, ["source_id", "start_cycle", "cost"]):
             costs = batch["cost"]
             largest = max(largest, pc.max(costs.filter(pc.is_finite(costs))).as_py() or 0)
-            if batch["start_cycle"].null_count < batch.num_rows:
-                cycles = integers(batch["start_cycle"], INT64_MAX)
-                for source in batch["source_id"].dictionary.to_pylist():
-                    first = self.first_cycle.get(source, INT64_MAX)
-                    rows = is_any(batch["source_id"], source)
-                    self.first_cycle[source] = int(np.min(cycles, initial=first, where=rows))
+            cycles = integers(batch["start_cycle"], INT64_MAX)
+            for source, run in source_runs(batch):
+                self.first_cycle[source] = int(
+                    cycles[run].min(initial=self.first_cycle.get(source, INT64_MAX))
+                )
         # A score has no natural length. The largest is drawn between 0.1 and 1 s long.
         self._score_power = 9 - math.ceil(math.log10(largest)) if largest else 0
 
@@ -71,9 +71,8 @@ class Scales:
         keys = nullable(measure), batch["source_id"], batch["basis"], batch["cost_unit"]
         codes, example = combinations(*keys)
         scales = map(self._of_total, *(key.take(example).to_pylist() for key in keys))
-        return np.array([self.all.setdefault(scale, len(self.all)) for scale in scales], np.int32)[
-            codes
-        ], amount
+        numbers = np.array([self.all.setdefault(scale, len(self.all)) for scale in scales], np.int32)
+        return numbers[codes], amount
 
     def _of_total(self, measure: int, source: str, basis: str | None, cost_unit: str | None) -> Scale:
         if measure < 2:

@@ -1,8 +1,5 @@
 """Columns that a viewer's format has no place for, as JSON: shown among the args, or kept in a mark."""
 
-from collections.abc import Mapping
-
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +8,9 @@ from spanfold.model.arrays import (
     Ints,
     Mask,
     booleans,
+    bounds_of,
     combined,
+    first_rows,
     integers,
     is_any,
     is_true,
@@ -20,6 +19,8 @@ from spanfold.model.arrays import (
     valid,
 )
 from spanfold.model.columns import LABEL
+from spanfold.model.members import members, unquoted
+from spanfold.readers.events.columns import joined, quoted
 from spanfold.support.viewers import CAPTURED
 
 Columns = dict[str, pa.Array]
@@ -32,21 +33,10 @@ _OF_DRAWINGS = (
     *("calls", "self_ns", "cycles", "self_cycles", "start_cycle", "bytes", "tokens", "cost", "cost_unit"),
     *("layer", "step", "op", "shape", "basis", "relation", "value", "parent", "ns_per_call"),
 )
-TIMELINE_COLUMNS = (
-    *_OF_TIMELINES,
-    "kind",
-    "phase",
-    "role",
-    "basis",
-    "relation",
-    "step",
-    "launch_op",
-    "args",
-    *_OF_REPLAYS,
-)
+_OF_MARKS = ("role", "basis", "relation", "step", "launch_op")
+TIMELINE_COLUMNS = (*_OF_TIMELINES, *_OF_MARKS, *_OF_REPLAYS, "kind", "phase", "args")
 DRAWING_COLUMNS = (*_OF_DRAWINGS, "kind", "moved", "args")
 _MARKED = ("op", "layer", "tokens", "shape", "bytes")
-_MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 def is_async(batch: pa.RecordBatch) -> Mask:
@@ -97,22 +87,20 @@ def with_details(batch: pa.RecordBatch, details: Columns) -> pa.Array:
     inner = pc.if_else(
         pc.starts_with(own, "{"),
         pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(pc.utf8_rtrim_whitespace(own), 1, -1)),
-        pc.binary_join_element_wise('"args":', own, ""),
+        joined('"args":', own),
     )
     taken = _keys_in_use(own, list(details))
-    members = [member(name, as_json(_without(column, taken[name]))) for name, column in details.items()]
-    rest = pc.if_else(pc.equal(inner, ""), None, pc.binary_join_element_wise(",", inner, ""))
-    return pc.if_else(booleans(rows), json_object([*members, rest]), args)
+    texts = {name: as_json(_without(column, taken[name])) for name, column in details.items()}
+    rest = pc.if_else(pc.equal(inner, ""), None, joined(",", inner))
+    return pc.if_else(booleans(rows), json_object(texts, rest), args)
 
 
 def marks(batch: pa.RecordBatch, details: Columns) -> pa.DictionaryArray:
     """What each row needs, beside its event, to read back as it was: `{"role":"kernel","basis":"device"}`."""
-    columns = {name: batch[name] for name in ("role", "basis", "relation", "step", "launch_op")}
+    columns = {name: batch[name] for name in _OF_MARKS}
     columns |= {name: details[name] for name in _MARKED if name in details}
-    texts = batch["extra"].dictionary
-    if len(
-        paired := texts.filter(pc.match_substring(texts, f'"{CAPTURED}":'))
-    ):  # no operator's span has these
+    paired = batch["extra"].dictionary.filter(pc.match_substring(batch["extra"].dictionary, f'"{CAPTURED}":'))
+    if len(paired):  # no operator's span has these
         others = ~is_any(batch["extra"], *paired.to_pylist())
         columns |= {name: _without(batch[name], others) for name in _OF_REPLAYS}
     apart = is_async(batch)
@@ -120,16 +108,16 @@ def marks(batch: pa.RecordBatch, details: Columns) -> pa.DictionaryArray:
     columns = {name: column.take(example) for name, column in columns.items()}
     for name, usual in (("basis", "wall"), ("relation", "part")):
         columns[name] = _without(columns[name], is_any(columns[name], usual))
-    members = [member(name, as_json(column)) for name, column in columns.items()]
-    texts = json_object([*members, pc.if_else(booleans(apart[example]), ',"async":true', None)])
-    return pa.DictionaryArray.from_arrays(codes, texts, safe=False)
+    texts = {name: as_json(column) for name, column in columns.items()}
+    texts["async"] = pc.if_else(booleans(apart[example]), "true", None)
+    return pa.DictionaryArray.from_arrays(codes, json_object(texts), safe=False)
 
 
 def combinations(*columns: pa.Array) -> tuple[Ints, Ints]:
     """A number for each distinct row of `columns`, and an example of each.
 
     a b       number      example
-    x 7       0           [2, 1]
+    x 7       0           [0, 1]
     y 7       1
     x 7       0
     """
@@ -139,29 +127,23 @@ def combinations(*columns: pa.Array) -> tuple[Ints, Ints]:
         if each.null_count < len(each)
     )
     number = combined(np.zeros(len(columns[0]), np.int32), *keys)
-    example = np.empty(number.max(initial=-1) + 1, np.int64)
-    example[number] = np.arange(len(number))
-    return number, example
+    return number, first_rows(number)
 
 
 def as_json(column: pa.Array) -> pa.Array:
     if isinstance(column, pa.DictionaryArray):
-        quoted = [msgspec.json.encode(text).decode() for text in column.dictionary.to_pylist()]
-        return pa.array(quoted, pa.string()).take(column.indices)
+        return quoted(column.dictionary).take(column.indices)
     text = column.cast(pa.string())
     if pa.types.is_floating(column.type):  # JSON has no NaN or infinity
-        return pc.if_else(pc.is_finite(column), text, pc.binary_join_element_wise('"', text, '"', ""))
+        return pc.if_else(pc.is_finite(column), text, quoted(text))
     return text
 
 
-def member(key: str, text: pa.Array) -> pa.Array:
-    return pc.binary_join_element_wise(f',"{key}":', text, "")
-
-
-def json_object(members: list[pa.Array]) -> pa.Array:
-    """The object of these members, each of which is null or starts with a comma."""
-    joined = pc.binary_join_element_wise(*members, "}", "", null_handling="replace")
-    return pc.binary_join_element_wise("{", pc.ascii_ltrim(joined, ","), "")
+def json_object(texts: Columns, *rest: pa.Array) -> pa.Array:
+    """An object of the `texts` that are not null in a row, and of `rest`, whose members follow commas."""
+    parts = (joined(f',"{key}":', text) for key, text in texts.items())
+    inner = pc.binary_join_element_wise(*parts, *rest, "}", "", null_handling="replace")
+    return joined("{", pc.ascii_ltrim(inner, ","))
 
 
 def _without(column: pa.Array, rows: Mask) -> pa.Array:
@@ -170,14 +152,8 @@ def _without(column: pa.Array, rows: Mask) -> pa.Array:
 
 def _keys_in_use(args: pa.Array, keys: list[str]) -> dict[str, Mask]:
     """Where the source's own attributes already use each of `keys`, and so keep it."""
-    suspects = _without(args, ~is_true(pc.match_substring_regex(args, f'"({"|".join(keys)})"')))
-    coded = suspects.dictionary_encode()
-    used, codes = list(map(_keys, coded.dictionary.to_pylist())), integers(coded.indices, -1)
-    return {key: np.array([*(key in each for each in used), False])[codes] for key in keys}
-
-
-def _keys(text: str) -> Mapping[str, object]:
-    try:
-        return _MEMBERS.decode(text)
-    except (msgspec.DecodeError, RecursionError):
-        return {}
+    found = members(
+        pc.if_else(pc.match_substring_regex(args, f'(?s)^\\{{.*"({"|".join(keys)})"'), args, None)
+    )
+    names = unquoted(found.keys).dictionary_encode()
+    return {key: np.diff(bounds_of(is_any(names, key)[found.entry])[found.bounds]) > 0 for key in keys}

@@ -99,9 +99,8 @@ def _nested(slices: Ints, is_root: Mask, carried: int) -> tuple[Ints, Ints]:
         parent = previous_at_least(end, run_starts(track))
         family = np.argsort(parent, kind="stable")
         crosses = ~run_starts(parent[family], track[family]) & (np.roll(end[family], 1) > start[family])
-        if (
-            attempt < _CAREFUL_ROUNDS
-        ):  # of a chain of slices that each cross the last, every other one can stay
+        # Of a chain of slices that each cross the last, every other one can stay.
+        if attempt < _CAREFUL_ROUNDS:
             place = np.arange(len(kept))
             crosses &= (place - np.maximum.accumulate(np.where(crosses, 0, place))) % 2 == 1
         leaving = (parent >= 0) & (is_root[kept] | (holds[parent] == 0))
