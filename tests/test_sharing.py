@@ -59,6 +59,10 @@ def chrome():
         event("M", "process_name", 0, args={"name": f"/home/zzprivate/bin/{COMMAND}"}),
         event("M", "thread_name", 0, args={"name": "worker of zzhost for 10.9.8.7"}),
         event("M", "process_labels", 0, args={"labels": "zzuser"}),
+        span("task", 0, 9, pid="10.9.8.7", tid="worker on zzhost"),
+        event(
+            "M", "thread_name", 0, pid="10.9.8.7", tid="worker on zzhost", args={"name": "a"}, cmd="zzprivate"
+        ),
         event("M", "command_line", 0, args={"value": "zzprivate"}),
         event("M", "remark", 0, args={"value": "zztext"}),
     ]

@@ -19,6 +19,7 @@ from spanfold.model.columns import COMPACT, Bounds
 from spanfold.model.header import Header, Source
 from spanfold.model.members import Members, members, unquoted
 from spanfold.model.profile import Profile, derive, known_rows, scan, schema_of
+from spanfold.model.renaming import renamings, replacing_words, with_names, with_texts
 from spanfold.producers import private
 from spanfold.producers.runs import file_of, folder_of
 from spanfold.support.text import counted, listed
@@ -60,14 +61,14 @@ def redact(profile: Profile) -> Profile:
     header, keys = profile.header, _Keys(profile.header)
     names, annotations, dropped = _survey(profile, keys)
     hosts, users = private.host_names(header), _user_names(header, names)
-    hidden = private.replacing_words(users | hosts)
+    hidden = replacing_words(users | hosts)
     # A user called `triton` must not rename kernels, so only the names that people wrote are searched.
-    renamed = private.renamings(
+    renamed = renamings(
         names, lambda name: hidden(_public_name(name)) if name in annotations else _public_name(name)
     )
     sources = _Sources(keys, hidden)
-    result = private.with_texts(profile, sources.redacted, lambda name: hidden(_public_name(name)))
-    result = _with_harmless_args(private.with_names(result, _NAMES, renamed), keys)
+    result = with_texts(profile, sources.redacted, lambda name: hidden(_public_name(name)))
+    result = _with_harmless_args(with_names(result, _NAMES, renamed), keys)
 
     removed = {
         counted(len(set(hosts.values())), "host name"): hosts,

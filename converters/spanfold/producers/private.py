@@ -2,17 +2,16 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
 
 import msgspec
-import pyarrow as pa
 from msgspec.structs import replace
 
-from spanfold.model.columns import Bounds
-from spanfold.model.header import Header, Source, Track
-from spanfold.model.profile import Profile, derive, known_rows, scan
+from spanfold.model.header import Header, Source
+from spanfold.model.profile import Profile
+from spanfold.model.renaming import replacing_words, with_texts
 
 # Gives a text's replacement, or None to leave it out. It is told the keys above the text.
 Rewrite = Callable[[tuple[str, ...], str], str | None]
@@ -168,16 +167,10 @@ def _rewritten_json(text: str, rewrite: Rewrite, is_event: bool = False) -> str:
         return text
     if not isinstance(old, dict):
         return text
-    if is_event:
-        # An event such as {"name": "command_line", "args": {"value": ...}} says what its args are.
-        is_private = _is_private(str(old.get("name")))
-        new = old | {
-            key: {} if is_private else _rewritten(value, ("args",), rewrite)
-            for key, value in old.items()
-            if key == "args"
-        }
-    else:
-        new = _rewritten(old, (), rewrite)
+    own = {key: old[key] for key in ("ph", "name", "pid", "tid", "args") if is_event and key in old}
+    new = _rewritten({key: old[key] for key in old if key not in own}, (), rewrite) | own
+    if "args" in own:  # an event such as {"name": "command_line", "args": {"value": ...}} says what they are
+        new["args"] = {} if _is_private(str(own.get("name"))) else _rewritten(own["args"], ("args",), rewrite)
     return text if new == old else _ENCODER.encode(new).decode()
 
 
@@ -229,51 +222,3 @@ def host_names(header: Header) -> dict[str, str]:
 def _made_up_host(source_id: str) -> str:
     """A hash of the host's own name would confirm a guess, and a count would repeat from file to file."""
     return f"host-{source_id[:6]}"
-
-
-def replacing_words(words: Mapping[str, str]) -> Callable[[str], str]:
-    choices = "|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)"
-    pattern = re.compile(rf"(?<![A-Za-z0-9])(?:{choices})(?![A-Za-z0-9])")
-    return functools.partial(pattern.sub, lambda found: words[found[0]])
-
-
-def renamings(names: Iterable[str], rename: Callable[[str], str]) -> dict[str, str]:
-    """The names that change, with their new ones. Those that were different stay so, by a number."""
-    renamed = {name: rename(name) for name in sorted(set(names))}
-    changed = {old: new for old, new in renamed.items() if old != new}
-    taken, last = renamed.keys() - changed.keys(), dict[str, int]()
-    for old, new in changed.items():
-        while changed[old] in taken:
-            last[new] = last.get(new, 1) + 1
-            changed[old] = f"{new} ({last[new]})"
-        taken.add(changed[old])
-    return changed
-
-
-def with_texts(profile: Profile, source: Callable[[Source], Source], rename: Callable[[str], str]) -> Profile:
-    """The profile with each source changed, and each track renamed in the header and in the records."""
-    header = profile.header
-    names = renamings((track.name for track in header.tracks), rename)
-
-    def track(old: Track) -> Track:
-        return replace(old, name=names.get(old.name, old.name), labels=old.labels and rename(old.labels))
-
-    changed = replace(
-        header, sources=tuple(map(source, header.sources)), tracks=tuple(map(track, header.tracks))
-    )
-    return with_names(derive(profile, header=changed), ("process", "thread", "lane"), names)
-
-
-def with_names(profile: Profile, columns: Sequence[str], names: Mapping[str, str]) -> Profile:
-    """The profile with `renamings` applied to some columns of text."""
-
-    def scanner(wanted: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
-        for batch in scan(profile, wanted, within):
-            for column in set(columns).intersection(wanted):
-                old = batch[column]
-                texts = pa.array([names.get(text, text) for text in old.dictionary.to_pylist()], pa.string())
-                new = pa.DictionaryArray.from_arrays(old.indices, texts)
-                batch = batch.set_column(wanted.index(column), column, new)
-            yield batch
-
-    return derive(profile, scanner=scanner, rows=known_rows(profile), counted=True) if names else profile
