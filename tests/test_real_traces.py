@@ -124,7 +124,9 @@ def test_json_from_parquet_has_every_event_and_arg(trace):
         return Counter(repr(sorted(event.items())) for event in events)
 
     assert canonical(events) == canonical(trace.events)
-    assert metadata == trace.metadata
+    # These name a folder, a host or an environment, which tests/test_sharing.py is about.
+    private = dict.fromkeys(("traceName", "host_name", "metadata", "mast_job_environment"))
+    assert metadata | private == trace.metadata | private
     assert (trace.folder / "back.json").read_bytes() == (trace.folder / "out.json").read_bytes()
 
 

@@ -95,7 +95,7 @@ def _public_value(source_id: str, keys: tuple[str, ...], text: str) -> str | Non
     key, with_port = keys[-1], _WITH_PORT.fullmatch(text)
     if HOST_KEY.search(key):
         host = with_port[1] if with_port else text
-        return _made_up_host(source_id) if ADDRESS.search(host) else host
+        return _made_up_host(source_id) if ADDRESS.search(host) else _without_places(host)
     if with_port or text.startswith('{"'):  # JSON that was given as text is not looked into
         return None
     if "version" in key.lower() and not _ABSOLUTE.search(text):  # 12.4.5.8 is no address
