@@ -102,7 +102,7 @@ ROWS_1_1 = [row | (_LAUNCHED if row["role"] == "kernel" else dict.fromkeys(_LAUN
 LABELS = '{"commit":"3f3b74c","model":"tiny"}'
 HEADER_1_2 = HEADER_1_1 | {
     "formatVersion": "1.2",
-    "sources": [HEADER_1_1["sources"][0] | {"labels": LABELS}, HEADER_1_1["sources"][1]],
+    "sources": [HEADER_1_1["sources"][0] | {"labels": LABELS, "serial": "3"}, HEADER_1_1["sources"][1]],
 }
 # By name. `prefetch` is the first row of CPU time in its tree, so it counts though it overlaps.
 _COUNTED = {

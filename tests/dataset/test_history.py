@@ -149,3 +149,13 @@ def test_a_dataset_of_an_earlier_release_gets_the_new_columns(tmp_path, release)
     before = files(tmp_path / "lake")
     convert()
     assert files(tmp_path / "lake") == before
+
+
+def test_many_small_files_are_read_whole_and_in_order(tmp_path):
+    for number in range(70):
+        record(tmp_path / f"out/{number}/t.json", trace(str(number), rank=number % 2))
+    convert("--label", "commit=a")
+    table = spanfold.read("lake").table
+    assert table["name"].to_pylist() == [str(number) for rank in (0, 1) for number in range(rank, 70, 2)]
+    assert set(table["labels"].to_pylist()) == {'{"commit":"a"}'}
+    assert set(table["counted_ns"].to_pylist()) == {5000}

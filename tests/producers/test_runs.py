@@ -83,6 +83,7 @@ def test_real_ranks_are_one_run():
         ("kineto/traces/triton.json.gz", {"rank": None, "world_size": None, "build": "CUDA 12.0"}),
         ("xplane/samples/jax-cpu-steps.xplane.pb.gz", {"host": "vm", "build": "JAX 0.10.2", "device": None}),
         ("nsys/samples/cuda-graph-2025.5.sqlite.gz", {"device": "NVIDIA GeForce RTX 3060"}),
+        ("ggml/samples/vulkan_b9222_generated.log", {"build": "3c585b3"}),
         ("ggml/samples/perf_completion_b9222_generated.log", {"producer": "ggml", "settings": "threads=1"}),
     ],
 )

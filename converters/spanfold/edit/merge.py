@@ -38,6 +38,8 @@ Offsets = Sequence[int] | Mapping[int | str, int]
 _JOINED_ROWS = 1 << 12
 # This many profiles are cheaper to hold than to copy.
 HELD = 4
+# Each profile adds a millisecond to a scan, so this many small ones are copied into one.
+_MANY = 64
 
 
 @dataclass
@@ -71,7 +73,11 @@ def merge(profiles: Iterable[Profile], *, offsets_ns: Offsets | None = None) -> 
     parts = sorted(_distinct(parts), key=lambda part: (part.new.rank is None, part.new.rank))
     if len(members) > 1 and len(clocks := {part.new.clock for part in parts} - {""}) > 1:
         warn(f"the inputs are on different clocks ({listed(sorted(clocks))}); only offsets can line them up")
-    return _joined(members, parts)
+    merged = _joined(members, parts)
+    rows = known_rows(merged)
+    if len(members) < _MANY or rows is None or rows > len(members) * _JOINED_ROWS:
+        return merged
+    return derive(merged, scanner=Spool(scan(merged), schema_of(merged)).scan, rows=rows, counted=True)
 
 
 def with_sources(profile: Profile, sources: Mapping[str, Source]) -> Profile:

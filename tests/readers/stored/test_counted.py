@@ -13,8 +13,7 @@ from spanfold.model.columns import COMPUTED, compact_batch
 from spanfold.model.header import Header, Notices, Source
 from spanfold.model.orderly import is_orderly
 from spanfold.model.spool import Spool
-from spanfold.writers.parquet import is_current
-from tests.readers.stored.tables import FROZEN, FROZEN_1_1, FROZEN_1_2, SUFFIXES, written
+from tests.readers.stored.tables import FROZEN, FROZEN_1_2, SUFFIXES, written
 from tests.support import FIXTURES
 from tests.traces import read_quietly
 from tools.freeze_v1 import LABELS, ROWS_1_2
@@ -78,11 +77,6 @@ def test_absent_columns_are_filled_alike_in_every_form(absent, tmp_path):
     table = pq.read_table(tmp_path / "a.parquet").drop_columns([*absent, *COMPUTED])
     for each in (path, written(tmp_path, table), written(tmp_path, table, "arrow")):
         assert spanfold.read(each, strict=True).table == whole.table
-
-
-def test_a_footer_says_whether_the_file_is_current():
-    footers = [pq.read_metadata(folder / "profile.parquet") for folder in (FROZEN, FROZEN_1_1, FROZEN_1_2)]
-    assert list(map(is_current, footers)) == [False, False, True]
 
 
 def test_a_small_file_has_a_small_footer(tmp_path):

@@ -43,7 +43,7 @@ def _is_recording(path: str) -> bool:
     if b"spanfold" in head or header_in_footer(path):
         return False
     with contextlib.suppress(SpanfoldError):
-        return bool(read_location(path))  # another tool's table
+        return any(source.producer == "table" for source in read_location(path).header.sources)
     return False
 
 

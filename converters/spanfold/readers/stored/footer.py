@@ -1,5 +1,7 @@
 """What a Parquet file's footer says without its rows: which row groups to read."""
 
+from functools import cached_property
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -9,11 +11,14 @@ from spanfold.model.profile import Bounds
 class Footer:
     def __init__(self, file: pa.NativeFile, metadata: pq.FileMetaData) -> None:
         self._file, self._metadata = file, metadata
-        self._columns = [column.path for column in metadata.schema]
         self._known: dict[str, list[pq.ColumnChunkMetaData]] = {}
         sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
         if sum(sizes) != metadata.num_rows or min(sizes, default=0) < 0:
             raise pa.ArrowInvalid("its row groups do not add up to its rows")
+
+    @cached_property
+    def _columns(self) -> list[str]:
+        return [column.path for column in self._metadata.schema]
 
     def groups_within(self, within: Bounds) -> list[int]:
         """The row groups that may have a row inside the bounds."""

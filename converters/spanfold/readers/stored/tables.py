@@ -3,7 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import PurePath
 from urllib.parse import unquote
 
@@ -26,27 +26,37 @@ from spanfold.support.workers import jobs
 
 REQUIRED = ("kind", "name")
 _HIVE_NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
+# A parsed footer takes 100 kB or more, which a dataset of many small files cannot keep for each.
+_SMALL_BYTES = 1 << 18
 
 Batches = Callable[[list[str], Bounds], Iterable[pa.RecordBatch]]
 
 
 def read_parquet(source: Input) -> Stored:
     file = StoredFile(source, "Parquet", partial(footer_size, magic=PARQUET))
-    with file.refusing_damage():
+
+    def parsed() -> tuple[pq.ParquetFile, Footer]:
         # Format 1.0 set no bound on the header, so it may pass Arrow's default limit.
         plain = pq.ParquetFile(file.open(), thrift_string_size_limit=min(file.size, 2**31 - 1))
-        metadata, schema = plain.metadata, plain.schema_arrow
-        footer = Footer(file.open(), metadata)
+        return plain, Footer(file.open(), plain.metadata)
+
+    is_small = file.size < _SMALL_BYTES
+    described = parsed if is_small else cache(parsed)
+    with file.refusing_damage():
+        plain, _ = described()
+        schema, rows = plain.schema_arrow, plain.metadata.num_rows
         texts = {field.name for field in schema if field.type == pa.string()}
     labels = [field.name for field in COMPACT if field.type == LABEL and field.name in texts]
 
     def batches(columns: list[str], within: Bounds) -> Iterator[pa.RecordBatch]:
+        plain, footer = described()
+        metadata, use_threads = plain.metadata, jobs() > 1 and not is_small
         parquet = pq.ParquetFile(
             file.open(), metadata=metadata, read_dictionary=labels, page_checksum_verification=True
         )
         for group in footer.groups_within(within):
             left = metadata.row_group(group).num_rows
-            for batch in parquet.iter_batches(BATCH_ROWS, [group], columns, use_threads=jobs() > 1):
+            for batch in parquet.iter_batches(BATCH_ROWS, [group], columns, use_threads=use_threads):
                 if lost := set(columns) - set(batch.schema.names):
                     raise pa.ArrowInvalid(f"column {min(lost)!r} has no data")
                 left -= batch.num_rows
@@ -54,14 +64,16 @@ def read_parquet(source: Input) -> Stored:
             if left:  # pyarrow passes over a page whose header is damaged, and its rows with it
                 raise pa.ArrowInvalid(f"rows are missing from row group {group}")
 
-    return _stored(file, schema, batches, metadata.num_rows)
+    return _stored(file, schema, batches, rows)
 
 
 def header_in_footer(location: str) -> Header | None:
-    """The header of a Parquet file that names its sources, with no other part of the file read or checked."""
+    """A Parquet file's header, if that says all about its sources. No other part is read or checked."""
     with contextlib.suppress(SpanfoldError, pa.ArrowException, OSError), open_input(location) as stream:
-        header = header_from_json((pq.read_metadata(stream).metadata or {}).get(METADATA_KEY, b""), location)
-        return header if header.sources else None
+        footer = pq.read_metadata(stream)
+        text = (footer.metadata or {}).get(METADATA_KEY, b"")
+        if says_counted(text) or "labels" not in footer.schema.names:
+            return header_from_json(text, location)
     return None
 
 
@@ -116,19 +128,21 @@ def _stored(file: StoredFile, stored: pa.Schema, batches: Batches, rows: int | N
     if twice := [name for name, count in Counter(stored.names).items() if count > 1]:
         raise SpanfoldError(f"{file.name}: two columns are called {twice[0]!r}; rename one")
 
+    is_usual = stored.equals(SCHEMA)
     renamed = types.own_names(stored, header)
     in_file = {renamed.get(name, name): name for name in stored.names}
-    stored = pa.schema(map(pa.Field.with_name, stored, in_file), metadata)
+    if renamed:
+        stored = pa.schema(map(pa.Field.with_name, stored, in_file), metadata)
 
     def is_null(name: str) -> bool:
         with file.refusing_damage():
             return all(batch[name].null_count == batch.num_rows for batch in batches([name], {}))
 
-    misfits = [field for field in stored if field.name in COMPACT.names and not types.fits(field)]
+    misfits = [] if is_usual else [f for f in stored if f.name in COMPACT.names and not types.fits(f)]
     wrong = tuple(
         types.wrong_type(field) for field in misfits if field.name not in COMPUTED and not is_null(field.name)
     )
-    schema = pa.schema([*COMPACT, *types.added_fields(stored)])
+    schema = COMPACT if is_usual else pa.schema([*COMPACT, *types.added_fields(stored)])
     readable = {*stored.names} - {field.name for field in misfits}
 
     def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
@@ -139,7 +153,9 @@ def _stored(file: StoredFile, stored: pa.Schema, batches: Batches, rows: int | N
             for batch in batches(asked, {name: within[name] for name in within if name in readable}):
                 batch.validate(full=True)
                 cast = {
-                    name: types.cast(batch[in_file[name]], schema.field(name), file.name) for name in present
+                    name: types.cast(column, schema.field(name), file.name)
+                    for name in present
+                    if (column := batch[in_file[name]]).null_count < batch.num_rows
                 }
                 cast |= {name: pa.repeat(value, batch.num_rows) for name, value in constants.items()}
                 yield compact_batch(cast, batch.num_rows, wanted)
