@@ -168,7 +168,8 @@ def _distinct(parts: list[_Part]) -> list[_Part]:
 
 def _holds(whole: _Part, part: _Part) -> bool:
     def reading(source: Source) -> Source:
-        source = with_metadata(source, lambda keys, text: None, str)  # outputs keep more or less of the text
+        if source.producer != "table":  # whose metadata is the hash that tells two parts of a source apart
+            source = with_metadata(source, lambda keys, text: None, str)  # outputs keep more or less text
         source = replace(source, id="", name="", serial=0, cuts=(), warnings=())
         return replace(source, metadata_events=(), metadata_repeats=0)
 
