@@ -124,7 +124,8 @@ def test_chrome_output_loads_exactly(tmp_path):
     """Starting Perfetto takes seconds, so the files' events are loaded together, each under its own ids."""
     shared("formats")
     events, expected = [], Counter()
-    for number, sample in enumerate(SAMPLES):
+    # trtexec's first inference starts before its launch, and Perfetto drops that arrow from JSON.
+    for number, sample in enumerate(each for each in SAMPLES if "mobilenet.timing" not in each):
         profile = read(shared(sample))
         profile.write(tmp_path / "out.json")
         expected += expected_slices(profile)

@@ -71,7 +71,10 @@ def test_rows_without_their_header_are_read(tmp_path, name, lines):
         (pickle.dumps({"segments": []}), "a pickle"),
         (lzma.compress(b"{}"), "xz"),
         (marshal.dumps({("file.py", 1, "main"): (1, 1, 0.5, 0.5, {})}), "cProfile's statistics"),
-        (b'{"$schema": "https://www.speedscope.app/file-format-schema.json"}', "a speedscope profile"),
+        (
+            b'{"$schema": "https://www.speedscope.app/file-format-schema.json"' + b" " * 2**18,
+            "a speedscope profile",
+        ),
         (b"   ncalls  tottime  percall  cumtime\n", "cProfile"),
         (b"&&&& FAILED TensorRT.trtexec [TensorRT v8510]\n", "a trtexec log of no timed run"),
         (b"some notes\n", "does not recognise"),

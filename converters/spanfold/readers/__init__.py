@@ -111,5 +111,9 @@ def _foreign_if(doubted: bool, source: Input) -> Iterator[None]:
         raise
     except SpanfoldError as error:
         if doubted and not source.damage and not isinstance(error.__cause__, OSError):
-            raise NotAProfileError(str(error)) from error
+            from spanfold.readers.text.refusals import by_start
+
+            raise NotAProfileError(
+                str(source.error(what) if (what := by_start(source.head)) else error)
+            ) from error
         raise

@@ -78,17 +78,17 @@ def read_log(source: Input, options: Options, kinds: Sequence[type[Dialect]]) ->
     for kind in kinds:
         dialects.append(kind(source, builder, options, dialects))
     log = _Scan(dialects, builder)
-    refusal, container = log.run(source), refusals.by_start(source.head)
+    refusal = log.run(source)
     found = [dialect for dialect in dialects if dialect.found]
     if not found:
         causes = [dialect.no_timings for dialect in dialects if dialect.no_timings]
         causes += [f"{source.damage}; copy the file again"] if source.damage else []
-        causes += filter(None, [container, refusal, refusals.incomplete_table(source.head_text)])
+        causes += filter(None, [refusal, refusals.incomplete_table(source.head_text)])
         causes += [f"no timings could be read: {notice}" for notice in builder.notices.all()]
         raise source.error(causes[0] if causes else refusals.unknown(source))
     if source.damage:
         builder.notices.add("cut-short", f"{source.damage}; read as far as it goes")
-    if container:
+    if container := refusals.by_start(source.head):
         builder.notices.add("not-a-log", f"only the log lines in it were read: {container}")
     if left_out := log.left_out:
         message = f"left out what spanfold does not read: {'; '.join(left_out)}"
