@@ -77,6 +77,7 @@ def test_rows_without_their_header_are_read(tmp_path, name, lines):
         ),
         (b"   ncalls  tottime  percall  cumtime\n", "cProfile"),
         (b"&&&& FAILED TensorRT.trtexec [TensorRT v8510]\n", "a trtexec log of no timed run"),
+        (b"llama_model_loader: loaded meta data\n", "a llama.cpp log without its timings"),
         (b"some notes\n", "does not recognise"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

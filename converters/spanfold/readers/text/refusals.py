@@ -80,6 +80,7 @@ _SIGNS = (
     ),
     ("GFLOPS (", r"\d x +\d+: \w+ +\S+ GFLOPS \(", "whisper-bench's table of rates", "run it with -w 0"),
     ("whisper_model_load", "", "a whisper.cpp log without its timings", "save both outputs (> run.log 2>&1)"),
+    ("llama_model_loader:", "", "a llama.cpp log without its timings", "save it to its end, with --perf"),
     ("[cdf", "", "a part of LiteRT's operator profile", "copy it from `Run Order` to `Timings`"),
     (
         "TensorRT.trtexec",
