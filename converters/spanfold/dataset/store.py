@@ -115,7 +115,7 @@ class Store:
                 return None
             with opened as stream:
                 try:
-                    footer = pq.read_metadata(stream).metadata or {}
+                    footer = parquet.own_entries(pq.read_metadata(stream))
                     return _without_path(key, msgspec.json.decode(footer.get(_FOOTER_KEY, b""), type=Origin))
                 except (pa.ArrowInvalid, msgspec.DecodeError):
                     return None

@@ -16,8 +16,8 @@ walked, in memory.
 import itertools
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 import numpy.typing as npt
@@ -93,10 +93,9 @@ class Counting:
         if not wanted:
             yield from self._scanner(columns, within)
             return
-        exceptions = self._exceptions
         needed = [name for name in columns if name not in COUNTED]
         needed += ["kind", "relation", *(COUNTED_FROM[name][1] for name in wanted if name in COUNTED_FROM)]
-        needed += ["source_id", "id"] if exceptions else []
+        needed += ["source_id", "id"] if self._exceptions else []
         for batch in self._scanner(list(dict.fromkeys(needed)), within):
             made = self._columns(batch, wanted)
             yield pa.record_batch([made[n] if n in made else batch[n] for n in columns], names=list(columns))
@@ -129,19 +128,17 @@ class Counting:
         for source, rows in self._whole(tangled):
             found[source].append(self._arrays.put(self._walk(rows)))
         for source, each in threads.items():
-            if len(ids := each.parked(self._is_cut, self._batches_of(source))):
-                nothing = np.full(len(ids), NULL)
-                found[source].append(
-                    self._arrays.put(np.stack([ids, nothing, nothing, np.full(len(ids), -1)]))
-                )
+            if len(ids := each.parked(self._is_cut, partial(self._batches_of, source))):
+                nothing, no_lane = np.full(len(ids), NULL), np.full(len(ids), -1)
+                found[source].append(self._arrays.put(np.stack([ids, nothing, nothing, no_lane])))
         return dict(found)
 
     def _read(self, columns: Sequence[str]) -> Iterator[tuple[str, pa.RecordBatch]]:
         names = list(dict.fromkeys(["source_id", *columns]))
         return by_source(batch.select(names) for batch in self._scanner(names, {}))
 
-    def _batches_of(self, wanted: str) -> Callable[[Sequence[str]], Iterator[pa.RecordBatch]]:
-        return lambda columns: (batch for source, batch in self._read(columns) if source == wanted)
+    def _batches_of(self, wanted: str, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        return (batch for source, batch in self._read(columns) if source == wanted)
 
     def _whole(self, sources: set[str]) -> Iterator[tuple[str, Rows]]:
         """The spans and totals of each of `sources`, which follow one another."""

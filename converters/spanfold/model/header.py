@@ -8,6 +8,7 @@ from spanfold.errors import SpanfoldError
 
 MAJOR, MINOR = 1, 2
 VERSION = f"{MAJOR}.{MINOR}"
+BEFORE_1_2 = ("1.0", "1.1")
 METADATA_KEY = b"spanfold"
 # How many rows a Parquet or Arrow file was written with. Other tools copy it with the header.
 RECORDS_KEY = b"spanfold.records"

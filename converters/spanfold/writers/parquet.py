@@ -57,6 +57,13 @@ def write(profile: Profile, sink: BinaryIO, footer: dict[bytes, bytes] | None = 
     file.finish(text + len(text).to_bytes(4, "little") + _MAGIC)
 
 
+def own_entries(footer: pq.FileMetaData) -> dict[bytes, bytes]:
+    """A footer's key-value metadata, less what pyarrow copied from another file into the table's schema."""
+    entries = dict(footer.metadata or {})
+    copied = footer.schema.to_arrow_schema().metadata or {} if b"ARROW:schema" in entries else {}
+    return {key: value for key, value in entries.items() if key not in copied}
+
+
 def _encode(
     schema: pa.Schema, batch: pa.RecordBatch | None, metadata: dict[bytes, bytes] | None = None
 ) -> tuple[memoryview, thrift.Struct]:

@@ -4,6 +4,7 @@ import pytest
 
 import spanfold
 from spanfold.edit.cut import self_time
+from spanfold.model.columns import COUNTED
 from spanfold.model.profile import known_rows, scan
 from tests.edit.cut.inputs import (
     in_batches,
@@ -14,6 +15,7 @@ from tests.edit.cut.inputs import (
     without_phases,
 )
 from tests.edit.cut.oracle import naive_cut
+from tests.model.test_counting import specified
 from tests.support import shared
 
 pytestmark = pytest.mark.filterwarnings("ignore::spanfold.SpanfoldWarning")
@@ -41,7 +43,10 @@ def check(profile, rows, options):
             spanfold.cut(profile, **options)
         return
     result = spanfold.cut(profile, **options)
-    assert result.table.to_pylist() == expected, options
+    uncounted = [{name: row[name] for name in row if name not in COUNTED} for row in expected]
+    assert result.table.drop_columns(COUNTED).to_pylist() == uncounted, options
+    for row, counts, _ in specified(result):
+        assert [row["counted_ns"], row["counted_cycles"]] == counts, options
     assert known_rows(result) in (None, len(expected))
     assert [source.id for source in result.header.sources] == list(
         dict.fromkeys(r["source_id"] for r in expected)

@@ -13,6 +13,7 @@ from spanfold.model.columns import COMPUTED, compact_batch
 from spanfold.model.header import Header, Notices, Source
 from spanfold.model.orderly import is_orderly
 from spanfold.model.spool import Spool
+from spanfold.writers import parquet
 from tests.readers.stored.tables import FROZEN, FROZEN_1_2, SUFFIXES, written
 from tests.support import FIXTURES
 from tests.traces import read_quietly
@@ -77,6 +78,13 @@ def test_absent_columns_are_filled_alike_in_every_form(absent, tmp_path):
     table = pq.read_table(tmp_path / "a.parquet").drop_columns([*absent, *COMPUTED])
     for each in (path, written(tmp_path, table), written(tmp_path, table, "arrow")):
         assert spanfold.read(each, strict=True).table == whole.table
+
+
+def test_a_footers_own_entries_do_not_survive_a_rewrite(tmp_path):
+    with (path := tmp_path / "a.parquet").open("wb") as sink:
+        parquet.write(spanfold.read(FROZEN_1_2 / "profile.arrow"), sink, {b"mine": b"1"})
+    assert parquet.own_entries(pq.read_metadata(path))[b"mine"] == b"1"
+    assert b"mine" not in parquet.own_entries(pq.read_metadata(written(tmp_path, pq.read_table(path))))
 
 
 def test_a_small_file_has_a_small_footer(tmp_path):

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 import xxhash
 from msgspec.structs import replace
 
-from spanfold.model.arrays import NULL, integers, is_any, labels
-from spanfold.model.columns import LINKS, MEASURES, compact_batch, plain
+from spanfold.model.arrays import NULL, integers, is_any, labels, run_starts
+from spanfold.model.columns import LINKS, MEASURES, compact_batch
 from spanfold.model.complete import complete, in_order
-from spanfold.model.header import Header, Notice, Notices, Source
+from spanfold.model.header import BEFORE_1_2, Header, Notice, Notices, Source
 from spanfold.model.profile import Bounds, Profile, derive, known_rows, scan, schema_of
 from spanfold.model.validation import InvalidProfileError, header_problems, is_object, problems
 from spanfold.readers.stored.access import Stored
@@ -51,18 +51,16 @@ def check_and_repair(stored: Stored, no_repair: bool) -> Profile:
 
 def _with_labels(header: Header, stored: Stored) -> Header:
     """Older releases and other tools drop the header's labels, and keep the column."""
-    if (stored.columns is not None and "labels" not in stored.columns) or all(
-        s.labels for s in header.sources
-    ):
-        return header
+    # A scan of protobuf parses all of it.
+    has_column = (
+        header.format_version not in BEFORE_1_2 if stored.columns is None else "labels" in stored.columns
+    )
     found: dict[str | None, str] = {}
-    for batch in stored.scanner(["source_id", "labels"], {}):
-        if batch["labels"].null_count < batch.num_rows:
-            distinct = (
-                pa.table(plain(batch)).group_by(["source_id", "labels"], use_threads=False).aggregate([])
-            )
-            pairs = zip(distinct["source_id"].to_pylist(), distinct["labels"].to_pylist(), strict=True)
-            found = {source: text for source, text in pairs if text and is_object(text)} | found
+    for batch in stored.scanner(["source_id", "labels"], {}) if has_column else ():
+        codes = (integers(batch[name].indices, -1) for name in ("source_id", "labels"))
+        for row in batch.filter(run_starts(*codes)).to_pylist():
+            if row["labels"] and is_object(row["labels"]):
+                found.setdefault(row["source_id"], row["labels"])
     sources = (replace(s, labels=s.labels or found.get(s.id) or found.get(None, "")) for s in header.sources)
     return replace(header, sources=tuple(sources))
 
@@ -108,8 +106,9 @@ def _checked(stored: Stored, no_repair: bool) -> Profile:
     like = Source(table, "table", metadata=msgspec.json.encode({"table": table}).decode())
     whole = complete(profile, missing, like, notices, ids_in_order=not bare)
     # A stored profile's warnings are old news, so one with new warnings does not count as stored.
+    schema, is_stored = schema_of(whole), not notices.all()
     return Profile(
-        whole.header, partial(scan, whole), schema=schema_of(whole), rows=rows, stored=not notices.all()
+        whole.header, partial(scan, whole), schema=schema, rows=rows, stored=is_stored, counted=True
     )
 
 
@@ -119,15 +118,11 @@ def _census(profile: Profile) -> tuple[int, Counter[str]]:
     filled = Counter[str]()
     for batch in scan(profile, list(dict.fromkeys(names))):
         filled.update({name: len(batch) - batch[name].null_count for name in batch.schema.names})
-        filled.update(
-            {
-                "rows": len(batch),
-                "spans": int(is_any(batch["kind"], "span").sum()),
-                "spans or totals": int(is_any(batch["kind"], "span", "total").sum()),
-                "holders": sum(
-                    pc.greater(batch[length], batch[own]).true_count for _, length, own in MEASURES
-                ),
-            }
+        filled["rows"] += len(batch)
+        filled["spans"] += int(is_any(batch["kind"], "span").sum())
+        filled["spans or totals"] += int(is_any(batch["kind"], "span", "total").sum())
+        filled["holders"] += sum(
+            pc.greater(batch[whole], batch[own]).true_count for _, whole, own in MEASURES
         )
     return filled["rows"], +filled
 

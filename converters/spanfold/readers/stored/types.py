@@ -7,7 +7,7 @@ import msgspec
 import pyarrow as pa
 
 from spanfold.model.columns import LABEL, SCHEMA
-from spanfold.model.header import Header, Notice
+from spanfold.model.header import BEFORE_1_2, Header, Notice
 from spanfold.model.validation import InvalidProfileError
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
@@ -43,7 +43,7 @@ def own_names(stored: pa.Schema, header: Header) -> dict[str, str]:
     """New names for a user's own columns that are called as those of format 1.2 are."""
     if "counted_ns" in stored.names:
         return {}
-    is_older = header.format_version in ("1.0", "1.1")
+    is_older = header.format_version in BEFORE_1_2
     clashing = (field for field in stored if field.name in ("lane", "labels"))
     own = (field.name for field in clashing if is_older or field.name == "lane" or not fits(field))
     return {name: f"own_{name}" for name in own}
