@@ -41,7 +41,7 @@ _LIBRARIES = sys.stdlib_module_names | {
     *("transformers", "diffusers", "accelerate", "peft", "datasets", "deepspeed", "megatron", "lightning"),
     *("pytorch_lightning", "vllm", "sglang", "flash_attn", "flashinfer"),
 }
-_INSTALLED = re.compile(r".*(?:(?:site|dist)-packages|\b[Ll]ib/python[\d.]+|/pytorch(?=/torch/))/")
+_INSTALLED = re.compile(r".*(?:(?:site|dist)-packages|/python3[\d.]*)/|(?:.*/)?(?=pytorch/torch/)")
 # Numbers and lists of them, also as text, as in "[0, 1]" and "0x7f", and objects that hold only those.
 _NUMBERS = (
     r'^(?:[-+\s,\[\](){}"]|0x[0-9a-fA-F]{1,16}\b|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?\b|\d+\.[",\]]|"\w+":'
@@ -94,7 +94,10 @@ def _public_path(path: str) -> str:
     forward = path.replace("\\", "/")
     if installed := _INSTALLED.match(forward):
         return path[installed.end() :]
-    return path if forward.partition("/")[0] in _LIBRARIES else private.file_name(path)
+    if "/" not in forward or forward.partition("/")[0] in _LIBRARIES:
+        return path
+    name = private.file_name(path)  # a user's `queue.py` must not pass for Python's
+    return f"./{name}" if name.removesuffix(".py") in sys.stdlib_module_names else name
 
 
 def _user_names(header: Header, names: set[str]) -> dict[str, str]:
