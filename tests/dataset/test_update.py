@@ -15,6 +15,7 @@ import pytest
 import spanfold
 from spanfold.cli.main import main
 from spanfold.model import header
+from spanfold.model.columns import COMPUTED
 from tests.dataset.runs import files, put, query, trace
 from tests.servers import eventually
 
@@ -284,11 +285,12 @@ def as_release_1_0(path, source):
     """Give a file the columns and the origin that release 1.0 wrote."""
     origin = json.loads(pq.read_metadata(path).metadata[b"spanfold.dataset"])
     origin = {"input": base64.b64encode(bytes(source)).decode(), "stamp": "old", "sources": origin["sources"]}
-    table = pq.ParquetFile(path).read().drop_columns(["launch_op", "launch_shape"])
-    header = table.schema.metadata[b"spanfold"].replace(b'"1.1"', b'"1.0"')
-    pq.write_table(
-        table.replace_schema_metadata({"spanfold": header, "spanfold.dataset": json.dumps(origin)}), path
-    )
+    table = pq.ParquetFile(path).read().drop_columns(["launch_op", "launch_shape", *COMPUTED])
+    header = json.loads(table.schema.metadata[b"spanfold"]) | {"formatVersion": "1.0", "counted": False}
+    table = table.replace_schema_metadata({"spanfold": json.dumps(header)})
+    with pq.ParquetWriter(path, table.schema) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({"spanfold.dataset": json.dumps(origin)})
 
 
 def test_a_dataset_of_release_1_0_is_brought_up_to_date(runs, lake):
