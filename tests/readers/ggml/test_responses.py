@@ -117,5 +117,5 @@ def test_ollamas_api(read):
     times = {"total_duration": 900, "load_duration": 50, "prompt_eval_duration": 100, "eval_duration": 700}
     answer = {"message": {"content": "hi"}, "done": True, **times, "prompt_eval_count": 3, "eval_count": 7}
     answer["prompt_eval_cached_count"] = 0
-    rows = read(json.dumps(answer))
+    rows = read(json.dumps(answer).replace("900", "900.0"))  # as a data frame saves it
     assert (phases(rows), rows.one("total").self_ns) == ([("prompt eval", 3, 100), ("eval", 7, 700)], 50)

@@ -155,7 +155,7 @@ class OllamaObjects(_Responses):
         if len(known) < 2 or not known & {"total_duration", "eval_duration"}:
             return
         try:
-            sent = msgspec.convert(fields, _Durations)
+            sent = msgspec.convert(fields, _Durations, strict=False)
         except msgspec.ValidationError as error:
             self.notice("damaged", f"skipped a response's durations: {error}", number)
             return
