@@ -41,7 +41,7 @@ _LIBRARIES = sys.stdlib_module_names | {
     *("transformers", "diffusers", "accelerate", "peft", "datasets", "deepspeed", "megatron", "lightning"),
     *("pytorch_lightning", "vllm", "sglang", "flash_attn", "flashinfer"),
 }
-_INSTALLED = re.compile(r".*(?:(?:site|dist)-packages|/python3[\d.]*)/|(?:.*/)?(?=pytorch/torch/)")
+_INSTALLED = re.compile(r".*(?:(?:site|dist)-packages|/lib(?:64)?/python3[\d.]*)/|(?:.*/)?(?=pytorch/torch/)")
 # Numbers and lists of them, also as text, as in "[0, 1]" and "0x7f", and objects that hold only those.
 _NUMBERS = (
     r'^(?:[-+\s,\[\](){}"]|0x[0-9a-fA-F]{1,16}\b|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?\b|\d+\.[",\]]|"\w+":'
