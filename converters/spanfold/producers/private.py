@@ -28,6 +28,7 @@ _PRIVATE_KEYS = ("args", "arguments", "api_key")
 _NOT_PRIVATE = "Task Environment"
 _PATH_WORDS = frozenset({"path", "file", "filename", "location", "tracename"})
 HOST_KEY = re.compile(r"(?i)(?:^|[_ .-])host(?:[_ -]?names?|s)?$|^(?:node|machine_)(?:_?name)?$")
+_OF_HOST = re.compile("(?i)host|node|machine")
 _WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 _COMMAND = re.compile(r"\s--[A-Za-z]|^(?=\S*[/\\]|python|torchrun)\S+\s+(?:-[A-Za-z]|\S+\.(?:py|sh)\b)")
@@ -88,7 +89,18 @@ def public_members(members: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _public_source(source: Source) -> Source:
-    return with_metadata(source, functools.partial(_public_value, source.id), _without_places)
+    rewrite = functools.partial(_public_value, source.id)
+    events = (
+        _public_event(each, source.id if _OF_HOST.search(each) else "") for each in source.metadata_events
+    )
+    rest = with_metadata(replace(source, metadata_events=()), rewrite, _without_places)
+    return replace(rest, metadata_events=tuple(events))
+
+
+@functools.lru_cache(1024)
+def _public_event(text: str, source_id: str) -> str:
+    """The ranks of a job have much the same metadata events. Only a made-up host depends on the source."""
+    return _rewritten_json(text, functools.partial(_public_value, source_id), True)
 
 
 def _public_value(source_id: str, keys: tuple[str, ...], text: str) -> str | None:
