@@ -34,6 +34,7 @@ INPUTS = {
     "perfetto": ".pftrace",
 }
 TIMELINES = samples(*(f"formats/{folder}/samples/*" for folder in ("nsys", "xplane", "rocprof", "ort")))
+TIMELINES += samples("formats/rocpd/samples/*.gz")
 each_timeline = pytest.mark.parametrize(
     "name", TIMELINES + GPU_FIXTURES, ids=lambda path: PurePath(path).name
 )

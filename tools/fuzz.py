@@ -42,7 +42,7 @@ TARGETS = {
     "estimate": ("estimate", ("estimate", "hyperparallel"), ""),
     "nsys": ("nsys", (), ""),
     "xplane": ("xplane", ("xplane",), (".pb", "cpu-steps.xplane.pb.gz")),
-    "rocprof": ("rocprof", (), ""),
+    "rocprof": ("rocprof", ("rocpd",), ""),
     "perfetto": ("perfetto", ("perfetto-in",), (".pftrace", ".pftrace.gz")),
     "protobuf": ("stored", (), ""),
     "arrow": ("stored", (), ""),

@@ -222,6 +222,11 @@ def test_statistics_alone_are_totals():
     assert spanfold.validate(profile) == []
 
 
+def test_a_row_of_sums_under_statistics_is_not_added(tmp_path):
+    profile = read(tmp_path / "a_kernel_stats.csv", (STATS.format("k") + "Total,2,70\n").encode())
+    assert query(profile, "select name, self_ns from t") == [("k", 70)]
+
+
 def test_the_files_of_a_prefix_are_one_source_and_statistics_count_once(tmp_path):
     files = [
         unpacked(f"decode_{kind}_trace.csv.gz", tmp_path / f"7_{kind}_trace.csv")
@@ -311,7 +316,7 @@ def test_what_statistics_are_of(tmp_path, file, name, meaning, warns):
 @pytest.mark.parametrize(
     "text",
     [
-        KERNELS.replace("\n", "\r\n") + "\r\n,,,,,,\r\n",
+        KERNELS.replace("\n", "\r\n") + "\r\n,,,,,,\r\nTotal,,,,,470,540\r\n",
         "\ufeffA title\n\n" + KERNELS.replace("Timestamp", "TIMESTAMP"),
         KERNELS.replace(",", ";").replace("a; b", "a, b"),
         KERNELS.replace("0\n", "0.0\n") + KERNELS.partition("\n")[0],
@@ -333,12 +338,13 @@ def test_a_cut_row_is_counted(path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (KERNELS.replace("200,260", "3.42E+14,3.42E+14"), "3.42E.14 is not whole nanoseconds"),
+        (KERNELS.replace("200,260", "3.42E+14,3.42E+14"), "3.42E.14. is not whole nanoseconds"),
+        (STATS.format("k").replace("70", "539.000"), "539.000. is not whole nanoseconds"),
         (AGENTS, "agents, with no times"),
         (STATS.format("KERNEL_DISPATCH"), "only adds up"),
         (KERNELS.replace("Kind", "Counter_Name"), "hardware counters"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_csv_refusals(path, text, cause):
     with pytest.raises(SpanfoldError, match=cause):

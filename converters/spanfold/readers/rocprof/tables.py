@@ -55,7 +55,8 @@ _COLUMNS = {
     "stats": {"name": "name", "guid": "guid", "calls": "calls", "total": "totaldurationns"},
 }
 _TEXTS, _AGENTS = ("name", "domain", "guid"), ("agent", "origin", "target")
-_ROUNDED = r"\d[eE]\+?\d|\d[.,' ]\d*[1-9]|\d[.,' ]\d+[.,' ]\d"
+# pandas may write `12.0`. In `12.000` the point may mark thousands.
+_WHOLE = r'^[\s"]*(?P<n>\d{1,18})(?:[.,]00?)?[\s"]*$'
 # rocprofv3 does not escape the quotes in a marker's text.
 _MARKER = re.compile(r'(?m)^("MARKER\w*",")(.*".*)("(?:,\d+){5})$')
 
@@ -149,7 +150,7 @@ class _Files:
 def _batches(
     source: Input, table: Table, columns: Mapping[str, str], notices: Notices
 ) -> Iterator[pa.RecordBatch]:
-    """The columns as text, without empty rows and repeats of the header."""
+    """The columns as text, without empty rows, sums and repeats of the header."""
 
     def damaged(row: pyarrow.csv.InvalidRow) -> str:
         if row.text.strip(f' \t"{table.separator}'):
@@ -168,14 +169,23 @@ def _batches(
         reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names)
         read = pyarrow.csv.read_csv(pa.BufferReader(data), reading, parsing, converting)
         for rows in read.rename_columns(list(columns)).to_batches():
-            if (rounded := pc.index(pc.match_substring_regex(rows[time], _ROUNDED), True).as_py()) >= 0:
+            times = rows[time]
+            odd = times.filter(pc.invert(pc.ascii_is_decimal(times)))
+            odd = odd.filter(
+                pc.and_not(*(pc.match_substring_regex(odd, each) for each in (r"^\s*\d", _WHOLE)))
+            )
+            if len(odd):
                 raise source.error(
-                    f"the time {rows[time][rounded].as_py()[:40]} is not whole nanoseconds, as when a "
-                    "spreadsheet has saved it; give the file that rocprofv3 wrote"
+                    f"the time {odd[0].as_py()[:40]!r} is not whole nanoseconds, as when a spreadsheet has "
+                    "saved it; give the file that rocprofv3 wrote"
                 )
-            is_empty = pc.and_(pc.equal(rows[time], ""), pc.equal(rows["name"], ""))
-            is_header = pc.match_substring(rows[time], columns[time], ignore_case=True)
-            if (rows := rows.filter(pc.invert(pc.or_(is_empty, is_header)))).num_rows:
+            # A marker may have any text, but a row that a spreadsheet added has no domain.
+            label = rows["domain" if "domain" in columns else "name"]
+            no_record = pc.or_(
+                pc.match_substring_regex(label, r"^\s*(Total|TOTAL)?\s*$"),
+                pc.match_substring(times, columns[time], ignore_case=True),
+            )
+            if (rows := rows.filter(pc.invert(no_record))).num_rows:
                 yield rows
     if source.damage:
         notices.add("cut-short", f"{source.damage}; read the rows that are whole")
@@ -212,7 +222,7 @@ def _typed(texts: pa.RecordBatch, process: Process) -> pa.RecordBatch:
 def _numbers(texts: pa.Array) -> pa.Array:
     """Null where a text is no whole number."""
     if not pc.all(pc.and_(pc.ascii_is_decimal(texts), pc.less(pc.binary_length(texts), 19))).as_py():
-        texts = pc.struct_field(pc.extract_regex(texts, r'^[\s"]*(?P<n>\d{1,18})(?:[.,]0+)?[\s"]*$'), "n")
+        texts = pc.struct_field(pc.extract_regex(texts, _WHOLE), "n")
     return texts.cast(pa.int64())
 
 
