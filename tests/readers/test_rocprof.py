@@ -279,7 +279,7 @@ def test_agents_are_gpus_by_the_list_beside_them(tmp_path):
     assert by_name(profile)['say "a", b']["kind"] == "instant"
     assert not notices(profile)
     alone = tmp_path / "9_kernel_trace.csv"
-    assert query(read(alone), "select process from t") == [("Agent 3",), ("Agent 2",)]
+    assert query(read(alone), "select process from t") == [("GPU agent 3",), ("GPU agent 2",)]
     assert query(read(alone, KERNELS.replace("Agent ", "GPU ").encode()), "select min(process) from t") == [
         ("GPU 2",)
     ]

@@ -160,7 +160,7 @@ class Process:
 
     def _device(self, agent: int, thread: str, tid: str) -> int:
         gpu = self.gpus.get(agent)
-        name, labels = (f"GPU {gpu.number}", gpu.product) if gpu else (f"Agent {agent}", "")
+        name, labels = (f"GPU {gpu.number}", gpu.product) if gpu else (f"GPU agent {agent}", "")
         return self._timeline.track(
             name, thread, pid=f'"{name}"', tid=tid, labels=labels, source=self._source
         )
