@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 
+import pyarrow.parquet as pq
 import pytest
 
 import spanfold
@@ -103,3 +104,8 @@ def test_earlier_outputs_are_replaced_and_keep_their_permissions(tmp_path, sourc
         each.chmod(0o600)
     assert main(command) == 0
     assert {each.stat().st_mode & 0o777 for each in outputs} == {0o600}
+
+
+def test_another_tools_table_is_not_replaced(tmp_path):
+    pq.write_table(spanfold.read(EXAMPLE).table.replace_schema_metadata(), out := tmp_path / "t.parquet")
+    assert main(["convert", str(EXAMPLE), "-o", str(out)]) == 2

@@ -38,9 +38,7 @@ def refuse_recordings(outputs: Sequence[str]) -> None:
 def _is_recording(path: str) -> bool:
     if not stored.is_stored_form(head := head_of(path)):
         return bool(head) and not is_own(head) and not _is_folded(path, head) and _is_profile(path)
-    from spanfold.readers.stored.tables import header_in_footer
-
-    if b"spanfold" in head or header_in_footer(path):
+    if stored.has_header(path, head):
         return False
     with contextlib.suppress(SpanfoldError):
         return any(source.producer == "table" for source in read_location(path).header.sources)

@@ -21,6 +21,13 @@ def is_stored_form(head: bytes) -> bool:
     return head.startswith((PARQUET, ARROW_FILE, ARROW_STREAM)) or bool(_PROTOBUF.match(head))
 
 
+def has_header(location: str, head: bytes) -> bool:
+    """Parquet has spanfold's header at its end, and the other forms at their start."""
+    from spanfold.readers.stored.tables import header_in_footer
+
+    return bool(header_in_footer(location)) if head.startswith(PARQUET) else b"spanfold" in head
+
+
 def read(source: Input, options: Options) -> "Profile":
     from spanfold.readers.stored.check_and_repair import check_and_repair
 
