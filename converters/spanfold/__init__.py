@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from spanfold.analysis.diff import diff
     from spanfold.analysis.layerwise import model_tree
     from spanfold.analysis.layerwise.vllm import write_vllm
+    from spanfold.analysis.public import sql
     from spanfold.analysis.summary import device_summary, summary
     from spanfold.api import read
     from spanfold.api.validate import validate
@@ -37,6 +38,7 @@ __all__ = [
     "model_tree",
     "read",
     "redact",
+    "sql",
     "summary",
     "validate",
     "view",
@@ -58,6 +60,7 @@ _HOMES = {
     "model_tree": "analysis.layerwise",
     "read": "api",
     "redact": "edit.redact",
+    "sql": "analysis.public",
     "summary": "analysis.summary",
     "validate": "api.validate",
     "view": "viewer",

@@ -1,21 +1,24 @@
 """Every choice of `--by`. It imports nothing, so that `--help` is quick.
 
-To add a table, define `TABLE`, a `summary.subject.Table`, in a module, and name the module here.
+To add a table, write its query in `sql/by_NAME.sql` and its wording in `tables/by_NAME.py`, and list it here.
+The command, Python, `diff` and the report all go by this list.
 """
 
-# Sums of records, which `summary.tables.key_for` defines.
+# Sums of records, which `summary.flat.key_for` defines.
 KEYS = ("name", "category", "op", "shape", "group", "block", "kind", "layer")
 
-# Tables with columns of their own, and the module under `spanfold.analysis` that makes each.
+# Tables with columns of their own, in the report's order, and whether `diff` can sum their `total` by `name`.
 TABLES = {
-    "step": "steps.table",
-    "device": "summary.devices",
-    "lane": "summary.lanes",
-    "idle": "why.idle",
-    "collective": "why.collectives",
-    "memory": "why.memory",
+    "device": False,
+    "step": False,
+    "pass": True,
+    "idle": True,
+    "sync": True,
+    "line": True,
+    "collective": True,
+    "memory": False,
+    "lane": False,
 }
 
 SUMMARY = (*KEYS, "module", *TABLES)
-# Of `TABLES`, `diff` takes those whose `total`, in nanoseconds, can be summed by `name`.
-DIFF = ("path", *KEYS, "idle", "collective")
+DIFF = ("path", *KEYS, *filter(TABLES.get, TABLES))

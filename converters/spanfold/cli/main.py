@@ -14,6 +14,7 @@ from spanfold.cli.estimate import estimate
 from spanfold.cli.info import info
 from spanfold.cli.record import record
 from spanfold.cli.report import report
+from spanfold.cli.sql import sql
 from spanfold.cli.startup import prepare_process
 from spanfold.cli.summary import summary
 from spanfold.cli.validate import validate
@@ -50,7 +51,7 @@ def _stopping_at_closed_pipe() -> Iterator[None]:
 
 @click.group(
     cls=_Commands,
-    commands=[convert, info, validate, summary, diff, estimate, record, report, view],
+    commands=[convert, info, validate, summary, diff, sql, estimate, record, report, view],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="spanfold", message="%(prog)s %(version)s")

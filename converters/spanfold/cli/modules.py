@@ -26,9 +26,7 @@ def show(profile: Profile, format: str, model_tree: bool, limit: int) -> None:
     """Print the summary tree or the model tree. The table has at most `limit` rows under any one row."""
     from spanfold.analysis import layerwise
     from spanfold.analysis.layerwise import vllm
-    from spanfold.edit.graphs.captured import warn_if_profile_lacks
 
-    warn_if_profile_lacks(profile)
     if format == "vllm-json":
         sys.stdout.writelines(vllm.vllm_json(profile))
     elif format == "vllm-csv":

@@ -1,6 +1,7 @@
 """Results on stdout: a table for people, or CSV or JSON for programs."""
 
 import csv
+import itertools
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -20,21 +21,51 @@ _PIPED_SIZE = (120, 24)
 
 def write_data(table: "pa.Table", format: str) -> None:
     """Every row and column of `table`, as CSV or as a JSON list of objects."""
+    names = _distinct(table.column_names)
     if format == "json":
-        import json
-
-        print("[" + ",\n".join(json.dumps(row) for row in _rows(table)) + "]")
+        rows = (_json(dict(zip(names, row, strict=True))) for row in _rows(table))
+        print("[" + ",\n".join(rows) + "]")
         return
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(table.column_names)
-    for row in _rows(table):
-        writer.writerow(cell_text(value) if isinstance(value, str) else value for value in row.values())
+    for row in itertools.chain([names], _rows(table)):
+        writer.writerow(cell_text(each) if isinstance(each, str) else _text(each) for each in row)
 
 
-def _rows(table: "pa.Table") -> Iterator[dict[str, Any]]:
+def print_values(table: "pa.Table") -> None:
+    """A query's result as it is, with nothing rounded or shortened."""
+    from rich.cells import cell_len
+
+    rows = [[printable(_text(each)) for each in row] for row in (table.column_names, *_rows(table))]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    is_text = ["string" in str(each) for each in table.schema.types]
+    for row in rows:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        cells = (
+            cell + gap if left else gap + cell for cell, gap, left in zip(row, gaps, is_text, strict=True)
+        )
+        print("  ".join(cells).rstrip())
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    return [
+        f"{name}_{earlier}" if (earlier := names[:at].count(name)) else name for at, name in enumerate(names)
+    ]
+
+
+def _rows(table: "pa.Table") -> Iterator[list[Any]]:
     for batch in table.to_batches(4096):
-        for row in batch.to_pylist():
-            yield {key: int(v) if isinstance(v, float) and v.is_integer() else v for key, v in row.items()}
+        for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+            yield [int(each) if isinstance(each, float) and each.is_integer() else each for each in row]
+
+
+def _json(value: object) -> str:
+    import msgspec
+
+    return msgspec.json.format(msgspec.json.Encoder(decimal_format="number").encode(value), indent=0).decode()
+
+
+def _text(value: object) -> str:
+    return "" if value is None else _json(value) if isinstance(value, list | dict) else str(value)
 
 
 def print_heading(text: str) -> None:

@@ -4,23 +4,22 @@ import re
 import shutil
 import sys
 import textwrap
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spanfold.analysis.database import Database, Row
+from spanfold.analysis.names import NO_OPERATOR
 from spanfold.analysis.summary.figures import parts_by
-from spanfold.analysis.summary.names import NO_OPERATOR
-from spanfold.analysis.summary.tables import NO_LAYER
+from spanfold.analysis.summary.flat import NO_LAYER
 from spanfold.cli.output import print_heading, print_table
 from spanfold.model.arrays import Ints, Mask, find, nullable
 from spanfold.support.figures import amount, count, percent, size
+from spanfold.support.shorten import shorten
 from spanfold.support.text import printable
-from spanfold.trees.records import Floats, Records
+from spanfold.trees.records import Floats
 from spanfold.trees.walks import depths, skipping
-
-Row = dict[str, Any]
 
 _MARKS = {"alternative": "=", "overlap": "~", "parallel": "|"}
 _LEGEND = {
@@ -34,6 +33,12 @@ _UNNAMED = (NO_OPERATOR, NO_LAYER, "(no category)", "other", "others")
 _SPARE = ("p50", "of parent", "bytes", "p99", "mean", "calls")
 _SIZES = {"params": "parameters", "macs": "MACs"}
 _RATES = {"tflop_per_s": "TFLOP/s", "gb_per_s": "GB/s", "flop_per_cycle": "FLOP/cycle"}
+_SUMMED = """
+select basis from records
+where kind = 'span' and (counted_ns is not null or counted_cycles is not null or lane is not null)
+group by source_id, basis
+having min(track_id) != max(track_id)
+"""
 _DEEPEST_INDENT = 16
 _PASSES_THROUGH = 0.9
 
@@ -55,17 +60,9 @@ def print_omitted(rows: int, detail: str = "") -> None:
         print(f"… {rows:,} more{detail}; --limit 0 shows all")
 
 
-def summed_tracks(records: Records) -> set[str | None]:
+def summed_tracks(database: Database) -> set[str | None]:
     """The bases on which a source has spans on several threads or streams."""
-    basis, track = records.labels("basis"), records.numbers("track_id")
-    source = {each.id: each.source_id for each in records.header.tracks}
-    counted = records.span & ~records.aside.present & (track >= 0)
-    found = set()
-    for text in basis.texts:
-        used = pa.array(track[counted & basis.among(text)]).unique().to_pylist()
-        if len(used) > len(set(map(source.get, used))):
-            found.add(text)
-    return found
+    return {row["basis"] for row in database.rows(_SUMMED)}
 
 
 def print_summary(table: pa.Table, by: str | None, limit: int, summed: set[str | None]) -> None:
@@ -150,7 +147,8 @@ def _print_members(groups: list[Row], limit: int) -> None:
     width = shutil.get_terminal_size((120, 24)).columns
     for position, row in enumerate(each for each in groups if each.get("members")):
         print(end="\n" * (not position))
-        line = f"{row['name']}: {row['members']}"
+        members = (f"{shorten(each['name'], 60)} {percent(each['share'])}" for each in row["member_shares"])
+        line = f"{row['name']}: {', '.join(members)}"
         print_note(line if not limit or len(line) <= width else line[: width - 1] + "…")
 
 

@@ -37,10 +37,10 @@ def summary(
 ) -> None:
     """Show where the time went."""
     from spanfold.analysis import summary as analysis
+    from spanfold.analysis.database import Database, described
+    from spanfold.analysis.names import no_layers
+    from spanfold.analysis.summary import rates
     from spanfold.analysis.summary.groups import load
-    from spanfold.analysis.summary.names import no_layers
-    from spanfold.analysis.summary.subject import Subject, described
-    from spanfold.analysis.why import rates
     from spanfold.api import read
     from spanfold.cli import answers, sections
     from spanfold.edit.scope import scoped
@@ -52,14 +52,14 @@ def summary(
     by = by or ("group" if groups else None)
     analysis.check(by, catalog.SUMMARY, groups)
     rules = load(groups, by)
-    profile = scoped(read(source, **reading), **scope)
+    database = Database(scoped(read(source, **reading), **scope), layer_token)
     if by == "module":
         from spanfold.cli.modules import show
 
-        show(profile, format, model_tree, limit)
+        analysis.warn_of_graphs(database)
+        show(database.profile, format, model_tree, limit)
         return
-    subject = Subject(profile, layer_token, ("bytes", *analysis.columns_for(by)))
-    table = analysis.answer(subject, by, rules)
+    table = analysis.answer(database, by, rules)
     if by == "layer" and table["layer"].null_count == len(table):
         raise SpanfoldError(f"{source}: {no_layers(layer_token)}, or for a PyTorch trace use --by module")
     if by in catalog.TABLES and not len(table):
@@ -67,10 +67,11 @@ def summary(
     if format != "table":
         output.write_data(table, format)
     elif by in catalog.TABLES:
-        answers.print_answer(subject, str(by), limit)
+        answers.print_answer(database, str(by), limit)
     else:
         if by is None:
-            answers.print_opening(subject, limit, arguments_given())
-        sections.print_summary(table, by, limit, sections.summed_tracks(subject.records))
+            answers.print_opening(database, limit, arguments_given())
+        sections.print_summary(table, by, limit, sections.summed_tracks(database))
+        answers.print_findings(database, str(by))
         if by == "shape" and table["shape"].null_count == table["flops"].null_count == len(table):
             print(f"\n{rates.MISSING}")

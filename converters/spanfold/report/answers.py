@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spanfold.analysis.database import Database, described
 from spanfold.analysis.summary.figures import parts_by
-from spanfold.analysis.summary.subject import Subject, described
-from spanfold.analysis.why import collectives, memory
+from spanfold.analysis.tables import by_collective, by_memory
 from spanfold.report import pruning
 from spanfold.report.pruning import Json
 
@@ -25,13 +25,13 @@ class Answers:
     memory_over_time: pa.Table
 
 
-def gather(subject: Subject) -> Answers:
-    tables = {by: table for by in _SHOWN if len(table := subject.table(by))}
+def gather(database: Database) -> Answers:
+    tables = {by: table for by in _SHOWN if len(table := database.table(by))}
     return Answers(
         tables,
-        {by: list(filter(None, described(by).notes(subject))) for by in tables},
-        subject.once(collectives.collectives).ranks,
-        subject.once(memory.memory).over_time,
+        {by: list(filter(None, described(by).notes(database))) for by in tables},
+        database.once(by_collective.collectives).ranks,
+        database.once(by_memory.memory).over_time,
     )
 
 

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from spanfold.analysis import names
+from spanfold.analysis.database import Database
+from spanfold.analysis.findings import Opening, findings
 from spanfold.analysis.overview import overview
-from spanfold.analysis.summary import columns_for, layers_by_op, names, summarise
-from spanfold.analysis.summary.groups import Rules, Sorter, built_in, shared_question
-from spanfold.analysis.summary.subject import Subject
-from spanfold.analysis.why.findings import Finding, findings
-from spanfold.edit.graphs.captured import warn_if_missing
+from spanfold.analysis.relations import all_paths
+from spanfold.analysis.summary import flat, layers_by_op, summarise, warn_of_graphs
+from spanfold.analysis.summary.groups import Rules, built_in, shared_question
 from spanfold.model.header import Header, source_title
 from spanfold.model.profile import Profile
 from spanfold.report import answers, pruning
@@ -17,13 +18,12 @@ from spanfold.report.launches import under_operators
 from spanfold.report.pruning import Json, Section
 
 _FACTS = ("source", "device", "model", "build", "settings", "records", "time", "steps", "launches")
-_COLUMNS = tuple(dict.fromkeys(("bytes", *columns_for("shape"), *columns_for("kind"))))
 
 
 @dataclass(frozen=True)
 class Summaries:
     header: Header
-    findings: list[Finding]
+    findings: list[Opening]
     facts: list[tuple[str, str]]
     with_totals: set[str | None]
     answers: answers.Answers
@@ -34,35 +34,36 @@ class Summaries:
 
 def gather(profile: Profile, arguments: str, rules: Rules | None, token: str | None) -> Summaries:
     """`arguments` is how a command names the profile, and `rules` are the user's groups."""
-    subject = Subject(profile, token, _COLUMNS)
-    records = subject.records
-    sorter = Sorter(records, token)
+    database = Database(profile, token)
+    records = database.once(all_paths).records
     has_layers = bool((names.layers(records, token) >= 0).any())
     wanted = {
         "name": True,
         "op": True,
         "group": rules is not None,
         "kind": True,
-        "block": shared_question(sorter) == "block",
+        "block": shared_question(database.once(flat.sorter)) == "block",
         "shape": any(records.labels(each).present.any() for each in ("shape", "launch_shape")),
         "layer": has_layers,
     }
     tables = {
-        by: pruning.sections(summarise(records, by, _rules_for(by, rules), token, sorter))
+        by: pruning.sections(summarise(database, by, _rules_for(by, rules)))
         for by in filter(wanted.get, wanted)
     }
-    warn_if_missing(records)
-    trees = pruning.sections(summarise(records, None, built_in(), token))
-    producer = records.producer
+    warn_of_graphs(database)
+    trees = pruning.sections(summarise(database, None, built_in()))
     return Summaries(
         profile.header,
-        findings(subject, arguments),
-        [(label, text) for label, text in overview(profile) if label in _FACTS],
-        {producer.texts[code] for code in set(producer.codes[~records.span].tolist())},
-        answers.gather(subject),
-        trees | under_operators(records, trees, tables["op"], token),
+        findings(database, arguments),
+        [(label, text) for label, text in overview(database.profile) if label in _FACTS],
+        {
+            row["producer"]
+            for row in database.rows("select distinct producer from paths where kind = 'total'")
+        },
+        answers.gather(database),
+        trees | under_operators(database, trees, tables["op"]),
         tables,
-        pruning.sections(layers_by_op(records, token)) if has_layers else {},
+        pruning.sections(layers_by_op(database)) if has_layers else {},
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from spanfold.model.arrays import Ints, Mask, first_rows, nullable, numbered, packed
+from spanfold.model.arrays import Ints, Mask, first_rows, integers, nullable, numbered, packed
 from spanfold.model.nesting import by_group
 
 _T = TypeVar("_T", bound=np.generic)
@@ -28,6 +28,12 @@ class Labels:
         known: dict[str | None, int] = {None: 0}
         recode = np.array([known.setdefault(text, len(known)) for text in texts], np.int32)
         return Labels(gathered(recode, codes, shared=True), list(known))
+
+    @staticmethod
+    def from_arrow(column: pa.Array | pa.ChunkedArray) -> "Labels":
+        whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+        encoded = whole.dictionary_encode()
+        return Labels.of(integers(encoded.indices, -1), [*encoded.dictionary.to_pylist(), None])
 
     @property
     def present(self) -> Mask:
@@ -77,6 +83,13 @@ class Labels:
 
     def tolist(self) -> list[str | None]:
         return [self.texts[code] for code in self.codes.tolist()]
+
+    def dictionary(self) -> pa.DictionaryArray:
+        """As `arrow`, with each text held once."""
+        indices = nullable(self.codes.astype(np.int32), 0)
+        return pa.DictionaryArray.from_arrays(
+            indices, pa.array(["", *self.texts[1:]], pa.string()), safe=False
+        )
 
     def arrow(self) -> pa.Array:
         if len(self.codes) * 4 < len(self.texts):

@@ -10,8 +10,10 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from spanfold.model.arrays import NULL, Ints, Mask, find, is_any, nullable
+from spanfold.model.counting import counted_elsewhere, holders
+from spanfold.model.forest import on_cycles
 from spanfold.model.profile import Profile, known_rows
-from spanfold.trees.labels import Labels, blocks, classes, gathered, split
+from spanfold.trees.labels import Labels, blocks, gathered, split
 from spanfold.trees.loading import Columns, Rows, args_of, batches, bounds, gather, rows_with
 from spanfold.trees.walks import nearest, skipping
 
@@ -142,21 +144,26 @@ class Records:
         for name in names if self.count > _MANY else ():
             self._columns.pop(name, None)
 
-    def _column(self, name: str) -> Any:
+    def column(self, name: str) -> Any:
         self.need(name)
         return self._columns[name]
 
     def labels(self, column: str) -> Labels:
-        values: Labels = self._column(column)
+        values: Labels = self.column(column)
         return values
 
     def numbers(self, column: str, null: int = NULL) -> Ints:
         """An integer column, which may be read-only."""
-        values: Ints = self._column(column)
+        values: Ints = self.column(column)
         return values if null == NULL else np.where(values == NULL, null, values)
 
+    def has(self, column: str) -> Mask:
+        """Where a column of numbers is not null."""
+        values = self.column(column)
+        return np.asarray(np.isfinite(values) if values.dtype.kind == "f" else values != NULL)
+
     def arrow(self, column: str) -> pa.Array:
-        values = self._column(column)
+        values = self.column(column)
         if isinstance(values, Labels):
             return values.arrow()
         return (
@@ -190,15 +197,21 @@ class Records:
         """The row that has each of `ids`, or -1. For records of one source."""
         return positions(self.numbers("id"), ids)
 
+    def locate(self, source: Labels, ids: Ints) -> Ints:
+        """The row that has each of these sources and ids, or -1."""
+        ours, own_ids = self.labels("source_id"), self.numbers("id")
+        if ours.codes.strides == (0,) and self.count and source.among(self.source_id).all():
+            return positions(own_ids, ids)
+        rows_of = {ours.texts[ours.codes[rows[0]]]: rows for rows in split(ours.codes)}
+        found = np.full(len(ids), -1, np.int32)
+        for asked in split(source.codes):
+            if (rows := rows_of.get(source.texts[source.codes[asked[0]]])) is not None:
+                found[asked] = np.append(rows, -1)[positions(own_ids[rows], ids[asked])]
+        return found
+
     def rows_named(self, column: str) -> Ints:
         """For each row, the row of its own source whose id is in `column`, or -1."""
-        ids, wanted, source = self.numbers("id"), self.numbers(column), self.labels("source_id").codes
-        if source.strides == (0,):
-            return positions(ids, wanted)
-        found = np.full(self.count, -1, np.int32)
-        for rows in split(source):
-            found[rows] = np.append(rows, -1)[positions(ids[rows], wanted[rows])]
-        return found
+        return self.locate(self.labels("source_id"), self.numbers(column))
 
     @cached_property
     def parent(self) -> Ints:
@@ -206,24 +219,34 @@ class Records:
         parent = self.rows_named("parent_id")
         parent[parent >= np.arange(self.count, dtype=np.int32)] = -1
         self.release("parent_id")
-        if "launch_id" in self._columns:
-            _ = self.launch  # while the ids are here
-        self.release("id")
-        return skipping(parent, ~(self.span & self.labels("relation").among("overlap")))
+        return holders(parent, self.span, self.labels("relation").among("overlap"))
 
     @cached_property
     def launch(self) -> Ints:
         """The row of the call that launched each, or -1."""
         launch = self.rows_named("launch_id")
-        self.release("launch_id", "id")
+        self.release("launch_id")
         return launch
 
-    def owner(self, wanted: Mask) -> Ints:
-        """The closest wanted row among a row, its ancestors, its launch and the launch's ancestors."""
+    @cached_property
+    def forward(self) -> Ints:
+        """For a step of the backward pass, the operator that it differentiates. Only call paths know it."""
+        return np.full(self.count, -1)
+
+    def owner(self, wanted: Mask, backward: bool = False) -> Ints:
+        """The closest wanted row among a row, its ancestors, its launch and the launch's ancestors.
+
+        With `backward`, the backward pass first asks the forward operator that it differentiates.
+        """
         found = nearest(self.parent, wanted)
         launched = np.flatnonzero((found < 0) & (self.launch >= 0))
         found[launched] = found[self.launch[launched]]
-        return found
+        if not backward or (self.forward < 0).all():
+            return found
+        link = np.select([self.forward >= 0, self.launch >= 0], [self.forward, self.launch], self.parent)
+        link[on_cycles(link)] = -1
+        followed = nearest(link, wanted)
+        return np.where(followed >= 0, followed, found)
 
     @cached_property
     def producer(self) -> Labels:
@@ -232,35 +255,30 @@ class Records:
     @cached_property
     def aside(self) -> Labels:
         """`alternative` or `overlap` for a row whose time is, or is part of, time counted elsewhere."""
-        relation, cpu = self.labels("relation"), self.labels("basis").among("cpu")
-        # CPU time restates its wall-time parent, but is the only count on its own basis.
-        first_cpu = cpu & (self.parent >= 0) & ~gathered(cpu, self.parent) if cpu.any() else cpu
-        return relation.take(nearest(self.parent, relation.among("alternative", "overlap") & ~first_cpu))
+        relation, is_cpu = self.labels("relation"), self.labels("basis").among("cpu")
+        return relation.take(counted_elsewhere(self.parent, relation.among("alternative", "overlap"), is_cpu))
 
     @cached_property
     def lane(self) -> Labels:
-        """The name of the parallel branch that a row is in, such as `tp.0`."""
-        parallel = self.labels("relation").among("parallel")
-        if not parallel.any():
-            return Labels(np.broadcast_to(np.int32(0), self.count), [None])
-        category, track = self.labels("category"), np.maximum(self.numbers("track_id"), -1)
-        names = {each.id: each.name for each in self.header.tracks}
-        numbers, example = classes(track + 1)
-        lane = Labels.of(numbers, map(names.get, track[example].tolist()))
-        nested = self.parent >= 0
-        lane = lane.replace(~lane.present | (nested & (track == track[self.parent])), self.labels("name"))
-        lane = lane.replace(nested & (category.codes != category.codes[self.parent]), category)
-        # Background work on a branch's own track belongs to that branch.
-        apart = ~nested | (track != track[self.parent])
-        background = apart & ~self.span & self.labels("relation").among("overlap")
-        background &= np.isin(track, track[parallel & nested & apart])
-        return lane.take(nearest(self.parent, parallel | background))
+        return self.labels("lane")
+
+    def units(self) -> list[tuple[str, Mask, Ints]]:
+        """Each unit, the rows that have an amount in it, and each one's closest ancestor that has one too."""
+        cost_unit = self.labels("cost_unit")
+        amounts = {"ns": self.has("duration_ns"), "cycles": self.has("cycles")}
+        for code in dict.fromkeys(cost_unit.codes[self.has("cost")].tolist()):
+            amounts.setdefault(cost_unit.texts[code] or "cost", self.has("cost") & (cost_unit.codes == code))
+        return [
+            (unit, known, np.where(known, skipping(self.parent, known), -1))
+            for unit, known in amounts.items()
+            if unit == "ns" or known.any()
+        ]
 
     def measures(self) -> Iterator[Measure]:
         for unit, total, own in (("ns", "duration_ns", "self_ns"), ("cycles", "cycles", "self_cycles")):
             if (self.numbers(total) != NULL).any():
                 yield self._measure(unit, self._floats(total), self._floats(own))
-        units, cost = self.labels("cost_unit"), self._column("cost")
+        units, cost = self.labels("cost_unit"), self.column("cost")
         for code in dict.fromkeys(units.codes[np.isfinite(cost)].tolist()):
             values = np.where((units.codes == code) & np.isfinite(cost), cost, np.nan)
             yield self._measure(units.texts[code] or "cost", values, np.full(self.count, np.nan))

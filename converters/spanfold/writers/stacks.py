@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanfold.analysis.summary.names import stable_names
+from spanfold.analysis.names import stable_names
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import NULL, Ints
 from spanfold.model.columns import COUNTED, DEVICE_WORK

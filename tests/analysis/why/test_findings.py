@@ -1,11 +1,11 @@
 from collections import Counter
 
 import pytest
+from spanfold.analysis.summary.subject import Subject
+from spanfold.analysis.why.findings import devices, findings
 
 import spanfold
 from spanfold.analysis.summary.devices import TIMES
-from spanfold.analysis.summary.subject import Subject
-from spanfold.analysis.why.findings import devices, findings
 from tests.analysis.summary.traces import steps_of, trace
 from tests.analysis.why.samples import TWO_RANKS, sample
 from tests.analysis.why.test_collectives import described, job

@@ -1,8 +1,8 @@
 import pytest
-
-import spanfold
 from spanfold.analysis.summary.subject import Subject
 from spanfold.analysis.why.memory import memory
+
+import spanfold
 from tests.analysis.why.samples import TWO_RANKS, kineto, totals
 from tests.support import cli, shared
 from tests.traces import event, profile_of, span

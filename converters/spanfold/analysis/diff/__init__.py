@@ -8,18 +8,18 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.analysis import catalog
+from spanfold.analysis import catalog, names
+from spanfold.analysis.database import Database, described
 from spanfold.analysis.diff import entries, gate
 from spanfold.analysis.diff.entries import Section, Sections
 from spanfold.analysis.diff.gate import regressions
 from spanfold.analysis.diff.verdict import Verdict
 from spanfold.analysis.overview import models
+from spanfold.analysis.relations import all_paths
 from spanfold.analysis.steps.survey import survey
-from spanfold.analysis.summary import BY_LAUNCH, check, columns_for, names, tables
+from spanfold.analysis.summary import BY_LAUNCH, check, flat, warn_of_graphs
 from spanfold.analysis.summary.groups import Groups, Rules, Sorter, load, shared_question
-from spanfold.analysis.summary.subject import Subject, described
 from spanfold.edit.cut import Numbers
-from spanfold.edit.graphs.captured import warn_if_missing
 from spanfold.edit.scope import scoped
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.profile import Profile, known_rows
@@ -64,7 +64,7 @@ def diff(
 
 @dataclass(frozen=True)
 class _Side:
-    subject: Subject
+    database: Database
     entries: Sections
     sums: dict[Section, float]
     steps: int
@@ -79,15 +79,15 @@ class Comparison:
 
     @property
     def base_devices(self) -> pa.Table:
-        return self.sides[0].subject.table("device")
+        return self.sides[0].database.table("device")
 
     @property
     def new_devices(self) -> pa.Table:
-        return self.sides[1].subject.table("device")
+        return self.sides[1].database.table("device")
 
     @cached_property
     def verdict(self) -> Verdict:
-        return gate.judge(*(gate.Side(side.subject.once(survey), side.sums) for side in self.sides))
+        return gate.judge(*(gate.Side(side.database.once(survey), side.sums) for side in self.sides))
 
     @property
     def unmatched(self) -> tuple[float, float]:
@@ -100,17 +100,17 @@ def compare(
 ) -> Comparison:
     chosen = by or ("group" if groups is not None else _default(base, new))
     check(chosen, catalog.DIFF, groups)
-    subjects = [Subject(each, token, columns_for(chosen)) for each in (base, new)]
+    subjects = [Database(each, token) for each in (base, new)]
     if chosen == "block" and by is None:
-        chosen = shared_question(*(Sorter(each.records, token) for each in subjects))
+        chosen = shared_question(*(each.once(flat.sorter) for each in subjects))
     rules = load(groups, chosen)
     small = sum(known_rows(each) or 0 for each in (base, new)) <= _AT_ONCE
     with ThreadPoolExecutor(min(jobs(), 2) if small and base is not new else 1) as pool:
-        before, after = pool.map(lambda subject: _side(subject, chosen, rules, by is None), subjects)
+        before, after = pool.map(lambda database: _side(database, chosen, rules, by is None), subjects)
     rules.warn()
     for name, side in (("base", before), ("new", after)):
         named = (each["name"].unique().to_pylist() for each in side.entries.values())
-        if chosen == "layer" and all(each == [tables.NO_LAYER] for each in named):
+        if chosen == "layer" and all(each == [flat.NO_LAYER] for each in named):
             raise SpanfoldError(f"in the {name} profile, {names.no_layers(token)}")
         if not side.entries:
             advice = f": {described(chosen).missing}" if chosen in catalog.TABLES else ""
@@ -141,27 +141,26 @@ def _default(base: Profile, new: Profile) -> str:
     return "path" if ours == theirs == {"estimate"} else "name"
 
 
-def _side(subject: Subject, by: str, rules: Rules, merge_layers: bool) -> _Side:
-    records = subject.records
-    key = tables.key_for(records, "name" if by in catalog.TABLES else by, rules, subject.layer_token)
+def _side(database: Database, by: str, rules: Rules, merge_layers: bool) -> _Side:
+    records = database.once(all_paths).records
+    key = flat.key_for(database, "name" if by in catalog.TABLES else by, rules)
     if by == "name" and merge_layers:
-        key = tables.named(names.merged_suffixes(records, key.name))
-    table = tables.table(records, key, self_only=True)
+        key = flat.named(names.merged_suffixes(records, key.name))
+    table = flat.table(database, key, in_full=False)
     if by in BY_LAUNCH:
-        warn_if_missing(records)
+        warn_of_graphs(database)
     if by == "layer":
-        tables.warn_of_token(table, subject.layer_token)
+        flat.warn_of_token(table, database.layer_token)
     if "shape" in table.column_names:
         both = pc.binary_join_element_wise(table["name"], table["shape"], " ")
         name = pc.if_else(pc.not_equal(table["shape"], "").fill_null(False), both, table["name"])
         table = table.set_column(table.column_names.index("name"), "name", name)
     found = entries.sections_of(table)
     sums = {section: entries.total(part, "self") for section, part in found.items()}
-    by_rank = Counter(records.numbers("rank")[records.role.among("step") & ~records.aside.present].tolist())
+    by_rank = Counter(row["rank"] for row in database.rows("select rank from own_steps"))
     ranks = len({source.rank for source in records.header.sources})
-    del records, key, subject.records
-    compared = _summed(subject.table(by)) if by in catalog.TABLES else found
-    return _Side(subject, compared, sums, max(by_rank.values(), default=0), ranks)
+    compared = _summed(database.table(by)) if by in catalog.TABLES else found
+    return _Side(database, compared, sums, max(by_rank.values(), default=0), ranks)
 
 
 def _summed(table: pa.Table) -> Sections:

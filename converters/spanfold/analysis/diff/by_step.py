@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
-from spanfold.analysis.base.phases import DECODE, MIXED, PREFILL
 from spanfold.analysis.diff.entries import Section
 from spanfold.analysis.diff.verdict import ELAPSED, Check, Figure, Verdict
+from spanfold.analysis.phases import DECODE, MIXED, PREFILL
 from spanfold.analysis.steps.survey import Step, Survey, Times
 from spanfold.errors import warn
 from spanfold.support.text import listed

@@ -12,11 +12,21 @@ from spanfold.errors import warn
 from spanfold.model.arrays import Ints, Mask, integers
 from spanfold.trees.records import Floats
 
+_TEXTS = (
+    "producer",
+    "basis",
+    "unit",
+    "lane",
+    "new_producer",
+    "new_basis",
+    "new_unit",
+    "compared",
+    "name",
+    "status",
+)
 SCHEMA = pa.schema(
     [
-        *figures.SECTION,
-        *((name, pa.string()) for name in ("new_producer", "new_basis", "new_unit", "compared")),
-        *((name, pa.string()) for name in ("name", "status")),
+        *((name, pa.string()) for name in _TEXTS),
         *(
             (name, pa.float64())
             for name in ("base", "new", "change", "base_share", "new_share", "share_change")
@@ -87,7 +97,7 @@ def _paired(ours: Section, theirs: Section, old: pa.Table, new: pa.Table) -> pa.
     columns = {
         "base": was,
         "new": now,
-        "change": change if alike else None,
+        "change": change if alike else change * np.nan,
         "base_share": np.where(added, np.nan, old_share),
         "new_share": np.where(removed, np.nan, new_share),
         "share_change": new_share - old_share,
@@ -101,8 +111,8 @@ def _paired(ours: Section, theirs: Section, old: pa.Table, new: pa.Table) -> pa.
     texts = {name: pa.repeat(pa.scalar(value, pa.string()), len(rows)) for name, value in same.items()}
     texts["name"] = encoded.dictionary.take(rows)
     texts["status"] = pa.array(["matched", "added", "removed"]).take((added + 2 * removed)[rows])
-    numbers = figures.to_table(pa.schema(map(SCHEMA.field, columns)), columns, rows)
-    return pa.table([texts[name] if name in texts else numbers[name] for name in SCHEMA.names], schema=SCHEMA)
+    numbers = {name: pa.array(each[rows], from_pandas=True) for name, each in columns.items()}
+    return pa.table(texts | numbers).select(SCHEMA.names).cast(SCHEMA)
 
 
 def _fractions(values: Floats, left_out: Mask) -> Floats:

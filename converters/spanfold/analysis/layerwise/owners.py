@@ -7,12 +7,11 @@ import pyarrow as pa
 
 from spanfold.model.arrays import Ints, Mask, is_any, run_starts, valid
 from spanfold.model.columns import DEVICE_WORK
-from spanfold.model.forest import on_cycles
 from spanfold.model.modules import LAYERWISE
 from spanfold.model.nesting import Nester
 from spanfold.model.profile import Profile
 from spanfold.trees.loading import Rows
-from spanfold.trees.records import Records, by_source, positions
+from spanfold.trees.records import Records, by_source
 from spanfold.trees.walks import at, nearest
 
 # Autograd wraps each backward operator in this one, which also reduces and accumulates its gradients.
@@ -125,22 +124,6 @@ class Owners:
         holder = np.where(self.outer_scope[inner] >= 0, self.outer_scope[inner], root[inner])
         np.subtract.at(own, holder, self.duration[inner])
         return own
-
-
-def owner_through_backward(records: Records, wanted: Mask) -> Ints:
-    """As `Records.owner`, but the backward pass belongs to the forward operator that it differentiates."""
-    link = np.where(records.launch >= 0, records.launch, records.parent)
-    source = records.labels("source_id")
-    for each in sources(records.profile):
-        owners, ours = owners_of(each), np.flatnonzero(source.among(each.source_id))
-        rows = at(ours, positions(records.numbers("id")[ours], owners.host.numbers("id")))
-        moved = owners.backward & (owners.works_for != owners.parent) & (owners.works_for >= 0) & (rows >= 0)
-        link[rows[moved]] = rows[owners.works_for[moved]]
-    found = records.owner(wanted)
-    # Annotations and frames are not among a module's parents, so a link could lead back to where it began.
-    link[on_cycles(link)] = -1
-    followed = nearest(link, wanted)
-    return np.where(followed >= 0, followed, found)
 
 
 def owners_of(records: Records) -> Owners:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.base import phases, work
+from spanfold.analysis import phases
+from spanfold.analysis.base import work
+from spanfold.analysis.database import Database
 from spanfold.analysis.summary.devices import Work
-from spanfold.analysis.summary.subject import Subject
 from spanfold.model.arrays import NULL, Ints, Mask, integers, is_any
 from spanfold.model.columns import DEVICE_WORK
 from spanfold.model.header import Header
@@ -89,14 +90,14 @@ class Survey:
     in_steps_alone: Counter[tuple[str | None, str | None]] = field(default_factory=Counter)
 
 
-def survey(subject: Subject) -> Survey:
+def survey(database: Database) -> Survey:
     def needed(batch: pa.RecordBatch) -> Mask:
         spans = is_any(batch["kind"], "span") & is_any(batch["role"], *phases.ROLES, *DEVICE_WORK)
         return spans | is_any(batch["kind"], "total")
 
-    found = Survey(subject.profile.header)
+    found = Survey(database.profile.header)
     for records in by_source(
-        subject.profile, (*COMMON, *work.COLUMNS, "step"), Rows(needed, ("kind", "role"))
+        database.profile, (*COMMON, *work.COLUMNS, "step"), Rows(needed, ("kind", "role"))
     ):
         _add_source(found, records)
     return found

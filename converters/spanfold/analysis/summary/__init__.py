@@ -4,21 +4,20 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from spanfold.analysis import catalog
-from spanfold.analysis.summary import names, tables
-from spanfold.analysis.summary.groups import QUESTIONS, Groups, Rules, Sorter, built_in, load
-from spanfold.analysis.summary.subject import Subject
+from spanfold.analysis import catalog, names
+from spanfold.analysis.database import Database, definition
+from spanfold.analysis.relations import all_paths
+from spanfold.analysis.summary import flat, rates
+from spanfold.analysis.summary.groups import QUESTIONS, Groups, Rules, built_in, load
 from spanfold.analysis.summary.tree import tree
-from spanfold.analysis.why.rates import with_rates
 from spanfold.edit.cut import Numbers
-from spanfold.edit.graphs.captured import warn_if_missing, warn_if_profile_lacks
+from spanfold.edit.graphs import captured
 from spanfold.edit.scope import scoped
-from spanfold.errors import SpanfoldError
+from spanfold.errors import SpanfoldError, warn
 from spanfold.model.profile import Profile
-from spanfold.trees.records import Records
 
 # The tables that divide device time by what launched it.
-BY_LAUNCH = ("op", "shape", "layer", *QUESTIONS)
+BY_LAUNCH = ("op", "shape", "layer", "module", *QUESTIONS)
 
 
 def summary(
@@ -48,14 +47,14 @@ def summary(
     check(by, catalog.SUMMARY, groups)
     rules = load(groups, by)
     profile = scoped(profile, steps=steps, step_span=step_span, step_start=step_start, capture=capture)
-    return answer(Subject(profile, layer_token, ("bytes", *columns_for(by))), by, rules)
+    return answer(Database(profile, layer_token), by, rules)
 
 
 def device_summary(profile: Profile) -> pa.Table:
     """A row for each device of each source: `source_id`, `rank`, `device`, and exact nanoseconds in
     `window_ns`, `busy_ns`, `idle_ns`, `compute_ns`, `communication_ns` and `exposed_communication_ns`.
     """
-    return Subject(profile).table("device")
+    return Database(profile).table("device")
 
 
 def check(by: str | None, choices: tuple[str, ...], groups: Groups | None) -> None:
@@ -65,53 +64,57 @@ def check(by: str | None, choices: tuple[str, ...], groups: Groups | None) -> No
         raise SpanfoldError("groups apply only to a table by group; add --by group, or leave them out")
 
 
-def columns_for(by: str | None) -> tuple[str, ...]:
-    """The columns that a table needs beyond the common ones, to be loaded with them."""
-    links = ("launch_id", "extra", "launch_op") if by in BY_LAUNCH else ()
-    own = {"shape": ("shape", "launch_shape"), **dict.fromkeys(("category", *QUESTIONS), ("category",))}
-    return (*links, *own.get(by or "", ()))
-
-
-def answer(subject: Subject, by: str | None, rules: Rules) -> pa.Table:
+def answer(database: Database, by: str | None, rules: Rules) -> pa.Table:
     """`summary`, for a profile that is loaded once and asked about in several ways."""
+    if by is not None and by in catalog.TABLES:
+        return database.table(by)
+    if by in BY_LAUNCH:
+        warn_of_graphs(database)
     if by == "module":
         from spanfold.analysis.layerwise import module_summary
 
-        warn_if_profile_lacks(subject.profile)
-        return module_summary(subject.profile)
-    if by is not None and by in catalog.TABLES:
-        return subject.table(by)
-    found = summarise(subject.records, by, rules, subject.layer_token)
-    if by in BY_LAUNCH:
-        warn_if_missing(subject.records)
+        return module_summary(database.profile)
+    found = summarise(database, by, rules)
     rules.warn()
     return found
 
 
-def summarise(
-    records: Records,
-    by: str | None,
-    rules: Rules,
-    layer_token: str | None = None,
-    sorter: Sorter | None = None,
-) -> pa.Table:
+def summarise(database: Database, by: str | None, rules: Rules) -> pa.Table:
     """The tree, or the table by one of the catalog's `KEYS`."""
     if by is None:
-        return tree(records, layer_token)
-    key = tables.key_for(records, by, rules, layer_token, sorter)
-    found = tables.table(records, key)
-    if by == "layer":
-        tables.warn_of_token(found, layer_token)
+        return tree(database)
+    key = flat.key_for(database, by, rules)
     if by == "shape":
-        return with_rates(found, records, key)
+        return rates.by_shape(database, key)
+    found = flat.table(database, key)
+    if by == "layer":
+        flat.warn_of_token(found, database.layer_token)
     if by not in QUESTIONS:
         return found
-    found = tables.with_members(found, records, key, layer_token)
-    return found if rules.built_in else tables.with_empty_groups(found, rules)
+    found = flat.with_members(found, database, key)
+    return found if rules.built_in else flat.with_empty_groups(found, rules)
 
 
-def layers_by_op(records: Records, layer_token: str | None = None) -> pa.Table:
+def layers_by_op(database: Database) -> pa.Table:
     """The table by op, split by `layer`, for a heat map of `self`. Work outside any layer is left out."""
-    key = tables.key_for(records, "op", built_in(), layer_token)
-    found = tables.table(records, replace(key, layer=names.layers(records, layer_token)))
+    layer = names.layers(database.once(all_paths).records, database.layer_token)
+    found = flat.table(database, replace(flat.key_for(database, "op", built_in()), layer=layer))
     return found.filter(found["layer"].is_valid())
+
+
+def uncaptured(database: Database) -> tuple[float, float]:
+    """The time of the replayed work that needs a capture to have an operator, and that of all device work."""
+    sources = database.profile.header.sources
+    joined = [each.id for each in sources if any(n.code.startswith(captured.CODE) for n in each.warnings)]
+    [row] = database.rows(str(definition("uncaptured")), joined=joined)
+    return row["replayed"], row["whole"]
+
+
+def warn_of_graphs(database: Database) -> None:
+    """For a table that divides device time by what launched it."""
+    missing, whole = database.once(uncaptured)
+    if missing:
+        warn(
+            f"{missing / whole:.1%} of device time was replayed from graphs, whose operators and modules "
+            "are recorded only in the trace of their capture; give that with --capture FILE"
+        )

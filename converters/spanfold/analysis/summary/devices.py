@@ -6,15 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.base.work import COLUMNS, device_of, launched_before, resumes, timed_work
-from spanfold.analysis.summary.subject import Subject, Table
+from spanfold.analysis.base.work import device_of, launched_before, resumes, timed_work
 from spanfold.model.arrays import NULL, Ints, Mask, run_starts
-from spanfold.model.devices import device_work
 from spanfold.model.nesting import by_group
 from spanfold.producers.kernels import is_communication, is_copy
 from spanfold.trees.labels import classes
-from spanfold.trees.loading import Rows
-from spanfold.trees.records import Records, by_source
+from spanfold.trees.records import Records
 
 TIMES = ("window_ns", "busy_ns", "idle_ns", "compute_ns", "communication_ns", "exposed_communication_ns")
 SCHEMA = pa.schema(
@@ -104,26 +101,3 @@ def _unions(part: Ints, start: Ints, end: Ints, parts: int) -> Ints:
             reach[-1] - start[first] - np.maximum(start[first + 1 : last] - reach[:-1], 0).sum()
         )
     return found
-
-
-def device_table(subject: Subject) -> pa.Table:
-    sources = by_source(subject.profile, COLUMNS, Rows(device_work, ("role", "relation")))
-    rows = [row for records in sources for _, row in Work(records).parts()]
-    rows.sort(key=lambda row: -1 if row["rank"] is None else row["rank"])
-    return pa.Table.from_pylist(
-        [row | {"name": row["device"], "total": row["window_ns"]} for row in rows], SCHEMA
-    )
-
-
-TABLE = Table(
-    device_table,
-    "Devices, from their first work to their last",
-    {
-        "window_ns": ("window", "amount"),
-        "busy_ns": ("busy", "amount"),
-        "idle_ns": ("idle", "amount"),
-        "compute_ns": ("compute", "amount"),
-        "exposed_communication_ns": ("exposed comm.", "amount"),
-    },
-    "the profile has no device work; record the device too, as with ProfilerActivity.CUDA",
-)

@@ -3,76 +3,48 @@
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.summary import figures
-from spanfold.analysis.summary.names import merged_layers
-from spanfold.model.arrays import Ints
+from spanfold.analysis.database import Database, definition
+from spanfold.analysis.names import merged_layers
+from spanfold.analysis.relations import all_paths
+from spanfold.analysis.summary.figures import FIGURES, SECTION, Entries, figures
+from spanfold.model.arrays import integers, nullable
 from spanfold.model.forest import depth_first
+from spanfold.trees import walks
 from spanfold.trees.labels import Labels, classes
-from spanfold.trees.records import Floats, Measure, Records
-from spanfold.trees.walks import depths, paths
+from spanfold.trees.records import positions
 
-SCHEMA = pa.schema(
-    [
-        *figures.SECTION,
-        *((name, pa.int64()) for name in ("id", "parent_id", "depth")),
-        *((name, pa.string()) for name in ("name", "role")),
-        *figures.FIGURES[:5],
-        ("parent_share", pa.float64()),
-        *figures.FIGURES[5:],
-    ]
-)
+COLUMNS = (*SECTION, "id", "parent_id", "depth", "name", "role", *FIGURES[:5], "parent_share", *FIGURES[5:])
 
 
-def tree(records: Records, layer_token: str | None) -> pa.Table:
-    name = merged_layers(records, layer_token)
+def tree(database: Database) -> pa.Table:
+    records = database.once(all_paths).records
+    name = merged_layers(records, database.layer_token)
     apart = (records.producer, records.labels("basis"), records.lane, records.aside, name)
     key, _ = classes(*(each.codes for each in apart))
-    parts: list[tuple[Measure, pa.Table]] = []
-    for measure in records.measures():
-        parts.append((measure, _tree(records, measure, name, key, sum(len(table) for _, table in parts))))
-    return figures.in_sections(SCHEMA, records, parts)
+    every = np.ones(len(records), np.bool_)
+    entries, nodes = [], []
+    for unit, has_amount, above in records.units():
+        merged = walks.paths(above, classes(key, has_amount)[0])
+        entries.append(Entries(unit, has_amount, merged.example[merged.of_row], every, every, every, ~every))
+        node = {
+            "entry": merged.example,
+            "unit": pa.repeat(unit, len(merged.example)),
+            "above": nullable(walks.at(merged.example, merged.parent), -1),
+            "name": name.take(merged.example).arrow(),
+        }
+        nodes.append(pa.table(node))
+    found = figures(database, entries, of_totals=True)
+    return _depth_first(database.query(str(definition("tree")), figures=found, nodes=pa.concat_tables(nodes)))
 
 
-def _tree(records: Records, measure: Measure, name: Labels, key: Ints, first_id: int) -> pa.Table:
-    merged = paths(measure.parent, key)
-    entries, example = figures.Entries(merged.of_row, merged.example), merged.example
-    total = entries.sum(measure.total)
-    basis = records.labels("basis").codes[example]
-    # A child on another basis is a root of that basis's section.
-    parent = np.where(basis[merged.parent] == basis, merged.parent, -1)
-    order = depth_first(parent, np.lexsort((-total, records.aside.present[example])))
-    order = order[~np.isnan(total[order])]
-    ids = np.full(len(total) + 1, np.nan)
-    ids[order] = first_id + np.arange(len(order))
-
-    every = np.broadcast_to(True, records.count)
-    columns = figures.section_columns(records, measure, example)
-    lane = columns["lane"].codes
-    branches = (lane != 0) & ((parent < 0) | (lane != lane[parent])) & ~records.aside.present[example]
-    whole = _wholes(records, example, np.where(parent < 0, total, 0))
-    columns |= {
-        "id": ids,
-        "parent_id": ids[parent],
-        "depth": depths(parent),
-        "name": name.take(example),
-        "role": records.role.take(example),
-        "relation": columns["relation"].replace(branches, "parallel"),
-        "total": total,
-        "self": entries.sum(measure.own),
-        "share": figures.ratio(total, np.where(records.aside.among("overlap")[example], np.nan, whole)),
-        "parent_share": figures.ratio(total, np.append(total, np.nan)[merged.parent]),
-        **entries.per_call(records, measure, every),
-        **entries.per_token(records, measure, every),
-        **entries.spread(records, measure.total),
-    }
-    return figures.to_table(SCHEMA, columns, order)
-
-
-def _wholes(records: Records, example: Ints, root_total: Floats) -> Floats:
-    """For each entry, the sum of its section's roots; where they are in lanes, that of the longest lane."""
-    section, _ = classes(records.producer.codes[example], records.labels("basis").codes[example])
-    lane, first = classes(section, records.lane.codes[example])
-    sums = np.bincount(lane, np.where(records.aside.present[example], 0, np.nan_to_num(root_total)))
-    whole = np.zeros(len(example))
-    np.maximum.at(whole, section[first], sums)
-    return whole[section]
+def _depth_first(table: pa.Table) -> pa.Table:
+    """Rows whose siblings are in order, with each row before its descendants and each section together."""
+    entry, above = (integers(table[name].combine_chunks(), -1) for name in ("entry", "parent_entry"))
+    unit = Labels.from_arrow(table["unit"]).codes.astype(np.int64) << 32
+    parent = np.where(above < 0, -1, positions(unit + entry, unit + above))
+    order = depth_first(parent, np.arange(len(parent)))
+    ids = np.argsort(order)
+    added = {"id": ids, "parent_id": nullable(walks.at(ids, parent), -1), "depth": walks.depths(parent)}
+    for name, column in added.items():
+        table = table.append_column(name, pa.array(column).cast(pa.int64()))
+    return table.sort_by([("position", "ascending"), ("id", "ascending")]).select(COLUMNS)

@@ -5,34 +5,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from spanfold.errors import warn
-from spanfold.model.arrays import Ints, Mask, is_any
-from spanfold.model.columns import DEVICE_WORK
-from spanfold.model.devices import device_work
-from spanfold.model.profile import Profile
+from spanfold.model.arrays import Ints, Mask
 from spanfold.support.viewers import CAPTURED
 from spanfold.trees.labels import Labels, classes
-from spanfold.trees.loading import Rows
-from spanfold.trees.records import Records, load
+from spanfold.trees.records import Records
 
 # How the codes of the pairing's warnings begin.
 CODE = "graph-"
 
 _GRAPH_LAUNCH = re.compile(r"(?:cuda|cu|hip)GraphLaunch")
-
-
-def _work_or_launch(batch: pa.RecordBatch) -> Mask:
-    texts = batch["name"].dictionary
-    launches = texts.filter(pc.match_substring_regex(texts, _GRAPH_LAUNCH.pattern)).to_pylist()
-    return is_any(batch["kind"], "span") & (device_work(batch) | is_any(batch["name"], *launches))
-
-
-# All that `uncaptured_ns` needs.
-ROWS = Rows(_work_or_launch, ("kind", "name", "role", "relation"))
-COLUMNS = ("name", "launch_id", "parent_id", "relation", "basis", "duration_ns", "op", "extra")
 
 
 class Module(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -114,32 +96,8 @@ def replayed(records: Records) -> Mask:
     return np.asarray(by_graph & records.span & records.role.among("kernel", "copy"))
 
 
-def uncaptured_ns(records: Records) -> tuple[int, int]:
-    """The time of the replayed work that needs a capture to have an operator, and that of all device work.
-
-    A source that was joined to a capture has its own count of what stayed unpaired.
-    """
-    found = replayed(records)
-    if not found.any():
-        return 0, 0
-    joined = [
-        each.id for each in records.header.sources if any(n.code.startswith(CODE) for n in each.warnings)
-    ]
-    found &= ~records.labels("op").present & ~records.labels("source_id").among(*joined)
+def lacks_capture(records: Records) -> Mask:
+    """The replayed work that needs a capture to have an operator."""
+    found = replayed(records) & ~records.labels("op").present
     found[captured(records).rows] = False
-    length, work = records.numbers("duration_ns", 0), records.span & records.role.among(*DEVICE_WORK)
-    return int(length[found].sum()), int(length[work].sum())
-
-
-def warn_if_missing(records: Records) -> None:
-    """For a table that divides device time by what launched it."""
-    missing, whole = uncaptured_ns(records)
-    if missing:
-        warn(
-            f"{missing / whole:.1%} of device time was replayed from graphs, whose operators and modules "
-            "are recorded only in the trace of their capture; give that with --capture FILE"
-        )
-
-
-def warn_if_profile_lacks(profile: Profile) -> None:
-    warn_if_missing(load(profile, COLUMNS, ROWS))
+    return found

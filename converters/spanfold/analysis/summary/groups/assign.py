@@ -10,13 +10,12 @@ from typing import Literal
 
 import numpy as np
 
-from spanfold.analysis.layerwise.owners import owner_through_backward
-from spanfold.analysis.summary import names
+from spanfold.analysis import names
 from spanfold.analysis.summary.groups.modules import Modules
 from spanfold.analysis.summary.groups.rules import ENOUGH_PLACED, Patterns, Rules, built_in
 from spanfold.edit.graphs.captured import captured
 from spanfold.errors import SpanfoldError
-from spanfold.model.arrays import Ints, Mask
+from spanfold.model.arrays import Ints
 from spanfold.model.columns import DEVICE_WORK
 from spanfold.producers.patterns import Words
 from spanfold.trees.labels import Labels
@@ -61,7 +60,9 @@ def shared_question(*sides: "Sorter") -> Literal["block", "kind"]:
 class Sorter:
     """Keep one to ask several questions of the same records, as they share most of their work."""
 
-    def __init__(self, records: Records, token: str | None) -> None:
+    def __init__(self, records: Records, token: str | None, own: Sequence[Floats]) -> None:
+        """`own` has the self time of each record, in each unit."""
+        self._own = own
         self._records, self._in_graph = records, captured(records)
         self._bare = names.without_layers(records, token)
         self._names = [Column(records.labels("name")), Column(self._bare)]
@@ -151,7 +152,7 @@ class Sorter:
         core = self._names[0].match(_WHOLE_ATTENTION)[self._names[0].codes]
         if (batched := records.labels("name").among(*_BATCHED_PRODUCTS)).any():
             # A projection may be a batched product too, but it is then inside aten::linear.
-            batched &= self._owner(records.labels("name").among("aten::linear"), backward=True) < 0
+            batched &= self._records.owner(records.labels("name").among("aten::linear"), backward=True) < 0
             core |= batched & self.blocks.among("attention")
         return _named(self._inherited(group), rules).replace(records.owner(core) >= 0, "attention core")
 
@@ -178,7 +179,7 @@ class Sorter:
         on_device = records.role.among(*DEVICE_WORK)
         choices = (on_device & (records.launch >= 0), on_device, records.role.among("operator"))
         counted = next(filter(np.any, choices), records.role.among("stage", None)) & ~records.aside.present
-        amounts = (np.where(counted, np.nan_to_num(measure.own), 0) for measure in records.measures())
+        amounts = (np.where(counted, own, 0) for own in self._own)
         return next((each for each in amounts if each.any()), np.zeros(records.count))
 
     def placed(self, otherwise: float) -> float:
@@ -191,13 +192,7 @@ class Sorter:
         return np.where(self._records.role.among(*_UNMATCHED_ROLES), -1, found)
 
     def _inherited(self, group: Ints, backward: bool = False) -> Ints:
-        return at(group, self._owner(group >= 0, backward)) if (group >= 0).any() else group
-
-    def _owner(self, wanted: Mask, backward: bool) -> Ints:
-        """With `backward`, the backward pass goes with the forward operator that it differentiates."""
-        if backward and any(text and text.startswith("autograd::") for text in self._bare.texts):
-            return owner_through_backward(self._records, wanted)
-        return self._records.owner(wanted)
+        return at(group, self._records.owner(group >= 0, backward)) if (group >= 0).any() else group
 
 
 def _matched(rules: Rules, early: Sequence[Column], *turns: Sequence[Column]) -> Ints:

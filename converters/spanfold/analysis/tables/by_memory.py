@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.summary.names import NO_OPERATOR
-from spanfold.analysis.summary.subject import Subject, Table
+from spanfold.analysis.database import Database
+from spanfold.analysis.names import NO_OPERATOR
+from spanfold.analysis.tables import Table
 from spanfold.analysis.why import arguments, tables
 from spanfold.errors import warn
 from spanfold.model.arrays import NULL, Ints, integers, is_any
@@ -57,11 +58,11 @@ class _Events(NamedTuple):
     operator: Labels
 
 
-def memory(subject: Subject) -> Memory:
+def memory(database: Database) -> Memory:
     holders: list[dict[str, Any]] = []
     over_time = [OVER_TIME.empty_table()]
-    has_events = any(is_any(batch["role"], "memory").any() for batch in scan(subject.profile, ["role"]))
-    for records in by_source(subject.profile, _COLUMNS, _ROWS) if has_events else ():
+    has_events = any(is_any(batch["role"], "memory").any() for batch in scan(database.profile, ["role"]))
+    for records in by_source(database.profile, _COLUMNS, _ROWS) if has_events else ():
         for device, events in _by_device(records):
             place, points = tables.place(records, events.rows[0], device), _points(records, events)
             holders += [place | {"unit": "bytes"} | row for row in _holders(records, events, device)]
@@ -161,8 +162,8 @@ def _points(records: Records, events: _Events) -> dict[str, Any]:
     }
 
 
-def _notes(subject: Subject) -> Iterator[str]:
-    peaks = {(row["source_id"], row["device"]): row for row in subject.once(memory).holders.to_pylist()}
+def _notes(database: Database) -> Iterator[str]:
+    peaks = {(row["source_id"], row["device"]): row for row in database.once(memory).holders.to_pylist()}
     ranked = len({row["rank"] for row in peaks.values()}) > 1
     for row in list(peaks.values())[:_PEAKS_NOTED]:
         device = f"Rank {row['rank']}, {row['device']}" if ranked else row["device"]
@@ -175,7 +176,6 @@ def _notes(subject: Subject) -> Iterator[str]:
 
 
 TABLE = Table(
-    lambda subject: subject.once(memory).holders,
     "Memory held at each device's peak, by the operator that allocated it",
     {
         "rank": ("rank", "place"),
@@ -186,4 +186,5 @@ TABLE = Table(
     },
     "the profile has no memory events; record them with torch.profiler.profile(profile_memory=True)",
     notes=_notes,
+    make=lambda database: database.once(memory).holders,
 )

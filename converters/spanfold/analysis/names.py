@@ -2,10 +2,11 @@
 
 import re
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from spanfold.analysis.base import phases, work
+from spanfold.analysis import phases
 from spanfold.edit.graphs.captured import captured
 from spanfold.model.arrays import NULL, Ints, Mask
 from spanfold.model.columns import DEVICE_WORK
@@ -14,7 +15,7 @@ from spanfold.trees.labels import Labels
 from spanfold.trees.records import Records
 from spanfold.trees.walks import paths
 
-NO_OPERATOR = "(no operator)"
+NO_OPERATOR, BEFORE = "(no operator)", "(launched before the recording)"
 
 _ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}\b")
 _NUMBER = re.compile(r"\d+")
@@ -97,30 +98,39 @@ def layers(records: Records, token: str | None) -> Ints:
     return np.where(owner < 0, -1, layer[owner])
 
 
-def operators(records: Records, token: str | None) -> tuple[Labels, Ints, Mask]:
-    """The operator that each row is charged to, that operator's row, and the rows that make up its calls.
+class Operators(NamedTuple):
+    """The operator that each call path is charged to, and the path of its `owner`."""
 
-    An operator inside a graph has no row of its own, and the first work that it launched stands for it.
-    Where a cut has dropped the operator, `launch_op` still names it, but its calls are unknown.
-    """
+    name: Labels
+    owner: Ints
+    # It is an operator's call, or work that makes one up.
+    is_call: Mask
+    is_operator: Mask
+    # Work or a stage with no operator, which stands for itself.
+    is_alone: Mask
+    # An operator inside a graph has no record of its own, and the first work that it launched stands for it.
+    in_graph: Mask
+
+
+def operators(records: Records, token: str | None) -> Operators:
+    """Where a cut has dropped the operator, `launch_op` still names it, but its calls are unknown."""
     op, rows = records.labels("op"), np.arange(records.count, dtype=np.int32)
-    is_work = records.role.among(*DEVICE_WORK)
-    owner = records.owner(op.present | records.role.among("operator"))
+    is_work, is_operator = records.role.among(*DEVICE_WORK), op.present | records.role.among("operator")
+    owner = records.owner(is_operator)
     alone = (owner < 0) & (is_work | records.role.among("stage", None))
     owner[alone] = rows[alone]
     name = without_layers(records, token).replace(op.present, op).take(owner)
-    calls = (owner == rows) | (is_work & (records.parent < 0))
+    calls, in_graph = (owner == rows) | (is_work & (records.parent < 0)), np.zeros(records.count, np.bool_)
     if is_work.any():
         stated, found = records.labels("launch_op"), records.labels("name").take(owner)
         differs = (found.replace(stated.present, stated).codes != found.codes) & ~op.take(owner).present
-        in_graph = captured(records).operator_rows(records)
-        calls &= ~differs
-        owner[in_graph.rows], calls[in_graph.rows], differs[in_graph.rows] = in_graph.first, True, True
+        replayed = captured(records).operator_rows(records)
+        owner[replayed.rows], in_graph[replayed.rows] = replayed.first, True
+        calls, differs = (calls & ~differs) | in_graph, differs | in_graph
         name = name.replace(differs, stated).replace(
-            alone & ~differs & work.launched_before(records), work.BEFORE
+            alone & ~differs & records.column("before_recording"), BEFORE
         )
-    records.release("launch_op", "extra")
-    return name.replace(owner < 0, NO_OPERATOR), owner, calls
+    return Operators(name.replace(owner < 0, NO_OPERATOR), owner, calls, is_operator, alone, in_graph)
 
 
 def shapes(records: Records, owner: Ints) -> Labels:

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.summary.subject import Subject, Table
+from spanfold.analysis.database import Database
+from spanfold.analysis.tables import Finding, Table
+from spanfold.analysis.tables.wording import NOTABLE, devices, rounded
 from spanfold.analysis.why import messages, tables
 from spanfold.analysis.why.matching import COLUMNS, Gathered, Kernels, match
 from spanfold.model.arrays import Ints, Mask, run_starts
@@ -26,6 +28,9 @@ RANKS = pa.schema(
     [*tables.PLACE, ("name", pa.string()), *((name, pa.int64()) for name in ("total", "waiting", "caused"))]
 )
 
+_NOTABLE_WAITING = NOTABLE / 2
+# A rank is named if the others waited for it this many times as long as for any other.
+_STRAGGLER = 2
 # With n ranks, the busiest link carries a message this many times (n - 1) / n.
 _PASSES = {messages.ALL_REDUCE: 2, messages.ALL_GATHER: 1, messages.REDUCE_SCATTER: 1, messages.ALL_TO_ALL: 1}
 
@@ -38,9 +43,9 @@ class Collectives(NamedTuple):
     doubts: list[str]
 
 
-def collectives(subject: Subject) -> Collectives:
-    found = Gathered(subject.profile.header)
-    for records in by_source(subject.profile, COLUMNS):
+def collectives(database: Database) -> Collectives:
+    found = Gathered(database.profile.header)
+    for records in by_source(database.profile, COLUMNS):
         found.add(records)
     if not found.parts:
         return Collectives(SCHEMA.empty_table(), RANKS.empty_table(), [])
@@ -138,8 +143,26 @@ def presence(kinds: pa.Table) -> str:
     return f"{present:,} of the job's {job:,} ranks {verb} present"
 
 
-def _notes(subject: Subject) -> Iterator[str]:
-    kinds, ranks, doubts = subject.once(collectives)
+def _findings(database: Database) -> Iterator[Finding]:
+    window, _, number, time = database.once(devices)
+    rows = database.rows("from by_device") if window else []
+    if rows and (exposed := sum(row["exposed_communication_ns"] for row in rows)) >= NOTABLE * window:
+        yield Finding(
+            exposed, f"Communication ran with no computation beside it {rounded(exposed / window)} of {time}."
+        )
+    if not rows or number < 2 or sum(row["communication_ns"] for row in rows) < _NOTABLE_WAITING * window:
+        return
+    kinds, ranks, _ = database.once(collectives)
+    caused = sorted(((row["caused"] or 0, row["name"]) for row in ranks.to_pylist()), reverse=True)
+    if (waiting := sum(each for each, _ in caused)) >= _NOTABLE_WAITING * window:
+        text = f"Ranks waited in collectives {rounded(waiting / window)} of {time}"
+        if caused[0][0] >= max(_STRAGGLER * caused[1][0], waiting / 2):
+            text += f", mostly for {caused[0][1]}"
+        yield Finding(waiting, f"{text} ({presence(kinds)}).")
+
+
+def _notes(database: Database) -> Iterator[str]:
+    kinds, ranks, doubts = database.once(collectives)
     yield f"{presence(kinds)}."
     rows = ranks.to_pylist()
     if waiting := sum(row["waiting"] or 0 for row in rows):
@@ -149,7 +172,6 @@ def _notes(subject: Subject) -> Iterator[str]:
 
 
 TABLE = Table(
-    lambda subject: subject.once(collectives).kinds,
     "Collectives, summed over ranks",
     {
         "total": ("total", "amount"),
@@ -162,5 +184,7 @@ TABLE = Table(
         "waits_for": ("waits for", "text"),
     },
     "the profile has no collectives on a device; record the device on each rank of a distributed job",
-    notes=_notes,
+    _findings,
+    _notes,
+    make=lambda database: database.once(collectives).kinds,
 )

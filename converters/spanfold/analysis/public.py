@@ -1,0 +1,72 @@
+"""`spanfold.sql`: a user's query over the public views. docs/sql.md describes them."""
+
+import contextlib
+import re
+
+import duckdb
+import pyarrow as pa
+
+from spanfold.analysis.database import Database, first_line
+from spanfold.errors import SpanfoldError
+from spanfold.model.profile import Profile, schema_of
+
+VIEWS = ("records", "sources", "work", "gaps", "steps")
+
+
+def sql(profile: Profile, query: str) -> pa.Table:
+    """The result of a DuckDB query over the views `records`, `sources`, `work`, `gaps` and `steps`.
+
+    The query sees the profile and nothing else: no file, no network, and no extension that is not built in.
+    """
+    if not isinstance(profile, Profile) or not isinstance(query, str):
+        raise SpanfoldError("sql takes a profile, from spanfold.read, and the text of a query")
+    database = Database(profile)
+    try:
+        return _whole_numbers(_answer(database, query))
+    except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
+        advice = (
+            "it can read only the views" if isinstance(error, duckdb.PermissionException) else "the views are"
+        )
+        raise SpanfoldError(
+            f"the query failed: {first_line(error).rstrip('.')}; {advice} {', '.join(VIEWS)}"
+        ) from error
+
+
+def _answer(database: Database, query: str) -> pa.Table:
+    connection, schema = database.connection, schema_of(database.profile)
+    statements = connection.extract_statements(query)
+    if len(statements) != 1 and not re.search(r"(?i)\bpivot\b", query):  # a PIVOT is parsed as several
+        raise SpanfoldError(
+            f"give one query, and not {len(statements)}, as in 'select count(*) from records'"
+        )
+    named = [view for view in VIEWS if view in _words(query)] or VIEWS
+    database.prepare(named)
+    for kind, name in connection.execute(
+        "select table_type, table_name from information_schema.tables"
+    ).fetchall():
+        if name not in VIEWS:
+            connection.execute(f"drop {'view' if kind == 'VIEW' else 'table'} {name}")
+    connection.execute("reset disabled_optimizers; set lock_configuration = true")
+
+    # The plan tells which columns the query reads.
+    database.stream_records(schema.names, {}, schema)
+    with contextlib.suppress(duckdb.Error):
+        if len(statements) == 1 and statements[0].type == duckdb.StatementType.SELECT:
+            read = _words(
+                str(connection.execute(f"explain (format json) {query}").fetchall()).replace("\\n", " ")
+            )
+            database.stream_records([name for name in schema.names if _words(name) <= read], {}, schema)
+    return database.run(query)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower()))
+
+
+def _whole_numbers(table: pa.Table) -> pa.Table:
+    """DuckDB sums integers in 128 bits, which Arrow has only as decimals."""
+    for place, field in enumerate(table.schema):
+        if field.type == pa.decimal128(38, 0):
+            with contextlib.suppress(pa.ArrowInvalid):
+                table = table.set_column(place, field.name, table.column(place).cast(pa.int64()))
+    return table

@@ -1,0 +1,27 @@
+-- A device's window: from its first work to its last, widened to the steps that launched work on it.
+-- There is one for each stretch, so that steps which a cut left out are not idle time.
+with extents as (
+    select
+        device_id, coalesce(stretch, 0) as stretch,
+        min(work.start_ns) as first_ns, max(work.end_ns) as last_ns,
+        min(own.start_ns) filter (not is_partial) as steps_start_ns,
+        max(own.end_ns) filter (not is_partial) as steps_end_ns,
+        -- If the first work has no launch or was long queued, the device was busy with unrecorded work.
+        arg_min_null(work.start_ns - launch_end_ns, work.start_ns) <= 1_000_000 as began_idle
+    from work
+    left join (select * from own_steps where start_ns is not null) as own using (source_id, step)
+    group by all
+),
+
+widened as (
+    select
+        *,
+        if(began_idle, least(first_ns, steps_start_ns), first_ns) as from_ns,
+        greatest(last_ns, steps_end_ns) as end_ns
+    from extents
+)
+
+select
+    device_id, stretch, last_ns, end_ns,
+    least(first_ns, greatest(from_ns, lag(end_ns) over (partition by device_id order by stretch))) as start_ns
+from widened

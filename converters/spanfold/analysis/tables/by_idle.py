@@ -1,0 +1,122 @@
+"""Why each device was idle, and what the host was doing meanwhile."""
+
+from collections.abc import Iterator
+
+from spanfold.analysis.database import Database
+from spanfold.analysis.tables import Finding, Table
+from spanfold.analysis.tables.wording import NOTABLE, devices, listing, rounded, short
+from spanfold.support.figures import amount
+
+_NEARLY_ALL, _MOST = 0.9, 0.5
+_CAUSES = {
+    "host": "waiting for the host",
+    "short gap": "in short gaps between kernels",
+    "other": "with work launched but queued behind {}",
+}
+_UNTOLD = "an event, another stream or work that the recording lacks"
+_HEADINGS = {
+    "activity": "While the device waited for it, the host spent this long on:",
+    "annotation": "While the device waited for it, the host spent this long in these annotations:",
+    "operator": "While the device waited for it, the host spent this long in these operators:",
+    "line": "While the device waited for it, the host spent this long under these lines:",
+}
+_LISTED = 5
+
+_BY_CAUSE = (
+    "select cause, sum(duration_ns)::bigint as total from gaps group by cause order by total desc, cause"
+)
+_BEHIND = (
+    "select name, sum(total)::bigint as total from queued_behind group by name order by total desc, name"
+)
+_ACTIVITY = """
+select name, sum(total)::bigint as total from host_activity where what = $what
+group by name
+order by total desc, name
+"""
+_EARLY = """
+select coalesce(sum(gaps.duration_ns), 0)::bigint as total
+from gaps
+join (select source_id, id as work_id from work where before_recording) using (source_id, work_id)
+"""
+_LONGEST = """
+select longest as total, if((select count(*) from places) > 1, place || ': ', '') as place, longest_during
+from by_idle
+join places using (source_id, device)
+where longest_during is not null
+order by longest desc
+limit 1
+"""
+_RECORDED = "select bool_or(role = 'function') as stacks, count(activity) > 0 as activities from paths"
+
+
+def _findings(database: Database) -> Iterator[Finding]:
+    window, noun, number, time = database.once(devices)
+    causes = database.rows(_BY_CAUSE)
+    if not window or (idle := sum(row["total"] for row in causes)) < NOTABLE * window:
+        return
+    text = f"The {noun} was" if number == 1 else f"The {number:,} {noun}s were"
+    text += f" idle {rounded(idle / window)} of {time}"
+    cause, total = causes[0].values()
+    if cause not in _CAUSES or total <= _MOST * idle:
+        yield Finding(idle, f"{text}.")
+        return
+    reason = _CAUSES[cause].format(_behind(database, total)) if cause == "other" else _CAUSES[cause]
+    text += f", {'nearly all' if total >= _NEARLY_ALL * idle else 'most'} of it {reason}."
+    yield Finding(idle, " ".join([text, *(_of_host(database, total) if cause == "host" else ())]))
+
+
+def _behind(database: Database, queued: int) -> str:
+    name, total = database.rows(_BEHIND)[0].values()
+    return name if total >= _NEARLY_ALL * queued and not name.startswith("(") else _UNTOLD
+
+
+def _of_host(database: Database, waited: int) -> Iterator[str]:
+    [recorded] = database.rows(_RECORDED)
+    for row in database.rows(_ACTIVITY, what="activity") if recorded["activities"] else ():
+        if row["total"] >= waited / 4:
+            yield f"The host spent {amount(row['total'])} of that on {row['name']}."
+    if recorded["stacks"]:
+        yield "Recording Python stacks slows the host, so check this without with_stack."
+
+
+def _notes(database: Database) -> Iterator[str]:
+    totals = {row["cause"]: row["total"] for row in database.rows(_BY_CAUSE)}
+    idle, [early] = sum(totals.values()), database.rows(_EARLY)
+    if early["total"]:
+        yield f"Of the unknown time, {amount(early['total'])} is among work launched before the recording began."
+    if 2 * (totals.get("unknown", 0) - early["total"]) > idle:
+        yield (
+            "Most of the work has no recorded launch. Record the host's calls too: "
+            "ProfilerActivity.CPU, nsys --trace=cuda or rocprofv3 --hip-trace."
+        )
+    for what, heading in _HEADINGS.items():
+        rows = database.rows(_ACTIVITY, what=what)[:_LISTED]
+        yield from listing(heading, (row for row in rows if row["total"] * 100 >= idle))
+    for row in database.rows(_LONGEST):
+        doing = " > ".join(map(short, row["longest_during"].split(" > ", 1)))
+        yield from (
+            "",
+            "The longest wait for the host:",
+            f"{amount(row['total']):>11}  {row['place']}{doing}",
+        )
+    if any(not row["name"].startswith("(") for row in database.rows(_BEHIND)):
+        yield from listing(
+            "In the other gaps, the next work was queued behind:", database.rows(_BEHIND)[:_LISTED]
+        )
+
+
+TABLE = Table(
+    "Idle time by cause",
+    {
+        "rank": ("rank", "place"),
+        "device": ("device", "place"),
+        "total": ("total", "amount"),
+        "share": ("share", "share"),
+        "calls": ("gaps", "count"),
+        "longest": ("longest", "amount"),
+    },
+    "the profile has no timeline of device work; record the device too, as with ProfilerActivity.CUDA",
+    _findings,
+    _notes,
+    shows_idle=True,
+)

@@ -1,0 +1,29 @@
+"""The forward pass, the backward pass and the optimizer."""
+
+from collections.abc import Iterator
+
+from spanfold.analysis.database import Database
+from spanfold.analysis.tables import Table
+from spanfold.analysis.tables.wording import listing
+
+
+def _notes(database: Database) -> Iterator[str]:
+    yield "Forward includes whatever is in no other pass. Host time is that in operators and runtime calls."
+    for row in database.table("pass").to_pylist():
+        yield from listing(f"The largest modules of {row['name']}:", (row["modules"] or ())[:5])
+
+
+TABLE = Table(
+    "Passes, summed over steps and devices",
+    {
+        "share": ("share", "share"),
+        "device_ns": ("device", "amount"),
+        "communication_ns": ("of it comm.", "amount"),
+        "host_ns": ("host", "amount"),
+        "idle_ns": ("device idle", "amount"),
+    },
+    "the profile has none of PyTorch's operators, which tell the passes apart; record with "
+    "torch.profiler, or under Nsight Systems with torch.autograd.profiler.emit_nvtx()",
+    notes=_notes,
+    shows_idle=True,
+)

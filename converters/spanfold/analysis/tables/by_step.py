@@ -1,0 +1,126 @@
+"""Each step, its tokens a second, and a cost that only the first has."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from spanfold.analysis.database import Database
+from spanfold.analysis.names import merged_layers
+from spanfold.analysis.relations import all_paths
+from spanfold.analysis.tables import Finding, Table
+from spanfold.analysis.tables.wording import short
+from spanfold.support.figures import amount
+from spanfold.trees.labels import classes
+from spanfold.trees.walks import outermost
+
+# A first step that is a quarter longer than nine in ten of the later ones of its kind, on the slowest rank.
+# Requests that time their stages differ in what they were asked, and so do the steps of several runs.
+_SLOW_FIRST = """
+with whole as (
+    select step, detail, tokens, max(elapsed_ns) as elapsed_ns
+    from steps
+    anti join (select source_id, step_id as id from stages where tokens is not null) using (source_id, id)
+    where status = 'whole' and step is not null and elapsed_ns > 0
+        and (select count(distinct run) from sources) = 1
+    group by all
+),
+opening as (select * from whole order by step, detail limit 1)
+select
+    opening.step as first, opening.elapsed_ns as first_ns, list(later.step order by later.step) as later,
+    median(later.elapsed_ns) as typical_ns
+from whole as later
+join opening
+    on later.step > opening.step and later.detail is not distinct from opening.detail
+    and later.tokens is not distinct from opening.tokens
+group by all
+having first_ns >= 1.25 * quantile_cont(later.elapsed_ns, 0.9)
+"""
+# A name that takes at least `least` in the first step, and next to nothing after. It is the largest of those
+# that ran only then, or else the smallest: a whole model's call says nothing.
+_CAUSE = """
+with spent as (
+    select
+        keys.name, basis,
+        coalesce(sum(duration_ns) filter (step = $first), 0)::double as once,
+        coalesce(sum(duration_ns) filter (list_contains($later, step)), 0) / len($later) as each
+    from records
+    join keys using (path)
+    where role is distinct from 'step'
+    group by all
+)
+select name, once, each, once / (select sum(counted_ns) from records where basis = spent.basis) as share
+from spent
+where once >= $least and each <= once / 10
+order by each > 0, if(each > 0, once, -once), name
+limit 1
+"""
+_RATES = """
+with timed as (
+    select source_id, step, id, phase, max(tokens) as tokens, max(elapsed_ns) as elapsed_ns
+    from steps
+    where status = 'whole'
+    group by all
+    union all
+    select source_id, step, id, phase, tokens, duration_ns from stages where lane is null
+)
+select phase, sum(tokens) / sum(elapsed_ns) * 1e9 as rate
+from timed
+where phase in ('prefill', 'decode') and tokens is not null and elapsed_ns > 0
+    and (select count(distinct run) from sources) = 1
+    and not exists (select 1 from steps where detail != phase)
+group by phase
+order by phase desc
+"""
+
+
+def _slow_first(database: Database) -> Iterator[Finding]:
+    for row in database.rows(_SLOW_FIRST):
+        excess = row["first_ns"] - row["typical_ns"]
+        text = f"Step {row['first']} took {amount(row['first_ns'])}, against {amount(row['typical_ns'])} "
+        text += f"for later steps{_cause(database, row['first'], row['later'], excess / 2)}."
+        yield Finding(excess, f"{text} --steps {row['later'][0]}- leaves it out.")
+
+
+def _cause(database: Database, first: int, later: list[int], least: float) -> str:
+    records = database.once(all_paths).records
+    name = merged_layers(records, database.layer_token)
+    counts = outermost(records.parent, classes(records.labels("basis").codes, name.codes)[0])
+    counts &= ~records.aside.present & ~records.lane.present
+    keys = pa.table({"path": range(len(records)), "name": name.arrow()}).filter(counts)
+    for row in database.rows(_CAUSE, keys=keys, first=first, later=later, least=least):
+        spent = f"spent {amount(row['once'])} in {short(row['name'])}"
+        if row["each"]:
+            return f": it {spent}, and they {amount(row['each'])} each"
+        return f": it alone {spent}, {row['share']:.1%} of all time"
+    return ""
+
+
+def _notes(database: Database) -> Iterator[str]:
+    for row in database.rows(_RATES):
+        yield f"{row['phase'].capitalize()}: {row['rate']:,.1f} tokens a second."
+    if database.rows("select 1 from steps where status = 'partial' limit 1"):
+        yield "A step in part is one that --window cut through. Its work outside the window is missing."
+
+
+TABLE = Table(
+    "Steps",
+    {
+        "rank": ("rank", "place"),
+        "device": ("device", "place"),
+        "total": ("elapsed", "amount"),
+        "busy_ns": ("busy", "amount"),
+        "idle_ns": ("idle", "amount"),
+        "exposed_communication_ns": ("exposed comm.", "amount"),
+        "tokens": ("tokens", "count"),
+        "per_token": ("per token", "amount"),
+        "prefill_tokens": ("prompt", "count"),
+        "prefill_per_token": ("prefill/token", "amount"),
+        "decode_tokens": ("generated", "count"),
+        "decode_per_token": ("decode/token", "amount"),
+    },
+    "the profile has no steps; name the span that is one with --step-span or the marker that starts each "
+    "with --step-start, or call step() on the profiler",
+    _slow_first,
+    _notes,
+    shows_idle=True,
+)

@@ -1,0 +1,56 @@
+"""Words that the sentences of several tables share."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from spanfold.analysis.database import Database
+from spanfold.support.figures import amount
+from spanfold.support.shorten import shorten
+
+# The share of the devices' time from which a loss is worth a finding.
+NOTABLE = 0.10
+
+_LONGEST_NAME = 70
+_DEVICES = """
+select
+    coalesce(sum(window_ns), 0)::bigint as window_ns,
+    count(distinct run) as runs,
+    (select max(n) from (select count(*) as n from places group by run)) as count,
+    list(distinct split_part(by_device.device, ' ', 1)) as kinds,
+    (select bool_or(drops_work) from cuts) as was_cut
+from by_device
+join sources using (source_id)
+"""
+
+
+class Devices(NamedTuple):
+    """`window_ns` is summed over them. It is 0 if there is none, or if a cut has left gaps that never were."""
+
+    window_ns: int
+    noun: str
+    # In one run.
+    number: int
+    # "the time", or "the time over 3 runs".
+    time: str
+
+
+def devices(database: Database) -> Devices:
+    [row] = database.rows(_DEVICES)
+    noun = row["kinds"][0] if row["kinds"] in (["GPU"], ["TPU"]) else "device"
+    time = "the time" + f" over {row['runs']:,} runs" * (row["runs"] > 1)
+    return Devices(0 if row["was_cut"] else row["window_ns"], noun, row["count"] or 0, time)
+
+
+def rounded(share: float) -> str:
+    """A share as a sentence has it."""
+    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def short(name: str) -> str:
+    return shorten(name, _LONGEST_NAME)
+
+
+def listing(heading: str, rows: Iterable[Mapping[str, Any]]) -> list[str]:
+    """Lines of the `total` and `name` of some rows, under a heading. With no row there are none."""
+    lines = [f"{amount(row['total']):>11}  {short(row['name'])}" for row in rows]
+    return ["", heading, *lines] if lines else []

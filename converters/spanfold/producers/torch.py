@@ -1,0 +1,49 @@
+"""What PyTorch calls things."""
+
+import re
+
+# The categories of the flows from a forward operator to its backward one.
+BACKWARD_FLOWS = ("fwdbwd", "forward_backward")
+FORWARD, BACKWARD, OPTIMIZER = "forward", "backward", "optimizer"
+DATA_LOADING, COMPILATION = "data loading", "compilation"
+
+# A Python frame is called `path/file.py(12): function`, and a built-in `<built-in function len>`.
+_FRAME = re.compile(r"[^<].*\(\d+\): .+", re.DOTALL)
+# PyTorch itself, and the modules of Python's own that only pass a call on or wait.
+_WRAPPER = re.compile(
+    r"(?:^|-packages/|/python3[.\d]*/)"
+    r"(?:torch/|(?:multiprocessing|concurrent)/|(?:threading|queue|selectors|contextlib|functools)\.py\()"
+)
+_ACTIVITIES = {
+    DATA_LOADING: re.compile(
+        r"enumerate\(DataLoader\)|enumerate\(DataPipe\)|.*torch/utils/data/dataloader\.py\("
+    ),
+    COMPILATION: re.compile(
+        r".*\(dynamo_timed\)$|.*torch/_(?:dynamo/convert_frame|inductor/compile_fx)\.py\(\d+\): _?compile"
+        r"|.*triton/compiler/compiler\.py\("
+    ),
+}
+
+
+def is_backward_step(name: str) -> bool:
+    """Autograd wraps each backward operator in one of these."""
+    return name.startswith("autograd::engine::evaluate_function")
+
+
+def pass_of(name: str) -> str | None:
+    """The pass of training that a span of this name starts."""
+    return BACKWARD if is_backward_step(name) else OPTIMIZER if name.startswith("Optimizer.") else None
+
+
+def is_users_line(name: str) -> bool:
+    """Whether a frame is one that its owner could change."""
+    return bool(_FRAME.fullmatch(name)) and not _WRAPPER.search(name.replace("\\", "/"))
+
+
+def activity_of(name: str) -> str | None:
+    return next((activity for activity, rule in _ACTIVITIES.items() if rule.match(name)), None)
+
+
+def module_class(name: str) -> str:
+    """`Linear` for `nn.Module: Linear_3`."""
+    return re.sub(r"^nn\.Module: |_\d+$", "", name)
