@@ -3,7 +3,7 @@ import json
 import pytest
 
 import spanfold
-from spanfold.analysis.base.work import BEFORE
+from spanfold.analysis.names import BEFORE
 from spanfold.cli.main import main
 from spanfold.cli.values import numbers
 from tests.analysis.summary.traces import column, span, steps_of, trace, write

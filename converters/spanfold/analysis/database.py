@@ -38,6 +38,12 @@ _SETTINGS: dict[str, Any] = {
     # A stream has no statistics, so our queries join in the order written: the larger side comes first.
     "disabled_optimizers": "join_order,build_side_probe_side",
 }
+_SETUP = """
+set enable_external_access = false;
+set enable_progress_bar = false;
+-- The length of the part of an interval that lies after a time.
+create macro beyond(time_ns, start_ns, end_ns) as greatest(end_ns - greatest(start_ns, time_ns), 0);
+"""
 _COMMENT = re.compile(r"--.*")
 _LOCAL = re.compile(r"(\w+) as (?:materialized )?\(")
 _RELATION = re.compile(r"\b(?:from|join)\s+(\w+)")
@@ -59,7 +65,7 @@ class Database:
         self.connection = duckdb.connect(
             config=_SETTINGS | {"threads": jobs(), "temp_directory": self._scratch.name}
         )
-        self.connection.execute("set enable_external_access = false; set enable_progress_bar = false")
+        self.connection.execute(_SETUP)
         self._made: dict[Callable[[Database], Any], Any] = {}
         self._tables: dict[str, pa.Table] = {}
         self._relations: set[str] = set()
@@ -91,7 +97,10 @@ class Database:
         """Of `given`, an Arrow table is a relation of that name, and anything else the parameter `$name`."""
         code = _COMMENT.sub("", sql)
         tables = {name: each for name, each in given.items() if isinstance(each, pa.Table)}
-        named, words = set(_RELATION.findall(code)) - tables.keys() - set(_LOCAL.findall(code)), set(re.findall(r"\w+", code))
+        named, words = (
+            set(_RELATION.findall(code)) - tables.keys() - set(_LOCAL.findall(code)),
+            set(re.findall(r"\w+", code)),
+        )
         self.prepare(sorted(named))
         if "paths" in named:
             tables["paths"] = relations.paths(self, words)

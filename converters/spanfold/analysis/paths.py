@@ -76,7 +76,7 @@ def _set_parked_aside(records: Records) -> None:
 
 
 def _labelled(profile: Profile) -> tuple[Ints, Records]:
-    """A number for each span or total, which it shares with those that are labelled alike, and one of each."""
+    """A number that the spans and totals which are labelled alike share, and a record for each number."""
     # Only ranks are taken to run one model. Elsewhere a name may stand for another module or weight.
     models = {each.id: each.id if each.rank is None else each.producer for each in profile.header.sources}
     numbers, count = [np.empty(0, np.int32)], 0

@@ -6,7 +6,6 @@ import pytest
 import spanfold
 from spanfold.analysis.summary import layers_by_op
 from spanfold.edit.merge import merge
-from spanfold.trees.records import load
 from tests.analysis.summary.traces import column, span, trace, training_step
 from tests.support import FIXTURES, shared
 

@@ -1,11 +1,10 @@
 from collections import Counter
 
 import pytest
-from spanfold.analysis.summary.subject import Subject
-from spanfold.analysis.why.findings import devices, findings
 
 import spanfold
-from spanfold.analysis.summary.devices import TIMES
+from spanfold.analysis.database import Database
+from spanfold.analysis.findings import findings
 from tests.analysis.summary.traces import steps_of, trace
 from tests.analysis.why.samples import TWO_RANKS, sample
 from tests.analysis.why.test_collectives import described, job
@@ -14,7 +13,7 @@ from tests.traces import kernel, profile_of
 
 
 def sentences(profile):
-    return [each.text for each in findings(Subject(profile))]
+    return [each.text for each in findings(Database(profile))]
 
 
 def test_a_summary_opens_with_the_largest_and_its_command():
@@ -55,7 +54,7 @@ def test_no_rank_is_blamed_where_each_waits_for_the_other(tmp_path):
     [TWO_RANKS, "formats/kineto/traces/two-ranks", "formats/xplane/samples/jax-mi300-8gpu.xplane.pb.gz"],
 )
 def test_findings_have_the_figures_of_the_tables(relative):
-    subject = Subject(sample(relative))
+    subject = Database(sample(relative))
     found, causes = devices(subject), Counter()
     for row in subject.table("idle").to_pylist():
         causes[row["name"]] += row["total"]

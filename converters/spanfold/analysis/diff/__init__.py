@@ -18,7 +18,7 @@ from spanfold.analysis.overview import models
 from spanfold.analysis.relations import all_paths
 from spanfold.analysis.steps.survey import survey
 from spanfold.analysis.summary import BY_LAUNCH, check, flat, warn_of_graphs
-from spanfold.analysis.summary.groups import Groups, Rules, Sorter, load, shared_question
+from spanfold.analysis.summary.groups import Groups, Rules, load, shared_question
 from spanfold.edit.cut import Numbers
 from spanfold.edit.scope import scoped
 from spanfold.errors import SpanfoldError, warn

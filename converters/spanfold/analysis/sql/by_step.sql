@@ -38,7 +38,7 @@ in_no_step as (
         device_id
     from busy
     join device_names using (device_id)
-    where scope != 'device' and step is null and exists (select 1 from steps)
+    where scope != 'device' and exists (select 1 from steps)
 )
 
 select * exclude (position, id, device_id, source_number)

@@ -1,24 +1,17 @@
 -- The gaps in the union of a device's work, within its window. The work that ends each decides its cause.
-with placed as (
-    select work.device_id, id, step, work.start_ns, work.end_ns, launch_start_ns, launch_end_ns,
+with reached as (
+    select
+        work.device_id, id, step, work.start_ns, launch_start_ns, launch_end_ns, busy_until,
         coalesce(stretch, 0) as stretch
     from work
+    join (select device_id, id, busy_until from coverage where scope = 'device') using (device_id, id)
     left join (select source_id, step, stretch from own_steps where start_ns is not null) using (source_id, step)
-),
-
-reached as (
-    select
-        *,
-        max(end_ns) over (
-            partition by device_id order by start_ns, id rows between unbounded preceding and 1 preceding
-        ) as busy_until_ns
-    from placed
 ),
 
 whole as materialized (
     select
         device_id, id, step, launch_start_ns, launch_end_ns,
-        greatest(busy_until_ns, windows.start_ns) as from_ns, reached.start_ns as until_ns,
+        greatest(busy_until, windows.start_ns) as from_ns, reached.start_ns as until_ns,
         case
             when launch_start_ns is null then 'unknown'
             when launch_start_ns > from_ns then 'host'

@@ -18,7 +18,9 @@ FIGURES = (
     *("rank_min", "rank_median", "rank_max", "slowest_rank", "waited_for"),
 )
 
-_LAUNCHED = "select path, call_row as call, duration_ns, cycles from records where role in ('kernel', 'copy', 'device')"
+_LAUNCHED = """
+select path, call_row as call, duration_ns, cycles from records where role in ('kernel', 'copy', 'device')
+"""
 _NOTHING_LAUNCHED = pa.schema([(name, pa.int64()) for name in ("path", "call", "duration_ns", "cycles")])
 
 

@@ -23,7 +23,10 @@ _MOST_MEMBERS = 50
 # No model has this much of its time in one layer.
 _LOPSIDED = 0.9
 _SIZES = """
-select entry, sum(params)::bigint as params, sum(macs)::bigint as macs from sizes join entries using (path) group by entry
+select entry, sum(params)::bigint as params, sum(macs)::bigint as macs
+from sizes
+join entries using (path)
+group by entry
 """
 
 

@@ -23,13 +23,14 @@ _ASYNCHRONOUS = re.compile(r"-(?:start|update|done)\b")
 _LAUNCHED = """
 select call_row, sum(duration_ns)::bigint as device_ns, count(*) filter (role != 'copy') as kernels
 from records
-where kind = 'span' and role in ('kernel', 'copy', 'device') and counted_ns is not null and call_row is not null
+where kind = 'span' and role in ('kernel', 'copy', 'device')
+    and counted_ns is not null and call_row is not null
 group by call_row
 """
 
 
 def by_shape(database: Database, key: flat.Key) -> pa.Table:
-    """`key` is by operator and shape. ggml's matrix products go by their weight, as that is what one changes."""
+    """`key` is by operator and shape. ggml's matrix products go by their weight, which one can change."""
     assert key.shape is not None
     records, found = database.once(all_paths).records, database.once(operators)
     # Nodes of a compiled graph, which have an `op`, and measured totals can have counts of their own.

@@ -28,8 +28,8 @@ class Table:
 
     People see the `title`, each row's name and those of the `shown` columns that have a value, each under its
     heading, and then the `findings` and the `notes`. An `amount` is in the row's `unit`, or else in
-    nanoseconds, a `part` is one with its share of `total`, and a `place` is text that is shown only if the rows differ in it. Where there is no row,
-    `missing` says what to record.
+    nanoseconds. A `part` is one with its share of `total`, and a `place` is text that is shown only if the
+    rows differ in it. Where there is no row, `missing` says what to record.
     """
 
     title: str

@@ -83,7 +83,7 @@ def _notes(database: Database) -> Iterator[str]:
     totals = {row["cause"]: row["total"] for row in database.rows(_BY_CAUSE)}
     idle, [early] = sum(totals.values()), database.rows(_EARLY)
     if early["total"]:
-        yield f"Of the unknown time, {amount(early['total'])} is among work launched before the recording began."
+        yield f"Of the unknown time, {amount(early['total'])} is among work launched before the recording."
     if 2 * (totals.get("unknown", 0) - early["total"]) > idle:
         yield (
             "Most of the work has no recorded launch. Record the host's calls too: "

@@ -9,7 +9,7 @@ from spanfold.analysis.tables import Table
 def _notes(database: Database) -> Iterator[str]:
     on_device = database.table("line")["basis"][0].as_py() == "device"
     yield (
-        "The time is that of the device work that each line launched, and the calls are its kernels and copies."
+        "The time is that of the device work that each line launched, and a call is a kernel or copy."
         if on_device
         else "The time is that of the operators that each line called."
     )

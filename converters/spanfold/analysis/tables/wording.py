@@ -24,7 +24,7 @@ join sources using (source_id)
 
 
 class Devices(NamedTuple):
-    """`window_ns` is summed over them. It is 0 if there is none, or if a cut has left gaps that never were."""
+    """`window_ns` is summed over them. It is 0 if there is none, or if a cut has made false gaps."""
 
     window_ns: int
     noun: str

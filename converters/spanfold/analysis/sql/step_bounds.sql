@@ -1,0 +1,34 @@
+-- When each step had each device that it launched work on. Steps share out a device's time, and never overlap.
+with launched as materialized (
+    select
+        source_id, device_id, step, step_id, coalesce(stretch, 0) as stretch, last_ns,
+        coalesce(own.start_ns, first_ns) as own_start_ns, greatest(own.end_ns, last_ns) as own_end_ns
+    from (
+        select source_id, device_id, step, min(start_ns) as first_ns, max(end_ns) as last_ns
+        from work
+        where step is not null
+        group by all
+    )
+    left join (select * from own_steps where start_ns is not null) as own using (source_id, step)
+),
+
+-- The first step starts no earlier than the device finished older work.
+older as (
+    select device_id, max(end_ns) as end_ns
+    from work
+    join (select device_id, min(own_start_ns) as began_ns from launched group by all) using (device_id)
+    where step is null and (before_recording or coalesce(launch_start_ns, start_ns) < began_ns)
+    group by device_id
+)
+
+-- A step ends at the later of its own end and that of its last work, and starts once the step before has ended.
+select
+    source_id, device_id, step, step_id, launched.last_ns,
+    greatest(own_start_ns, windows.start_ns, older.end_ns, max(own_end_ns) over earlier) as from_ns,
+    greatest(own_end_ns, own_start_ns, windows.start_ns, older.end_ns, max(own_end_ns) over earlier) as until_ns
+from launched
+join windows using (device_id, stretch)
+left join older using (device_id)
+window earlier as (
+    partition by device_id order by own_start_ns, step rows between unbounded preceding and 1 preceding
+)
