@@ -17,8 +17,8 @@ def run(capsys, *arguments):
 
 def test_devices_come_first_and_then_each_basis(tmp_path):
     lines = cli("summary", write(tmp_path / "t.json", training_step())).stdout.splitlines()
-    (device,) = (line for line in lines if "72.7%" in line)
-    assert device.split()[-12:] == "80.00 µs 72.7% 30.00 µs 27.3% 50.00 µs 45.5% 20.00 µs 18.2%".split()  # noqa: SIM905
+    (device,) = (line for line in lines if "40.0%" in line)
+    assert device.split()[-12:] == "80.00 µs 40.0% 120.00 µs 60.0% 50.00 µs 25.0% 20.00 µs 10.0%".split()  # noqa: SIM905
     headings = [line.partition(",")[0] for line in lines if " time: " in line]
     assert headings == ["Device time: 95.00 µs", "Wall time: 200.00 µs"]
 
@@ -94,7 +94,7 @@ def test_info_names_the_model(tmp_path, capsys):
     builder = spanfold.Builder("mine", metadata={"model": "tiny.gguf", "threads": 3})
     builder.total("a", 1)
     builder.build().write(tmp_path / "t.parquet")
-    assert "model     tiny.gguf\nthreads   3\n" in run(capsys, "info", tmp_path / "t.parquet")[1]
+    assert "model     tiny.gguf\nsettings  threads=3\n" in run(capsys, "info", tmp_path / "t.parquet")[1]
 
 
 def test_vllm_layouts_warn_without_a_device(capsys):

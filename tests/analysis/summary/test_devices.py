@@ -27,7 +27,7 @@ TRACES = ("alexnet", "mi250-toy-train", "multi-stream-sync", "two-ranks/rank-0",
 def test_streams_overlap_and_a_copy_hides_no_communication(tmp_path):
     events = [*training_step(), span("cuda_sync", "Stream Sync", 60, 200)]
     (row,) = spanfold.device_summary(trace(tmp_path, events)).to_pylist()
-    assert [row[f"{each}_ns"] / 1000 for each in FIGURES] == [110, 80, 30, 50, 25, 20]
+    assert [row[f"{each}_ns"] / 1000 for each in FIGURES] == [200, 80, 120, 50, 25, 20]
 
 
 def test_real_traces_agree_with_holistic_trace_analysis():

@@ -4,6 +4,7 @@ import duckdb
 import pytest
 
 import spanfold
+from spanfold.analysis.database import Database
 from spanfold.analysis.summary import layers_by_op
 from spanfold.edit.merge import merge
 from tests.analysis.summary.traces import column, span, trace, training_step
@@ -94,7 +95,7 @@ def test_qnn_ops_lose_their_layer_numbers(token):
     ]
     assert column(table, "share", unit="cycles")["q_proj"] == 0.15
     assert column(table, "calls", unit="cycles")["q_proj"] == 2
-    assert column(layers_by_op(load(profile), token), "self", layer=1)["q_proj"] == 8000
+    assert column(layers_by_op(Database(profile, token)), "self", layer=1)["q_proj"] == 8000
 
 
 def test_a_token_gives_layers_to_launched_work(tmp_path):

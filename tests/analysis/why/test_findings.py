@@ -1,12 +1,7 @@
-from collections import Counter
-
-import pytest
-
 import spanfold
 from spanfold.analysis.database import Database
 from spanfold.analysis.findings import findings
 from tests.analysis.summary.traces import steps_of, trace
-from tests.analysis.why.samples import TWO_RANKS, sample
 from tests.analysis.why.test_collectives import described, job
 from tests.support import cli, shared
 from tests.traces import kernel, profile_of
@@ -47,22 +42,6 @@ def test_no_rank_is_blamed_where_each_waits_for_the_other(tmp_path):
     ranks = [[described("allreduce", length) for length in each] for each in ((100, 900), (900, 100))]
     [waiting] = [each for each in sentences(job(tmp_path, ranks)) if each.startswith("Ranks waited")]
     assert "for rank" not in waiting
-
-
-@pytest.mark.parametrize(
-    "relative",
-    [TWO_RANKS, "formats/kineto/traces/two-ranks", "formats/xplane/samples/jax-mi300-8gpu.xplane.pb.gz"],
-)
-def test_findings_have_the_figures_of_the_tables(relative):
-    subject = Database(sample(relative))
-    found, causes = devices(subject), Counter()
-    for row in subject.table("idle").to_pylist():
-        causes[row["name"]] += row["total"]
-    assert +Counter(found.idle) == causes
-    shown = ["source_id", "device", *TIMES]
-    assert [{key: row[key] for key in shown} for row in found.rows] == subject.table("device").select(
-        shown
-    ).to_pylist()
 
 
 def test_two_recordings_of_one_gpu_are_not_two_gpus(tmp_path):

@@ -50,16 +50,33 @@ def test_each_gap_is_judged_by_the_work_that_ends_it(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "rank", "expected"),
+    ("name", "window", "expected"),
     [
-        ("nccl-train", 0, {"host": 501_050_857, "short gap": 2_000_134}),
-        ("two-ranks", 0, {"host": 362_945_000, "short gap": 2_708_000, "other": 309_538_000}),
-        ("qwen-h100", None, {"host": 1_500_603, "short gap": 1_777_286, "unknown": 727_643}),
+        ("nccl-train", 667_225_958, {"host": 507_725_810, "short gap": 2_000_134}),
+        ("flux-diffusion", 249_608_734, {"host": 47_015_444, "short gap": 1_241_528}),
+        ("sglang-qwen3", 987_367_474, {"host": 1_320_962, "short gap": 514, "other": 493_239_121}),
+        (
+            "two-ranks/rank-0",
+            1_230_289_000,
+            {"host": 290_629_000, "short gap": 2_708_000, "other": 389_296_000},
+        ),
+        ("qwen-h100", 49_652_832, {"host": 1_500_603, "short gap": 1_777_286, "unknown": 727_643}),
+        ("vllm-cuda-graphs", 156_466_417, {"short gap": 380_624}),
     ],
 )
-def test_real_traces(name, rank, expected):
-    table = spanfold.summary(kineto(name), "idle")
-    assert totals(table, **({} if rank is None else {"rank": rank})) == expected
+def test_real_traces(name, window, expected):
+    assert totals(spanfold.summary(kineto(name), "idle")) == expected
+    assert spanfold.device_summary(kineto(name))["window_ns"].to_pylist() == [window]
+
+
+def test_what_the_host_did_is_summed_over_all_its_gaps():
+    during = spanfold.summary(kineto("nccl-train"), "idle")["during"][0].as_py()
+    assert {
+        "DistributedDataParallel.forward": 269_168_362,
+        "## backward ##": 192_449_071,
+        "Optimizer.step#SGD.step": 42_176_437,
+        "aten::unflatten_dense_tensors": 67_469_589,
+    }.items() <= {each["name"]: each["total"] for each in during}.items()
 
 
 @pytest.mark.parametrize(

@@ -159,14 +159,14 @@ def test_ggml_products_and_qnn_macs():
     [head] = (
         row
         for row in rated(sample("formats/ggml/samples/hexagon_v4_real.log"))
-        if row["shape"] == "128000x1" and row["unit"] == "ns"
+        if row["shape"].endswith("2048x128000") and row["unit"] == "ns"
     )
     assert head["flops"] == 2 * 2048 * 128_000 * head["calls"]
     vulkan = {
         row["shape"]: row["tflop_per_s"]
         for row in rated(sample("formats/ggml/samples/vulkan_v4_conv_real.log"))
     }
-    assert vulkan["m=2048 n=4032 k=68"] == pytest.approx(0.190585)
+    assert vulkan[next(shape for shape in vulkan if shape.endswith("68x2048"))] == pytest.approx(0.190585)
 
     relative = "formats/qnn/samples/layers_constructed.json"
     layers = json.loads(shared(relative).read_text())["layers"].values()

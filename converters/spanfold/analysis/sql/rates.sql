@@ -1,6 +1,6 @@
 -- The table by `shapes`, with rates over the `calls` whose work is known.
 with with_device as (
-    select source_id from sources where device is not null and producer = 'kineto'
+    select source_id from hardware where describes_device
     union
     select source_id from sums join paths using (path) where role in ('runtime', 'kernel', 'copy', 'device')
 ),
@@ -17,7 +17,7 @@ timed as materialized (
     from calls
     join keys using (path)
     join paths using (path)
-    join clocks using (source_id)
+    join hardware using (source_id)
     left join with_device using (source_id)
 ),
 

@@ -20,6 +20,7 @@ MISSING = "No shapes were recorded, so there are no rates. PyTorch records them 
 
 # The two ends of an XLA operation that runs in the background. Neither lasts as long as the work.
 _ASYNCHRONOUS = re.compile(r"-(?:start|update|done)\b")
+_DEVICE = re.compile(r'"deviceProperties"\s*:\s*\[\s*\{')
 _LAUNCHED = """
 select call_row, sum(duration_ns)::bigint as device_ns, count(*) filter (role != 'copy') as kernels
 from records
@@ -67,7 +68,7 @@ def by_shape(database: Database, key: flat.Key) -> pa.Table:
         shapes=(table := flat.table(database, replace(key, shape=shape))).append_column(
             "position", pa.array(np.arange(len(table)))
         ),
-        clocks=_clocks(database),
+        hardware=_hardware(database),
     )
 
 
@@ -78,10 +79,17 @@ def _decoded(text: str) -> object:
         return None
 
 
-def _clocks(database: Database) -> pa.Table:
+def _hardware(database: Database) -> pa.Table:
     sources = database.profile.header.sources
-    mhz = pa.array([each.clock_mhz for each in sources], pa.float64())
-    return pa.table({"source_id": pa.array([each.id for each in sources], pa.string()), "mhz": mhz})
+    return pa.table(
+        {
+            "source_id": pa.array([each.id for each in sources], pa.string()),
+            "mhz": pa.array([each.clock_mhz for each in sources], pa.float64()),
+            "describes_device": pa.array(
+                [bool(_DEVICE.search(each.metadata)) for each in sources], pa.bool_()
+            ),
+        }
+    )
 
 
 def _device_time(database: Database, is_call: Mask) -> pa.Table:
