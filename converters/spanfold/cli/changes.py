@@ -6,8 +6,9 @@ import pyarrow.compute as pc
 
 from spanfold.analysis.diff import Comparison, entries
 from spanfold.analysis.diff.verdict import Verdict
+from spanfold.analysis.display import title
 from spanfold.cli.output import print_heading, print_table
-from spanfold.cli.sections import Row, print_note, print_omitted, title
+from spanfold.cli.sections import Row, print_note, print_omitted
 from spanfold.support.figures import amount, count, percent
 
 _UNMATCHED_SHOWN = 2

@@ -38,6 +38,7 @@ def summary(
     """Show where the time went."""
     from spanfold.analysis import summary as analysis
     from spanfold.analysis.database import Database, described
+    from spanfold.analysis.display import summed_tracks
     from spanfold.analysis.names import no_layers
     from spanfold.analysis.summary import rates
     from spanfold.analysis.summary.groups import load
@@ -71,7 +72,7 @@ def summary(
     else:
         if by is None:
             answers.print_opening(database, limit, arguments_given())
-        sections.print_summary(table, by, limit, sections.summed_tracks(database))
+        sections.print_summary(table, by, limit, summed_tracks(database))
         answers.print_findings(database, str(by))
         if by == "shape" and table["shape"].null_count == table["flops"].null_count == len(table):
             print(f"\n{rates.MISSING}")
