@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -14,7 +15,7 @@ from spanfold.analysis.paths import Paths, call_paths
 from spanfold.edit.graphs import captured
 from spanfold.model.arrays import Ints, Mask, is_any, labels, nullable
 from spanfold.model.columns import DEVICE_WORK, LABEL
-from spanfold.producers import cuda, kernels, torch
+from spanfold.producers import cuda, kernels, nccl, torch
 from spanfold.producers.facts import facts
 from spanfold.producers.runs import runs
 from spanfold.trees.labels import Labels, gathered
@@ -32,6 +33,8 @@ PARAMETERS: dict[str, Any] = {
     "kernel_launch": cuda.KERNEL_LAUNCH,
     "synchronise": cuda.SYNCHRONISE,
     "copy": cuda.COPY,
+    "device_types": torch.DEVICE_TYPES,
+    "message_keys": list(nccl.KEYS),
 }
 
 _SOURCES = pa.schema(
@@ -47,6 +50,12 @@ _CUTS = pa.schema(
         ("source_id", pa.string()),
         *((name, pa.bool_()) for name in ("is_cut", "skips_steps", "drops_work")),
         *((name, pa.int64()) for name in ("from_ns", "until_ns")),
+    ]
+)
+_MESSAGES = pa.schema(
+    [
+        *((name, pa.string()) for name in ("description", "kind", "process_group", "content")),
+        *(("group_size", pa.int32()), ("size", pa.float64())),
     ]
 )
 # Cuts, as a source's header records them.
@@ -112,11 +121,19 @@ def units(database: "Database") -> pa.Table:
     return pa.concat_tables(parts, promote_options="permissive")
 
 
+def messages(database: "Database") -> pa.Table:
+    """What each `description` of a communication kernel comes to."""
+    rows = database.rows("select distinct description from communication")
+    found = [row | nccl.message(*msgspec.json.decode(row["description"]))._asdict() for row in rows]
+    return pa.Table.from_pylist(found, _MESSAGES)
+
+
 MADE: dict[str, Callable[["Database"], pa.Table]] = {
     "sources": sources,
     "tracks": tracks,
     "cuts": cuts,
     "units": units,
+    "messages": messages,
     "outline": lambda database: outline(database.profile),
     "host_overlap": lambda database: overlap.with_host_gaps(database, database.once(all_paths).of_row),
 }
@@ -171,6 +188,19 @@ def _line(records: Records) -> Labels:
     )
 
 
+def _collective(records: Records) -> Labels:
+    on_host = records.labels("name").replace(records.role.among(*DEVICE_WORK), None)
+    return _closest(records, on_host.map(nccl.kind_of_call))
+
+
+def _allocator(records: Records) -> Labels:
+    """The innermost operator that does more than allocate, or else the innermost."""
+    op = records.labels("op")
+    name = _names_of(records, "operator").replace(op.present, op)
+    telling = _closest(records, name.replace(records.labels("name").where(torch.only_allocates), None))
+    return telling.replace(~telling.present, _closest(records, name))
+
+
 # The columns of `paths`, beside `path`, `operator` and `communicates`.
 _PATH_COLUMNS: dict[str, Callable[[Records], Any]] = {
     "parent": lambda records: nullable(records.parent, -1),
@@ -191,6 +221,8 @@ _PATH_COLUMNS: dict[str, Callable[[Records], Any]] = {
     "module": lambda records: _closest(records, _names_of(records, "module").map(torch.module_class), True),
     # The part of the program that a frame or a runtime call is in.
     "context": lambda records: _closest(records, _names_of(records, "annotation", "module", "operator")),
+    "collective": _collective,
+    "allocator": _allocator,
     "lacks_capture": captured.lacks_capture,
 }
 
@@ -246,6 +278,12 @@ def call_rows(database: "Database") -> Ints:
     return call
 
 
+def _closest_row(is_named: Callable[[str], object], database: "Database") -> RecordColumn:
+    """The closest span with such a name, at or above each record or its launch."""
+    found = database.once(all_paths)
+    return _of_timed(found.rows.owner(gathered(found.records.labels("name").where(is_named), found.of_row)))
+
+
 def _work_type(batch: pa.RecordBatch, _: int) -> pa.Array:
     types = np.full(len(batch), -1)
     for role in DEVICE_WORK:
@@ -261,5 +299,7 @@ RECORD_COLUMNS: dict[str, Callable[["Database"], RecordColumn]] = {
     "path": lambda database: _of_timed(database.once(all_paths).of_row),
     "row": lambda database: _of_timed(np.arange(len(database.once(all_paths).of_row), dtype=np.int32)),
     "call_row": lambda database: _of_timed(database.once(call_rows)),
+    "parameters_row": partial(_closest_row, lambda name: name == nccl.PARAMETERS),
+    "inputs_row": partial(_closest_row, nccl.has_inputs),
     "work_type": lambda _: RecordColumn(LABEL, ("role", "name"), _work_type),
 }

@@ -6,6 +6,10 @@ import re
 BACKWARD_FLOWS = ("fwdbwd", "forward_backward")
 FORWARD, BACKWARD, OPTIMIZER = "forward", "backward", "optimizer"
 DATA_LOADING, COMPILATION = "data loading", "compilation"
+# Each type of device in a memory event, at its number in `c10::DeviceType`.
+DEVICE_TYPES = [
+    {0: "CPU", 1: "GPU", 6: "GPU", 9: "TPU", 12: "XPU", 13: "MPS", 19: "MTIA"}.get(n) for n in range(20)
+]
 
 # A Python frame is called `path/file.py(12): function`, and a built-in `<built-in function len>`.
 _FRAME = re.compile(r"[^<].*\(\d+\): .+", re.DOTALL)
@@ -28,6 +32,11 @@ _ACTIVITIES = {
 def is_backward_step(name: str) -> bool:
     """Autograd wraps each backward operator in one of these."""
     return name.startswith("autograd::engine::evaluate_function")
+
+
+def only_allocates(name: str) -> bool:
+    """Whether an operator does nothing but allocate, for the one that calls it."""
+    return name.startswith(("aten::empty", "aten::new_empty", "aten::resize_"))
 
 
 def pass_of(name: str) -> str | None:

@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 
 from spanfold.analysis.database import Database, described
 from spanfold.analysis.summary.figures import parts_by
-from spanfold.analysis.tables import by_collective, by_memory
 from spanfold.report import pruning
 from spanfold.report.pruning import Json
 
@@ -30,8 +29,8 @@ def gather(database: Database) -> Answers:
     return Answers(
         tables,
         {by: list(filter(None, described(by).notes(database))) for by in tables},
-        database.once(by_collective.collectives).ranks,
-        database.once(by_memory.memory).over_time,
+        database.query("select source_id, rank, device, name, total, waiting, caused from ranks"),
+        database.query("from memory_over_time"),
     )
 
 

@@ -46,6 +46,8 @@ def by_kind(profile, **options):
         ("_allgather_base", 62_500, 250_000, "all-gather", 0.75),
         ("_reduce_scatter_base", 250_000, 62_500, "reduce-scatter", 0.75),
         ("all_to_allv", 250_000, 999, "all-to-all", 0.75),
+        ("gather", 62_500, 250_000, "gather", 0.75),
+        ("scatter", 250_000, 62_500, "scatter", 0.75),
         ("broadcast", 250_000, 250_000, "broadcast", 1),
     ],
 )
@@ -144,3 +146,21 @@ def test_diff_compares_each_kind(tmp_path):
     )
     rows = spanfold.diff(base, new, "collective").to_pylist()
     assert {row["name"]: row["change"] for row in rows} == {"all-reduce": 100_000, "broadcast": 0}
+
+
+def test_unrelated_runs_are_not_matched(tmp_path):
+    for name, length, size in (("small", 100, 2), ("large", 900, 8)):
+        (tmp_path / name).mkdir()
+        job(tmp_path / name, [[described("allreduce", length)]] * 2, world_size=size)
+    rows = spanfold.summary(read_quietly(tmp_path), "collective").to_pylist()
+    found = [(row["run"], row["total"], row["waiting"], row["waits_for"], row["world_size"]) for row in rows]
+    assert found == [("large", 1_800_000, 0, None, 8), ("small", 200_000, 0, None, 2)]
+
+
+def test_a_gather_has_the_bus_bandwidth_of_nccl_tests():
+    assert by_kind(sample("formats/misread/gather"))["gather"]["bus_gb_per_s"] == pytest.approx(100)
+
+
+def test_the_straggler_is_numbered_by_its_own_device_ordinal():
+    [row] = by_kind(sample("formats/misread/nsys-gpu-order.sqlite")).values()
+    assert row["waits_for"] == "rank 0"

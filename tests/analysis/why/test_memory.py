@@ -2,7 +2,6 @@ import pytest
 
 import spanfold
 from spanfold.analysis.database import Database
-from spanfold.analysis.tables.by_memory import memory
 from tests.analysis.why.samples import TWO_RANKS, kineto, totals
 from tests.support import cli, shared
 from tests.traces import event, profile_of, span
@@ -40,7 +39,8 @@ def test_lost_releases_are_not_shown_as_holders(tmp_path):
 
 
 def test_a_real_trace():
-    holders, over_time = memory(Database(kineto("v100-train-memory")))
+    database = Database(kineto("v100-train-memory"))
+    holders, over_time = database.table("memory"), database.query("from memory_over_time")
     held, first = totals(holders, device="GPU 1"), holders.to_pylist()[0]
     assert (first["peak"], first["reserved"]) == (6_629_508_096, 12_782_141_440)
     assert held.pop("(before the recording)") == 6_629_508_096 - 2_532_893_696

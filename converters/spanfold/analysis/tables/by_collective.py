@@ -1,179 +1,108 @@
-"""Collectives, matched across ranks: how long they took, how long they waited, and for whom."""
+"""Collectives, matched across the ranks of each run: how long they took, and who waited for whom."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
-import numpy as np
-import pyarrow as pa
-
-from spanfold.analysis.database import Database
+from spanfold.analysis.database import Database, Row
 from spanfold.analysis.tables import Finding, Table
 from spanfold.analysis.tables.wording import NOTABLE, devices, rounded
-from spanfold.analysis.why import messages, tables
-from spanfold.analysis.why.matching import COLUMNS, Gathered, Kernels, match
-from spanfold.model.arrays import Ints, Mask, run_starts
+from spanfold.producers import nccl
 from spanfold.support.figures import amount
-from spanfold.trees.records import by_source
-
-SCHEMA = pa.schema(
-    [
-        *tables.ENTRY,
-        *((name, pa.int64()) for name in ("bytes", "size", "latency", "waiting", "unmatched")),
-        ("bus_gb_per_s", pa.float64()),
-        ("waits_for", pa.string()),
-        *((name, pa.int64()) for name in ("slowest_rank", "ranks", "world_size")),
-    ]
-)
-RANKS = pa.schema(
-    [*tables.PLACE, ("name", pa.string()), *((name, pa.int64()) for name in ("total", "waiting", "caused"))]
-)
+from spanfold.support.text import counted
 
 _NOTABLE_WAITING = NOTABLE / 2
 # A rank is named if the others waited for it this many times as long as for any other.
 _STRAGGLER = 2
-# With n ranks, the busiest link carries a message this many times (n - 1) / n.
-_PASSES = {messages.ALL_REDUCE: 2, messages.ALL_GATHER: 1, messages.REDUCE_SCATTER: 1, messages.ALL_TO_ALL: 1}
+_JOBS_NOTED = 4
+
+_DEVICES = """
+select
+    sum(exposed_communication_ns)::bigint as exposed,
+    sum(communication_ns)::bigint >= $least * sum(window_ns) as matters,
+    count(*) > 1 as are_several
+from by_device
+join sources using (source_id)
+group by run
+"""
+_JOBS = """
+select
+    if(count(*) over () > 1, ' in ' || run, '') as place, ranks, world_size, window_ns,
+    coalesce(sum(caused), 0)::bigint as waiting, max(caused, 2) as caused,
+    first(name order by caused desc, member) as straggler
+from ranks
+left join (
+    select run, sum(window_ns)::bigint as window_ns from by_device join sources using (source_id) group by run
+) using (run)
+group by run, ranks, world_size, window_ns
+order by waiting desc, run
+"""
+_DOUBTS = """
+select
+    count(*) as kernels, count(*) filter (not is_matched) as unmatched, count(size) as sized,
+    bool_or((is_matched and process_group is null) or (size is not null and group_size is null)) as no_groups,
+    2 * sum(duration_ns) filter (kind = $unnamed) > sum(duration_ns) as no_names
+from collectives
+"""
 
 
-class Collectives(NamedTuple):
-    """In `ranks`, `caused` is how long the others waited for that rank. `doubts` are sentences."""
-
-    kinds: pa.Table
-    ranks: pa.Table
-    doubts: list[str]
-
-
-def collectives(database: Database) -> Collectives:
-    found = Gathered(database.profile.header)
-    for records in by_source(database.profile, COLUMNS):
-        found.add(records)
-    if not found.parts:
-        return Collectives(SCHEMA.empty_table(), RANKS.empty_table(), [])
-    kernels = Kernels(*map(np.concatenate, zip(*found.parts, strict=True)))
-    collective = match(kernels, found.kinds)
-    # The kernel of the rank that came last is the shortest.
-    order = np.lexsort((kernels.duration, collective))
-    last = order[run_starts(collective[order])][collective]
-    matched = np.bincount(collective)[collective] > 1
-    waiting = kernels.duration - kernels.duration[last]
-
-    def by_member(member: Ints, values: Ints) -> list[int]:
-        sums = np.zeros(len(found.members), np.int64)
-        np.add.at(sums, member, values)
-        return list(sums.tolist())
-
-    rows: list[dict[str, Any]] = []
-    for kind, code in found.kinds.items():
-        if (ours := kernels.kind == code).any():
-            caused = by_member(kernels.member[last[ours]], waiting[ours])
-            straggler = found.members[int(np.argmax(caused))] if any(caused) else {}
-            # A kernel with no partner may have spent any part of its time waiting.
-            timed = ours & matched if matched[ours].any() else ours
-            across_ranks = {
-                "waiting": sum(caused) if matched[ours].any() else None,
-                "unmatched": int((ours & ~matched).sum()),
-                "waits_for": straggler.get("name"),
-                "slowest_rank": straggler.get("rank"),
-                "ranks": len(found.members),
-                "world_size": found.world_size,
-            }
-            rows.append(
-                _figures(str(kind), kernels, ours, last)
-                | {"bus_gb_per_s": _bus_rate(str(kind), kernels, timed, last, found.world_size)}
-                | across_ranks
-            )
-    sums = (
-        by_member(kernels.member, kernels.duration),
-        by_member(kernels.member, waiting),
-        by_member(kernels.member[last], waiting),
-    )
-    ranks = [
-        member | {"total": total} | ({"waiting": waited, "caused": caused} if matched.any() else {})
-        for member, total, waited, caused in zip(found.members, *sums, strict=True)
-    ]
-    ranks.sort(key=tables.by_rank)
-    rows.sort(key=lambda row: -row["total"])
-    doubts = list(_doubts(found, kernels, matched))
-    return Collectives(pa.Table.from_pylist(rows, SCHEMA), pa.Table.from_pylist(ranks, RANKS), doubts)
-
-
-def _figures(kind: str, kernels: Kernels, ours: Mask, last: Ints) -> dict[str, Any]:
-    total, whole, sizes = int(kernels.duration[ours].sum()), int(kernels.duration.sum()), kernels.size[ours]
-    row = {"name": kind, "unit": "ns", "total": total, "calls": int(ours.sum())}
-    row |= {"share": total / whole if whole else None, "latency": int(kernels.duration[last[ours]].sum())}
-    if len(sizes := sizes[~np.isnan(sizes)]):
-        row |= {"bytes": int(sizes.sum()), "size": round(sizes.mean())}
-    return row
-
-
-def _bus_rate(kind: str, kernels: Kernels, ours: Mask, last: Ints, world_size: int | None) -> float | None:
-    last, collective = np.unique(last[ours], return_inverse=True)
-    largest = np.full(len(last), np.nan)  # ranks send different amounts in an all-to-all
-    np.fmax.at(largest, collective, kernels.size[ours])
-    members = np.nan_to_num(kernels.group_size[last], nan=world_size or np.nan)
-    carried = largest * (_PASSES[kind] * (members - 1) / np.maximum(members, 1) if kind in _PASSES else 1)
-    latency = kernels.duration[last][~np.isnan(carried)].sum()
-    return float(np.nansum(carried) / latency) if latency else None
-
-
-def _doubts(found: Gathered, kernels: Kernels, matched: Mask) -> Iterator[str]:
-    if len(found.members) == 1:
-        yield "With one rank, waiting cannot be told from latency; give the traces of all ranks together."
-    elif not matched.all():
-        yield (
-            f"{(~matched).sum():,} of {len(matched):,} kernels match none on another rank, "
-            "and all their time counts as latency."
-        )
-    sized = ~np.isnan(kernels.size)
-    if (matched & (kernels.group == 0)).any() or (sized & np.isnan(kernels.group_size)).any():
-        yield "Process groups were not recorded, so all ranks are taken to be one group."
-    if not sized.any():
-        yield "With no sizes there is no bandwidth. They are read only from PyTorch, with record_shapes=True."
-    unnamed = kernels.kind == found.kinds.get(messages.UNNAMED, -1)
-    if 2 * kernels.duration[unnamed].sum() > kernels.duration.sum():
-        yield "To name the collectives, record their calls too: nsys --trace=nvtx or rocprofv3 --rccl-trace."
-
-
-def presence(kinds: pa.Table) -> str:
-    """How many of the job's ranks the table is about."""
-    present, job = kinds["ranks"][0].as_py(), kinds["world_size"][0].as_py()
-    verb = "is" if present == 1 else "are"
-    if job is None:
-        return f"{present:,} {'rank' if present == 1 else 'ranks'} {verb} present, of a job of unknown size"
-    return f"{present:,} of the job's {job:,} ranks {verb} present"
+def _presence(job: Row) -> str:
+    present, verb = job["ranks"], "is" if job["ranks"] == 1 else "are"
+    if job["world_size"] is None:
+        return f"{counted(present, 'rank')} {verb} present, of a job of unknown size"
+    return f"{present:,} of the job's {job['world_size']:,} ranks {verb} present"
 
 
 def _findings(database: Database) -> Iterator[Finding]:
-    window, _, number, time = database.once(devices)
-    rows = database.rows("from by_device") if window else []
-    if rows and (exposed := sum(row["exposed_communication_ns"] for row in rows)) >= NOTABLE * window:
-        yield Finding(
-            exposed, f"Communication ran with no computation beside it {rounded(exposed / window)} of {time}."
-        )
-    if not rows or number < 2 or sum(row["communication_ns"] for row in rows) < _NOTABLE_WAITING * window:
+    window, _, _, time = database.once(devices)
+    runs = database.rows(_DEVICES, least=_NOTABLE_WAITING) if window else []
+    if runs and (exposed := sum(run["exposed"] for run in runs)) >= NOTABLE * window:
+        text = f"Communication ran with no computation beside it {rounded(exposed / window)} of {time}."
+        yield Finding(exposed, text)
+    if not any(run["matters"] and run["are_several"] for run in runs):
         return
-    kinds, ranks, _ = database.once(collectives)
-    caused = sorted(((row["caused"] or 0, row["name"]) for row in ranks.to_pylist()), reverse=True)
-    if (waiting := sum(each for each, _ in caused)) >= _NOTABLE_WAITING * window:
-        text = f"Ranks waited in collectives {rounded(waiting / window)} of {time}"
-        if caused[0][0] >= max(_STRAGGLER * caused[1][0], waiting / 2):
-            text += f", mostly for {caused[0][1]}"
-        yield Finding(waiting, f"{text} ({presence(kinds)}).")
+    for job in database.rows(_JOBS)[:1]:
+        if (waiting := job["waiting"]) and waiting >= _NOTABLE_WAITING * job["window_ns"]:
+            text = (
+                f"Ranks waited in collectives {rounded(waiting / job['window_ns'])} of the time{job['place']}"
+            )
+            if job["caused"][0] >= max(_STRAGGLER * job["caused"][1], waiting / 2):
+                text += f", mostly for {job['straggler']}"
+            yield Finding(waiting, f"{text} ({_presence(job)}).")
 
 
 def _notes(database: Database) -> Iterator[str]:
-    kinds, ranks, doubts = database.once(collectives)
-    yield f"{presence(kinds)}."
-    rows = ranks.to_pylist()
-    if waiting := sum(row["waiting"] or 0 for row in rows):
-        late = max(rows, key=lambda row: row["caused"])
-        yield f"The others wait most for {late['name']}: {amount(late['caused'])} of {amount(waiting)}."
-    yield from doubts
+    if window := database.once(devices).window_ns:
+        exposed = sum(run["exposed"] for run in database.rows(_DEVICES, least=0))
+        yield (
+            f"Of the devices' {amount(window)}, {amount(exposed)} ({rounded(exposed / window)}) is "
+            "communication with no computation beside it."
+        )
+    jobs = database.rows(_JOBS)
+    for job in jobs[:_JOBS_NOTED]:
+        yield f"{_presence(job)}{job['place']}."
+        if waiting := job["waiting"]:
+            share = f", which is {rounded(waiting / job['window_ns'])} of the time" if window else ""
+            most = f"{amount(job['caused'][0])} of all {amount(waiting)} of waiting{share}"
+            yield f"The others wait most for {job['straggler']}: {most}."
+    [found] = database.rows(_DOUBTS, unnamed=nccl.UNNAMED)
+    if all(job["ranks"] == 1 for job in jobs):
+        yield "With one rank, waiting cannot be told from latency; give the traces of all ranks together."
+    elif found["unmatched"]:
+        yield (
+            f"{found['unmatched']:,} of {found['kernels']:,} kernels match none on another rank, "
+            "and all their time counts as latency."
+        )
+    if found["no_groups"]:
+        yield "Process groups were not recorded, so all ranks are taken to be one group."
+    if not found["sized"]:
+        yield "With no sizes there is no bandwidth. They are read only from PyTorch, with record_shapes=True."
+    if found["no_names"]:
+        yield "To name the collectives, record their calls too: nsys --trace=nvtx or rocprofv3 --rccl-trace."
 
 
 TABLE = Table(
     "Collectives, summed over ranks",
     {
+        "run": ("run", "place"),
         "total": ("total", "amount"),
         "share": ("share", "share"),
         "calls": ("calls", "count"),
@@ -186,5 +115,4 @@ TABLE = Table(
     "the profile has no collectives on a device; record the device on each rank of a distributed job",
     _findings,
     _notes,
-    make=lambda database: database.once(collectives).kinds,
 )

@@ -1,1 +1,0 @@
-"""Why it is slow: idle time, collectives, rates and memory, and the findings that come from them."""
