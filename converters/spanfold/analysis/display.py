@@ -18,6 +18,7 @@ _STYLES: dict[Style, Callable[[Any], str]] = {
     "number": "{:,.2f}".format,
     "text": str,
     "place": str,
+    "mark": lambda is_so: "*" * is_so,
 }
 _HEADINGS = {
     "parent_share": "of parent",
@@ -65,11 +66,19 @@ class Grid(NamedTuple):
 def answer_grid(database: Database, by: str, limit: int) -> Grid:
     """The first `limit` rows of one of the catalog's `TABLES`, or with 0 all."""
     table, shown = database.table(by), described(by).shown
+    shown = {**{key: (key, "text") for key in described(by).more_places(database)}, **shown}
     if "source_id" in table.column_names:
         runs = database.once(_runs)
         table = table.append_column("its run", [list(map(runs.get, table["source_id"].to_pylist()))])
         shown = {"its run": ("run", "place"), **shown}
     return styled_grid(table, by, shown, limit)
+
+
+def places(database: Database, by: str) -> list[str]:
+    """The columns of `answer_grid` that tell apart the rows of one name."""
+    layout = described(by)
+    fixed = [key for key, (_, style) in layout.shown.items() if style == "place"]
+    return ["its run", *layout.more_places(database), *fixed]
 
 
 def _runs(database: Database) -> dict[str, str]:

@@ -14,8 +14,15 @@ _KEPT = (
     "step_span",
     "step_start",
     "steps",
+    "tracks",
+    "where",
     "layer_token",
 )
+
+
+def as_argument(path: str) -> str:
+    """A name that starts with a dash would be taken for an option."""
+    return f"./{path}" if path.startswith("-") and path != "-" else path
 
 
 def arguments_given() -> str:
@@ -28,7 +35,7 @@ def arguments_given() -> str:
             words += parameter.secondary_opts
         for value in given if isinstance(given, tuple) else [given] * (given not in (None, False)):
             if isinstance(parameter, click.Argument):
-                words.append(str(value))
+                words.append(as_argument(str(value)))
             elif parameter.name in _KEPT:
                 words += [parameter.opts[0], *[str(value)] * (value is not True)]
     return shlex.join(words)

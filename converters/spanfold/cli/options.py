@@ -120,18 +120,24 @@ def scope(command: Command) -> Command:
     @click.option(
         "--steps", metavar="N,N-M,N-", multiple=True, help="Only these steps and what they launched."
     )
+    @click.option(
+        "--tracks", metavar="NAMES", multiple=True, help="Only these processes or threads, as in 'GPU *'."
+    )
     @step_span
     @step_start
     @graphs.option
     @functools.wraps(command)
     def gathering(
         steps: Sequence[str],
+        tracks: Sequence[str],
         step_span: str | None,
         step_start: str | None,
         capture: Sequence[str],
         **given: Any,
     ) -> int | None:
         chosen = {"steps": values.numbers("--steps", steps), "step_span": step_span, "step_start": step_start}
-        return command(scope=chosen | graphs.scope(capture, given["strict"]), **given)
+        return command(
+            scope=chosen | {"tracks": values.names(tracks)} | graphs.scope(capture, given["strict"]), **given
+        )
 
     return gathering

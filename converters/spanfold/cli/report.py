@@ -7,7 +7,7 @@ import click
 
 import spanfold
 from spanfold.cli import options
-from spanfold.cli.invocation import arguments_given
+from spanfold.cli.invocation import arguments_given, as_argument
 
 
 @click.command(cls=options.Sectioned)
@@ -48,5 +48,7 @@ def report(
             shown.append(page.Shown(spanfold.redact(profile), part, part))
         else:
             location = name if PurePath(each).is_absolute() or "://" in each else each
-            shown.append(page.Shown(without_hosts(profile), title, shlex.join([location, *given])))
+            shown.append(
+                page.Shown(without_hosts(profile), title, shlex.join([as_argument(location), *given]))
+            )
     page.write(shown, output, groups, layer_token)

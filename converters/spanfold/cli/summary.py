@@ -7,16 +7,22 @@ from spanfold.cli import options, output
 from spanfold.cli.invocation import arguments_given
 from spanfold.errors import SpanfoldError
 
+_BESIDE_TESTS = """
+select 1 from records
+where category is distinct from 'bench' and (counted_ns > 0 or counted_cycles > 0) limit 1
+"""
+
 
 @click.command(cls=options.Sectioned)
 @click.argument("source", metavar="IN")
 @options.by(catalog.SUMMARY, "A flat table in place of the tree")
 @click.option(
     "--format",
-    type=options.one_of(*output.FORMATS, "vllm-json", "vllm-csv"),
+    type=options.one_of(*output.FORMATS, "vega-lite", "vllm-json", "vllm-csv"),
     metavar="FORMAT",
     default="table",
-    help="table to read, or csv or json for every row and column. By module, also vllm-json and vllm-csv.",
+    help="table to read, or csv or json for every row and column. vega-lite is a flat table's bar chart. "
+    "By module, also vllm-json and vllm-csv.",
 )
 @click.option("--model-tree", is_flag=True, help="As --by module, but with a row for each call and kernel.")
 @options.limit(25)
@@ -43,7 +49,7 @@ def summary(
     from spanfold.analysis.summary import rates
     from spanfold.analysis.summary.groups import load
     from spanfold.api import read
-    from spanfold.cli import answers, sections
+    from spanfold.cli import answers, chart, sections
     from spanfold.edit.scope import scoped
 
     if model_tree or format.startswith("vllm-"):
@@ -51,9 +57,16 @@ def summary(
             raise SpanfoldError(f"--model-tree and vLLM's formats are by module; leave out --by {by}")
         by = "module"
     by = by or ("group" if groups else None)
+    if format == "vega-lite" and by in (None, "module"):
+        raise SpanfoldError("a bar chart needs a flat table, not a tree; add --by name, --by op or the like")
     analysis.check(by, catalog.SUMMARY, groups)
     rules = load(groups, by)
     database = Database(scoped(read(source, **reading), **scope), layer_token)
+    if by is None and format == "table" and len(database.table("benchmark")):
+        answers.print_answer(database, "benchmark", limit)
+        if not database.rows(_BESIDE_TESTS):
+            return
+        print()
     if by == "module":
         from spanfold.cli.modules import show
 
@@ -65,7 +78,9 @@ def summary(
         raise SpanfoldError(f"{source}: {no_layers(layer_token)}, or for a PyTorch trace use --by module")
     if by in catalog.TABLES and not len(table):
         raise SpanfoldError(f"{source}: {described(str(by)).missing}")
-    if format != "table":
+    if format == "vega-lite":
+        chart.print_chart(database, table, str(by), limit)
+    elif format != "table":
         output.write_data(table, format)
     elif by in catalog.TABLES:
         answers.print_answer(database, str(by), limit)

@@ -58,7 +58,7 @@ class Facts(NamedTuple):
 
 
 def facts(source: Source) -> Facts:
-    metadata = _object(source.metadata)
+    metadata = members_of(source.metadata)
     world_size = _text(metadata, *_WORLD_SIZE) or ""
     torch_devices = _TORCH_DEVICE.findall(_text(metadata, "context.cuda_devices") or "")
     settings = {place.rpartition(".")[2]: _text(metadata, place) for place in _SETTINGS}
@@ -75,10 +75,10 @@ def facts(source: Source) -> Facts:
 
 
 def labels_of(source: Source) -> dict[str, str]:
-    return {key: str(value) for key, value in _object(source.labels).items()}
+    return {key: str(value) for key, value in members_of(source.labels).items()}
 
 
-def _object(text: str) -> dict[str, Any]:
+def members_of(text: str) -> dict[str, Any]:
     try:
         return msgspec.json.decode(text, type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError):

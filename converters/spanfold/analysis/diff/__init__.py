@@ -19,7 +19,7 @@ from spanfold.analysis.relations import all_paths
 from spanfold.analysis.steps.survey import survey
 from spanfold.analysis.summary import BY_LAUNCH, check, flat, warn_of_graphs
 from spanfold.analysis.summary.groups import Groups, Rules, load, shared_question
-from spanfold.edit.cut import Numbers
+from spanfold.edit.cut import Names, Numbers
 from spanfold.edit.scope import scoped
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.profile import Profile, known_rows
@@ -40,6 +40,7 @@ def diff(
     groups: Groups | None = None,
     layer_token: str | None = None,
     steps: Numbers | None = None,
+    tracks: Names | None = None,
     step_span: str | None = None,
     step_start: str | None = None,
     capture: Profile | None = None,
@@ -56,7 +57,7 @@ def diff(
     The other arguments are those of `summary`, and apply to both profiles.
     """
     base, new = (
-        scoped(each, steps=steps, step_span=step_span, step_start=step_start, capture=capture)
+        scoped(each, steps=steps, tracks=tracks, step_span=step_span, step_start=step_start, capture=capture)
         for each in (base, new)
     )
     return compare(base, new, by, groups, layer_token).table

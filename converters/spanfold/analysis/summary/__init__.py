@@ -10,7 +10,7 @@ from spanfold.analysis.relations import all_paths
 from spanfold.analysis.summary import flat, rates
 from spanfold.analysis.summary.groups import QUESTIONS, Groups, Rules, built_in, load
 from spanfold.analysis.summary.tree import tree
-from spanfold.edit.cut import Numbers
+from spanfold.edit.cut import Names, Numbers
 from spanfold.edit.graphs import captured
 from spanfold.edit.scope import scoped
 from spanfold.errors import SpanfoldError, warn
@@ -27,6 +27,7 @@ def summary(
     groups: Groups | None = None,
     layer_token: str | None = None,
     steps: Numbers | None = None,
+    tracks: Names | None = None,
     step_span: str | None = None,
     step_start: str | None = None,
     capture: Profile | None = None,
@@ -41,12 +42,14 @@ def summary(
     of their own.
 
     `groups` is a rule file, or patterns by group. `layer_token` is the text before a name's layer number.
-    `steps` keeps those steps, as in `cut`, and `step_span` names the span that is a step. `capture` is joined
-    to the profile as by `join_capture`.
+    `steps` and `tracks` keep those, as in `cut`, and `step_span` names the span that is a step. `capture` is
+    joined to the profile as by `join_capture`.
     """
     check(by, catalog.SUMMARY, groups)
     rules = load(groups, by)
-    profile = scoped(profile, steps=steps, step_span=step_span, step_start=step_start, capture=capture)
+    profile = scoped(
+        profile, steps=steps, tracks=tracks, step_span=step_span, step_start=step_start, capture=capture
+    )
     return answer(Database(profile, layer_token), by, rules)
 
 

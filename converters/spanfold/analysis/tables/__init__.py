@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from spanfold.analysis.database import Database
 
-Style = Literal["amount", "part", "size", "share", "count", "number", "text", "place"]
+Style = Literal["amount", "part", "size", "share", "count", "number", "text", "place", "mark"]
 
 
 class Finding(NamedTuple):
@@ -41,3 +41,7 @@ class Table:
     shows_idle: bool = False
     # For rows that are not just a query's.
     make: Callable[[Database], pa.Table] | None = None
+    # Columns that depend on the profile, each shown under its own name.
+    more_places: Callable[[Database], Iterable[str]] = _nothing
+    # The column that a chart draws.
+    bar: str = "total"

@@ -39,4 +39,5 @@ TABLE = Table(
     "the profile has no device work; record the device too, as with ProfilerActivity.CUDA",
     notes=_notes,
     shows_idle=True,
+    bar="busy_ns",
 )

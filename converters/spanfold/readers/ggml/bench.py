@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from spanfold.model.tree import Node
+from spanfold.producers.llama_bench import RESULTS
 from spanfold.producers.private import file_name, public_members
 from spanfold.readers.ggml.dialect import GgmlDialect, Precedence
 from spanfold.readers.text.benchmarks import telling
@@ -39,9 +40,8 @@ _HEADINGS = {
     "no_op_offload": "nopo",
     "no_host": "noh",
 }
-_RESULTS = ("test_time", "avg_ns", "stddev_ns", "avg_ts", "stddev_ts")
 _NOT_SETTINGS = {
-    *(*_RESULTS, "samples_ns", "samples_ts", "n_prompt", "n_gen", "n_depth", "test", "t/s", "speedup"),
+    *(*RESULTS, "samples_ns", "samples_ts", "n_prompt", "n_gen", "n_depth", "test", "speedup"),
     *("pp", "tg", "pl", "n_kv", "t_pp", "speed_pp", "t_tg", "speed_tg", "t", "speed"),
 }
 
@@ -115,7 +115,7 @@ def llama_bench(row: Mapping[str, Any]) -> list[Test]:
             raise BadRowError("it names no model, so it is no test")
         prompt, generated = _count(row, "n_prompt"), _count(row, "n_gen")
         depth = _count(row, "n_depth") if "n_depth" in row else 0
-    args = {key: row[key] for key in (*_RESULTS, "t/s") if key in row}
+    args = {key: row[key] for key in RESULTS if key in row}
     if "t/s" in row:
         times = [_seconds(prompt + generated, _mean_rate(str(row["t/s"])))]
     elif isinstance(samples := row.get("samples_ns"), list) and samples:
