@@ -25,6 +25,7 @@ CALLS = {
         "device_summary": "profile",
         "model_tree": "profile",
         "join_capture": "profile, capture, *, strict=False",
+        "sql": "profile, query",
         "diff": f"base, new, by=None, *, {GROUPS}",
         "estimate": "description_path",
         "validate": "source, *, format=None",
@@ -75,10 +76,12 @@ COMMANDS = {
     f"--categories --drop-python --drop-args --min-duration --measure --group-tracks {SCOPE} {READING}",
     "info": f"IN {READING}",
     "validate": "IN --from",
-    "summary": f"IN --by={KEYS}|module|step|device|lane|idle|collective|memory --model-tree --limit "
+    "summary": f"IN --by={KEYS}|module|"
+    "device|step|pass|idle|sync|line|collective|memory|lane --model-tree --limit "
     f"--format=table|csv|json|vllm-json|vllm-csv --groups --layer-token {SCOPE} {READING}",
-    "diff": f"BASE NEW --by=path|{KEYS}|idle|collective --fail-over --gate=auto|sums "
+    "diff": f"BASE NEW --by=path|{KEYS}|pass|idle|sync|line|collective --fail-over --gate=auto|sums "
     f"--format=table|csv|json --limit --groups --layer-token {SCOPE} {READING}",
+    "sql": f"IN QUERY --format=table|csv|json --limit {SCOPE} {READING}",
     "estimate": "MODEL.toml --output -o",
     "record ggml": "MODEL.gguf --prompt --output -o --tokens --threads -t --per-layer --rule --library "
     f"--flash-attn=on|off|auto|1|0 -fa=on|off|auto|1|0 --cache-type-k={CACHE} -ctk={CACHE} "

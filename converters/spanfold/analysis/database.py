@@ -1,13 +1,13 @@
 """A profile in DuckDB. Each query gets the relations that it names, and only the columns that it mentions.
 
-`records` is streamed from the profile, so it may be larger than memory. Any other relation is a file in
-`sql/` or a function in `relations.py`, and is made when a query first needs it.
+`records` is streamed from the profile, so it may be larger than memory: see `streams.py`. Any other relation
+is a file in `sql/` or a function in `relations.py`, and is made when a query first needs it.
 """
 
 import importlib
 import re
 import tempfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from importlib import resources
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,12 +15,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import duckdb
 import pyarrow as pa
 
-from spanfold.analysis import relations
+from spanfold.analysis import relations, streams, walked
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.cache import cached
-from spanfold.model.profile import Profile, scan, schema_of
+from spanfold.model.profile import Profile, schema_of
 from spanfold.support.workers import jobs
-from spanfold.trees.records import TIMED
 
 if TYPE_CHECKING:
     from spanfold.analysis.tables import Table
@@ -103,15 +102,16 @@ class Database:
         )
         self.prepare(sorted(named))
         if "paths" in named:
-            tables["paths"] = relations.paths(self, words)
-        walked = {
-            name: column(self)
-            for name, column in relations.RECORD_COLUMNS.items()
-            if name in words and "records" in named
+            tables["paths"] = walked.paths(self, words)
+        scanned = named & streams.ROLES.keys()
+        added = {
+            name: make(self) for name, make in relations.RECORD_COLUMNS.items() if name in words and scanned
         }
         for name, table in tables.items():
-            self.connection.register(name, _Stream(table.schema, table.to_batches, self._refusals))
-        self.stream_records([name for name in schema_of(self.profile).names if name in words], walked)
+            self.register(name, table.schema, table.to_batches)
+        for name in scanned:
+            columns = [each for each in schema_of(self.profile).names if each in words]
+            self.register(name, *streams.records(self.profile, columns, added, streams.ROLES[name]))
         known = relations.PARAMETERS | given
         return self.run(sql, {name: known[name] for name in re.findall(r"\$([a-z_]+)", code)})
 
@@ -129,26 +129,8 @@ class Database:
                 self.query(f"create table {name} as {sql}")
             self._relations.add(name)
 
-    def stream_records(
-        self, columns: list[str], walked: dict[str, relations.RecordColumn], schema: pa.Schema | None = None
-    ) -> None:
-        """Let `records` be these columns. Any other in `schema` is there, but is not read."""
-        profile, stored = self.profile, schema_of(self.profile)
-        read = list(dict.fromkeys(["kind", *columns, *(n for each in walked.values() for n in each.reads)]))
-        fields = [*map(stored.field, dict.fromkeys(["kind", *columns]))]
-        shape = schema or pa.schema([*fields, *((name, each.type) for name, each in walked.items())])
-
-        def batches() -> Iterator[pa.RecordBatch]:
-            first = 0
-            for batch in scan(profile, read):
-                made = {name: batch[name] for name in read}
-                made |= {name: each.make(batch, first) for name, each in walked.items()}
-                yield pa.record_batch(
-                    [made[f.name] if f.name in made else pa.nulls(len(batch), f.type) for f in shape], shape
-                )
-                first += int(TIMED.test(batch).sum()) if walked else 0
-
-        self.connection.register("records", _Stream(shape, batches, self._refusals))
+    def register(self, name: str, schema: pa.Schema, batches: Callable[[], Iterable[pa.RecordBatch]]) -> None:
+        self.connection.register(name, streams.Stream(schema, batches, self._refusals))
 
     def run(self, sql: str, parameters: dict[str, Any] | None = None) -> pa.Table:
         try:
@@ -161,23 +143,6 @@ class Database:
                 error, duckdb.OutOfRangeException | duckdb.ConversionException | duckdb.IOException
             ):
                 raise SpanfoldError(f"cannot answer: {first_line(error)}") from error
-            raise
-
-
-class _Stream:
-    """Batches that DuckDB can scan any number of times."""
-
-    def __init__(self, schema: pa.Schema, batches: Callable[[], Any], refusals: list[SpanfoldError]) -> None:
-        self._schema, self._batches, self._refusals = schema, batches, refusals
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return pa.RecordBatchReader.from_batches(self._schema, self._checked()).__arrow_c_stream__()
-
-    def _checked(self) -> Iterator[pa.RecordBatch]:
-        try:
-            yield from self._batches()
-        except SpanfoldError as error:
-            self._refusals.append(error)
             raise
 
 

@@ -33,10 +33,10 @@ _HEADINGS = {
 # The shapes of an operator's last arguments, where those are no tensors.
 _NO_DIMS = re.compile(r"(?:, ?\[\])++(?=\]$)")
 _SUMMED = """
-select basis from records
-where kind = 'span' and (counted_ns is not null or counted_cycles is not null or lane is not null)
+select basis from sums join paths using (path)
+where kind = 'span' and standing = 'part'
 group by source_id, basis
-having min(track_id) != max(track_id)
+having min(first_track) != max(last_track)
 """
 
 

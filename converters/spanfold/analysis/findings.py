@@ -9,6 +9,7 @@ from spanfold.analysis.names import BEFORE, NO_OPERATOR
 from spanfold.analysis.summary import uncaptured
 from spanfold.analysis.tables import Finding
 from spanfold.analysis.tables.wording import NOTABLE, devices, rounded, short
+from spanfold.analysis.walked import start_pass
 from spanfold.support.figures import amount
 
 _MOST = 5
@@ -44,6 +45,8 @@ class Opening(NamedTuple):
 
 def findings(database: Database, arguments: str = "IN") -> list[Opening]:
     """At most five, largest first. `arguments` is how a command names the profile."""
+    database.once(start_pass)
+    database.prepare(["by_device", "steps"])
     found = [(each, by) for by in (*catalog.TABLES, "op") for each in findings_of(database, by)]
     found.sort(key=lambda pair: -pair[0].size)
     return [Opening(each.text, f"spanfold summary {arguments} --by {by}") for each, by in found[:_MOST]]

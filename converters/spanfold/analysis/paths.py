@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from spanfold.analysis.names import stable_names
 from spanfold.model.arrays import Ints, Mask, integers, is_any, valid
+from spanfold.model.forest import nearest
 from spanfold.model.profile import Profile
 from spanfold.producers import torch
 from spanfold.trees import walks
@@ -40,26 +41,48 @@ class Paths(NamedTuple):
     records: Records
 
 
-def call_paths(profile: Profile, early: pa.Table) -> Paths:
-    """`early` has the `source_id` and `id` of the work that was launched before the recording."""
+class Merged(NamedTuple):
+    """What the pass finds: each row's `path` and `label`, and a record for each label."""
+
+    rows: Records
+    path: Ints
+    forward: Ints
+    label: Ints
+    labelled: Records
+
+
+def merge(profile: Profile) -> Merged:
     label, labelled = _labelled(profile)
     rows = load(profile, ("parent_id", "launch_id", "relation"))
-    forward = _forward_operators(rows, labelled.labels("name").where(torch.is_backward_step)[label])
-    is_early = np.zeros(len(rows), np.bool_)
-    is_early[rows.locate(Labels.from_arrow(early["source_id"]), early["id"].to_numpy())] = True
-
+    forward = _forward_operators(rows, gathered(labelled.labels("name").where(torch.is_backward_step), label))
     path = walks.paths(rows.parent, label).of_row
     if (forward >= 0).any():
-        path = classes(path, walks.at(path, walks.at(forward, walks.nearest(rows.parent, forward >= 0))))[0]
-    path, example = classes(path, walks.at(path, rows.launch), is_early)
+        step = nearest(rows.parent, forward >= 0)
+        inside = np.flatnonzero(step >= 0)
+        _split(path, inside, path[forward[step[inside]]])
+    launched = np.flatnonzero(rows.launch >= 0)
+    _split(path, launched, path[rows.launch[launched]])
+    return Merged(rows, path, forward, label, labelled)
 
+
+def _split(path: Ints, rows: Ints, by: Ints) -> None:
+    """Give `rows` new paths, which they share only where they agree in `by` too."""
+    path[rows] = path.max(initial=0) + 1 + classes(path[rows], by)[0]
+
+
+def call_paths(merged: Merged, early: pa.Table) -> Paths:
+    """`early` has the `source_id` and `id` of the work that was launched before the recording."""
+    rows, path, forward, label, labelled = merged
+    before = rows.locate(Labels.from_arrow(early["source_id"]), early["id"].to_numpy())
+    _split(path, before, before * 0)
+    path, example = classes(path)
     alike, actual = labelled.take(label[example]), rows.take(example)
 
     def fetch(names: Sequence[str]) -> dict[str, Any]:
         return {name: (alike if name in _EXAMPLE else actual).column(name) for name in names}
 
-    known = fetch(("kind", "role")) | {"source_id": actual.labels("source_id")}
-    records = Records(profile, known | {"before_recording": is_early[example]}, fetch)
+    known = {"source_id": actual.labels("source_id"), "before_recording": np.isin(example, before)}
+    records = Records(rows.profile, fetch(("kind", "role")) | known, fetch)
     records.parent, records.launch, records.forward = (
         np.where(link[example] < 0, -1, path[link[example]]) for link in (rows.parent, rows.launch, forward)
     )

@@ -6,6 +6,7 @@ import re
 import duckdb
 import pyarrow as pa
 
+from spanfold.analysis import streams
 from spanfold.analysis.database import Database, first_line
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile, schema_of
@@ -35,10 +36,16 @@ def sql(profile: Profile, query: str) -> pa.Table:
 def _answer(database: Database, query: str) -> pa.Table:
     connection, schema = database.connection, schema_of(database.profile)
     statements = connection.extract_statements(query)
-    if len(statements) != 1 and not re.search(r"(?i)\bpivot\b", query):  # a PIVOT is parsed as several
+    *before, last = statements or [None]
+    # A PIVOT is parsed as several statements.
+    if last is None or (before and "pivot" not in _words(query)):
         raise SpanfoldError(
             f"give one query, and not {len(statements)}, as in 'select count(*) from records'"
         )
+    if last.type not in (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN) and "pivot" not in _words(
+        query
+    ):
+        raise SpanfoldError(f"a query can only read; select from {', '.join(VIEWS)}")
     named = [view for view in VIEWS if view in _words(query)] or VIEWS
     database.prepare(named)
     for kind, name in connection.execute(
@@ -49,13 +56,14 @@ def _answer(database: Database, query: str) -> pa.Table:
     connection.execute("reset disabled_optimizers; set lock_configuration = true")
 
     # The plan tells which columns the query reads.
-    database.stream_records(schema.names, {}, schema)
+    database.register("records", *streams.records(database.profile, schema.names))
     with contextlib.suppress(duckdb.Error):
         if len(statements) == 1 and statements[0].type == duckdb.StatementType.SELECT:
             read = _words(
                 str(connection.execute(f"explain (format json) {query}").fetchall()).replace("\\n", " ")
             )
-            database.stream_records([name for name in schema.names if _words(name) <= read], {}, schema)
+            unread = {name for name in schema.names if not _words(name) <= read}
+            database.register("records", *streams.records(database.profile, schema.names, unread=unread))
     return database.run(query)
 
 

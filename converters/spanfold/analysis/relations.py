@@ -3,24 +3,20 @@
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis import names, overlap
+from spanfold.analysis import overlap
 from spanfold.analysis.outline import outline
-from spanfold.analysis.paths import Paths, call_paths
-from spanfold.edit.graphs import captured
-from spanfold.model.arrays import Ints, Mask, is_any, labels, nullable
-from spanfold.model.columns import DEVICE_WORK, LABEL
-from spanfold.producers import cuda, kernels, nccl, torch
+from spanfold.analysis.streams import RecordColumn, of_timed, work_types
+from spanfold.analysis.walked import all_paths, call_rows
+from spanfold.producers import cuda, nccl, torch
 from spanfold.producers.facts import facts
 from spanfold.producers.runs import runs
-from spanfold.trees.labels import Labels, gathered
-from spanfold.trees.records import TIMED, Records
-from spanfold.trees.walks import at, nearest, outermost
+from spanfold.trees.labels import gathered
 
 if TYPE_CHECKING:
     from spanfold.analysis.database import Database
@@ -139,167 +135,18 @@ MADE: dict[str, Callable[["Database"], pa.Table]] = {
 }
 
 
-def all_paths(database: "Database") -> Paths:
-    return call_paths(
-        database.profile, database.query("select source_id, id from work where before_recording")
-    )
-
-
-def operators(database: "Database") -> names.Operators:
-    return names.operators(database.once(all_paths).records, database.layer_token)
-
-
-def communicates(database: "Database") -> Mask:
-    records = database.once(all_paths).records
-    work = np.flatnonzero(records.role.among("kernel", "device"))
-    name, found = (
-        Labels.from_arrow(records.labels("name").take(work).arrow()),
-        np.zeros(len(records), np.bool_),
-    )
-    found[work] = np.array(kernels.is_communication(name.texts))[name.codes]
-    return found
-
-
-def _closest(records: Records, label: Labels, backward: bool = False) -> Labels:
-    """What the closest span says that says anything, at or above each path or its launch."""
-    return label.take(records.owner(label.present, backward))
-
-
-def _names_of(records: Records, *roles: str) -> Labels:
-    return records.labels("name").replace(~records.role.among(*roles), None)
-
-
-def _is_outer_operator(records: Records) -> Mask:
-    """Autograd's wrappers are passed over, as each has the name of the operator in it."""
-    is_operator = records.role.among("operator") & ~records.labels("name").where(torch.is_backward_step)
-    return np.asarray(is_operator & (at(nearest(records.parent, is_operator), records.parent) < 0))
-
-
-def _outer_operator(records: Records) -> Labels:
-    name = records.labels("name")
-    return _closest(
-        records, name.replace(~_is_outer_operator(records) & ~name.where(torch.is_backward_step), None)
-    )
-
-
-def _line(records: Records) -> Labels:
-    return _closest(
-        records, _names_of(records, "function").map(lambda name: name if torch.is_users_line(name) else None)
-    )
-
-
-def _collective(records: Records) -> Labels:
-    on_host = records.labels("name").replace(records.role.among(*DEVICE_WORK), None)
-    return _closest(records, on_host.map(nccl.kind_of_call))
-
-
-def _allocator(records: Records) -> Labels:
-    """The innermost operator that does more than allocate, or else the innermost."""
-    op = records.labels("op")
-    name = _names_of(records, "operator").replace(op.present, op)
-    telling = _closest(records, name.replace(records.labels("name").where(torch.only_allocates), None))
-    return telling.replace(~telling.present, _closest(records, name))
-
-
-# The columns of `paths`, beside `path`, `operator` and `communicates`.
-_PATH_COLUMNS: dict[str, Callable[[Records], Any]] = {
-    "parent": lambda records: nullable(records.parent, -1),
-    "name": names.stable_names,
-    "kind": lambda records: records.labels("kind"),
-    "role": lambda records: records.role,
-    "producer": lambda records: records.producer,
-    "basis": lambda records: records.labels("basis"),
-    "lane": lambda records: records.lane,
-    # `part`, or why the path's time is counted elsewhere.
-    "standing": lambda records: records.aside.replace(~records.aside.present, "part"),
-    "is_recursive": lambda records: ~outermost(records.parent, names.stable_names(records).codes),
-    "is_outer_operator": _is_outer_operator,
-    "outer_operator": _outer_operator,
-    "line": _line,
-    "pass": lambda records: _closest(records, records.labels("name").map(torch.pass_of)),
-    "activity": lambda records: _closest(records, records.labels("name").map(torch.activity_of)),
-    "module": lambda records: _closest(records, _names_of(records, "module").map(torch.module_class), True),
-    # The part of the program that a frame or a runtime call is in.
-    "context": lambda records: _closest(records, _names_of(records, "annotation", "module", "operator")),
-    "collective": _collective,
-    "allocator": _allocator,
-    "lacks_capture": captured.lacks_capture,
-}
-
-
-def _path_columns(database: "Database") -> dict[str, Any]:
-    return {}
-
-
-def paths(database: "Database", words: set[str]) -> pa.Table:
-    """A row for each call path, with the columns that are among `words`."""
-    records, made = database.once(all_paths).records, database.once(_path_columns)
-    makers = {name: partial(make, records) for name, make in _PATH_COLUMNS.items()}
-    makers["operator"] = partial(lambda: database.once(operators).name)
-    makers["communicates"] = partial(database.once, communicates)
-    for name in (makers.keys() & words) - made.keys():
-        column = makers[name]()
-        made[name] = column.dictionary() if isinstance(column, Labels) else column
-    return pa.table(
-        {"path": np.arange(len(records), dtype=np.int32)} | {name: made[name] for name in made.keys() & words}
-    )
-
-
-class RecordColumn(NamedTuple):
-    """`make` is given a batch that has the columns in `reads`, and the spans and totals before it."""
-
-    type: pa.DataType
-    reads: tuple[str, ...]
-    make: Callable[[pa.RecordBatch, int], pa.Array]
-
-
-def _of_timed(values: Ints) -> RecordColumn:
-    """A number for each span and total, or -1."""
-
-    def make(batch: pa.RecordBatch, first: int) -> pa.Array:
-        column, rows = np.full(len(batch), -1, np.int32), np.flatnonzero(TIMED.test(batch))
-        column[rows] = values[first : first + len(rows)]
-        return nullable(column, -1)
-
-    return RecordColumn(pa.int32(), TIMED.reads, make)
-
-
-def call_rows(database: "Database") -> Ints:
-    """For each span and total, the one that is the call of its operator. See `names.operators`."""
-    rows, path, _ = database.once(all_paths)
-    found = database.once(operators)
-    call = rows.owner(gathered(found.is_operator, path))
-    alone = np.flatnonzero(gathered(found.is_alone, path))
-    call[alone] = alone
-    replayed = np.flatnonzero(gathered(found.in_graph, path))
-    key = found.owner[path[replayed]].astype(np.int64) << 32 | rows.launch[replayed] + 1
-    _, first, which = np.unique(key, return_index=True, return_inverse=True)
-    call[replayed] = replayed[first[which]]
-    return call
-
-
 def _closest_row(is_named: Callable[[str], object], database: "Database") -> RecordColumn:
     """The closest span with such a name, at or above each record or its launch."""
     found = database.once(all_paths)
-    return _of_timed(found.rows.owner(gathered(found.records.labels("name").where(is_named), found.of_row)))
-
-
-def _work_type(batch: pa.RecordBatch, _: int) -> pa.Array:
-    types = np.full(len(batch), -1)
-    for role in DEVICE_WORK:
-        if len(rows := np.flatnonzero(is_any(batch["role"], role))):
-            name = Labels.from_arrow(batch["name"].take(rows).dictionary_decode())
-            copies, communicates = kernels.is_copy(name.texts, role), kernels.is_communication(name.texts)
-            types[rows] = np.select([copies, communicates], [2, 1])[name.codes]
-    return labels(types, ["compute", "communication", "copy"])
+    return of_timed(found.rows.owner(gathered(found.records.labels("name").where(is_named), found.of_row)))
 
 
 # The columns that our own queries find in `records`, beside the stored ones.
 RECORD_COLUMNS: dict[str, Callable[["Database"], RecordColumn]] = {
-    "path": lambda database: _of_timed(database.once(all_paths).of_row),
-    "row": lambda database: _of_timed(np.arange(len(database.once(all_paths).of_row), dtype=np.int32)),
-    "call_row": lambda database: _of_timed(database.once(call_rows)),
+    "path": lambda database: of_timed(database.once(all_paths).of_row),
+    "row": lambda database: of_timed(np.arange(len(database.once(all_paths).of_row), dtype=np.int32)),
+    "call_row": lambda database: of_timed(database.once(call_rows)),
     "parameters_row": partial(_closest_row, lambda name: name == nccl.PARAMETERS),
     "inputs_row": partial(_closest_row, nccl.has_inputs),
-    "work_type": lambda _: RecordColumn(LABEL, ("role", "name"), _work_type),
+    "work_type": lambda _: work_types(),
 }

@@ -98,12 +98,16 @@ def _marked(row: Row, name: str) -> str:
 def _print_flat(table: pa.Table, by: str, limit: int) -> list[Row]:
     is_part = _are(table, "relation", "part")
     parts, asides = np.flatnonzero(is_part), np.flatnonzero(~is_part)
-    kept = len(parts) if by == "layer" or not limit else limit
+    listed = np.arange(len(parts)) < (len(parts) if by == "layer" or not limit else limit)
+    # The time in no operator comes last where it is the largest.
+    listed |= _are(table, "name", NO_OPERATOR)[parts] & (
+        _numbers(table, "self")[parts] > _numbers(table, "self")[:1]
+    )
     shown: list[Row] = table.take(
-        np.append(parts[:kept], asides[: max(limit // 5, 1) if limit else None])
+        np.append(parts[listed], asides[: max(limit // 5, 1) if limit else None])
     ).to_pylist()
     _print_figures(shown, by, [_marked(row, entry_name(row)) for row in shown])
-    rest = np.nansum(_numbers(table, "share")[parts[kept:]])
+    rest = np.nansum(_numbers(table, "share")[parts[~listed]])
     print_omitted(len(table) - len(shown), f" ({percent(rest)})" if rest else "")
     return shown
 

@@ -73,6 +73,8 @@ def summary(
         analysis.warn_of_graphs(database)
         show(database.profile, format, model_tree, limit)
         return
+    if by is None and format == "table":
+        answers.print_opening(database, limit, arguments_given())
     table = analysis.answer(database, by, rules)
     if by == "layer" and table["layer"].null_count == len(table):
         raise SpanfoldError(f"{source}: {no_layers(layer_token)}, or for a PyTorch trace use --by module")
@@ -85,8 +87,6 @@ def summary(
     elif by in catalog.TABLES:
         answers.print_answer(database, str(by), limit)
     else:
-        if by is None:
-            answers.print_opening(database, limit, arguments_given())
         sections.print_summary(table, by, limit, summed_tracks(database))
         answers.print_findings(database, str(by))
         if by == "shape" and table["shape"].null_count == table["flops"].null_count == len(table):

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import pyarrow as pa
 
@@ -19,9 +20,13 @@ def cached(profile: Profile) -> Profile:
     rows = known_rows(profile)
     if rows is None:
         rows = sum(map(len, scan(profile, ["kind"])))
-    if rows > _MOST_ROWS:
-        return profile
-    return derive(profile, scanner=_Cache(profile, rows).scan, rows=rows, counted=True)
+    scanner = _Cache(profile, rows).scan if rows <= _MOST_ROWS else partial(scan, profile)
+    return derive(profile, scanner=scanner, rows=rows, counted=True)
+
+
+def fits(profile: Profile) -> bool:
+    """Whether a result of `cached` is held in memory."""
+    return (known_rows(profile) or 0) <= _MOST_ROWS
 
 
 class _Cache:

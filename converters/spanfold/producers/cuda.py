@@ -9,3 +9,4 @@ KERNEL_LAUNCH = _API + "Launch(?:Cooperative)?Kernel"
 # The host waits for the device.
 SYNCHRONISE = _API + "(?:Device|Stream|Event|Ctx|Thread)Synchronize"
 COPY = r"^(?:cuda|cu|hip)Memcpy"
+DEVICE_SYNC = _API + "(?:Device|Ctx|Thread)Synchronize"

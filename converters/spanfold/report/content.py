@@ -8,9 +8,9 @@ from spanfold.analysis import names
 from spanfold.analysis.database import Database
 from spanfold.analysis.findings import Opening, findings
 from spanfold.analysis.overview import overview
-from spanfold.analysis.relations import all_paths
 from spanfold.analysis.summary import flat, layers_by_op, summarise, warn_of_graphs
 from spanfold.analysis.summary.groups import Rules, built_in, shared_question
+from spanfold.analysis.walked import all_paths
 from spanfold.model.header import Header, source_title
 from spanfold.model.profile import Profile
 from spanfold.report import answers, pruning

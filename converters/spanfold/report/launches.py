@@ -6,8 +6,8 @@ import pyarrow as pa
 
 from spanfold.analysis import names
 from spanfold.analysis.database import Database
-from spanfold.analysis.relations import all_paths, operators
 from spanfold.analysis.summary import flat
+from spanfold.analysis.walked import all_paths, operators
 from spanfold.report import pruning
 from spanfold.report.pruning import Json, Section
 

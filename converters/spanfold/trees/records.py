@@ -26,7 +26,7 @@ COMMON = (
     *("cost", "cost_unit", "tokens", "layer", "op"),
 )
 _MANY = 4_000_000
-_ALWAYS = ("kind", "role", "source_id", "id", "rank", "track_id")
+_ALWAYS = ("kind", "role", "source_id", "id")
 
 
 def floats(values: Ints) -> Floats:
@@ -104,7 +104,7 @@ def _in_parts(
         seen += batch.num_rows
         ends |= dict.fromkeys(parts_in(batch), seen)
     gathering: dict[object, Columns] = {}
-    names, seen = (*_ALWAYS, *columns), 0
+    names, seen = (*_ALWAYS, "rank", "track_id", *columns), 0
     for batch in batches(profile, (*rows.reads, *names)):
         wanted, seen = rows.test(batch), seen + batch.num_rows
         for part in parts_in(batch):

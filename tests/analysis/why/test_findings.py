@@ -1,9 +1,14 @@
+import pytest
+
 import spanfold
 from spanfold.analysis.database import Database
 from spanfold.analysis.findings import findings
+from spanfold.cli.answers import print_answer, print_findings
+from spanfold.support.figures import amount
 from tests.analysis.summary.traces import steps_of, trace
+from tests.analysis.why.samples import sample
 from tests.analysis.why.test_collectives import described, job
-from tests.support import cli, shared
+from tests.support import cli, samples, shared
 from tests.traces import kernel, profile_of
 
 
@@ -47,3 +52,52 @@ def test_no_rank_is_blamed_where_each_waits_for_the_other(tmp_path):
 def test_two_recordings_of_one_gpu_are_not_two_gpus(tmp_path):
     runs = [trace(tmp_path, steps_of([length] * 2), rank=0) for length in (100, 101)]
     assert any(each.startswith("The GPU was idle") for each in sentences(spanfold.merge(runs)))
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *samples("formats/kineto/traces/*.json.gz"),
+        *samples("formats/kineto/traces/two-ranks"),
+        *samples("formats/nsys/samples/*.gz"),
+        *samples("formats/kt/samples/*_*.json*"),
+        *samples("formats/qnn/samples/qhas*"),
+        *samples("formats/ort/samples/*.gz"),
+        *samples("formats/xplane/samples/*.pb.gz"),
+    ],
+)
+def test_each_findings_command_prints_its_figure(path, capsys):
+    database = Database(sample(path))
+    for text, command in findings(database):
+        by = command.rpartition(" ")[2]
+        print_answer(database, by, 25) if by != "op" else print_findings(database, by)
+        printed = " ".join(capsys.readouterr().out.split())
+        assert text in printed
+        if by == "op" and not text.startswith("Graph replays"):
+            rows = spanfold.summary(sample(path), "op").to_pylist()
+            assert (
+                any(
+                    f"{row['share']:.0%} of" in text and amount(row["self"], row["unit"]) in text
+                    for row in rows[:5]
+                )
+                or "over 99%" in text
+            )
+        if by == "idle":
+            idle, window = (
+                sum(database.table("device")[each].to_pylist()) for each in ("idle_ns", "window_ns")
+            )
+            assert f"idle {idle / window:.0%} of" in text or idle / window > 0.99
+
+
+def test_a_host_that_waits_for_the_gpu_is_not_blamed():
+    said = " ".join(sentences(sample("formats/kineto/traces/sglang-qwen3.json.gz")))
+    assert "waiting for the host" not in said
+    assert "init_new" in said
+
+
+def test_the_cost_of_recording_stacks_is_said_beside_a_host_bound_finding():
+    for name, has_stacks in (("flux-diffusion", True), ("nccl-train", False)):
+        [idle] = (
+            each for each in sentences(sample(f"formats/kineto/traces/{name}.json.gz")) if "was idle" in each
+        )
+        assert ("with_stack" in idle) == has_stacks

@@ -15,10 +15,10 @@ from spanfold.analysis.diff.entries import Section, Sections
 from spanfold.analysis.diff.gate import regressions
 from spanfold.analysis.diff.verdict import Verdict
 from spanfold.analysis.overview import models
-from spanfold.analysis.relations import all_paths
 from spanfold.analysis.steps.survey import survey
 from spanfold.analysis.summary import BY_LAUNCH, check, flat, warn_of_graphs
 from spanfold.analysis.summary.groups import Groups, Rules, load, shared_question
+from spanfold.analysis.walked import all_paths
 from spanfold.edit.cut import Names, Numbers
 from spanfold.edit.scope import scoped
 from spanfold.errors import SpanfoldError, warn

@@ -2,12 +2,12 @@
 with spent as materialized (
     select
         coalesce(line, if(pass = 'backward', '(backward pass)', '(no line)')) as name, line, basis, self,
-        if(exists (select 1 from work), operator, outer_operator) as op,
+        if(exists (select 1 from device_work), operator, outer_operator) as op,
         if(role in ('kernel', 'copy', 'device') or is_outer_operator, calls, 0) as calls
     from sums
     join paths using (path)
     where unit = 'ns' and standing = 'part'
-        and if(exists (select 1 from work), role in ('kernel', 'copy', 'device'), outer_operator is not null)
+        and if(exists (select 1 from device_work), role in ('kernel', 'copy', 'device'), outer_operator is not null)
 ),
 
 by_op as (

@@ -26,7 +26,7 @@ idle as (
     from gaps
     left join (
         select source_id, id as work_id, pass
-        from (select source_id, id, path from records where role in ('kernel', 'copy', 'device'))
+        from (select source_id, id, path from device_records)
         join paths using (path)
     ) using (source_id, work_id)
     group by 1
@@ -37,7 +37,7 @@ in_modules as (
     from (
         select name, module, sum(self)::bigint as total
         from spent
-        where module is not null and if(exists (select 1 from work), on_device, in_call)
+        where module is not null and if(exists (select 1 from device_work), on_device, in_call)
         group by all
     )
     group by name
@@ -49,7 +49,7 @@ select
     if(device_ns is null, null, coalesce(communication_ns, 0)) as communication_ns, host_ns,
     if(device_ns is null, idle_ns, coalesce(idle_ns, 0)) as idle_ns, modules
 from times
-cross join (select count(*) > 0 as has_device from work)
+cross join (select count(*) > 0 as has_device from device_work)
 left join idle using (name)
 left join in_modules using (name)
 order by list_position(['forward', 'backward', 'optimizer'], name)

@@ -9,7 +9,7 @@ with waiting as materialized (
 
 calls as materialized (
     select source_id, id, start_ns, duration_ns, call, line, operator, copies
-    from records
+    from runtime_records
     join waiting using (path)
 ),
 
@@ -19,7 +19,7 @@ blocking as materialized (
     from calls
     left join (
         select source_id, launch_id as id, max(end_ns) <= max(launch_end_ns) as was_done
-        from work
+        from device_work
         where type = 'copy'
         group by all
     ) using (source_id, id)

@@ -1,10 +1,10 @@
 -- How long a device's work has kept it busy, counting once what ran at once: running sums in order of start.
 -- The `scope` is all of the `device`'s work, that launched `before` the recording, or that `outside` the steps.
 with scoped as (
-    select device_id, 'device' as scope, id, type, start_ns, end_ns from work
+    select device_id, 'device' as scope, id, type, start_ns, end_ns from device_work
     union all
     select device_id, if(before_recording, 'before', 'outside'), id, type, start_ns, end_ns
-    from work
+    from device_work
     where before_recording or (step is null and exists (select 1 from own_steps))
 ),
 

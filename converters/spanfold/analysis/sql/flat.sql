@@ -1,7 +1,7 @@
 -- A flat table: the `figures` of its `keys`, with each entry's share of its section.
 with entries as (
     select
-        producer, basis, unit, lane, keys.name, shape, layer, standing as relation, entry, holds_only,
+        producer, basis, unit, lane, keys.name, shape, layer, standing as relation, entry, holds_only, is_rest,
         all_calls as calls, if($nested, total, self) as total, self,
         self / nullif(sum(self) over (partition by producer, basis, unit, lane), 0) as share,
         figures.* exclude (entry, unit, all_calls, total, self)
@@ -10,7 +10,7 @@ with entries as (
     join paths on entry = paths.path
 )
 
-select entries.* exclude (holds_only)
+select entries.* exclude (holds_only, is_rest)
 from entries
 join sections
     on (entries.producer, entries.unit) = (sections.producer, sections.unit)
@@ -18,4 +18,7 @@ join sections
 -- A row that only holds others, such as a step, is no entry of a table that divides up self time.
 where total is not null and ($shows_asides or (relation = 'part' and not (holds_only and self is not distinct from 0)))
 order by
-    position, lane nulls first, relation != 'part', if($by_number, layer, -coalesce(self, 0)), total desc, entry
+    position, lane nulls first, relation != 'part',
+    -- What is in no operator does not lead a table of operators.
+    position = 1 and is_rest and self = max(self) over (partition by position, lane),
+    if($by_number, layer, -coalesce(self, 0)), total desc, entry

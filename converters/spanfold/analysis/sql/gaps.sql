@@ -1,9 +1,10 @@
 -- The gaps in the union of a device's work, within its window. The work that ends each decides its cause.
 with reached as (
     select
-        work.device_id, id, step, work.start_ns, launch_start_ns, launch_end_ns, busy_until,
+        work.device_id, id, step, work.start_ns, launch_start_ns, launch_end_ns, launched_by_operator,
+        busy_until,
         coalesce(stretch, 0) as stretch
-    from work
+    from device_work as work
     join (select device_id, id, busy_until from coverage where scope = 'device') using (device_id, id)
     left join (select source_id, step, stretch from own_steps where start_ns is not null) using (source_id, step)
 ),
@@ -15,6 +16,8 @@ whole as materialized (
         case
             when launch_start_ns is null then 'unknown'
             when launch_start_ns > from_ns then 'host'
+            -- An operator may launch its work at any time while it runs.
+            when launched_by_operator and launch_end_ns > from_ns then 'host'
             when until_ns - from_ns < $short_gap_ns then 'short gap'
             else 'other'
         end as cause,

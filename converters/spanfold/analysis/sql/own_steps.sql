@@ -22,7 +22,7 @@ named as (
         if(count(distinct detail) = 1, first(detail), null) as detail,
         if(count(tokens) = count(*), sum(tokens)::bigint, null) as tokens
     from outline
-    where is_stage and is_span and source_id in (select source_id from work)
+    where is_stage and is_span and source_id in (select source_id from device_work)
     group by source_id, step_id
 ),
 

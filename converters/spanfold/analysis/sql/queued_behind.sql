@@ -1,7 +1,7 @@
 -- What work was queued behind in the gaps whose cause is `other`, as far as the host's calls tell.
 with queued as materialized (
     select gaps.device_id, gaps.duration_ns, launch_track_id, launch_start_ns
-    from work
+    from device_work as work
     join gaps on work.source_id = gaps.source_id and work.id = work_id
     where cause = 'other'
 ),
@@ -11,10 +11,10 @@ calls as materialized (
         track_id, start_ns, name, regexp_matches(name, $event_wait) as waits,
         regexp_matches(name, $graph_launch) as replays, launch_id is not null as has_work
     from (
-        select source_id, id, track_id, start_ns, name from records
-        where role = 'runtime' and track_id in (select launch_track_id from queued)
+        select source_id, id, track_id, start_ns, name from runtime_records
+        where track_id in (select launch_track_id from queued)
     ) as calls
-    left join (select distinct source_id, launch_id from work) as launches
+    left join (select distinct source_id, launch_id from device_work) as launches
         on calls.source_id = launches.source_id and id = launch_id
     where has_work or waits or replays or regexp_matches(name, $kernel_launch)
 )

@@ -5,7 +5,7 @@ with launched as materialized (
         coalesce(own.start_ns, first_ns) as own_start_ns, greatest(own.end_ns, last_ns) as own_end_ns
     from (
         select source_id, device_id, step, min(start_ns) as first_ns, max(end_ns) as last_ns
-        from work
+        from device_work
         where step is not null
         group by all
     )
@@ -15,7 +15,7 @@ with launched as materialized (
 -- The first step starts no earlier than the device finished older work.
 older as (
     select device_id, max(end_ns) as end_ns
-    from work
+    from device_work
     join (select device_id, min(own_start_ns) as began_ns from launched group by all) using (device_id)
     where step is null and (before_recording or coalesce(launch_start_ns, start_ns) < began_ns)
     group by device_id

@@ -20,7 +20,7 @@ on_devices as (
     group by source_id, edges.device_id, step, step_id, last_ns
 ),
 
-operators as (select distinct source_id, step from records where role = 'operator'),
+operators as (select distinct source_id, step from operator_records),
 
 -- A cut may have dropped a step's own record.
 joined as (

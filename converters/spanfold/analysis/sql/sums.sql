@@ -1,7 +1,8 @@
 -- What each source spent on each call path, in each unit.
 with by_path as materialized (
     select
-        path, source_id, rank, sum(calls) as calls, sum(bytes) as bytes,
+        path, source_id, rank, min(track_id) as first_track, max(track_id) as last_track,
+        sum(calls) as calls, sum(bytes) as bytes,
         sum(duration_ns) as ns, sum(coalesce(counted_ns, self_ns)) as own_ns,
         sum(cycles) as cycles, sum(coalesce(counted_cycles, self_cycles)) as own_cycles, sum(cost) as cost
     from records
@@ -11,7 +12,8 @@ with by_path as materialized (
 
 by_unit as materialized (
     select
-        path, source_id, rank, unit, above, is_part, calls::double as calls, bytes::double as bytes,
+        path, source_id, rank, unit, first_track, last_track, above, is_part,
+        calls::double as calls, bytes::double as bytes,
         (case unit when 'ns' then ns when 'cycles' then cycles else cost end)::double as total,
         (case unit when 'ns' then own_ns when 'cycles' then own_cycles end)::double as stored
     from by_path
@@ -32,6 +34,6 @@ rests as (
 )
 
 select
-    path, source_id, rank, unit, calls, bytes, total,
+    path, source_id, rank, unit, first_track, last_track, calls, bytes, total,
     coalesce(stored, case when abs(rest) <= abs(total) * 1e-12 then 0 when rest > 0 then rest end) as self
 from rests

@@ -8,7 +8,7 @@ with extents as (
         max(own.end_ns) filter (not is_partial) as steps_end_ns,
         -- If the first work has no launch or was long queued, the device was busy with unrecorded work.
         arg_min_null(work.start_ns - launch_end_ns, work.start_ns) <= 1_000_000 as began_idle
-    from work
+    from device_work as work
     left join (select * from own_steps where start_ns is not null) as own using (source_id, step)
     group by all
 ),

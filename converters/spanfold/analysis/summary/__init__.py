@@ -6,10 +6,10 @@ import pyarrow as pa
 
 from spanfold.analysis import catalog, names
 from spanfold.analysis.database import Database, definition
-from spanfold.analysis.relations import all_paths
 from spanfold.analysis.summary import flat, rates
 from spanfold.analysis.summary.groups import QUESTIONS, Groups, Rules, built_in, load
 from spanfold.analysis.summary.tree import tree
+from spanfold.analysis.walked import all_paths
 from spanfold.edit.cut import Names, Numbers
 from spanfold.edit.graphs import captured
 from spanfold.edit.scope import scoped

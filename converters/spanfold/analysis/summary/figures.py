@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from spanfold.analysis import phases
 from spanfold.analysis.database import Database, definition
-from spanfold.analysis.relations import all_paths, communicates
+from spanfold.analysis.walked import all_paths, communicates
 from spanfold.model.arrays import Ints, Mask, booleans
 from spanfold.trees.labels import Labels, classes
 
@@ -18,9 +18,7 @@ FIGURES = (
     *("rank_min", "rank_median", "rank_max", "slowest_rank", "waited_for"),
 )
 
-_LAUNCHED = """
-select path, call_row as call, duration_ns, cycles from records where role in ('kernel', 'copy', 'device')
-"""
+_LAUNCHED = "select path, call_row as call, duration_ns, cycles from device_records"
 _NOTHING_LAUNCHED = pa.schema([(name, pa.int64()) for name in ("path", "call", "duration_ns", "cycles")])
 
 

@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from spanfold.analysis import names
 from spanfold.analysis.database import Database, definition
-from spanfold.analysis.relations import all_paths, operators
 from spanfold.analysis.summary.figures import FIGURES, SECTION, Entries, figures, parts_by
 from spanfold.analysis.summary.groups import QUESTIONS, Rules, Sorter
+from spanfold.analysis.walked import all_paths, operators
 from spanfold.errors import warn
 from spanfold.model.arrays import Ints, Mask, nullable
 from spanfold.model.columns import DEVICE_WORK
@@ -107,6 +107,7 @@ def table(database: Database, key: Key, in_full: bool = True) -> pa.Table:
         "name": key.name.take(example).arrow(),
         "shape": (key.shape or key.name).take(example).arrow(),
         "layer": nullable(np.full(len(example), -1) if key.layer is None else key.layer[example], -1),
+        "is_rest": key.name.take(example).among(names.NO_OPERATOR),
         "holds_only": key.name.take(example).among(names.NO_OPERATOR, NO_LAYER) | (key.calls is None),
     }
     found = database.query(

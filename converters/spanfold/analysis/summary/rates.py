@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.analysis.database import Database, definition
-from spanfold.analysis.relations import all_paths, call_rows, operators
 from spanfold.analysis.summary import flat
+from spanfold.analysis.walked import all_paths, call_rows, operators
 from spanfold.model.arrays import Mask
 from spanfold.producers import formulas
 from spanfold.trees.labels import Labels, gathered
@@ -23,9 +23,8 @@ _ASYNCHRONOUS = re.compile(r"-(?:start|update|done)\b")
 _DEVICE = re.compile(r'"deviceProperties"\s*:\s*\[\s*\{')
 _LAUNCHED = """
 select call_row, sum(duration_ns)::bigint as device_ns, count(*) filter (role != 'copy') as kernels
-from records
-where kind = 'span' and role in ('kernel', 'copy', 'device')
-    and counted_ns is not null and call_row is not null
+from device_records
+where kind = 'span' and counted_ns is not null and call_row is not null
 group by call_row
 """
 

@@ -5,8 +5,8 @@ import pyarrow as pa
 
 from spanfold.analysis.database import Database, definition
 from spanfold.analysis.names import merged_layers
-from spanfold.analysis.relations import all_paths
 from spanfold.analysis.summary.figures import FIGURES, SECTION, Entries, figures
+from spanfold.analysis.walked import all_paths
 from spanfold.model.arrays import integers, nullable
 from spanfold.model.forest import depth_first
 from spanfold.trees import walks

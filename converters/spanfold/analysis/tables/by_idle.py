@@ -36,7 +36,7 @@ order by total desc, name
 _EARLY = """
 select coalesce(sum(gaps.duration_ns), 0)::bigint as total
 from gaps
-join (select source_id, id as work_id from work where before_recording) using (source_id, work_id)
+join (select source_id, id as work_id from device_work where before_recording) using (source_id, work_id)
 """
 _LONGEST = """
 select longest as total, if((select count(*) from places) > 1, place || ': ', '') as place, longest_during
@@ -46,7 +46,12 @@ where longest_during is not null
 order by longest desc
 limit 1
 """
-_RECORDED = "select bool_or(role = 'function') as stacks, count(activity) > 0 as activities from paths"
+_RECORDED = """
+select
+    bool_or(role = 'function') as stacks, count(activity) > 0 as activities,
+    if(bool_or(producer = 'kineto'), 'with_stack', 'them') as option
+from paths
+"""
 
 
 def _findings(database: Database) -> Iterator[Finding]:
@@ -76,7 +81,7 @@ def _of_host(database: Database, waited: int) -> Iterator[str]:
         if row["total"] >= waited / 4:
             yield f"The host spent {amount(row['total'])} of that on {row['name']}."
     if recorded["stacks"]:
-        yield "Recording Python stacks slows the host, so check this without with_stack."
+        yield f"Recording Python's calls slows the host, so check this without {recorded['option']}."
 
 
 def _notes(database: Database) -> Iterator[str]:

@@ -6,9 +6,9 @@ import pyarrow as pa
 
 from spanfold.analysis.database import Database
 from spanfold.analysis.names import merged_layers
-from spanfold.analysis.relations import all_paths
 from spanfold.analysis.tables import Finding, Table
 from spanfold.analysis.tables.wording import short
+from spanfold.analysis.walked import all_paths
 from spanfold.support.figures import amount
 from spanfold.trees.labels import classes
 from spanfold.trees.walks import outermost
@@ -78,7 +78,7 @@ def _slow_first(database: Database) -> Iterator[Finding]:
         excess = row["first_ns"] - row["typical_ns"]
         text = f"Step {row['first']} took {amount(row['first_ns'])}, against {amount(row['typical_ns'])} "
         text += f"for later steps{_cause(database, row['first'], row['later'], excess / 2)}."
-        yield Finding(excess, f"{text} --steps {row['later'][0]}- leaves it out.")
+        yield Finding(excess, f"{text} To leave it out, give --steps {row['later'][0]}-.")
 
 
 def _cause(database: Database, first: int, later: list[int], least: float) -> str:

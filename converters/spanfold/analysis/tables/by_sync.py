@@ -1,28 +1,33 @@
 """Where the host blocks on a device."""
 
+import re
 from collections.abc import Iterator
 
-from spanfold.analysis.database import Database
+from spanfold.analysis.database import Database, Row
 from spanfold.analysis.tables import Finding, Table
 from spanfold.analysis.tables.wording import NOTABLE, devices, short
-from spanfold.support.figures import amount, count
+from spanfold.producers.cuda import DEVICE_SYNC
+from spanfold.support.figures import amount
+from spanfold.support.text import counted
 
 # A call matters if it leaves the device idle for this share of the time, or blocks the host for that one.
 _IDLE, _BLOCKED = NOTABLE / 2, 0.25
 
 
 def _findings(database: Database) -> Iterator[Finding]:
-    window, noun, _, _ = database.once(devices)
-    rows = database.table("sync").to_pylist() if window else []
-    # A call with neither a line nor an operator is nothing that its user could look for.
-    placed = [row for row in rows if row["name"] != row["longest_call"]]
-    notable = [row for row in placed if row["idle_ns"] >= _IDLE * window or row["total"] >= _BLOCKED * window]
-    if row := max(notable, key=lambda row: (row["idle_ns"], row["total"]), default=None):
-        calls = "once" if row["calls"] == 1 else f"{count(row['calls'])} times"
-        text = f"The host waited for the {noun} {calls} in {short(row['name'])}, for {amount(row['total'])}"
-        if row["idle_ns"] >= _IDLE * window:
-            text += f", which then left the {noun} idle for {amount(row['idle_ns'])}"
-        yield Finding(row["idle_ns"], f"{text}.")
+    window, noun, number, _ = database.once(devices)
+
+    def matters(row: Row) -> bool:
+        # Whoever synchronises a whole device means to wait.
+        by_surprise = row["total"] >= _BLOCKED * window and not re.match(DEVICE_SYNC, row["longest_call"])
+        # A call with neither a line nor an operator is nothing that its user could look for.
+        return row["name"] != row["longest_call"] and (by_surprise or row["idle_ns"] >= _IDLE * window)
+
+    rows = filter(matters, database.table("sync").to_pylist() if window else ())
+    if row := max(rows, key=lambda row: (row["idle_ns"], row["total"]), default=None):
+        text = f"The host waited {amount(row['total'])} for the {noun} in {short(row['name'])} "
+        text += f"({counted(row['calls'], 'call')}{f', summed over {number:,} {noun}s' * (number > 1)}), "
+        yield Finding(row["idle_ns"], f"{text}and the {noun} was then idle for {amount(row['idle_ns'])}.")
 
 
 def _notes(database: Database) -> Iterator[str]:
