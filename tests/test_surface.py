@@ -27,6 +27,8 @@ CALLS = {
         "join_capture": "profile, capture, *, strict=False",
         "sql": "profile, query",
         "diff": f"base, new, by=None, *, {GROUPS}",
+        "verdict": "base, new, *, fail_over=None, gate='auto', steps=None, tracks=None, step_span=None, "
+        "step_start=None",
         "estimate": "description_path",
         "validate": "source, *, format=None",
         "view": "profile, *, ui='https://ui.perfetto.dev', port=9001, open_browser=True, clock_mhz=None, "
@@ -79,7 +81,8 @@ COMMANDS = {
     "summary": f"IN --by={KEYS}|module|"
     "device|step|pass|idle|sync|line|collective|memory|lane --model-tree --limit "
     f"--format=table|csv|json|vllm-json|vllm-csv --groups --layer-token {SCOPE} {READING}",
-    "diff": f"BASE NEW --by=path|{KEYS}|pass|idle|sync|line|collective --fail-over --gate=auto|sums "
+    "diff": f"BASE NEW --by=path|{KEYS}|pass|idle|sync|line|collective --fail-over --gate=auto|elapsed|sums "
+    "--base --new --verdict "
     f"--format=table|csv|json --limit --groups --layer-token {SCOPE} {READING}",
     "sql": f"IN QUERY --format=table|csv|json --limit {SCOPE} {READING}",
     "estimate": "MODEL.toml --output -o",

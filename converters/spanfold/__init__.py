@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from spanfold.errors import SpanfoldError, SpanfoldWarning
 
 if TYPE_CHECKING:
-    from spanfold.analysis.diff import diff
+    from spanfold.analysis.diff import diff, verdict
     from spanfold.analysis.layerwise import model_tree
     from spanfold.analysis.layerwise.vllm import write_vllm
     from spanfold.analysis.public import sql
@@ -41,6 +41,7 @@ __all__ = [
     "sql",
     "summary",
     "validate",
+    "verdict",
     "view",
     "write_dataset",
     "write_report",
@@ -63,6 +64,7 @@ _HOMES = {
     "sql": "analysis.public",
     "summary": "analysis.summary",
     "validate": "api.validate",
+    "verdict": "analysis.diff",
     "view": "viewer",
     "write_dataset": "dataset",
     "write_report": "report.page",

@@ -1,7 +1,6 @@
 import pytest
 
 import spanfold
-from spanfold.analysis.diff import regressions
 from tests.analysis.summary.traces import column, span, trace, training_step
 from tests.support import FIXTURES, shared
 
@@ -55,8 +54,8 @@ class TestPredictions:
             spanfold.diff(*pair, groups=tmp_path / "map.csv")
 
     def test_a_gate_with_nothing_matched_does_not_pass(self, pair):
-        with pytest.raises(spanfold.SpanfoldError, match="nothing to check"):
-            regressions(spanfold.diff(*pair), 0.05)
+        verdict = spanfold.verdict(*pair, fail_over=0.05, gate="sums")
+        assert (verdict.exit_code, "pair them with --groups" in verdict.reason) == (2, True)
 
     def test_paths_pair_by_default(self):
         pair = (spanfold.read(FIXTURES / f"estimate/{each}.csv") for each in ("predicted", "measured"))

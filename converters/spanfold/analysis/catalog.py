@@ -23,3 +23,4 @@ TABLES = {
 
 SUMMARY = (*KEYS, "module", *TABLES)
 DIFF = ("path", *KEYS, *filter(TABLES.get, TABLES))
+GATES = ("auto", "elapsed", "sums")

@@ -42,6 +42,8 @@ set enable_external_access = false;
 set enable_progress_bar = false;
 -- The length of the part of an interval that lies after a time.
 create macro beyond(time_ns, start_ns, end_ns) as greatest(end_ns - greatest(start_ns, time_ns), 0);
+-- The mean of a list without its largest value, or with under five values their median.
+create macro steady_mean(xs) as if(len(xs) < 5, list_median(xs), list_avg(list_sort(xs)[:-2]));
 """
 _COMMENT = re.compile(r"--.*")
 _LOCAL = re.compile(r"(\w+) as (?:materialized )?\(")

@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis import overlap
+from spanfold.analysis import cases, overlap
 from spanfold.analysis.outline import outline
 from spanfold.analysis.streams import RecordColumn, of_timed, work_types
 from spanfold.analysis.walked import all_paths, call_rows
-from spanfold.producers import cuda, nccl, torch
+from spanfold.producers import cuda, nccl, steps, torch
 from spanfold.producers.facts import facts
 from spanfold.producers.runs import runs
 from spanfold.trees.labels import gathered
@@ -31,6 +31,9 @@ PARAMETERS: dict[str, Any] = {
     "copy": cuda.COPY,
     "device_types": torch.DEVICE_TYPES,
     "message_keys": list(nccl.KEYS),
+    "begin_capture": cuda.BEGIN_CAPTURE,
+    "end_capture": cuda.END_CAPTURE,
+    "step_number": steps.NUMBER.pattern,
 }
 
 _SOURCES = pa.schema(
@@ -130,6 +133,7 @@ MADE: dict[str, Callable[["Database"], pa.Table]] = {
     "cuts": cuts,
     "units": units,
     "messages": messages,
+    "variants": lambda database: cases.variants(database.profile.header.sources)[0],
     "outline": lambda database: outline(database.profile),
     "host_overlap": lambda database: overlap.with_host_gaps(database, database.once(all_paths).of_row),
 }

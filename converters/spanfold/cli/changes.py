@@ -5,36 +5,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.analysis.diff import Comparison, entries
-from spanfold.analysis.diff.verdict import Verdict
+from spanfold.analysis.diff.outcome import Verdict
 from spanfold.analysis.display import title
 from spanfold.cli.output import print_heading, print_table
 from spanfold.cli.sections import Row, print_note, print_omitted
 from spanfold.support.figures import amount, count, percent
 
 _UNMATCHED_SHOWN = 2
-_DEVICE_TIMES = {
-    "window_ns": "first work to last",
-    "busy_ns": "busy",
-    "idle_ns": "idle",
-    "exposed_communication_ns": "exposed communication",
-}
 
 
-def print_verdict(verdict: Verdict) -> None:
-    if not (verdict.checks or verdict.obstacle):
-        return
-    print_note(verdict.headline)
-    rows = [
-        [
-            *(each.what, amount(each.base.value, each.unit), amount(each.new.value, each.unit)),
-            *(_change(each.base.value, each.new.value, each.unit)[1], each.word),
-            _both(count(each.base.samples), count(each.new.samples)),
-            _both(percent(each.base.spread), percent(each.new.spread)),
-        ]
-        for each in verdict.checks
-    ]
-    if rows:
-        print_table([f"comparing {verdict.rule}", "base", "new", "change", "", "steps", "spread"], rows)
+def print_verdict(verdict: Verdict, limit: int) -> None:
+    if verdict.differences:
+        print_note(f"The runs differ. {'; '.join(map(str, verdict.differences))}.")
+    print_note(verdict.reason)
+    headings, *rows = verdict.grid()
+    if rows and verdict.cases[0].measure != "share":
+        print_table(headings, rows[: limit or None], spare=headings[:-3:-1])
+        print_omitted(len(rows[limit:]) if limit else 0)
     print()
 
 
@@ -68,17 +55,12 @@ def _both(old: str, new: str) -> str:
 
 
 def _print_devices(comparison: Comparison) -> None:
-    sides = (comparison.base_devices, comparison.new_devices)
-    if not all(map(len, sides)):
-        return
-    rows = []
-    for column, label in _DEVICE_TIMES.items():
-        old, new = (sum(side[column].to_pylist()) / len(side) for side in sides)
-        if old or new:
-            rows.append([label, amount(old), amount(new), *_change(old, new, "ns")])
-    print_heading("Device" if max(map(len, sides)) == 1 else "Devices, on average")
-    print_table(["time", "base", "new", "change", ""], rows)
-    print()
+    if times := comparison.device_times():
+        several = any(len(each.table("device")) > 1 for each in (comparison.base, comparison.new))
+        print_heading(("The average device" if several else "The device") + ", over the whole recording")
+        rows = [[name, amount(old), amount(new), *_change(old, new, "ns")] for name, old, new in times]
+        print_table(["time", "base", "new", "change", ""], rows)
+        print()
 
 
 def _print_amounts(table: pa.Table, heading: str, unit: str, by: str, limit: int) -> None:

@@ -1,14 +1,15 @@
 """`spanfold diff`."""
 
 import contextlib
-import math
 import sys
+from collections.abc import Sequence
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 import click
 
 from spanfold.analysis import catalog
-from spanfold.cli import options, output, terminal
+from spanfold.cli import options, output, terminal, values
 from spanfold.errors import SpanfoldError
 
 if TYPE_CHECKING:
@@ -17,8 +18,24 @@ if TYPE_CHECKING:
 
 @click.command(cls=options.Sectioned)
 @click.argument("base")
-@click.argument("new")
-@options.by(catalog.DIFF, "What to match, by default names, or across runtimes blocks or kinds")
+@click.argument("new", required=False)
+@click.option(
+    "--base",
+    "base_runs",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="The runs of BASE to take, as for --where.",
+)
+@click.option(
+    "--new",
+    "new_runs",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="The runs to compare with them: of NEW, or of BASE if it is the only input.",
+)
+@options.by(
+    catalog.DIFF, "What to match, by default names, or across GPUs and runtimes operators, blocks or kinds"
+)
 @click.option(
     "--fail-over",
     metavar="PERCENT",
@@ -26,10 +43,11 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--gate",
-    type=options.one_of("auto", "sums"),
+    type=options.one_of(*catalog.GATES),
     default="auto",
-    help="What to judge. auto: time per token, else the median step, else sums.",
+    help="What to judge. auto: each case's elapsed time and work. elapsed: its time alone. sums: plain sums.",
 )
+@click.option("--verdict", "verdict_path", metavar="FILE", help="Write the verdict to a .json or .md file.")
 @click.option(
     "--format",
     type=options.one_of(*output.FORMATS),
@@ -43,10 +61,13 @@ if TYPE_CHECKING:
 @options.reading
 def diff(
     base: str,
-    new: str,
+    new: str | None,
+    base_runs: Sequence[str],
+    new_runs: Sequence[str],
     by: str | None,
     fail_over: str | None,
     gate: str,
+    verdict_path: str | None,
     format: str,
     limit: int,
     groups: str | None,
@@ -56,45 +77,50 @@ def diff(
 ) -> int:
     """Show what changed between two profiles, and whether NEW is slower."""
     from spanfold.analysis.diff import compare
-    from spanfold.analysis.diff.gate import by_sums, regressions
+    from spanfold.analysis.diff.gate import fraction
     from spanfold.cli import changes
+    from spanfold.support.files import replacing
 
-    allowed = None if fail_over is None else _fraction(fail_over)
-    before, after = (_read(each, scope, reading) for each in (base, new))
+    allowed, suffix = fraction(fail_over), PurePath(verdict_path or "").suffix.lower()
+    if verdict_path is not None and suffix not in (".json", ".md"):
+        raise SpanfoldError(f"--verdict {verdict_path}: give a file that ends in .json or .md")
+    if new is None and not (base_runs and new_runs):
+        raise SpanfoldError("give two profiles, or one with both --base KEY=VALUE and --new KEY=VALUE")
+    before = _read(base, values.pairs("--base", base_runs), scope, reading)
+    after = _read(new or base, values.pairs("--new", new_runs), scope, reading)
     comparison = compare(before, after, by, groups, layer_token)
-    if format != "table" and allowed is None:
+    if format != "table" and allowed is None and verdict_path is None:
         output.write_data(comparison.table, format)
         return 0
-    verdict = by_sums(comparison.table) if gate == "sums" else comparison.verdict
-    failures = [] if allowed is None else regressions(comparison.table, allowed, verdict)
+    verdict = comparison.verdict(allowed, gate)
+    if verdict_path is not None:
+        with replacing(verdict_path) as stream:
+            stream.write((verdict.to_json() if suffix == ".json" else verdict.to_markdown()).encode())
     with contextlib.redirect_stdout(sys.stdout if format == "table" else sys.stderr):
-        changes.print_verdict(verdict)
+        changes.print_verdict(verdict, limit)
     if format == "table":
         changes.print_changes(comparison, limit)
     else:
         output.write_data(comparison.table, format)
-    for failure in failures:
-        terminal.say("failed", f"{failure}, over the limit of {fail_over}")
-    return terminal.CHECK_FAILED if failures else 0
+    for case in [each for each in verdict.cases if each.failed][: limit or None]:
+        terminal.say("failed", f"{case}, over the limit of {fail_over}")
+    if verdict.outcome == "cannot judge":
+        raise SpanfoldError("the gate " + verdict.reason.replace("Cannot", "cannot", 1).rstrip("."))
+    return verdict.exit_code
 
 
-def _read(source: str, scope: options.Scope, reading: options.Reading) -> "Profile":
+def _read(
+    source: str, runs: dict[str, list[str]], scope: options.Scope, reading: options.Reading
+) -> "Profile":
     from spanfold.api import read
     from spanfold.edit.scope import scoped
 
-    profile = read(source, **reading)
+    if both := runs.keys() & reading["where"].keys():
+        raise SpanfoldError(
+            f"--where and --base or --new both choose by {min(both)}; leave it out of --where"
+        )
+    profile = read(source, **reading | {"where": reading["where"] | runs})
     try:
         return scoped(profile, **scope)
     except SpanfoldError as error:
         raise SpanfoldError(f"{source}: {error}") from error
-
-
-def _fraction(text: str) -> float:
-    # A bare 0.05 could mean 5% or 0.05%.
-    number, sign, rest = text.strip().replace(",", ".").partition("%")
-    try:
-        if sign and not rest.strip("%") and 0 <= float(number) < math.inf:
-            return float(number) / 100
-    except ValueError:
-        pass
-    raise SpanfoldError(f"--fail-over {text}: give a percentage with its sign, such as 5%")

@@ -6,6 +6,7 @@ _API = r"^(?:cuda|cu|hip)\w*?"
 EVENT_WAIT = _API + "StreamWaitEvent"
 GRAPH_LAUNCH = r"^(?:cuda|cu|hip)GraphLaunch"
 KERNEL_LAUNCH = _API + "Launch(?:Cooperative)?Kernel"
+BEGIN_CAPTURE, END_CAPTURE = _API + "StreamBeginCapture", _API + "StreamEndCapture"
 # The host waits for the device.
 SYNCHRONISE = _API + "(?:Device|Stream|Event|Ctx|Thread)Synchronize"
 COPY = r"^(?:cuda|cu|hip)Memcpy"

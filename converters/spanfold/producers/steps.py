@@ -38,7 +38,7 @@ _ALIASES = {
     **dict.fromkeys(("prompt eval", "time-to-first-token"), PREFILL),
     **dict.fromkeys(("eval", "generation eval", "token-generation-time"), DECODE),
 }
-_NUMBER = re.compile(r"((?:step|iteration|\biter|request)[ #_:=.-]{0,2})\d+", re.IGNORECASE)
+NUMBER = re.compile(r"((?:step|iteration|\biter|request)[ #_:=.-]{0,2})\d+", re.IGNORECASE)
 _LENGTHS = re.compile(r"\(sq\d\w*\)")
 
 
@@ -76,4 +76,4 @@ def batch_size(name: str) -> int | None:
 
 def without_number(name: str) -> str:
     """With `*` for what changes from step to step: its number, or the lengths of vLLM's sequences."""
-    return _LENGTHS.sub("(*)", name) if name.startswith("execute_") else _NUMBER.sub(r"\1*", name)
+    return _LENGTHS.sub("(*)", name) if name.startswith("execute_") else NUMBER.sub(r"\1*", name)

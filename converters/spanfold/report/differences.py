@@ -3,12 +3,11 @@
 import contextlib
 import warnings
 from dataclasses import dataclass
-from statistics import fmean
 
 import pyarrow as pa
 
 from spanfold.analysis.diff import compare, entries
-from spanfold.analysis.diff.verdict import Verdict
+from spanfold.analysis.diff.outcome import Verdict
 from spanfold.analysis.summary.groups import Groups
 from spanfold.errors import SpanfoldError, SpanfoldWarning
 from spanfold.model.profile import Profile
@@ -33,9 +32,8 @@ def gather(base: Profile, new: Profile, groups: Groups | None, token: str | None
     """The comparison that `diff` would choose, then those by op and by kind."""
     with noted() as notices:
         first = compare(base, new, None, groups, token)
-        tables, verdict = {first.by: first.table}, first.verdict
-    devices = (first.base_devices, first.new_devices)
-    windows = [fmean(each["window_ns"].to_pylist()) for each in devices] if all(map(len, devices)) else None
+        tables, verdict = {first.by: first.table}, first.verdict()
+    windows = next(([each.base, each.new] for each in first.device_times()), None)
     with warnings.catch_warnings(action="ignore", category=SpanfoldWarning):
         for by in ("op", "kind"):
             if by not in tables:
@@ -70,16 +68,21 @@ def describe(found: Differences, limit: int) -> Json:
 def _verdict(verdict: Verdict, limit: int) -> Json:
     checks = [
         {
-            **{field: pruning.text(getattr(each, field), limit) for field in ("what", "unit", "word")},
-            **{"base": each.base._asdict(), "new": each.new._asdict(), "change": each.change},
+            "what": pruning.text(each.title, limit),
+            **{"unit": pruning.text(each.unit, limit), "word": each.word, "change": each.change},
+            **{
+                name: {"value": getattr(side, each.statistic), "samples": side.samples}
+                for name, side in (("base", each.base), ("new", each.new))
+            },
         }
-        for each in verdict.checks[:limit]
+        for each in verdict.cases[:limit]
+        if each.base and each.new
     ]
     return {
-        "headline": pruning.text(verdict.headline, limit),
-        "rule": verdict.rule,
+        "headline": pruning.text(verdict.reason, limit),
+        "rule": "each case",
         "checks": checks,
-        "omitted": len(verdict.checks) - len(checks),
+        "omitted": len(verdict.cases) - len(checks),
     }
 
 

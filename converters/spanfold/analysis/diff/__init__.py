@@ -1,35 +1,45 @@
-"""What changed between two profiles. docs/diff.md describes the columns."""
+"""What changed between two profiles. docs/diff.md describes the columns and the gate."""
 
-from collections import Counter
+import warnings
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.analysis import catalog, names
 from spanfold.analysis.database import Database, described
-from spanfold.analysis.diff import entries, gate
-from spanfold.analysis.diff.entries import Section, Sections
-from spanfold.analysis.diff.gate import regressions
-from spanfold.analysis.diff.verdict import Verdict
-from spanfold.analysis.overview import models
-from spanfold.analysis.steps.survey import survey
+from spanfold.analysis.diff import entries
+from spanfold.analysis.diff.gate import fraction, judge, judge_sums
+from spanfold.analysis.diff.outcome import Verdict
 from spanfold.analysis.summary import BY_LAUNCH, check, flat, warn_of_graphs
 from spanfold.analysis.summary.groups import Groups, Rules, load, shared_question
 from spanfold.analysis.walked import all_paths
 from spanfold.edit.cut import Names, Numbers
 from spanfold.edit.scope import scoped
-from spanfold.errors import SpanfoldError, warn
+from spanfold.errors import SpanfoldError, SpanfoldWarning, warn
 from spanfold.model.profile import Profile, known_rows
-from spanfold.support.text import counted, listed
+from spanfold.support.text import counted
 from spanfold.support.workers import jobs
 
-__all__ = ["Comparison", "compare", "diff", "regressions"]
+_T = TypeVar("_T")
 
 # Profiles with more records than this between them are summed one after the other, to save memory.
 _AT_ONCE = 8_000_000
+_DEVICE_TIMES = {
+    "window_ns": "window",
+    "busy_ns": "busy",
+    "idle_ns": "idle",
+    "exposed_communication_ns": "exposed communication",
+}
+_AMOUNTS = """
+select
+    (select count(distinct run) from sources) as run,
+    (select count(*) // greatest(count(distinct source_id), 1) from own_steps) as step,
+    (select count(distinct rank) from sources) as rank
+"""
 
 
 def diff(
@@ -52,8 +62,8 @@ def diff(
     `base_share`, `new_share`, `share_change`, `base_calls` and `new_calls`. `compared` is `amount`, or
     `share` where the profiles have no section in common.
 
-    Without `by`, entries are blocks or kinds across runtimes, paths against a prediction, and otherwise
-    names, with the numbers of layers merged.
+    Without `by`, entries are blocks or kinds across runtimes, operators or kinds across GPUs, paths against
+    a prediction, and otherwise names, with the numbers of layers merged.
     The other arguments are those of `summary`, and apply to both profiles.
     """
     base, new = (
@@ -63,90 +73,121 @@ def diff(
     return compare(base, new, by, groups, layer_token).table
 
 
-@dataclass(frozen=True)
-class _Side:
-    database: Database
-    entries: Sections
-    sums: dict[Section, float]
-    steps: int
-    ranks: int
+def verdict(
+    base: Profile,
+    new: Profile,
+    *,
+    fail_over: float | str | None = None,
+    gate: str = "auto",
+    steps: Numbers | None = None,
+    tracks: Names | None = None,
+    step_span: str | None = None,
+    step_start: str | None = None,
+) -> Verdict:
+    """Whether `new` is slower than `base`, as `spanfold diff` says it and `--verdict` writes it.
+
+    `fail_over` is a fraction, or text such as "5%". `gate` is `auto`, `elapsed` or `sums`. The other
+    arguments are those of `summary`, and apply to both profiles.
+    """
+    limit = fraction(fail_over)
+    if gate not in catalog.GATES:
+        raise SpanfoldError(f"there is no gate {gate!r}; choose from {', '.join(catalog.GATES)}")
+    base, new = (
+        scoped(each, steps=steps, tracks=tracks, step_span=step_span, step_start=step_start)
+        for each in (base, new)
+    )
+    if gate != "sums":
+        return judge(Database(base), Database(new), limit, gate == "elapsed")
+    with warnings.catch_warnings(action="ignore", category=SpanfoldWarning):
+        return compare(base, new, None, None, None).verdict(limit, gate)
+
+
+class DeviceTime(NamedTuple):
+    """In nanoseconds, on the average device."""
+
+    name: str
+    base: float
+    new: float
 
 
 @dataclass(frozen=True)
 class Comparison:
     table: pa.Table
     by: str
-    sides: tuple[_Side, _Side]
+    base: Database
+    new: Database
 
-    @property
-    def base_devices(self) -> pa.Table:
-        return self.sides[0].database.table("device")
+    def verdict(self, limit: float | None = None, gate: str = "auto") -> Verdict:
+        if gate == "sums":
+            return judge_sums(self.base, self.new, self.table, limit)
+        _on_both(lambda each: each.prepare(["samples", "lost_launches"]), self.base, self.new)
+        return judge(self.base, self.new, limit, gate == "elapsed")
 
-    @property
-    def new_devices(self) -> pa.Table:
-        return self.sides[1].database.table("device")
-
-    @cached_property
-    def verdict(self) -> Verdict:
-        return gate.judge(*(gate.Side(side.database.once(survey), side.sums) for side in self.sides))
-
-    @property
-    def unmatched(self) -> tuple[float, float]:
-        """In the first section, the share of the base that was removed and of the new that was added."""
-        return entries.unmatched(next(iter(entries.sections_of(self.table).values()), self.table))
+    def device_times(self) -> list[DeviceTime]:
+        """Over the whole of each recording. There are none unless both have a device."""
+        tables = _on_both(lambda each: each.table("device"), self.base, self.new)
+        times = (
+            DeviceTime(name, *(pc.mean(each[column]).as_py() for each in tables))
+            for column, name in _DEVICE_TIMES.items()
+        )
+        return [each for each in times if each.base or each.new] if all(map(len, tables)) else []
 
 
 def compare(
     base: Profile, new: Profile, by: str | None, groups: Groups | None, token: str | None
 ) -> Comparison:
-    chosen = by or ("group" if groups is not None else _default(base, new))
+    sides = Database(base, token), Database(new, token)
+    chosen = by or ("group" if groups is not None else _default(*sides))
     check(chosen, catalog.DIFF, groups)
-    subjects = [Database(each, token) for each in (base, new)]
-    if chosen == "block" and by is None:
-        chosen = shared_question(*(each.once(flat.sorter) for each in subjects))
     rules = load(groups, chosen)
-    small = sum(known_rows(each) or 0 for each in (base, new)) <= _AT_ONCE
-    with ThreadPoolExecutor(min(jobs(), 2) if small and base is not new else 1) as pool:
-        before, after = pool.map(lambda database: _side(database, chosen, rules, by is None), subjects)
+    old, now = _on_both(lambda each: _entries(each, chosen, rules, by is None), *sides)
     rules.warn()
-    for name, side in (("base", before), ("new", after)):
-        named = (each["name"].unique().to_pylist() for each in side.entries.values())
-        if chosen == "layer" and all(each == [flat.NO_LAYER] for each in named):
-            raise SpanfoldError(f"in the {name} profile, {names.no_layers(token)}")
-        if not side.entries:
+    for whose, table in (("base", old), ("new", now)):
+        if chosen == "layer" and set(table["name"].unique().to_pylist()) <= {flat.NO_LAYER}:
+            raise SpanfoldError(f"in the {whose} profile, {names.no_layers(token)}")
+        if not len(table):
             advice = f": {described(chosen).missing}" if chosen in catalog.TABLES else ""
-            raise SpanfoldError(f"the {name} profile has nothing to compare by {chosen}{advice}")
-    if not before.entries.keys() & after.entries.keys():
-        return Comparison(entries.shares(before.entries, after.entries), chosen, (before, after))
-    if before.steps != after.steps:
+            raise SpanfoldError(f"the {whose} profile has nothing to compare by {chosen}{advice}")
+    table = entries.paired(sides[0], old, now)
+    [before], [after] = _on_both(lambda each: each.rows(_AMOUNTS), *sides)
+    unlike = [noun for noun in before if before[noun] != after[noun]]
+    if unlike and table["compared"].unique().to_pylist() == ["amount"]:
+        noun = unlike[0]
         warn(
-            f"the base has {counted(before.steps, 'step')} and the new profile {after.steps:,}; "
-            "the entries' sums are not per step"
+            f"the base has {counted(before[noun], noun)} and the new profile {after[noun]:,}; "
+            f"the entries' sums are not per {noun}"
         )
-    elif before.ranks != after.ranks:
-        warn(
-            f"the base has {counted(before.ranks, 'rank')} and the new profile {after.ranks:,}; "
-            "the entries' sums are over all ranks"
-        )
-    old, now = (listed(sorted(models(each.header))) for each in (base, new))
-    if old and now and old != now:
-        warn(f"the base ran the model {old}, and the new profile {now}")
-    return Comparison(entries.amounts(before.entries, after.entries), chosen, (before, after))
+    return Comparison(table, chosen, *sides)
 
 
-def _default(base: Profile, new: Profile) -> str:
-    """Across runtimes it is `block`, which gives way to `kind` if either side cannot tell its blocks."""
-    ours, theirs = ({source.producer for source in each.header.sources} for each in (base, new))
+def _on_both(ask: Callable[[Database], _T], *sides: Database) -> list[_T]:
+    profiles = [each.profile for each in sides]
+    at_once = sum(known_rows(each) or 0 for each in profiles) <= _AT_ONCE and profiles[0] is not profiles[1]
+    with ThreadPoolExecutor(min(jobs(), 2) if at_once else 1) as pool:
+        return list(pool.map(ask, sides))
+
+
+def _default(*sides: Database) -> str:
+    """Kernels are named differently on each GPU and in each runtime."""
+    stated = [each.rows("select distinct producer, device from sources") for each in sides]
+    ours, theirs = ({row["producer"] for row in rows} for rows in stated)
     if not ours & theirs:
-        return "block"
+        return shared_question(*(each.once(flat.sorter) for each in sides))
+    old, now = ({row["device"] for row in rows} - {None} for rows in stated)
+    if old and now and not old & now and all(each.rows("select 1 from work limit 1") for each in sides):
+        mostly = (
+            "select sum(duration_ns) filter (launch_op is not null) > sum(duration_ns) / 2 as has from work"
+        )
+        return "op" if all(each.rows(mostly)[0]["has"] for each in sides) else "kind"
     return "path" if ours == theirs == {"estimate"} else "name"
 
 
-def _side(database: Database, by: str, rules: Rules, merge_layers: bool) -> _Side:
-    records = database.once(all_paths).records
-    key = flat.key_for(database, "name" if by in catalog.TABLES else by, rules)
+def _entries(database: Database, by: str, rules: Rules, merge_layers: bool) -> pa.Table:
+    if by in catalog.TABLES:
+        return _of_table(database, by)
+    key = flat.key_for(database, by, rules)
     if by == "name" and merge_layers:
-        key = flat.named(names.merged_suffixes(records, key.name))
+        key = flat.named(names.merged_suffixes(database.once(all_paths).records, key.name))
     table = flat.table(database, key, in_full=False)
     if by in BY_LAUNCH:
         warn_of_graphs(database)
@@ -156,20 +197,16 @@ def _side(database: Database, by: str, rules: Rules, merge_layers: bool) -> _Sid
         both = pc.binary_join_element_wise(table["name"], table["shape"], " ")
         name = pc.if_else(pc.not_equal(table["shape"], "").fill_null(False), both, table["name"])
         table = table.set_column(table.column_names.index("name"), "name", name)
-    found = entries.sections_of(table)
-    sums = {section: entries.total(part, "self") for section, part in found.items()}
-    by_rank = Counter(row["rank"] for row in database.rows("select rank from own_steps"))
-    ranks = len({source.rank for source in records.header.sources})
-    compared = _summed(database.table(by)) if by in catalog.TABLES else found
-    return _Side(database, compared, sums, max(by_rank.values(), default=0), ranks)
+    return table.select([*entries.Section._fields, "name", "self", "calls"])
 
 
-def _summed(table: pa.Table) -> Sections:
-    """A table with columns of its own, as one section of device time."""
-    calls = table["calls"] if "calls" in table.column_names else pa.nulls(len(table), pa.int64())
-    rows = pa.table({"name": table["name"], "self": table["total"], "calls": calls})
-    sums = rows.group_by("name", use_threads=False).aggregate([("self", "sum"), ("calls", "sum")])
-    summed = pa.table(
-        {"name": sums["name"], "self": sums["self_sum"].fill_null(0), "calls": sums["calls_sum"]}
+def _of_table(database: Database, by: str) -> pa.Table:
+    """A table with columns of its own, as one section."""
+    table = database.table(by)
+    calls = "calls" if "calls" in table.column_names else "null::bigint"
+    return database.query(
+        f"""select null::text as producer, $basis as basis, 'ns' as unit, null::text as lane, name,
+        coalesce(total, 0) as self, {calls} as calls from listed""",
+        listed=table,
+        basis="device" if by != "sync" and database.rows("select 1 from work limit 1") else "wall",
     )
-    return {Section(None, "device", "ns", None): summed} if len(table) else {}

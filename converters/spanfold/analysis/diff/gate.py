@@ -1,155 +1,244 @@
-"""Whether the new profile is slower, comparing like with like. docs/diff.md states the rules."""
+"""Whether the new profile is slower. It passes only on evidence: docs/diff.md states the rule."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from statistics import median
-from typing import NamedTuple
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
 
 import pyarrow as pa
 
-from spanfold.analysis.base.work import misleading_cut
-from spanfold.analysis.diff.by_step import WORK, by_kind, counts_phases, mean_work, samples_of
-from spanfold.analysis.diff.entries import Section, sections_of, total
-from spanfold.analysis.diff.verdict import ELAPSED, Check, Figure, Verdict
-from spanfold.analysis.steps.survey import Survey
+from spanfold.analysis.cases import family, variants
+from spanfold.analysis.database import Database, Row, definition
+from spanfold.analysis.diff import sides
+from spanfold.analysis.diff.outcome import (
+    ELAPSED,
+    FASTER,
+    NOISE,
+    NOT_JUDGED,
+    SAME,
+    SLOWER,
+    Case,
+    Difference,
+    Figure,
+    Verdict,
+)
 from spanfold.errors import SpanfoldError
-from spanfold.support.text import counted
+from spanfold.producers.damage import CACHED_TOKENS
+from spanfold.support.text import listed
 
-# Amounts of work that differ by less are alike.
-_UNLIKE = 0.03
+_Key = tuple[str, str, str, str]
 
-
-class Side(NamedTuple):
-    survey: Survey
-    sums: Mapping[Section, float]
-
-
-def judge(base: Side, new: Side) -> Verdict:
-    for whose, side in (("base", base), ("new", new)):
-        steps = side.survey.steps
-        if any(step.is_partial for step in steps) and not any(step.counted for step in steps):
-            return Verdict("nothing", obstacle=f"--window has left no whole step of the {whose} profile")
-    verdict, notes = _judged(base, new), []
-    old, now = (len(side.survey.whole) for side in (base, new))
-    if old and now and old != now:
-        notes.append(f"The base has work on {counted(old, 'device')} and the new profile on {now:,}.")
-    cuts = {"base": misleading_cut(base.survey.header), "new": misleading_cut(new.survey.header)}
-    if cuts["base"] != cuts["new"]:
-        notes += (
-            f"The {whose} profile was cut ({cut}), and may lack work." for whose, cut in cuts.items() if cut
-        )
-    return replace(verdict, caveats=[*verdict.caveats, *notes]) if verdict.checks else verdict
+# The share of each side's time that the cases judged must hold.
+_COVERED = 0.9
+# A smaller change is called none.
+_NOTICEABLE = 0.01
+# With no limit given, the mean is spoken of where it passes this one and the median does not.
+_USUAL_LIMIT = 0.05
+# Prompts are of unlike lengths when one side's are typically this many times the other's.
+_LONGER = 1.5
+_CACHED = "Ollama counted cached tokens in the prompt, and does not say how many"
+_ONLY_NEW = "only the new profile has it"
+_ONLY_BASE = "only the base has it"
 
 
-def _judged(base: Side, new: Side) -> Verdict:
-    sides = (base, new)
-    launched = [bool(side.survey.whole) for side in sides]
-    on_device = [any(section.basis == "device" for section in side.sums) for side in sides]
-    predicted = any(section.basis == "predicted" for side in sides for section in side.sums)
-    comparable = all(launched) or bool(base.sums.keys() & new.sums.keys())
-    without = f"the {'new' if on_device[0] else 'base'} profile has no device work, and the other has"
-    if any(launched) and not all(on_device) and not predicted:
-        return Verdict("nothing", obstacle=without)
-
-    by_stage = all(counts_phases(side.survey) for side in sides)
-    old, now = (samples_of(side.survey, by_stage) for side in sides)
-    if by_stage or (comparable and old and now):
-        verdict = by_kind(old, now)
-        if all(launched) and not all(any(step.devices for step in side.survey.steps) for side in sides):
-            return _with_work_in_no_step(verdict, base.survey, new.survey)
-        return verdict
-    if not comparable:
-        return Verdict("shares")
-    if any(on_device) and not all(on_device):
-        return Verdict("nothing", obstacle=without)
-    return _by_sums(base, new)
+def fraction(limit: float | str | None) -> float | None:
+    """A bare "0.05" could mean 5% or 0.05%, so text needs its sign."""
+    if limit is None or (isinstance(limit, int | float) and 0 <= limit < math.inf):
+        return limit
+    number, sign, rest = str(limit).strip().replace(",", ".").partition("%")
+    try:
+        if sign and not rest.strip("%") and 0 <= float(number) < math.inf:
+            return float(number) / 100
+    except ValueError:
+        pass
+    raise SpanfoldError(f"--fail-over {limit}: give a percentage with its sign, such as 5%")
 
 
-def _with_work_in_no_step(verdict: Verdict, *sides: Survey) -> Verdict:
-    """Where no launch ties the device's work to a step, the average step has its share of all of it."""
-    steps = (len({step.number for step in side.steps if step.counted}) or 1 for side in sides)
-    work = (Figure(mean_work(side.whole) / count) for side, count in zip(sides, steps, strict=True))
-    return replace(verdict, checks=[*verdict.checks, Check(f"{WORK} per step, on average", "ns", *work)])
+def judge(base: Database, new: Database, limit: float | None, only_elapsed: bool = False) -> Verdict:
+    differences = sides.differences(base, new)
+    old, now = _figures(base, new)
+    cases = [_case(key, old.get(key), now.get(key), limit) for key in old | now]
+    if any(each.per == "run" and not each.note for each in cases) and (note := sides.unlike_work(base, new)):
+        cases = [_set_aside(each, note) if each.per == "run" else each for each in cases]
+    # A kind of work that one side did not record is no case of its own.
+    paired = {(each.name, each.per) for each in cases if each.base and each.new}
+    cases = [each for each in cases if (each.base and each.new) or (each.name, each.per) not in paired]
+    if only_elapsed:
+        timed = {each.name for each in cases if each.measure == ELAPSED}
+        cases = [
+            each if each.name in timed else _set_aside(each, "it has no elapsed time")
+            for each in cases
+            if each.measure == ELAPSED or each.name not in timed
+        ]
+    if lack := next(sides.lacks(base, new), None):
+        return _concluded([_set_aside(each, lack) for each in cases], limit, differences, lack)
+    return _concluded(cases, limit, differences, next(_doubts(cases, old, now), None))
 
 
-def _by_sums(base: Side, new: Side) -> Verdict:
-    sides, checks, caveats, scaled = (base.survey, new.survey), [], [], None
-    if launched := all(side.whole for side in sides):
-        windows = (Figure(max(each["window_ns"] for each in side.whole)) for side in sides)
-        work = Check(WORK, "ns", *(Figure(mean_work(side.whole)) for side in sides))
-        checks = [Check(f"{ELAPSED} (first device work to last)", "ns", *windows), work]
-        if any(side.before for side in sides):
-            caveats.append("Work launched before the recording is left out.")
-        # Two recordings that a timer ended, or of loops of different lengths.
-        old, now = ({name: runs / len(side.whole) for name, runs in side.runs.items()} for side in sides)
-        ratios = sorted(now[name] / runs for name, runs in old.items() if name in now) or [1]
-        if abs(change := median(ratios) - 1) >= _UNLIKE:
-            caveats.append(
-                f"But the two hold different amounts of work: the typical kernel ran {abs(change):.0%} "
-                f"{'more' if change > 0 else 'less'} often in the new profile. "
-                "Name the step with --step-span."
-            )
-        if (most := ratios[len(ratios) * 9 // 10]) <= 1 - _UNLIKE:
-            scaled = work._replace(new=Figure(work.new.value / most))
-    # The spans of steps cover time that a profile without them may not have recorded at all.
-    if stepped := any(side.in_steps_alone.total() for side in sides):
-        caveats.append("Only one profile has steps; --step-span can name a span that both have.")
-    checks += section_checks(
-        (section, _without_steps(base, section), _without_steps(new, section))
-        for section in base.sums
-        if section in new.sums and not (launched and (stepped or section.basis == "device"))
+def judge_sums(base: Database, new: Database, entries: pa.Table, limit: float | None) -> Verdict:
+    """Each section's sum in a table of `diff`, or each entry's share where there is no section in common."""
+    cases = []
+    for row in base.rows(str(definition("summed_changes")), entries=entries):
+        old, now = (Figure(*[row[side]] * 4) for side in ("base", "new"))
+        case = _compared(Case(row["name"], row["measure"], row["unit"], "run", old, now), old, now, limit)
+        if case.measure == "share":
+            points = now.median - old.median
+            case = replace(case, change=points, word="", failed=_is_over(points, limit))
+        cases.append(case)
+    lack = next(sides.damage(base, new), None)
+    nothing = None if cases else "no entry is in both profiles; pair them with --groups"
+    cases = [_set_aside(each, lack) if lack else each for each in cases]
+    return _concluded(cases, limit, sides.differences(base, new), lack or nothing)
+
+
+def _figures(*databases: Database) -> Iterator[dict[_Key, Row]]:
+    qualifiers = _by_file(databases, variants(*(each.profile.header.sources for each in databases)))
+    layered = [bool(each.rows("select 1 from samples where layers > 1 limit 1")) for each in databases]
+    for database, table in zip(databases, qualifiers, strict=True):
+        sources = database.profile.header.sources
+        cached = [any(each.code == CACHED_TOKENS for each in source.warnings) for source in sources]
+        table = table.append_column("is_cached", pa.array(cached, pa.bool_()))
+        rows = database.rows(str(definition("cases")), qualifiers=table, by_layer=not all(layered))
+        yield {(row["name"], row["measure"], row["unit"], row["per"]): row for row in rows}
+
+
+def _by_file(databases: Sequence[Database], tables: list[pa.Table]) -> list[pa.Table]:
+    """A trace does not say what it ran. Where the sides have several of the same names, each is a case."""
+    query = "select source_id, job from jobs join sources using (source_id) where is_trace and labels is null"
+    jobs = [{row["source_id"]: row["job"] for row in each.rows(query)} for each in databases]
+    fewer, more = sorted((set(each.values()) for each in jobs), key=len)
+    if len(more) < 2 or not fewer or not fewer <= more:
+        return tables
+    named = (
+        [job.get(row["source_id"], row["variant"]) for row in table.to_pylist()]
+        for job, table in zip(jobs, tables, strict=True)
     )
-    return Verdict("sums", checks, None if checks else "neither profile has any time", caveats, scaled)
+    return [table.set_column(1, "variant", [each]) for table, each in zip(tables, named, strict=True)]
 
 
-def _without_steps(side: Side, section: Section) -> float:
-    in_steps = section.unit == "ns" and section.lane is None
-    return side.sums[section] - side.survey.in_steps_alone[section.producer, section.basis] * in_steps
+def _case(key: _Key, old: Row | None, now: Row | None, limit: float | None) -> Case:
+    base, new = (row and Figure(*(row[each.name] for each in fields(Figure))) for row in (old, now))
+    case = Case(*key, base or None, new or None)
+    if any(row["is_cached"] for row in (old, now) if row):
+        return replace(case, note=_CACHED)
+    if not (old and now and base and new):
+        return replace(case, note=_ONLY_BASE if old else _ONLY_NEW)
+    case = _compared(case, base, new, limit)
+    return _set_aside(case, note) if (note := _unlike(old, now)) else case
 
 
-def section_checks(sums: Iterable[tuple[Section, float, float]]) -> list[Check]:
-    return [
-        Check(str(section), section.unit, Figure(old), Figure(new))
-        for section, old, new in sums
-        if old or new
-    ]
+def _unlike(old: Row, now: Row) -> str | None:
+    if family(old["producer"]) != family(now["producer"]):
+        return "the producers differ"
+    if old["model"] and now["model"] and set(old["model"].split(", ")).isdisjoint(now["model"].split(", ")):
+        return "the models differ"
+    prompts = old["prompt"], now["prompt"]
+    if all(prompts) and max(prompts) >= _LONGER * min(prompts):
+        return (
+            f"a prompt has {prompts[0]:,.0f} tokens in the base and {prompts[1]:,.0f} in the new profile, "
+            "and more at once cost less each"
+        )
+    return None
 
 
-def by_sums(table: pa.Table) -> Verdict:
-    """The plain rule: each section's sum, in a table of `diff`."""
-    if len(table) and table["compared"][0].as_py() == "share":
-        return Verdict("shares")
-    parts = sections_of(table).items()
-    compared = (
-        each for each in parts if all(each[1][side].null_count < len(each[1]) for side in ("base", "new"))
+def _set_aside(case: Case, note: str) -> Case:
+    return replace(case, word=NOT_JUDGED, failed=False, note=note)
+
+
+def _is_over(change: float, limit: float | None) -> bool:
+    """Exactly at the limit passes, however the division rounds."""
+    return limit is not None and change > limit + 1e-12
+
+
+def _growth(old: float, now: float) -> float:
+    return (now - old) / abs(old) if old else math.inf if now else 0.0
+
+
+def _compared(case: Case, base: Figure, new: Figure, limit: float | None) -> Case:
+    median, mean = _growth(base.median, new.median), _growth(base.mean, new.mean)
+    bound = _USUAL_LIMIT if limit is None else limit
+    by_mean = _is_over(mean, bound) and not _is_over(median, bound)
+    change = mean if by_mean else median
+    failed = _is_over(change, limit)
+    if abs(change) < _NOTICEABLE and not failed:
+        word = SAME
+    # A few slow steps leave the ranges overlapping, and are no noise if they lift the mean out of the base's.
+    elif base.low <= new.high and new.low <= base.high and not (by_mean and new.mean > base.high):
+        word = NOISE
+    else:
+        word = SLOWER if change > 0 else FASTER
+    statistic = "mean" if by_mean else "median"
+    return replace(
+        case, change=change if math.isfinite(change) else None, statistic=statistic, word=word, failed=failed
     )
-    return Verdict(
-        "sums", section_checks((key, total(part, "base"), total(part, "new")) for key, part in compared)
-    )
 
 
-def regressions(table: pa.Table, limit: float, verdict: Verdict | None = None) -> list[str]:
-    """In words, what grew by more than the fraction `limit`. It is an error if nothing did but might have."""
-    verdict = verdict or by_sums(table)
-    limit += 1e-12  # exactly at the limit passes, however the division rounds
-    found = [str(each) for each in verdict.checks if each.change > limit]
-    if verdict.obstacle and not found:
-        raise SpanfoldError(
-            f"the gate cannot judge: {verdict.obstacle}; record both alike, or use --gate sums"
+def _doubts(cases: list[Case], old: dict[_Key, Row], now: dict[_Key, Row]) -> Iterator[str]:
+    """Why the cases that were judged do not stand for both sides."""
+    for whose, side in (("the base", old), ("the new profile", now)):
+        if not side:
+            yield f"{whose} has no whole step, and no other time to compare"
+    notes = _names_by_note(cases)
+    lost, added = (listed(notes.pop(note, []), 4) for note in (_ONLY_BASE, _ONLY_NEW))
+    if sum(any(key[3] == "run" for key in side) for side in (old, now)) == 1 and lost and added:
+        yield "only one profile has steps; name a span that both have with --step-span"
+    if lost:
+        yield f"the new profile lacks {lost}" + f", and the base lacks {added}" * bool(added)
+    judged = {(each.name, each.per) for each in cases if not each.note}
+    if judged:
+        notes.pop(_CACHED, None)
+    for note, names in notes.items():
+        yield f"in {listed(names, 4)}, {note}" if judged else note
+    # A long benchmark must not make up for a trace beside it, so each producer is covered too.
+    shared = {row["producer"] for row in old.values()} & {row["producer"] for row in now.values()}
+    covers = defaultdict[tuple[str, str], list[float]](lambda: [0.0, 0.0])
+    for row in (row for row in now.values() if not row["is_cached"]):
+        for producer in {"", row["producer"]} & {"", *shared}:
+            covers[producer, row["unit"]][(row["name"], row["per"]) in judged] += row["covers"]
+    least = min((done / (done + rest) for rest, done in covers.values() if rest), default=1)
+    if least < _COVERED:
+        yield f"the cases judged hold only {least:.1%} of the new profile's time, as the base lacks {added}"
+
+
+def _names_by_note(cases: list[Case]) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for note, name in dict.fromkeys((each.note, each.name) for each in cases if each.note):
+        found[note].append(name)
+    return found
+
+
+def _concluded(
+    cases: list[Case], limit: float | None, differences: list[Difference], doubt: str | None
+) -> Verdict:
+    failed = any(each.failed for each in cases)
+    code = 0 if limit is None else 1 if failed else 2 if doubt else 0
+    outcome = "no limit" if limit is None else ("pass", "fail", "cannot judge")[code]
+    order = [SLOWER, FASTER, NOISE, SAME, "", NOT_JUDGED]
+    cases = sorted(cases, key=lambda each: (not each.failed, order.index(each.word)))
+    if doubt and not failed and (limit is not None or all(each.word != SLOWER for each in cases)):
+        reason = f"Cannot judge: {doubt}."
+    elif doubt:
+        reason = f"{_outcome(cases)} The rest cannot be judged: {doubt}."
+    else:
+        notes = _names_by_note(cases).items()
+        reason = " ".join(
+            [_outcome(cases), *(f"Not judged: {listed(each, 4)} ({note})." for note, each in notes)]
         )
-    if verdict.scaled and verdict.scaled.change > limit and not found:
-        raise SpanfoldError(
-            f"the gate cannot judge: the new profile ran its kernels less often, and for as many runs "
-            f"{verdict.scaled}; name the step with --step-span, or use --gate sums"
-        )
-    if verdict.rule != "shares":
-        return found
-    if table["share_change"].null_count == len(table) > 0:
-        raise SpanfoldError(
-            "no entry is in both profiles, so there is nothing to check; pair them with --groups"
-        )
-    return [
-        f"the share of {row['name']} grew by {row['share_change'] * 100:.2f} points"
-        for row in table.select(["name", "share_change"]).to_pylist()
-        if (row["share_change"] or 0) > limit
-    ]
+    return Verdict(outcome, code, reason, limit, differences, cases)
+
+
+def _outcome(cases: list[Case]) -> str:
+    """It speaks of a case that failed if any did, and else of the largest change, in elapsed time first."""
+    ordered = sorted(cases, key=lambda each: (not each.failed, each.measure != ELAPSED, -abs(each.growth)))
+    first = {each.word: each for each in reversed(ordered)}
+    worst = next((each for each in ordered if each.failed and each.word != NOISE), ordered[0])
+    if worst.measure == "share":
+        return "Only shares are compared" + f": {worst}" * worst.failed + "."
+    if worst.failed and worst.word == NOISE:
+        return f"Within noise, but over the limit: {worst}."
+    if SLOWER in first and FASTER in first:
+        return f"Slower in part and faster in part: {first[SLOWER]}, and {first[FASTER]}."
+    for word in (SLOWER, FASTER, NOISE):
+        if word in first:
+            return f"{word.capitalize()}: {first[word]}."
+    return f"About the same: nothing changed by {_NOTICEABLE:.0%}."

@@ -1,0 +1,51 @@
+"""What tells the cases of one source from those of another."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from spanfold.model.header import Source
+from spanfold.producers.facts import facts
+from spanfold.producers.steps import TORCH_PRODUCERS
+
+_SETTING = re.compile(r"(\w+)=.*?(?= \w+=|$)")
+_VARIANTS = pa.schema([("source_id", pa.string()), ("variant", pa.string())])
+
+
+def family(producer: str) -> str:
+    """PyTorch's profiler is one producer, whether its trace was a file or live."""
+    return TORCH_PRODUCERS[0] if producer in TORCH_PRODUCERS else producer
+
+
+def traits(source: Source) -> dict[str, str | None]:
+    """What ran, on what and how. Its build is no trait: that is what a comparison is about."""
+    found = facts(source)
+    size = f"world size {found.world_size}" if found.world_size else None
+    settings = {each[1]: each[0] for each in _SETTING.finditer(found.settings or "")}
+    return {"model": found.model, "device": found.device, "world size": size, **settings}
+
+
+def variants(*sides: Sequence[Source]) -> list[pa.Table]:
+    """For each side, each source's `variant`: those of its traits in which the sources of some side differ.
+
+    What differs only between the sides, as when a setting is tried, leaves their cases the same.
+    """
+    known = [{each.id: (family(each.producer), traits(each)) for each in side} for side in sides]
+    telling = set[tuple[str, str]]()
+    for side in known:
+        by_producer = defaultdict(list)
+        for producer, own in side.values():
+            by_producer[producer].append(own)
+        for producer, peers in by_producer.items():
+            keys = {key for own in peers for key in own}
+            telling |= {(producer, key) for key in keys if len({own.get(key) for own in peers}) > 1}
+    several = any(len({producer for producer, _ in side.values()}) > 1 for side in known)
+
+    def variant(producer: str, own: dict[str, str | None]) -> str | None:
+        words = [producer * several, *(text for key, text in own.items() if (producer, key) in telling)]
+        return ", ".join(filter(None, words)) or None
+
+    rows = ([{"source_id": id, "variant": variant(*each)} for id, each in side.items()] for side in known)
+    return [pa.Table.from_pylist(each, _VARIANTS) for each in rows]

@@ -1,0 +1,146 @@
+"""What the gate found, for programs and for people."""
+
+import html
+import math
+import re
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import msgspec
+
+from spanfold.analysis.display import with_unit
+from spanfold.support.text import printable
+
+SLOWER, FASTER, SAME, NOISE, NOT_JUDGED = "slower", "faster", "the same", "within noise", "not judged"
+ELAPSED = "elapsed"
+
+_MARKUP = re.compile(r"([\\`*_\[\]|~$@#])")
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One side of a case. Its samples are steps or calls, or `runs` where it has several.
+
+    `mean` leaves out the slowest sample, and with under five it is the median. `low` and `high` are the
+    samples' range, or from eight on that of their middle half.
+    """
+
+    median: float
+    mean: float
+    low: float
+    high: float
+    samples: int = 1
+    runs: int = 1
+
+
+@dataclass(frozen=True)
+class Case:
+    """One measure of one case, in `unit` and `per` token, call, step or run.
+
+    `change` is a fraction of the base, and is that of the `statistic`: the `median`, or the `mean` where only
+    that is over the limit. It is None if a side lacks the case or the base is 0. A `note` says why a case is
+    not judged.
+    """
+
+    name: str
+    measure: str
+    unit: str
+    per: str
+    base: Figure | None
+    new: Figure | None
+    change: float | None = None
+    statistic: str = "median"
+    word: str = NOT_JUDGED
+    failed: bool = False
+    note: str | None = None
+
+    @property
+    def title(self) -> str:
+        """As in `decode: elapsed time per token`."""
+        what = self.measure
+        if what == ELAPSED:
+            what += f" {'time' if self.unit == 'ns' else self.unit}"
+        if self.per != "run":
+            what += f" per {self.per}"
+        what = "mean " * (self.statistic == "mean") + what
+        return what if self.name in ("step", "whole recording", "") else f"{self.name}: {what}"
+
+    @property
+    def growth(self) -> float:
+        return math.inf if self.change is None else self.change
+
+    def __str__(self) -> str:
+        if self.change is None:
+            return f"{self.title} grew from 0"
+        if self.measure == "share":
+            return f"the share of {self.name} grew by {self.change * 100:.2f} points"
+        return f"{self.title} {'fell' if self.change < 0 else 'grew'} by {abs(self.change):.2%}"
+
+
+@dataclass(frozen=True)
+class Difference:
+    what: str
+    base: str
+    new: str
+
+    def __str__(self) -> str:
+        return f"{self.what}: {self.base} → {self.new}"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`outcome` is `pass`, `fail` or `cannot judge`, for which `exit_code` is 0, 1 or 2.
+
+    With no limit in `fail_over`, the outcome is `no limit` and the exit code 0. `reason` begins with
+    "Slower", "Faster", "Within noise", "About the same" or "Cannot judge".
+    """
+
+    outcome: str
+    exit_code: int
+    reason: str
+    fail_over: float | None
+    differences: list[Difference]
+    cases: list[Case]
+
+    def __bool__(self) -> bool:
+        """So that `assert spanfold.verdict(...)` does not pass whatever happened."""
+        return self.exit_code == 0
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def to_json(self) -> str:
+        return msgspec.json.format(msgspec.json.encode(self)).decode() + "\n"
+
+    def to_markdown(self) -> str:
+        limit = "" if self.fail_over is None else f" (limit {self.fail_over * 100:g}%)"
+        lines = [f"**{self.outcome.capitalize()}**{limit}", ""] * bool(limit)
+        if self.differences:
+            lines += ["The runs differ in:", "", *(f"- {_text(str(each))}" for each in self.differences), ""]
+        lines.append(_text(self.reason))
+        if self.cases:
+            headings, *rows = ("| " + " | ".join(map(_text, row)) + " |" for row in self.grid())
+            lines += ["", headings, "|:--|--:|--:|--:|:--|--:|--:|--:|", *rows]
+        return "\n".join(lines) + "\n"
+
+    def grid(self) -> list[list[str]]:
+        """Headings, and then a row of text for each case."""
+        of_runs = any(side.runs > 1 for each in self.cases for side in (each.base, each.new) if side)
+        headings = ["case", "base", "new", "change", "", "runs" if of_runs else "samples"]
+        return [[*headings, "base range", "new range"], *(_row(each, of_runs) for each in self.cases)]
+
+
+def _row(case: Case, of_runs: bool) -> list[str]:
+    def text(value: float) -> str:
+        return f"{value:.1%}" if case.measure == "share" else with_unit(value, case.unit)
+
+    sides = (case.base, case.new)
+    values = [text(getattr(side, case.statistic)) if side else "" for side in sides]
+    counts = dict.fromkeys(f"{(side.runs if of_runs else side.samples) if side else 0:,}" for side in sides)
+    ranges = [f"{text(side.low)} to {text(side.high)}" if side and side.samples > 1 else "" for side in sides]
+    change = "" if case.change is None else f"{case.change:+,.1%}"
+    return [case.title, *values, change, case.word, " → ".join(counts), *ranges]
+
+
+def _text(text: str) -> str:
+    return html.escape(_MARKUP.sub(r"\\\1", printable(text)), quote=False)

@@ -1,0 +1,105 @@
+"""How two sides differ in anything but their times, and what either lacks."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from spanfold.analysis.cases import family, traits
+from spanfold.analysis.database import Database, definition
+from spanfold.analysis.diff.outcome import Difference
+from spanfold.analysis.relations import DROPS_WORK
+from spanfold.producers.damage import INCOMPLETE
+from spanfold.producers.facts import facts
+from spanfold.support.text import counted, listed
+
+_WHOSE = ("the base", "the new profile")
+# Amounts of work that differ by less are alike.
+_UNLIKE = 0.03
+_BATCHES = """
+select distinct tokens from samples where phase = 'decode' and benchmark like '%(batch of %' order by tokens
+"""
+_CALLS = """
+select name, coalesce(sum(calls), 1) / (select count(distinct job) from jobs) as calls, sum(self) as self
+from sums
+join paths using (path)
+join (select distinct source_id from samples where per = 'run') using (source_id)
+where standing = 'part' and role is distinct from 'function' and role is distinct from 'runtime'
+group by name
+"""
+# A device counts once in each process. A process that has none counts as one.
+_PLACES = """
+select producer, job, sources.rank, count(distinct device_id) as devices
+from (select source_id, device_id from samples union select source_id, device_id from device_names)
+join sources using (source_id)
+join jobs using (source_id)
+group by producer, job, sources.rank, source_id
+"""
+
+
+def differences(base: Database, new: Database) -> list[Difference]:
+    """What only one side states is no difference, unless it is a cut."""
+    old, now = _stated(base), _stated(new)
+    return [
+        Difference(what, *(listed(list(side[what]), 6) or "none" for side in (old, now)))
+        for what in dict.fromkeys([*old, *now, "cut"])
+        if old[what].keys() != now[what].keys() and (what == "cut" or (old[what] and now[what]))
+    ]
+
+
+def _stated(database: Database) -> defaultdict[str, dict[str, None]]:
+    found = defaultdict[str, dict[str, None]](dict)
+    for source in database.profile.header.sources:
+        own = facts(source)
+        stated = {"producer": family(source.producer), "device": own.device, "world size": own.world_size}
+        stated |= {"model": own.model, "build": own.build}
+        stated |= {
+            key: text.partition("=")[2] for key, text in traits(source).items() if text and key not in stated
+        }
+        stated["cut"] = next(filter(DROPS_WORK.match, source.cuts), None)
+        for what, value in stated.items():
+            found[what] |= {str(value): None} if value else {}
+    found["batch size"] = {str(row["tokens"]): None for row in database.rows(_BATCHES)}
+    return found
+
+
+def damage(*sides: Database) -> Iterator[str]:
+    for whose, database in zip(_WHOSE, sides, strict=True):
+        for source in database.profile.header.sources:
+            for each in (each for each in source.warnings if each.code in INCOMPLETE):
+                yield f"{whose} is incomplete ({f'{source.name}: ' * bool(source.name)}{each.message})"
+        if lost := sum(row["launches"] for row in database.rows("from lost_launches")):
+            yield f"{whose} is incomplete: the profiler lost the kernels of {lost:,} of its launches"
+
+
+def lacks(*sides: Database) -> Iterator[str]:
+    """Why a side is incomplete. Devices are counted and not named, as a job may be given any of a machine's."""
+    yield from damage(*sides)
+    places = [each.rows(_PLACES) for each in sides]
+    producers = [{family(row["producer"]) for row in rows} for rows in places]
+    for producer in sorted(producers[0] & producers[1]):
+        own = [[row for row in rows if family(row["producer"]) == producer] for rows in places]
+        ranks = [{row["rank"] or 0 for row in rows} for rows in own]
+        for whose, missing in zip(_WHOSE, (ranks[1] - ranks[0], ranks[0] - ranks[1]), strict=True):
+            if missing and max(map(len, ranks)) > 1:
+                numbers = listed(list(map(str, sorted(missing))))
+                yield f"{whose} has no work on rank{'s' * (len(missing) > 1)} {numbers}, and the other has"
+        for noun in ("device", "process"):
+            sizes = [Counter[str]() for _ in own]
+            for size, rows in zip(sizes, own, strict=True):
+                for row in rows:
+                    size[row["job"]] += row["devices"] if noun == "device" else 1
+            for extreme in (min, max):
+                old, now = (extreme(size.values()) for size in sizes)
+                if old != now:
+                    count = counted(old, noun).replace("processs", "processes")
+                    yield f"the base has work on {count}, and the new profile on {now or 'none'}"
+
+
+def unlike_work(base: Database, new: Database) -> str | None:
+    """As between recordings that a timer ended, or of loops of different lengths."""
+    [row] = base.rows(str(definition("like_work")), old=base.query(_CALLS), now=new.query(_CALLS))
+    if abs(change := row["ratio"] - 1) < _UNLIKE:
+        return None
+    return (
+        f"there are no steps, and the new profile ran its work {abs(change):.0%} "
+        f"{'more' if change > 0 else 'less'} often; name the step with --step-span or --step-start"
+    )

@@ -1,0 +1,39 @@
+-- Launches whose kernels were lost: later launches of their thread have theirs.
+-- Nothing runs while a graph is captured, and what the user cut is not lost.
+with made as materialized (
+    select
+        source_id, id, parent_id, track_id, start_ns, start_ns + duration_ns as end_ns,
+        regexp_matches(name, $begin_capture)::int - regexp_matches(name, $end_capture)::int as captures,
+        regexp_matches(name, $kernel_launch) or regexp_matches(name, $graph_launch) as is_launch
+    from runtime_records
+    where kind = 'span' and (is_launch or captures != 0)
+),
+
+linked as materialized (select distinct source_id, launch_id as id from device_records where launch_id is not null),
+
+marked as materialized (
+    select made.*, linked.id is not null as has_work from made left join linked using (source_id, id)
+),
+
+bare as (
+    select marked.*
+    from marked
+    join (select track_id, max(start_ns) as last_ns from marked where has_work group by all) using (track_id)
+    -- A runtime's call may launch through the driver's, and then one of the two has the kernel.
+    anti join (
+        select source_id, unnest([id, parent_id]) as id from marked where has_work
+    ) using (source_id, id)
+    anti join (select source_id, id as parent_id from linked) using (source_id, parent_id)
+    where is_launch and start_ns < last_ns
+),
+
+capturing as (
+    select source_id, start_ns, captures > 0 as is_capturing from made where captures != 0
+)
+
+select source_id, count(*) as launches
+from bare
+join cuts using (source_id)
+asof left join capturing using (source_id, start_ns)
+where is_capturing is not true and not drops_work and from_ns is null and until_ns is null
+group by source_id
