@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spanfold
+from spanfold.model.forest import nearest
 from spanfold.trees import labels, records, walks
 from tests.analysis.summary.traces import steps_of, trace, training_step
 from tests.support import FIXTURES
@@ -26,14 +27,14 @@ def test_walks_agree_with_following_each_row(rows, doubling):
         assert walks.paths(parent, key).of_row.tolist() == list(map(distinct.index, keys))
         assert walks.depths(parent).tolist() == [len(chain) - 1 for chain in chains]
         assert walks.outermost(parent, key).tolist() == [each[-1] not in each[:-1] for each in keys]
-        assert walks.nearest(parent, key == 0).tolist() == [
+        assert nearest(parent, key == 0).tolist() == [
             max((row for row in chain if not key[row]), default=-1) for chain in chains
         ]
 
 
-def test_a_rank_at_a_time_with_later_columns_and_args(tmp_path):
+def test_a_source_at_a_time_with_later_columns_and_args(tmp_path):
     profile = spanfold.merge([trace(tmp_path, steps_of([10] * (rank + 1)), rank) for rank in range(3)])
-    found = list(records.by_rank(profile, ["name"]))
+    found = list(records.by_source(profile, ["name"]))
     assert [each.numbers("rank").tolist() for each in found] == [[rank] * 4 * (rank + 1) for rank in range(3)]
     kernels = np.flatnonzero(found[2].role.among("kernel"))[[2, 0, 0]]
     assert [json.loads(each)["correlation"] for each in found[2].args(kernels).to_pylist()] == [3, 1, 1]
@@ -53,5 +54,5 @@ def test_saving_memory_changes_no_result(tmp_path, monkeypatch, by):
 @pytest.mark.parametrize("by", ["op", "shape", "step", "device"])
 def test_a_file_of_format_1_0_has_no_launch_columns_and_needs_none(by):
     profile = spanfold.read(FIXTURES / "v1/profile.parquet")
-    assert not records.load(profile).labels("launch_op").present.any()
+    assert not records.load(profile, []).labels("launch_op").present.any()
     assert len(spanfold.summary(profile, by)) > 0

@@ -5,12 +5,13 @@ import pyarrow as pa
 
 from spanfold.analysis import phases
 from spanfold.model.arrays import NULL, Mask, is_any, nullable
+from spanfold.model.forest import nearest
 from spanfold.model.profile import Profile
 from spanfold.producers.steps import MIXED
 from spanfold.trees.labels import classes
 from spanfold.trees.loading import Rows
 from spanfold.trees.records import Records, load
-from spanfold.trees.walks import at, nearest
+from spanfold.trees.walks import at
 
 _KEPT = (
     *("source_id", "rank", "id", "step", "name", "basis", "lane", "layer", "calls"),

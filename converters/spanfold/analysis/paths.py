@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.analysis.names import stable_names
-from spanfold.model.arrays import Ints, Mask, integers, is_any, valid
+from spanfold.model.arrays import Ints, Mask, integers, valid
 from spanfold.model.forest import nearest
 from spanfold.model.profile import Profile
 from spanfold.producers import torch
-from spanfold.trees import walks
+from spanfold.trees import backward, walks
 from spanfold.trees.labels import Labels, classes, gathered
-from spanfold.trees.loading import Columns, Rows, batches
+from spanfold.trees.loading import Columns, batches
 from spanfold.trees.records import TIMED, Records, load
 
 # Records on one path agree in these, and in which of the amounts they have.
@@ -27,10 +27,6 @@ _LABELS = (
 )
 _AMOUNTS = ("duration_ns", "self_ns", "counted_ns", "cycles", "self_cycles", "cost", "calls")
 _EXAMPLE = (*_LABELS, *_AMOUNTS, "source_id", "layer", "tokens")
-_BACKWARD_FLOWS = Rows(
-    lambda batch: is_any(batch["category"], *torch.BACKWARD_FLOWS) & is_any(batch["kind"], "flow"),
-    ("kind", "category"),
-)
 
 
 class Paths(NamedTuple):
@@ -132,15 +128,7 @@ def _kinds(amounts: dict[str, Mask], layer: Ints, tokens: Ints) -> list[Ints | M
 
 
 def _forward_operators(rows: Records, is_step: Mask) -> Ints:
-    """For each step of the backward pass, the row of the operator that it differentiates, or else -1."""
-    forward = np.full(len(rows), -1, np.int32)
-    if is_step.any():
-        flows = load(rows.profile, ("origin_id", "parent_id"), _BACKWARD_FLOWS)
-        source = flows.labels("source_id")
-        origin, target = (rows.locate(source, flows.numbers(name)) for name in ("origin_id", "parent_id"))
-        linked = (origin >= 0) & (origin < target)
-        origin, target = origin[linked], target[linked]
-        above = rows.parent[target]
-        # Autograd wraps each backward operator in a step, which also accumulates its gradients.
-        forward[np.where(~is_step[target] & (above > origin) & is_step[above], above, target)] = origin
-    return forward
+    if not is_step.any():
+        return np.full(len(rows), -1, np.int32)
+    flows = load(rows.profile, ("origin_id", "parent_id"), backward.FLOWS)
+    return backward.forward_operators(rows, rows.parent, is_step, flows)

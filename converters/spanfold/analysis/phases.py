@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from spanfold.model.arrays import NULL, Ints
+from spanfold.model.forest import nearest
 from spanfold.producers.steps import DECODE as DECODE
 from spanfold.producers.steps import MIXED as MIXED
 from spanfold.producers.steps import PREFILL as PREFILL
 from spanfold.producers.steps import StepName, meaning
 from spanfold.trees.labels import Labels
 from spanfold.trees.records import Records
-from spanfold.trees.walks import nearest
 
 ROLES = ("step", "stage", "annotation")
 

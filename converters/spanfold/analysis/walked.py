@@ -14,11 +14,12 @@ from spanfold.edit.graphs import captured
 from spanfold.model.arrays import Ints, Mask, nullable
 from spanfold.model.cache import fits
 from spanfold.model.columns import DEVICE_WORK
+from spanfold.model.forest import nearest
 from spanfold.producers import kernels, nccl, torch
 from spanfold.support.workers import jobs
 from spanfold.trees.labels import Labels, gathered
 from spanfold.trees.records import Records
-from spanfold.trees.walks import at, nearest, outermost
+from spanfold.trees.walks import at, outermost
 
 if TYPE_CHECKING:
     from spanfold.analysis.database import Database

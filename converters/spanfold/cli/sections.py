@@ -15,11 +15,12 @@ from spanfold.analysis.summary.figures import parts_by
 from spanfold.analysis.summary.flat import NO_LAYER
 from spanfold.cli.output import print_heading, print_table
 from spanfold.model.arrays import Ints, Mask, find, nullable
+from spanfold.model.forest import skipping
 from spanfold.support.figures import percent
 from spanfold.support.shorten import shorten
 from spanfold.support.text import printable
 from spanfold.trees.records import Floats
-from spanfold.trees.walks import depths, skipping
+from spanfold.trees.walks import depths
 
 _MARKS = {"alternative": "=", "overlap": "~", "parallel": "|"}
 _LEGEND = {

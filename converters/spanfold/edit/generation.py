@@ -18,12 +18,12 @@ import pyarrow.compute as pc
 
 from spanfold.edit.marking import Stretches, marked
 from spanfold.model.arrays import Ints, Mask, is_any, valid
+from spanfold.model.forest import nearest
 from spanfold.model.profile import Profile, scan
 from spanfold.producers import steps
 from spanfold.producers.calls import Dims, lengths
 from spanfold.trees.labels import split
 from spanfold.trees.records import Records
-from spanfold.trees.walks import nearest
 
 # The first row, the end, the phase and the tokens.
 _Step = tuple[int, int, str, int | None]

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import NULL, Ints, Mask, find, integers, is_any, labels, nullable
 from spanfold.model.columns import VOCABULARY, by_source, compact_batch
+from spanfold.model.forest import nearest
 from spanfold.model.header import Track, source_title
 from spanfold.model.profile import Bounds, Profile, derive, scan
 from spanfold.model.tracks import DERIVED_STEPS
@@ -20,7 +21,7 @@ from spanfold.timeline.steps import Lookups, Steps
 from spanfold.trees import records as loading
 from spanfold.trees.loading import rows_with
 from spanfold.trees.records import Records
-from spanfold.trees.walks import at, nearest
+from spanfold.trees.walks import at
 
 _COLUMNS = ("name", "parent_id", "launch_id", "relation", "basis", "start_ns", "duration_ns")
 

@@ -3,7 +3,7 @@
 Here a parent is a row number, or -1 at a root.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -51,17 +51,29 @@ def nearest(parent: Ints, wanted: Mask) -> Ints:
     settled = np.append(wanted, True)
 
     def climb(rows: Ints) -> Ints:
-        """Parents mostly come first, so a short run of rows soon reaches those that are done."""
-        for _ in range(_ROUNDS):  # each doubles the distance climbed
-            if len(rows := rows[~settled[found[rows]]]):
-                found[rows] = found[found[rows]]
+        rows = rows[~settled[found[rows]]]
+        found[rows] = found[found[rows]]
         return rows
 
-    starts = range(0, len(parent), _RUN_ROWS)
-    runs: Iterable[Ints] = (np.arange(first, min(first + _RUN_ROWS, len(parent))) for first in starts)
-    while runs := [left for rows in runs if len(left := climb(rows))]:
-        pass
+    until_done(len(parent), climb)
     return found
+
+
+def until_done(count: int, climb: Callable[[Ints], Ints]) -> None:
+    """Call `climb`, which doubles the distance that rows have climbed and returns those that moved.
+
+    Parents mostly come first, so a short run of rows soon reaches those that are done.
+    """
+
+    def climbed(rows: Ints) -> Ints:
+        for _ in range(_ROUNDS):
+            rows = climb(rows) if len(rows) else rows
+        return rows
+
+    starts = range(0, count, _RUN_ROWS)
+    runs: Iterable[Ints] = (np.arange(first, min(first + _RUN_ROWS, count)) for first in starts)
+    while runs := [left for rows in runs if len(left := climbed(rows))]:
+        pass
 
 
 def skipping(parent: Ints, kept: Mask) -> Ints:

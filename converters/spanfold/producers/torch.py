@@ -6,6 +6,8 @@ import re
 BACKWARD_FLOWS = ("fwdbwd", "forward_backward")
 FORWARD, BACKWARD, OPTIMIZER = "forward", "backward", "optimizer"
 DATA_LOADING, COMPILATION = "data loading", "compilation"
+# What the names of a module's span and of a built-in operator start with.
+MODULE, OPERATOR = "nn.Module: ", "aten::"
 # Each type of device in a memory event, at its number in `c10::DeviceType`.
 DEVICE_TYPES = [
     {0: "CPU", 1: "GPU", 6: "GPU", 9: "TPU", 12: "XPU", 13: "MPS", 19: "MTIA"}.get(n) for n in range(20)
@@ -18,6 +20,23 @@ _WRAPPER = re.compile(
     r"(?:^|-packages/|/python3[.\d]*/)"
     r"(?:torch/|(?:multiprocessing|concurrent)/|(?:threading|queue|selectors|contextlib|functools)\.py\()"
 )
+_DTYPES = {
+    "float": "float32",
+    "double": "float64",
+    "c10::Half": "float16",
+    "long int": "int64",
+    "long": "int64",
+    "long long": "int64",
+    "__int64": "int64",
+    "int": "int32",
+    "short int": "int16",
+    "short": "int16",
+    "signed char": "int8",
+    "unsigned char": "uint8",
+    "c10::complex<float>": "complex64",
+    "c10::complex<double>": "complex128",
+}
+_NOT_TENSORS = ("", "Scalar", "ScalarList", "GenericList")
 _ACTIVITIES = {
     DATA_LOADING: re.compile(
         r"enumerate\(DataLoader\)|enumerate\(DataPipe\)|.*torch/utils/data/dataloader\.py\("
@@ -55,4 +74,13 @@ def activity_of(name: str) -> str | None:
 
 def module_class(name: str) -> str:
     """`Linear` for `nn.Module: Linear_3`."""
-    return re.sub(r"^nn\.Module: |_\d+$", "", name)
+    return re.sub(r"_\d+$", "", name.removeprefix(MODULE))
+
+
+def argument(kind: str, dims: object, value: str) -> str:
+    """An operator's input as Python calls it, such as `float32[16, 256]`."""
+    if kind in _NOT_TENSORS:
+        return value or kind or "None"
+    if kind == "TensorList":
+        return str(dims)
+    return f"{_DTYPES.get(kind) or kind.removeprefix('c10::').lower()}{dims}"

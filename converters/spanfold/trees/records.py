@@ -1,6 +1,6 @@
 """A profile's records as NumPy columns, with links as row numbers and each row's standing."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -11,11 +11,10 @@ import pyarrow as pa
 
 from spanfold.model.arrays import NULL, Ints, Mask, find, is_any, nullable
 from spanfold.model.counting import counted_elsewhere, holders
-from spanfold.model.forest import on_cycles
-from spanfold.model.profile import Profile, known_rows
+from spanfold.model.forest import nearest, on_cycles, skipping
+from spanfold.model.profile import Profile
 from spanfold.trees.labels import Labels, blocks, gathered, split
 from spanfold.trees.loading import Columns, Rows, args_of, batches, bounds, gather, rows_with
-from spanfold.trees.walks import nearest, skipping
 
 Floats = npt.NDArray[np.float64]
 
@@ -57,64 +56,44 @@ def positions(ids: Ints, wanted: Ints) -> Ints:
     return found
 
 
-def load(profile: Profile, columns: Sequence[str] = COMMON, rows: Rows = TIMED) -> "Records":
+def load(profile: Profile, columns: Sequence[str], rows: Rows = TIMED) -> "Records":
     """The `rows` of every source. A column that is not in `columns` costs a scan on first use."""
     fetch = partial(gather, profile, rows, None)
-    if (known_rows(profile) or 0) > _MANY:  # few rows have it, and it is needed only briefly
-        columns = [name for name in columns if name != "bytes"]
     return Records(profile, fetch((*_ALWAYS, *columns)), fetch)
 
 
-def by_source(profile: Profile, columns: Sequence[str] = COMMON, rows: Rows = TIMED) -> Iterator["Records"]:
-    """As `load`, for each source that has such rows, holding one at a time."""
-    return _in_parts(profile, columns, rows, {each.id: each.id for each in profile.header.sources})
-
-
-def by_rank(profile: Profile, columns: Sequence[str] = COMMON, rows: Rows = TIMED) -> Iterator["Records"]:
-    """As `by_source`, with the sources of one rank together."""
-    return _in_parts(profile, columns, rows, {each.id: each.rank for each in profile.header.sources})
-
-
-def _in_parts(
-    profile: Profile, columns: Sequence[str], rows: Rows, part_of: Mapping[str, object]
-) -> Iterator["Records"]:
-    """One scan, in which a part is handed over after the last batch that has any of it."""
-    sources: dict[object, list[str]] = {}
-    for source, part in part_of.items():
-        sources.setdefault(part, []).append(source)
-    if len(sources) < 2:
-        yield from filter(len, [load(profile, columns, rows)])
+def by_source(profile: Profile, columns: Sequence[str], rows: Rows = TIMED) -> Iterator["Records"]:
+    """As `load`, for each source that has such rows. Each is handed over after its last batch."""
+    names = (*_ALWAYS, "rank", "track_id", *columns)
+    if len(profile.header.sources) < 2:
+        yield from filter(len, [load(profile, names, rows)])
         return
 
-    def parts_in(batch: pa.RecordBatch) -> list[object]:
-        return list(dict.fromkeys(map(part_of.get, batch["source_id"].unique().to_pylist())))
-
-    def finish(part: object) -> "Records":
-        found = gathering.pop(part).finish()
+    def finish(source: str) -> "Records":
+        found = gathering.pop(source).finish()
         ours = Rows(
-            lambda batch: rows.test(batch) & is_any(batch["source_id"], *sources[part]),
-            (*rows.reads, "source_id"),
+            lambda batch: rows.test(batch) & is_any(batch["source_id"], source), (*rows.reads, "source_id")
         )
         within = bounds({name: found[name] for name in ("rank", "track_id")})
         return Records(profile, found, partial(gather, profile, ours, within))
 
-    ends: dict[object, int] = {}
+    ends: dict[str, int] = {}
     seen = 0
     for batch in batches(profile, ["source_id"]):
         seen += batch.num_rows
-        ends |= dict.fromkeys(parts_in(batch), seen)
-    gathering: dict[object, Columns] = {}
-    names, seen = (*_ALWAYS, "rank", "track_id", *columns), 0
+        ends |= dict.fromkeys(batch["source_id"].unique().to_pylist(), seen)
+    gathering: dict[str, Columns] = {}
+    seen = 0
     for batch in batches(profile, (*rows.reads, *names)):
         wanted, seen = rows.test(batch), seen + batch.num_rows
-        for part in parts_in(batch):
-            if len(chosen := np.flatnonzero(wanted & is_any(batch["source_id"], *sources[part]))):
-                gathering.setdefault(part, Columns(profile, names)).add(batch, chosen)
-        yield from map(finish, [part for part in gathering if ends[part] <= seen])
+        for source in batch["source_id"].unique().to_pylist():
+            if len(chosen := np.flatnonzero(wanted & is_any(batch["source_id"], source))):
+                gathering.setdefault(source, Columns(profile, names)).add(batch, chosen)
+        yield from map(finish, [source for source in gathering if ends[source] <= seen])
 
 
 class Records:
-    """Rows of a profile, in its order. Get them from `load`, `by_source` or `by_rank`."""
+    """Rows of a profile, in its order. Get them from `load` or `by_source`."""
 
     def __init__(
         self, profile: Profile, columns: dict[str, Any], fetch: Callable[[Sequence[str]], dict[str, Any]]

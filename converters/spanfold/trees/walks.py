@@ -1,18 +1,16 @@
 """Walks over a forest given as each row's parent, or -1 at a root. None takes a step for each row."""
 
-from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from spanfold.model.arrays import Ints, Mask
-from spanfold.model.forest import depth_first
+from spanfold.model.forest import depth_first, nearest, until_done
 from spanfold.model.nesting import by_group
 from spanfold.trees.labels import classes, gathered, split
 
 # Deeper than this, `paths` doubles its reach in each round in place of going a level at a time.
 _MOST_LEVELS = 2000
-_RUN_ROWS, _ROUNDS = 1 << 13, 8
 
 
 def at(values: Ints, rows: Ints, missing: int = -1) -> Ints:
@@ -20,54 +18,17 @@ def at(values: Ints, rows: Ints, missing: int = -1) -> Ints:
     return np.append(values, missing)[rows]
 
 
-def nearest(parent: Ints, wanted: Mask) -> Ints:
-    """For each row, itself if it is wanted, else its closest wanted ancestor, else -1."""
-    inherited = gathered(np.append(wanted, False), parent).any()
-    found = np.where(wanted, np.arange(len(parent), dtype=np.int32), parent if inherited else -1)
-    settled = np.append(wanted, True)
-
-    def climb(rows: Ints) -> Ints:
-        found[rows] = found[found[rows]]
-        return rows.compress(~settled[found[rows]])
-
-    _until_done(~gathered(settled, found), climb)
-    return found
-
-
-def _until_done(pending: Mask, advance: Callable[[Ints], Ints]) -> None:
-    """Call `advance`, which returns the rows that it is not done with, until there are none.
-
-    Parents mostly come first, so a short run of rows soon climbs to those that are already done.
-    """
-    starts = range(0, len(pending), _RUN_ROWS)
-    parts: Iterable[Ints] = (each + np.flatnonzero(pending[each : each + _RUN_ROWS]) for each in starts)
-
-    def advanced(rows: Ints) -> Ints:
-        for _ in range(_ROUNDS):
-            rows = advance(rows) if len(rows) else rows
-        return rows
-
-    while parts := [left.astype(np.int32) for rows in parts if len(left := advanced(rows.astype(np.int64)))]:
-        pass
-
-
-def skipping(parent: Ints, kept: Mask) -> Ints:
-    """Each row's closest ancestor in `kept`, or -1."""
-    if gathered(np.append(kept, True), parent).all():
-        return parent
-    return np.where(parent < 0, -1, gathered(nearest(parent, kept), parent))
-
-
 def depths(parent: Ints) -> Ints:
     """0 at a root."""
     depth, above = (parent >= 0).astype(np.int32), parent.copy()
 
     def climb(rows: Ints) -> Ints:
+        rows = rows[above[rows] >= 0]
         reached = above[rows]
         depth[rows], above[rows] = depth[rows] + depth[reached], above[reached]
-        return rows[above[rows] >= 0]
+        return rows
 
-    _until_done(parent >= 0, climb)
+    until_done(len(parent), climb)
     return depth
 
 

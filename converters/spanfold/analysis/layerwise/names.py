@@ -1,6 +1,5 @@
 """Modules and operators, named as vLLM names them."""
 
-import re
 from typing import Any
 
 import msgspec
@@ -8,25 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.model.modules import PARAMETERS, PATH
-
-_DTYPES = {
-    "float": "float32",
-    "double": "float64",
-    "c10::Half": "float16",
-    "long int": "int64",
-    "long": "int64",
-    "long long": "int64",
-    "__int64": "int64",
-    "int": "int32",
-    "short int": "int16",
-    "short": "int16",
-    "signed char": "int8",
-    "unsigned char": "uint8",
-    "c10::complex<float>": "complex64",
-    "c10::complex<double>": "complex128",
-}
-_NOT_TENSORS = ("", "Scalar", "ScalarList", "GenericList")
-_INSTANCE = re.compile(r"_\d{1,18}$")
+from spanfold.producers import torch
 
 
 class _Parameter(msgspec.Struct):
@@ -64,26 +45,16 @@ def module_names(names: list[str | None], args: pa.ChunkedArray) -> tuple[list[s
 
 def _module(name: str | None, args: str | None) -> tuple[str, str | None]:
     name, module = name or "", decoded(args, _Module)
-    if name.startswith("nn.Module: "):
-        name = _INSTANCE.sub("", name.removeprefix("nn.Module: "))
+    name = torch.module_class(name) if name.startswith(torch.MODULE) else name
     parameters = ", ".join(f"{key}={each.dtype}{each.shape}" for key, each in module.parameters.items())
     return f"{name}({parameters})" if parameters else name, module.path
 
 
 def operator_name(name: str | None, args: str | None) -> str:
     """Such as `mm(bfloat16[16, 256], bfloat16[256, 768])`; the name alone where shapes were not recorded."""
-    name, operator = (name or "").replace("aten::", ""), decoded(args, _Operator)
+    name, operator = (name or "").replace(torch.OPERATOR, ""), decoded(args, _Operator)
     if operator.types is None:
         return name
     dims, values = iter(operator.dims or operator.old_dims), iter(operator.values)
-    return (
-        f"{name}({', '.join(_argument(each, next(dims, []), next(values, '')) for each in operator.types)})"
-    )
-
-
-def _argument(kind: str, dims: Any, value: str) -> str:
-    if kind in _NOT_TENSORS:
-        return value or kind or "None"
-    if kind == "TensorList":
-        return str(dims)
-    return f"{_DTYPES.get(kind) or kind.removeprefix('c10::').lower()}{dims}"
+    arguments = (torch.argument(each, next(dims, []), next(values, "")) for each in operator.types)
+    return f"{name}({', '.join(arguments)})"

@@ -1,50 +1,40 @@
 """Decides which call of a module each host span works for, and whether as part of the backward pass."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from spanfold.model.arrays import Ints, Mask, is_any, run_starts, valid
 from spanfold.model.columns import DEVICE_WORK
+from spanfold.model.forest import nearest
 from spanfold.model.modules import LAYERWISE
 from spanfold.model.nesting import Nester
 from spanfold.model.profile import Profile
+from spanfold.producers import torch
+from spanfold.trees import backward
 from spanfold.trees.loading import Rows
 from spanfold.trees.records import Records, by_source
-from spanfold.trees.walks import at, nearest
+from spanfold.trees.walks import at
 
-# Autograd wraps each backward operator in this one, which also reduces and accumulates its gradients.
-_ENGINE = "autograd::engine::evaluate_function"
-_BACKWARD_FLOWS = ("fwdbwd", "forward_backward")
 _COLUMNS = (
-    "parent_id",
-    "launch_id",
-    "origin_id",
-    "name",
-    "step",
-    "layer",
-    "start_ns",
-    "duration_ns",
-    "calls",
-    "relation",
-    "extra",
+    *("parent_id", "launch_id", "origin_id", "name", "step", "layer"),
+    *("start_ns", "duration_ns", "calls", "relation", "extra"),
 )
 
 
-def sources(profile: Profile, more: Sequence[str] = ()) -> Iterator[Records]:
+def sources(profile: Profile) -> Iterator[Records]:
     """The rows that attribution needs, a source at a time."""
     needed = Rows(_needed, ("kind", "role", "category", "relation", "start_ns", "origin_id"))
-    return by_source(profile, (*_COLUMNS, *more), needed)
+    return by_source(profile, _COLUMNS, needed)
 
 
 def _needed(batch: pa.RecordBatch) -> Mask:
     kind, role, category = batch["kind"], batch["role"], batch["category"]
     spans = is_any(kind, "span") & valid(batch["start_ns"]) & ~is_any(batch["relation"], "overlap")
     spans &= is_any(role, "module", "operator", "runtime", "annotation", *DEVICE_WORK)
-    flows = is_any(kind, "flow") & is_any(category, *_BACKWARD_FLOWS) & valid(batch["origin_id"])
     totals = is_any(kind, "total") & is_any(category, LAYERWISE) & ~is_any(role, "step")
-    needed: Mask = spans | flows | totals
+    needed: Mask = spans | totals | backward.FLOWS.test(batch)
     return needed
 
 
@@ -63,7 +53,9 @@ class Owners:
         self.is_module, self.is_operator = is_module[order], host.role.among("operator")
         self.parent = self._nest()
 
-        is_backward, forward = self._backward_steps(flows)
+        is_step = host.labels("name").where(torch.is_backward_step) & self.is_operator
+        forward = backward.forward_operators(host, self.parent, is_step, flows)
+        is_backward = is_step | (forward >= 0)
         self.is_scope = self.is_module | is_backward
         self.scope = nearest(self.parent, self.is_scope)
         self.outer_scope = at(self.scope, self.parent)
@@ -81,21 +73,6 @@ class Owners:
         start, track = self.host.numbers("start_ns"), self.host.numbers("track_id", -1) + 1
         encloses = (self.is_module | self.is_operator) & (self.duration > 0)
         return Nester().feed(track, start, start + self.duration, encloses, np.zeros_like(encloses))[0]
-
-    def _backward_steps(self, flows: Records) -> tuple[Mask, Ints]:
-        """Which spans are steps of the backward pass, and the forward operator of each, or -1."""
-        is_step = self.host.labels("name").where(lambda name: name.startswith(_ENGINE)) & self.is_operator
-
-        origin, target = (self.host.find(flows.numbers(column)) for column in ("origin_id", "parent_id"))
-        linked = (origin >= 0) & (origin < target)
-        origin, target = origin[linked], target[linked]
-        above = self.parent[target]
-        wrapped = ~is_step[target] & (above > origin) & is_step[above]
-        step = np.where(wrapped, above, target)
-        is_step[step] = True
-        forward = np.full(len(is_step), -1)
-        forward[step] = origin
-        return is_step, forward
 
     def _repeated_calls(self) -> Ints:
         """For a module called during the backward pass, its latest call outside one, or -1."""

@@ -9,9 +9,10 @@ from spanfold.analysis.layerwise.owners import owners_of
 from spanfold.analysis.layerwise.replayed import ReplayedModules
 from spanfold.model.arrays import Ints, nullable
 from spanfold.model.columns import DEVICE_WORK
+from spanfold.model.forest import nearest
 from spanfold.model.modules import OUTSIDE
 from spanfold.trees.records import Records
-from spanfold.trees.walks import at, nearest, rolled_up
+from spanfold.trees.walks import at, rolled_up
 
 _CPU, _DEVICE = TIMES.index("cpu_ns"), TIMES.index("device_ns")
 _BACKWARD = TIMES.index("backward_cpu_ns") - _CPU

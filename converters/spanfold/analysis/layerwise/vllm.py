@@ -13,12 +13,12 @@ import pyarrow as pa
 from spanfold.analysis.layerwise.trees import listed, merged, numbers, profile_nodes
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import is_any
+from spanfold.model.forest import nearest
 from spanfold.model.modules import LAYERWISE
 from spanfold.model.profile import Profile, inputs_of, scan
 from spanfold.producers.private import without_hosts
 from spanfold.support.files import identity, replacing
 from spanfold.support.text import cell_text
-from spanfold.trees import walks
 
 Tree = Literal["summary", "model"]
 
@@ -134,7 +134,7 @@ def _phases(profile: Profile, nodes: pa.Table) -> Iterator[pa.Table]:
     numbered = {key: number for number, key in enumerate(sorted(set(keys)))}
     phase = np.zeros(len(nodes), np.int64)
     phase[roots] = [numbered[key] for key in keys]
-    phase = phase[walks.nearest(parent, parent < 0)]
+    phase = phase[nearest(parent, parent < 0)]
     order = np.argsort(phase, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(phase[order])) + 1) if len(nodes) else ():
         above = np.where(parent[rows] < 0, -1, np.searchsorted(rows, parent[rows]))

@@ -12,9 +12,10 @@ from spanfold.analysis.database import Database, definition
 from spanfold.analysis.summary import flat
 from spanfold.analysis.walked import all_paths, call_rows, operators
 from spanfold.model.arrays import Mask
+from spanfold.model.forest import nearest
 from spanfold.producers import formulas
 from spanfold.trees.labels import Labels, gathered
-from spanfold.trees.walks import at, nearest, rolled_up
+from spanfold.trees.walks import at, rolled_up
 
 MISSING = "No shapes were recorded, so there are no rates. PyTorch records them with record_shapes=True."
 

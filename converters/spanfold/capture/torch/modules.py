@@ -11,9 +11,10 @@ import pyarrow as pa
 from spanfold.analysis.layerwise.owners import owners_of, sources
 from spanfold.capture.torch.activities import ModuleCall
 from spanfold.model.arrays import NULL, Ints, integers, is_any, nullable
+from spanfold.model.forest import nearest
 from spanfold.model.modules import PARAMETERS, PATH
 from spanfold.model.profile import Bounds, Profile, derive, scan
-from spanfold.trees.walks import at, nearest
+from spanfold.trees.walks import at
 
 _LAYER = re.compile(r"(?<![^.])[0-9]{1,18}(?![^.])")
 

@@ -9,12 +9,13 @@ import numpy as np
 
 from spanfold.edit.graphs.captured import Call, Module, replayed
 from spanfold.model.arrays import NULL, Ints, Mask, run_starts
+from spanfold.model.forest import nearest
 from spanfold.model.header import Source
 from spanfold.model.modules import PARAMETERS, PATH
 from spanfold.producers.steps import batch_size
 from spanfold.trees.labels import Labels
 from spanfold.trees.records import Records
-from spanfold.trees.walks import at, nearest
+from spanfold.trees.walks import at
 
 COLUMNS = ("parent_id", "launch_id", "relation", "name", "start_ns", "duration_ns", "layer", "shape")
 KERNEL, COPY, FILL = "(kernel)", "(copy)", "(fill)"

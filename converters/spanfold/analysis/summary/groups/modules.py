@@ -9,10 +9,11 @@ import numpy as np
 
 from spanfold.edit.graphs.captured import Captured
 from spanfold.model.arrays import Ints
+from spanfold.model.forest import nearest
 from spanfold.model.modules import PATH
 from spanfold.trees.labels import Labels
 from spanfold.trees.records import Records
-from spanfold.trees.walks import at, nearest
+from spanfold.trees.walks import at
 
 # What surrounds the class: `nn.Module: Linear_3` in a trace, and `Linear(weight=...)` in vLLM's table.
 _NOT_CLASS = re.compile(r"^nn\.Module: |_\d+$|\(.*", re.DOTALL)
