@@ -70,6 +70,9 @@ class Tab:
         self.run("document.activeElement.select()")
         self.press(*text)
 
+    def paste(self, selector, text):
+        self.each(selector, f"(each.value = {json.dumps(text)}, each.dispatchEvent(new Event('input')))")
+
 
 class ChromiumTab(Tab):
     def __init__(self, browser):
@@ -90,6 +93,9 @@ class ChromiumTab(Tab):
     def press(self, *keys):
         for key in keys:
             self._page.keyboard.press(key)
+
+    def press_with_shift(self, key):
+        self.press(f"Shift+{key}")
 
 
 class FirefoxTab(Tab):
@@ -125,3 +131,7 @@ class FirefoxTab(Tab):
     def press(self, *keys):
         named = (getattr(self._keys, key.upper().replace("ARROW", ""), key) for key in keys)
         self._actions().send_keys(*named).perform()
+
+    def press_with_shift(self, key):
+        shift = self._keys.SHIFT
+        self._actions().key_down(shift).send_keys(getattr(self._keys, key.upper())).key_up(shift).perform()

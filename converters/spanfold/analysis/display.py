@@ -146,6 +146,12 @@ def entry_name(row: Row) -> str:
     return f"{row['name']} {_NO_DIMS.sub('', row.get('shape') or '')}".rstrip()
 
 
+def flat_grid(section: pa.Table, by: str, limit: int) -> Grid:
+    """The first `limit` rows of one section of a flat table."""
+    rows = section.slice(0, limit).to_pylist()
+    return summary_grid(rows, by, list(map(entry_name, rows)))
+
+
 def summary_grid(rows: list[Row], by: str | None, names: list[str]) -> Grid:
     """Rows of one section of the tree, or of the table by one of the catalog's `KEYS`."""
     unit = rows[0]["unit"]

@@ -1,6 +1,7 @@
 """The few sentences that open a summary and a report. Each comes from a table, whose command repeats it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from spanfold.analysis import catalog
@@ -53,9 +54,13 @@ def findings(database: Database, arguments: str = "IN") -> list[Opening]:
 
 
 def findings_of(database: Database, by: str) -> list[Finding]:
-    if by in catalog.TABLES:
-        return list(described(by).findings(database))
-    return list(_largest_operator(database)) if by == "op" else []
+    return database.once(_finder(by)) if by in (*catalog.TABLES, "op") else []
+
+
+@cache
+def _finder(by: str) -> Callable[[Database], list[Finding]]:
+    find = _largest_operator if by == "op" else described(by).findings
+    return lambda database: list(find(database))
 
 
 def _largest_operator(database: Database) -> Iterator[Finding]:

@@ -82,6 +82,11 @@ class Profile:
         producers = ", ".join(dict.fromkeys(source.producer for source in self.header.sources))
         return f"<Profile of {producers or 'nothing'}: {len(self.header.tracks)} tracks>"
 
+    def _repr_html_(self) -> str:
+        from spanfold.report.notebook import profile_html
+
+        return profile_html(self)
+
 
 def scan(
     profile: Profile, columns: Sequence[str] | None = None, within: Bounds | None = None

@@ -1,68 +1,91 @@
-"""The tables that have columns of their own, such as steps and idle time, with what their pictures need."""
+"""Each of the catalog's tables that has rows, with its words and what its picture needs."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spanfold.analysis import catalog
 from spanfold.analysis.database import Database, described
+from spanfold.analysis.display import answer_grid, styled_grid
+from spanfold.analysis.findings import findings_of
 from spanfold.analysis.summary.figures import parts_by
+from spanfold.analysis.tables import Style
 from spanfold.report import pruning
 from spanfold.report.pruning import Json
+from spanfold.support.figures import amount, size
 
-_SHOWN = ("device", "step", "idle", "collective", "memory")
 _MOST_CURVES = 64
+_RANKS: dict[str, tuple[str, Style]] = {
+    "run": ("run", "place"),
+    "total": ("in collectives", "amount"),
+    "waiting": ("of it waiting for others", "amount"),
+    "caused": ("others waited for it", "amount"),
+}
 
 
-@dataclass(frozen=True)
-class Answers:
-    """`tables` and `notes` are by the key of `summary --by`, and have no empty table."""
-
-    tables: dict[str, pa.Table]
-    notes: dict[str, list[str]]
-    ranks: pa.Table
-    memory_over_time: pa.Table
+class Answer(NamedTuple):
+    by: str
+    notes: list[str]
 
 
-def gather(database: Database) -> Answers:
-    tables = {by: table for by in _SHOWN if len(table := database.table(by))}
-    return Answers(
-        tables,
-        {by: list(filter(None, described(by).notes(database))) for by in tables},
-        database.query("select source_id, rank, device, name, total, waiting, caused from ranks"),
-        database.query("from memory_over_time"),
+def gather(database: Database) -> list[Answer]:
+    return [
+        Answer(by, list(filter(None, described(by).notes(database))))
+        for by in catalog.TABLES
+        if len(database.table(by))
+    ]
+
+
+def describe(database: Database, answer: Answer, limit: int) -> Json:
+    """`answer` with at most `limit` rows in each list."""
+    by = answer.by
+    return {
+        "by": by,
+        "title": described(by).title,
+        "opens": by in catalog.OPENING,
+        "bar": described(by).bar,
+        "table": pruning.table(answer_grid(database, by, limit), len(database.table(by)), limit),
+        "findings": pruning.lines([each.text for each in findings_of(database, by)], limit),
+        "notes": pruning.lines(answer.notes, limit),
+        "ranks": _ranks(database, limit) if by == "collective" else None,
+        "curves": _curves(database, limit) if by == "memory" else None,
+    }
+
+
+def _ranks(database: Database, limit: int) -> Json | None:
+    ranks = database.query("select run, name, total, waiting, caused from ranks order by member")
+    return (
+        pruning.table(styled_grid(ranks, "rank", _RANKS, limit), len(ranks), limit)
+        if len(ranks) > 1
+        else None
     )
 
 
-def describe(found: Answers, limit: int) -> Json:
-    """`found` with at most `limit` rows in each list."""
-    described_tables = {
-        by: pruning.first_rows(table, limit)
-        | {
-            "title": described(by).title,
-            "shown": [[column, *each] for column, each in described(by).shown.items()],
-            "notes": [pruning.text(each, limit) for each in found.notes[by][:limit]],
-        }
-        for by, table in found.tables.items()
-    }
-    curves = [part for _, part in parts_by(found.memory_over_time, ("source_id", "device"))]
+def _curves(database: Database, limit: int) -> Json:
+    """A curve is drawn whole or not at all, and counts as 64 rows."""
+    curves = [
+        part
+        for _, part in parts_by(
+            database.query("from memory_over_time").sort_by("rank"), ("source_id", "device")
+        )
+    ]
     curves.sort(key=lambda part: -pc.max(part["allocated"]).as_py())
-    # A curve is drawn whole or not at all, and counts as 64 rows.
     kept = curves[: min(limit // 64, _MOST_CURVES)]
-    return described_tables | {
-        "ranks": pruning.first_rows(found.ranks, limit),
-        "curves": [_curve(each, limit) for each in kept],
-        "omitted_curves": len(curves) - len(kept),
-    }
+    sources = database.profile.header.sources
+    names = {each.id: each.name or each.id for each in sources if len(sources) > 1}
+    return {"drawn": [_curve(each, names, limit) for each in kept], "omitted": len(curves) - len(kept)}
 
 
-def _curve(points: pa.Table, limit: int) -> Json:
+def _curve(points: pa.Table, names: dict[str, str], limit: int) -> Json:
     """Times count from the first point, as JavaScript would round those since 1970."""
-    first = points.slice(0, 1).to_pylist()[0]
+    [first] = points.slice(0, 1).to_pylist()
+    times = [each - first["start_ns"] for each in points["start_ns"].to_pylist()]
+    series = points.select(["reserved", "allocated"]).to_pydict()
     return {
-        "source_id": pruning.text(first["source_id"], limit),
-        "rank": first["rank"],
-        "device": pruning.text(first["device"], limit),
-        "after_ns": [each - first["start_ns"] for each in points["start_ns"].to_pylist()],
-        **points.select(["allocated", "reserved"]).to_pydict(),
+        "place": pruning.text(
+            ", ".join(filter(None, [names.get(first["source_id"]), first["device"]])), limit
+        ),
+        "times": {"values": times, "figures": list(map(amount, times))},
+        **{key: {"values": each, "figures": list(map(size, each))} for key, each in series.items()},
     }

@@ -4,39 +4,39 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from spanfold.analysis import names
+from spanfold.analysis import display, names
 from spanfold.analysis.database import Database
 from spanfold.analysis.findings import Opening, findings
 from spanfold.analysis.overview import overview
 from spanfold.analysis.summary import flat, layers_by_op, summarise, warn_of_graphs
 from spanfold.analysis.summary.groups import Rules, built_in, shared_question
 from spanfold.analysis.walked import all_paths
-from spanfold.model.header import Header, source_title
-from spanfold.model.profile import Profile
+from spanfold.model.header import source_title
 from spanfold.report import answers, pruning
 from spanfold.report.launches import under_operators
 from spanfold.report.pruning import Json, Section
 
 _FACTS = ("source", "device", "model", "build", "settings", "records", "time", "steps", "launches")
+_WITH_TOTALS = "select distinct producer from paths where kind = 'total'"
 
 
 @dataclass(frozen=True)
 class Summaries:
-    header: Header
+    database: Database
     findings: list[Opening]
     facts: list[tuple[str, str]]
     with_totals: set[str | None]
-    answers: answers.Answers
+    answers: list[answers.Answer]
     trees: dict[Section, pa.Table]
     tables: dict[str, dict[Section, pa.Table]]
     cells: dict[Section, pa.Table]
 
 
-def gather(profile: Profile, arguments: str, rules: Rules | None, token: str | None) -> Summaries:
+def gather(database: Database, arguments: str, rules: Rules | None) -> Summaries:
     """`arguments` is how a command names the profile, and `rules` are the user's groups."""
-    database = Database(profile, token)
+    opening, found = findings(database, arguments), answers.gather(database)
     records = database.once(all_paths).records
-    has_layers = bool((names.layers(records, token) >= 0).any())
+    has_layers = bool((names.layers(records, database.layer_token) >= 0).any())
     wanted = {
         "name": True,
         "op": True,
@@ -53,14 +53,11 @@ def gather(profile: Profile, arguments: str, rules: Rules | None, token: str | N
     warn_of_graphs(database)
     trees = pruning.sections(summarise(database, None, built_in()))
     return Summaries(
-        profile.header,
-        findings(database, arguments),
+        database,
+        opening,
         [(label, text) for label, text in overview(database.profile) if label in _FACTS],
-        {
-            row["producer"]
-            for row in database.rows("select distinct producer from paths where kind = 'total'")
-        },
-        answers.gather(database),
+        {row["producer"] for row in database.rows(_WITH_TOTALS)},
+        found,
         trees | under_operators(database, trees, tables["op"]),
         tables,
         pruning.sections(layers_by_op(database)) if has_layers else {},
@@ -75,33 +72,36 @@ def describe(found: Summaries, raised: list[str], limit: int) -> Json:
     """`found` and the warnings `raised` in finding it, with at most `limit` rows in each list."""
     keys = list(found.tables["name"] | found.trees)
     shown = keys[: min(limit, pruning.MOST_SECTIONS)]
-    sources = found.header.sources
+    several = len({key[0] for key in keys}) > 1
+    sources = found.database.profile.header.sources
     notices = (
         f"{source_title(source)}: {line}" if len(sources) > 1 else line
         for source in sources
         for line in (*map(str, source.warnings), *(f"cut: {cut}" for cut in source.cuts))
     )
-    facts = pa.table({"label": [label for label, _ in found.facts], "text": [t for _, t in found.facts]})
     return {
         "findings": [[pruning.text(part, limit) for part in each] for each in found.findings],
-        "facts": pruning.first_rows(facts, limit),
+        "facts": pruning.lines([text for _, text in found.facts], limit)
+        | {"labels": [label for label, _ in found.facts[:limit]]},
         "warnings": pruning.lines([*raised, *notices], limit),
-        "sources": [
-            [pruning.text(part, limit) for part in (each.id, each.name or each.id)]
-            for each in sources[:limit]
-        ],
-        "answers": answers.describe(found.answers, limit),
-        "sections": [_section(found, key, limit) for key in shown],
+        "answers": [answers.describe(found.database, each, limit) for each in found.answers],
+        "sections": [_section(found, key, several, limit) for key in shown],
         "omitted_sections": len(keys) - len(shown),
     }
 
 
-def _section(found: Summaries, key: Section, limit: int) -> Json:
-    return pruning.heading(key, limit) | {
-        "has_totals": key[0] in found.with_totals,
+def _section(found: Summaries, key: Section, names_producer: bool, limit: int) -> Json:
+    producer, basis, unit, lane = key
+    tables = {by: each[key] for by, each in found.tables.items() if key in each}
+    summed = found.database.once(display.summed_tracks)
+    return {
+        "title": pruning.text(display.title(basis, unit, lane, producer if names_producer else None), limit),
+        "sum": "name" in tables and display.section_sum(tables["name"], True, summed),
+        "has_totals": producer in found.with_totals,
         "flame": pruning.flame(found.trees[key], limit) if key in found.trees else None,
         "tables": {
-            by: pruning.first_rows(each[key], limit) for by, each in found.tables.items() if key in each
+            by: pruning.table(display.flat_grid(each, by, limit), len(each), limit)
+            for by, each in tables.items()
         },
-        "heat": pruning.heat(found.cells[key], limit) if key in found.cells else None,
+        "heat": pruning.heat(found.cells[key], unit, limit) if key in found.cells else None,
     }

@@ -6,90 +6,81 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from spanfold.analysis.diff import compare, entries
+from spanfold.analysis import catalog
+from spanfold.analysis.database import Database, described
+from spanfold.analysis.diff import compare_loaded, display
 from spanfold.analysis.diff.outcome import Verdict
+from spanfold.analysis.display import Grid
 from spanfold.analysis.summary.groups import Groups
 from spanfold.errors import SpanfoldError, SpanfoldWarning
-from spanfold.model.profile import Profile
 from spanfold.report import pruning
 from spanfold.report.notices import noted
 from spanfold.report.pruning import Json, Section
 
-_OTHER_SIDE = ("new_producer", "new_basis", "new_unit", "compared")
-
 
 @dataclass(frozen=True)
 class Differences:
-    """`windows` is each side's time from a device's first work to its last, on average."""
+    """`answers` are the changes in the catalog's tables, and `entries` those by name, op and the like."""
 
     verdict: Verdict
-    windows: list[float] | None
+    devices: tuple[str, Grid]
     warnings: list[str]
-    tables: dict[str, dict[Section, pa.Table]]
+    answers: dict[str, pa.Table]
+    entries: dict[Section, dict[str, pa.Table]]
 
 
-def gather(base: Profile, new: Profile, groups: Groups | None, token: str | None) -> Differences:
-    """The comparison that `diff` would choose, then those by op and by kind."""
+def gather(base: Database, new: Database, groups: Groups | None) -> Differences:
+    """The comparison that `diff` would choose, those by op and by kind, and those of the catalog's tables."""
     with noted() as notices:
-        first = compare(base, new, None, groups, token)
-        tables, verdict = {first.by: first.table}, first.verdict()
-    windows = next(([each.base, each.new] for each in first.device_times()), None)
+        first = compare_loaded(base, new, None, groups)
+        verdict, devices = first.verdict(), display.devices(first)
+    tables = {first.by: first.table}
     with warnings.catch_warnings(action="ignore", category=SpanfoldWarning):
-        for by in ("op", "kind"):
-            if by not in tables:
-                with contextlib.suppress(SpanfoldError):  # a profile may have no operators
-                    tables[by] = compare(base, new, by, None, token).table
-    return Differences(
-        verdict, windows, notices, {by: pruning.sections(table) for by, table in tables.items()}
-    )
+        for by in ("op", "kind", *filter(catalog.TABLES.get, catalog.TABLES)):
+            if by in catalog.TABLES and (has := bool(len(base.table(by)))) != bool(len(new.table(by))):
+                notices.append(
+                    f"only the {'base' if has else 'new'} profile has this table: {described(by).title}"
+                )
+            elif by not in tables:
+                with contextlib.suppress(SpanfoldError):  # a side has nothing to compare
+                    tables[by] = compare_loaded(base, new, by, None).table
+    entries: dict[Section, dict[str, pa.Table]] = {}
+    for by in (each for each in tables if each not in catalog.TABLES):
+        for key, section in pruning.sections(tables[by]).items():
+            entries.setdefault((*key, display.is_by_share(section)), {})[by] = section
+    answers = {by: table for by, table in tables.items() if by in catalog.TABLES and len(table)}
+    return Differences(verdict, devices, notices, answers, entries)
 
 
 def describe(found: Differences, limit: int) -> Json:
     """`found` with at most `limit` rows in each list."""
-    sections: dict[Section, dict[str, pa.Table]] = {}
-    for by, tables in found.tables.items():
-        for key, table in tables.items():
-            other = tuple(table[name][0].as_py() for name in _OTHER_SIDE)
-            sections.setdefault(key + other, {})[by] = table.drop_columns(list(_OTHER_SIDE))
-    shown = list(sections)[: min(limit, pruning.MOST_SECTIONS)]
+    shown = list(found.entries.values())[: min(limit, pruning.MOST_SECTIONS)]
+    several = len({key[0] for key in found.entries}) > 1
+    verdict, (heading, devices) = found.verdict, found.devices
     return {
-        "verdict": _verdict(found.verdict, limit),
-        "windows": found.windows,
+        "reason": pruning.text(verdict.reason, limit),
+        "differ": pruning.lines(list(map(str, verdict.differences)), limit),
+        "cases": pruning.table(verdict.grid(), len(verdict.cases), limit),
+        "devices": {"title": heading, "table": pruning.table(devices, len(devices.rows), limit)},
         "warnings": pruning.lines(found.warnings, limit),
-        "sections": [
-            pruning.heading(key, limit, (*pruning.SECTION, *_OTHER_SIDE))
-            | {"tables": {by: _table(table, limit) for by, table in sections[key].items()}}
-            for key in shown
+        "answers": [
+            {"by": by, "title": described(by).title} | _changes(table, by, limit)
+            for by, table in found.answers.items()
         ],
-        "omitted_sections": len(sections) - len(shown),
+        "sections": [
+            {
+                "title": pruning.text(display.section_title(next(iter(tables.values())), several), limit),
+                "tables": {by: _changes(section, by, limit) for by, section in tables.items()},
+            }
+            for tables in shown
+        ],
+        "omitted_sections": len(found.entries) - len(shown),
     }
 
 
-def _verdict(verdict: Verdict, limit: int) -> Json:
-    checks = [
-        {
-            "what": pruning.text(each.title, limit),
-            **{"unit": pruning.text(each.unit, limit), "word": each.word, "change": each.change},
-            **{
-                name: {"value": getattr(side, each.statistic), "samples": side.samples}
-                for name, side in (("base", each.base), ("new", each.new))
-            },
-        }
-        for each in verdict.cases[:limit]
-        if each.base and each.new
-    ]
-    return {
-        "headline": pruning.text(verdict.reason, limit),
-        "rule": "each case",
-        "checks": checks,
-        "omitted": len(verdict.cases) - len(checks),
-    }
-
-
-def _table(table: pa.Table, limit: int) -> Json:
-    status = table["status"].to_pylist()
-    return pruning.first_rows(table, limit) | {
-        **{side: entries.total(table, side) for side in ("base", "new")},
-        **{each: status.count(each) for each in ("added", "removed")},
-        **dict(zip(("removed_share", "added_share"), entries.unmatched(table), strict=True)),
+def _changes(section: pa.Table, by: str, limit: int) -> Json:
+    grid = display.entries_grid(section.slice(0, limit).to_pylist(), by)
+    return pruning.table(grid, len(section), limit) | {
+        "sums": not display.is_by_share(section) and display.sums(section),
+        "unmatched": display.unmatched(section, by),
     }

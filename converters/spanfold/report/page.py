@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from spanfold.analysis.database import Database
 from spanfold.analysis.summary.groups import Groups, load
 from spanfold.edit.cut import Numbers
 from spanfold.edit.scope import scoped
@@ -26,8 +27,7 @@ from spanfold.support.files import STANDARD_STREAM, Location, identity, replacin
 
 MAX_BYTES = 5_000_000
 
-_MOST_ROWS = 4096
-_SCRIPTS = ("figures", "elements", "names", "table", "charts", "flame", "answers", "profile", "differences")
+_SCRIPTS = ("elements", "names", "tip", "table", "charts", "answers", "flame", "profile", "differences")
 
 
 class Shown(NamedTuple):
@@ -86,14 +86,15 @@ def write(shown: Sequence[Shown], path: str, groups: Groups | None, token: str |
     check(path, (each for profile in profiles for each in inputs_of(profile)), groups)
     rules = None if groups is None else load(groups)
     with replacing(path) as sink:
-        changes = differences.gather(profiles[0], profiles[1], groups, token) if len(shown) > 1 else None
+        databases = [Database(each, token) for each in profiles]
+        changes = differences.gather(databases[0], databases[1], groups) if len(shown) > 1 else None
         found = []
-        for each in shown:
+        for each, database in zip(shown, databases, strict=True):
             with noted(f"{each.title}: " if changes else "") as notices:
-                found.append((content.gather(each.profile, each.arguments, rules, token), notices))
+                found.append((content.gather(database, each.arguments, rules), notices))
                 if rules and not changes:  # a comparison has warned of the patterns that neither side has
                     rules.warn()
-        rows = _MOST_ROWS
+        rows = pruning.MOST_ROWS
         while True:
             data = {
                 "titles": [pruning.text(each.title, rows) for each in shown],

@@ -136,7 +136,11 @@ class Comparison:
 def compare(
     base: Profile, new: Profile, by: str | None, groups: Groups | None, token: str | None
 ) -> Comparison:
-    sides = Database(base, token), Database(new, token)
+    return compare_loaded(Database(base, token), Database(new, token), by, groups)
+
+
+def compare_loaded(base: Database, new: Database, by: str | None, groups: Groups | None) -> Comparison:
+    sides = base, new
     chosen = by or ("group" if groups is not None else _default(*sides))
     check(chosen, catalog.DIFF, groups)
     rules = load(groups, chosen)
@@ -144,7 +148,7 @@ def compare(
     rules.warn()
     for whose, table in (("base", old), ("new", now)):
         if chosen == "layer" and set(table["name"].unique().to_pylist()) <= {flat.NO_LAYER}:
-            raise SpanfoldError(f"in the {whose} profile, {names.no_layers(token)}")
+            raise SpanfoldError(f"in the {whose} profile, {names.no_layers(base.layer_token)}")
         if not len(table):
             advice = f": {described(chosen).missing}" if chosen in catalog.TABLES else ""
             raise SpanfoldError(f"the {whose} profile has nothing to compare by {chosen}{advice}")

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from spanfold.analysis.display import with_unit
+from spanfold.analysis.display import Column, Grid, with_unit
 from spanfold.support.text import printable
 
 SLOWER, FASTER, SAME, NOISE, NOT_JUDGED = "slower", "faster", "the same", "within noise", "not judged"
@@ -112,22 +112,44 @@ class Verdict:
     def to_json(self) -> str:
         return msgspec.json.format(msgspec.json.encode(self)).decode() + "\n"
 
+    @property
+    def _limit(self) -> str:
+        return f"limit {(self.fail_over or 0) * 100:g}%"
+
+    def _repr_html_(self) -> str:
+        from spanfold.report.notebook import verdict_html
+
+        outcome = "" if self.fail_over is None else f"{self.outcome.capitalize()} ({self._limit})"
+        return verdict_html(outcome, self.differences, self.reason, self.grid())
+
     def to_markdown(self) -> str:
-        limit = "" if self.fail_over is None else f" (limit {self.fail_over * 100:g}%)"
-        lines = [f"**{self.outcome.capitalize()}**{limit}", ""] * bool(limit)
+        lines = [f"**{self.outcome.capitalize()}** ({self._limit})", ""] * (self.fail_over is not None)
         if self.differences:
             lines += ["The runs differ in:", "", *(f"- {_text(str(each))}" for each in self.differences), ""]
         lines.append(_text(self.reason))
         if self.cases:
-            headings, *rows = ("| " + " | ".join(map(_text, row)) + " |" for row in self.grid())
+            grid = self.grid()
+            headings, *rows = (f"| {' | '.join(map(_text, row))} |" for row in (grid.headings, *grid.lines))
             lines += ["", headings, "|:--|--:|--:|--:|:--|--:|--:|--:|", *rows]
         return "\n".join(lines) + "\n"
 
-    def grid(self) -> list[list[str]]:
-        """Headings, and then a row of text for each case."""
+    def grid(self) -> Grid:
         of_runs = any(side.runs > 1 for each in self.cases for side in (each.base, each.new) if side)
-        headings = ["case", "base", "new", "change", "", "runs" if of_runs else "samples"]
-        return [[*headings, "base range", "new range"], *(_row(each, of_runs) for each in self.cases)]
+        headings = {"name": "case", "base": "base", "new": "new", "change": "change", "word": ""}
+        headings |= {
+            "samples": "runs" if of_runs else "samples",
+            "base_range": "base range",
+            "new_range": "new range",
+        }
+        lines = [_row(each, of_runs) for each in self.cases]
+        columns = [Column(*each, [line[at] for line in lines]) for at, each in enumerate(headings.items())]
+        return Grid(list(map(_values, self.cases)), columns)
+
+
+def _values(case: Case) -> dict[str, Any]:
+    """What a row is sorted and drawn by."""
+    base, new = (side and getattr(side, case.statistic) for side in (case.base, case.new))
+    return {"base": base, "new": new, "change": case.change, "word": case.word}
 
 
 def _row(case: Case, of_runs: bool) -> list[str]:

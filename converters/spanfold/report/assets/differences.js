@@ -1,119 +1,87 @@
 // The page of what changed between two profiles.
 
-const WORD_COLORS = {slower: RED, faster: GREEN};
-const MOSTLY = 0.5;
+const SIDES = ['base', 'new'];
+const FACTS_OF_RUN = ['device', 'model', 'build', 'settings'];
 
-const newSide = (section) =>
-  ({producer: section.new_producer, basis: section.new_basis, unit: section.new_unit,
-    lane: section.compared === 'amount' && section.lane});
+// Only the verdict says "slower" and "faster", and only it has their colours.
+const WORDS = [['slower', RED], ['faster', GREEN], ['within noise', GREY], ['the same', GREY]]
+  .map(([word, color]) => [word, color, (row) => row.word === word && row.change]);
 
-function checkCard({what, unit, word, change, base, new: now}) {
-  const side = (name, {value, spread, samples}, color) => ({
-    name, pieces: [[value, color]],
-    text: [amount(value, unit), samples > 1 && `${count(samples)} steps`, spread != null && `spread ${percent(spread)}`]
-      .filter(Boolean).join(', '),
-  });
-  const figure = span(word === 'the same' ? '' : word, `${change == null ? 'up from 0' : growth(change)}, ${word}`);
-  return box('check', element('h3', {}, `${what}: `, figure),
-    barChart([side('base', base, GREY), side('new', now, WORD_COLORS[word] ?? GREY)]));
-}
-
-function verdictCard({headline: sentence, rule, checks, omitted}, windows) {
-  const [old, now] = windows ?? [];
-  const whole = old > 0 && rule !== 'sums' && element('p', {},
-    `Over the whole recording, elapsed time (first device work to last) went from ${amount(old)} to ${amount(now)}: `,
-    element('strong', {}, growth(now / old - 1)), '.');
-  return card('verdict', sentence, [],
-    checks.length > 0 && [note(`Comparing ${rule}.`), box('pair', checks.map(checkCard))],
-    pruned(omitted, 'comparisons'), whole);
-}
-
-function changeTiles(section, table) {
-  const {base, new: now} = table;
-  const byShare = section.compared === 'share';
-  const [inBase, inNew] = [table.columns.base, table.columns.new];
-  return box('tiles',
-    tile('Base', inBase ? amount(base, section.unit) : 'not recorded', `${sectionTitle(section, byShare)}, summed`),
-    tile('New', inNew ? amount(now, section.new_unit) : 'not recorded', `${sectionTitle(newSide(section), byShare)}, summed`),
-    !byShare && inBase && inNew && tile('Change in the sum', difference(now - base, section.unit), base > 0 && growth((now - base) / base)),
-    table.added + table.removed > 0 && tile('Entries', `${count(table.added)} added`, `${count(table.removed)} removed`));
-}
-
-function unmatchedNote(tables, by) {
-  const worst = (table) => Math.max(table.added_share, table.removed_share);
-  const table = tables[by];
-  if (worst(table) <= MOSTLY && table.added + table.removed <= MOSTLY * (table.count + table.omitted)) return null;
-  const better = Object.keys(tables).filter((other) => other !== by && worst(tables[other]) < worst(table) / 2);
-  return warningList([
-    `Most entries by ${by} are unmatched: ${count(table.removed)} are only in the base `
-    + `(${percent(table.removed_share)} of it), and ${count(table.added)} only in the new profile `
-    + `(${percent(table.added_share)} of it).${better.length ? ` More of it matches by ${better.join(' and by ')}.` : ''}`,
-  ]);
-}
-
-function changeChart(section, by) {
-  const byShare = section.compared === 'share';
-  const valueOf = (row) => (byShare ? row.share_change : row.change);
-  const rows = rowsOf(section.tables[by]).filter(valueOf).slice(0, BARS);
-  const [more, less] = byShare ? ['larger share', 'smaller share'] : ['slower: more self time', 'faster: less self time']
-    .map((label) => (section.unit === 'ns' ? label : label.replace('time', () => section.unit)));
-  const kinds = [
-    [more, RED, (row) => row.status === 'matched' && valueOf(row) > 0],
-    [less, GREEN, (row) => row.status === 'matched' && valueOf(row) < 0],
-    ['added: only in new', ORANGE, (row) => row.status === 'added'],
-    ['removed: only in base', LIGHT_BLUE, (row) => row.status === 'removed'],
+// A sum may differ by chance, or because there were more calls, so it is just larger or smaller.
+function changeParts(key, what) {
+  const where = (status, holds) => (row) => (row.status ?? 'matched') === status && holds(row[key]) && row[key];
+  return [
+    [`larger ${what}`, ORANGE, where('matched', (change) => change > 0)],
+    [`smaller ${what}`, BLUE, where('matched', (change) => change < 0)],
+    ['only in new', YELLOW, where('added', Boolean)], ['only in base', LIGHT_BLUE, where('removed', Boolean)],
   ];
-  const side = (label, value, unit, share) =>
-    `${label} ${value == null ? 'has none' : [amount(value, unit), percent(share)].filter(Boolean).join(', ')}`;
-  const bars = rows.map((row) => {
-    const change = byShare ? points(row.share_change) : difference(row.change, section.unit);
-    return {
-      name: row.name, pieces: [[valueOf(row), kinds.find(([, , has]) => has(row))[1]]],
-      text: row.status === 'matched' ? change : `${change}, ${row.status}`,
-      lines: [side('base', row.base, section.unit, row.base_share), side('new', row.new, section.new_unit, row.new_share)],
-    };
-  });
-  return bars.length ? [legend(partsIn(rows, kinds)), barChart(bars, LONG)] : note('No entry that can be compared has changed.');
 }
 
-function changeCards(section) {
-  const {unit} = section;
-  const tables = Object.fromEntries(Object.entries(section.tables).filter(([, table], at) =>
-    !at || table.columns.name.some((name) => !UNNAMED.includes(name))));
-  const byShare = section.compared === 'share';
-  const [tiles, bars] = [box(''), box('')];
-  const [picker, search, holder] = tablePicker(tables, (rows, by, input) => dataTable(
-    rows.map((row) => ({...row, growth: row.base && row.new != null && !byShare ? row.change / row.base : null})),
-    [['name', by], ['status', 'status'], ['base', 'base self', (value) => amount(value, unit)],
-      ['new', 'new self', (value) => amount(value, section.new_unit)],
-      ['change', 'change', (value) => difference(value, unit)], ['growth', 'relative', growth],
-      ['base_share', 'base share', percent], ['new_share', 'new share', percent],
-      ['share_change', 'share change', points], ['base_calls', 'base calls', count], ['new_calls', 'new calls', count]],
-    input,
-  ), (by) => {
-    fill(tiles, changeTiles(section, tables[by]));
-    fill(bars, unmatchedNote(tables, by), changeChart(section, by));
+const partsOfChange = ({columns}) => (columns.some(({key}) => key === 'share_change')
+  ? changeParts('share_change', 'share') : changeParts('change', 'sum'));
+
+function verdictCard({reason, differ, cases}) {
+  const rows = rowsOf(cases);
+  return element('section', {id: 'verdict', className: 'card'},
+    differ.texts.length > 0 && box('differ', 'The runs differ.', element('ul', {}, differ.texts.map((text) => element('li', {}, text)))),
+    element('h2', {}, reason),
+    rows.length > 0 && dataTable(cases.columns, rows, {extra: barsFor(rows, WORDS)}), pruned(cases.omitted, 'cases'));
+}
+
+// One of the tables that a profile opens with, such as tokens a second. Rows of one name stand together.
+function bothSidesCard(by, profiles) {
+  const answers = profiles.map((profile) => profile.answers.find((each) => each.by === by));
+  const [name, ...columns] = new Map(answers.flatMap((each) => each?.table.columns ?? []).map((each) => [each.key, each])).values();
+  const rows = answers.flatMap((answer, at) =>
+    rowsOf(answer?.table).map((row) => ({...row, text: {...row.text, side: SIDES[at]}})));
+  const names = new Map([...new Set(rows.map((row) => row.name))].map((each, at) => [each, at]));
+  rows.sort((a, b) => names.get(a.name) - names.get(b.name));
+  const {title, bar} = answers.find(Boolean);
+  return card(`by-${by}`, title, [], barTable([name, {key: 'side', heading: 'side', names: []}, ...columns], rows, bar),
+    pruned(sum(answers.map((each) => each?.table.omitted)), 'of the last rows'));
+}
+
+function factsCard(profiles) {
+  const lines = FACTS_OF_RUN.flatMap((label) => profiles.flatMap(({facts}, side) =>
+    facts.texts.filter((_, at) => facts.labels[at] === label).map((text) => [`${SIDES[side]} ${label}`, text])));
+  return lines.length > 0 && card('facts', 'What ran', [], factList(lines));
+}
+
+const changeNotes = (table) => [
+  table.sums && element('p', {className: 'finding sums'}, `In all: ${table.sums}`),
+  table.unmatched && element('p', {className: 'finding unmatched'}, table.unmatched),
+  legend(partsIn(rowsOf(table), partsOfChange(table))),
+];
+
+function changeCard(id, title, table) {
+  const rows = rowsOf(table);
+  return rows.length > 0 && card(id, title, [], changeNotes(table),
+    dataTable(table.columns, rows, {extra: barsFor(rows, partsOfChange(table))}), pruned(table.omitted, 'rows'));
+}
+
+function entriesCard({title, tables: all}) {
+  const tables = Object.fromEntries(Object.entries(all).filter(([, table], at) =>
+    !at || table.columns[0].names.some((name) => !UNNAMED.includes(name))));
+  const notes = box('');
+  const [picker, search, holder] = tablePicker(tables, {
+    chosen: (table) => fill(notes, changeNotes(table)), extraFor: (rows, table) => barsFor(rows, partsOfChange(table)),
   });
-  const heading = byShare ? 'Largest changes in share, not in amount' : 'Largest changes';
-  return [tiles, card('changes', heading, [picker], bars), card('table', 'Table', [search], holder)];
+  const what = Object.values(tables)[0].sums ? 'Largest changes in self' : 'Largest changes in share, not in amount';
+  return card('table', `${what}: ${title}`, [picker, search], notes, holder);
 }
 
 function differencesPage({differences, profiles}) {
-  const {sections, verdict} = differences;
-  const titles = sections.map((each) => (each.compared === 'share'
-    ? `${sectionTitle(each, true)} → ${sectionTitle(newSide(each), true)}`
-    : sectionTitle(each, severalProducers(sections))));
-  const ofBoth = (list) => profiles.flatMap((profile, at) => list(profile, at ? 'new' : 'base'));
-  const own = ofBoth(({warnings}, side) => textsOf(warnings).map((line) => `${side}: ${line}`));
-  const bothSides = (id, heading, rowsFor, parts) => {
-    const rows = ofBoth((profile, side) => rowsFor(profile).map((row) => ({...row, name: `${side}: ${row.name}`})));
-    return partsIn(rows, parts).length > 0 && card(id, heading, [], stackedBars(rows, parts, 'ns', false));
-  };
+  const {devices, warnings, sections} = differences;
+  const own = profiles.flatMap((profile, at) => profile.warnings.texts.map((line) => `${SIDES[at]}: ${line}`));
+  const opening = new Set(profiles.flatMap(({answers}) => answers.filter((each) => each.opens).map((each) => each.by)));
   return [
-    verdictCard(verdict, differences.windows), warningList([...textsOf(differences.warnings), ...own]),
-    pair(bothSides('devices', 'Devices, from their first work to their last', deviceRows, DEVICE_PARTS),
-      bothSides('idle', 'Idle time by cause', idleRows, IDLE_PARTS)),
+    verdictCard(differences), warningList([...warnings.texts, ...own]),
+    [...opening].map((by) => bothSidesCard(by, profiles)), factsCard(profiles),
+    note('Below are sums over each whole recording. They also change with the number of calls, and by chance, ',
+      'so only the verdict above says what is slower or faster.'),
+    changeCard('devices', devices.title, devices.table),
     !sections.length && note('Neither profile has any time to compare.'),
-    sectionPicker(differences, titles, changeCards),
+    sectionPicker(differences, entriesCard),
+    differences.answers.map((each) => changeCard(`by-${each.by}`, each.title, each)),
   ];
 }

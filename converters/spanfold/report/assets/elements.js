@@ -3,7 +3,13 @@
 // What was typed or chosen, by the name of its control, so that it outlives a change of tab.
 const remembered = new Map();
 
-const present = (children) => children.flat(2).filter(Boolean);
+const sum = (values) => values.reduce((total, value) => total + (value ?? 0), 0);
+const largest = (values) => values.reduce((most, value) => Math.max(most, value ?? 0), 0);
+// The page counts its own rows and boxes. Any other figure comes to it as text, as the terminal has it.
+const count = (number) => number.toLocaleString('en-US');
+const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
+
+const present = (children) => children.flat(3).filter(Boolean);
 const fill = (parent, ...children) => parent.replaceChildren(...present(children));
 
 function element(tag, properties, ...children) {
@@ -35,8 +41,14 @@ const pair = (...cards) => cards.some(Boolean) && box('pair', cards);
 const tile = (label, figure, detail) =>
   box('tile', span('', label), element('strong', {}, figure), span('', detail));
 
-const warningList = (lines) =>
-  lines.length > 0 && element('ul', {className: 'warnings'}, lines.map((line) => element('li', {}, line)));
+// What may be taller or wider than its room, and can be scrolled by keyboard too.
+const scrolling = (made) => Object.assign(made, {tabIndex: 0});
+
+const factList = (lines) =>
+  scrolling(element('dl', {}, lines.map(([label, text]) => [element('dt', {}, label), element('dd', {}, text)])));
+
+const warningList = (lines) => lines.length > 0
+  && scrolling(element('ul', {className: 'warnings'}, lines.map((line) => element('li', {}, line))));
 
 // Buttons of which one is pressed: at first the one last chosen among those of this `name`.
 function choices(name, labels, choose) {
@@ -74,10 +86,4 @@ function searchBox(label) {
   input.setAttribute('aria-label', label);
   input.addEventListener('input', () => remembered.set(label, input.value));
   return input;
-}
-
-// Whether a text has every word in a search box.
-function matcher(search) {
-  const words = (search?.value ?? '').toLowerCase().split(/\s+/);
-  return (text) => words.every((word) => text.toLowerCase().includes(word));
 }

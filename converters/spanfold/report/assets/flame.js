@@ -2,6 +2,8 @@
 
 const FLAME_ROW_PIXELS = 20;
 const FLAME_LEVELS = 80;
+// A narrower box could not say what it is, so such siblings are gathered in one, of at least the second width.
+const [NAMED_PIXELS, REST_PIXELS] = [54, 16];
 const FLAME_FONT = '11px system-ui, sans-serif';
 const PASSES_THROUGH = 0.9;
 const ROLE_COLORS = new Map(Object.entries({
@@ -12,8 +14,8 @@ const ROLE_COLORS = new Map(Object.entries({
 const [PLAIN, FOUND] = ['#dde1e7', '#f28cd3'];
 
 // The root, then every other node.
-function flameTree(flame, title) {
-  const root = {name: title, children: []};
+function flameTree({flame, title}) {
+  const root = {name: title, text: {}, children: []};
   const nodes = new Map();
   for (const node of rowsOf(flame)) {
     Object.assign(node, {parent: nodes.get(node.parent_id) ?? root, children: []});
@@ -25,57 +27,66 @@ function flameTree(flame, title) {
 
 const passesThrough = (node) => node.role === 'function' && node.children[0]?.parent_share >= PASSES_THROUGH;
 
-// Boxes as fractions of the width: `focus` and its ancestors in full, then what is below it.
-function flameBoxes(focus, fold, narrowest) {
+// What is drawn directly under `node`, largest first. A folded frame gives way to its children.
+function childrenOf(node, fold) {
+  const found = [];
+  for (const pending = [...node.children].reverse(); pending.length;) {
+    const child = pending.pop();
+    if (fold && passesThrough(child)) pending.push(...child.children);
+    else found.push(child);
+  }
+  return found.sort((a, b) => b.total - a.total);
+}
+
+// The boxes under one box, in pixels. The last may be a `rest`, which stands for the narrow ones.
+function boxesUnder({node, level, left, width}, fold) {
+  const children = childrenOf(node, fold);
+  const scale = width / (Math.max(sum(children.map((child) => child.total)), node.total ?? 0) || 1);
+  const wide = children.filter((child) => child.total * scale >= NAMED_PIXELS);
+  const narrow = children.slice(wide.length);
+  const restWidth = narrow.length && Math.max(scale * sum(narrow.map((child) => child.total)), REST_PIXELS);
+  const fitted = Math.min(scale, (width - restWidth) / sum(wide.map((child) => child.total)));
+  const boxes = wide.map((child) => ({node: child, width: child.total * fitted}));
+  if (narrow.length) {
+    const name = counted(narrow.length, 'smaller entry', 'smaller entries');
+    boxes.push({node: {name, text: {}, children: narrow, parent: node, rest: true}, width: restWidth});
+  }
+  let next = left;
+  for (const each of boxes) {
+    Object.assign(each, {level: level + 1, left: next});
+    next += each.width;
+  }
+  return boxes;
+}
+
+// `focus` and its ancestors in full, then what is below it.
+function flameBoxes(focus, fold, width) {
   const path = [focus];
   for (let node = focus.parent; node; node = node.parent) {
     if (!(fold && passesThrough(node))) path.push(node);
   }
-  const above = path.slice(1, FLAME_LEVELS / 4).reverse();
-  const boxes = above.map((node, level) => ({node, level, left: 0, width: 1}));
-  const pending = [{node: focus, level: above.length, left: 0, width: 1}];
-  let [hidden, squeezed] = [false, false];
-  while (pending.length) {
-    const each = pending.pop();
-    const {node} = each;
-    if (each.width < narrowest || each.level >= FLAME_LEVELS) {
-      hidden ||= each.width > 0;
-      continue;
-    }
-    const drawn = node === focus || !(fold && passesThrough(node));
-    if (drawn) boxes.push(each);
-    const parts = node.children.reduce((sum, child) => sum + child.total, 0);
-    squeezed ||= parts > node.total * 1.001;
-    let {left} = each;
-    for (const child of node.children) {
-      const width = each.width * child.total / (Math.max(parts, node.total ?? 0) || 1);
-      pending.push({node: child, level: each.level + drawn, left, width});
-      left += width;
-    }
+  const boxes = path.slice(0, FLAME_LEVELS / 4).reverse().map((node, level) => ({node, level, left: 0, width}));
+  for (let at = boxes.length - 1; at < boxes.length; at += 1) {
+    const {node, level} = boxes[at];
+    if ((node === focus || !node.rest) && level + 1 < FLAME_LEVELS) boxes.push(...boxesUnder(boxes[at], fold));
   }
-  return {boxes, hidden, squeezed};
-}
-
-function flameFigures(node, unit) {
-  const line = (label, text) => text && `${label} ${text}`;
-  return [
-    [line('total', amount(node.total, unit)), line('self', amount(node.self, unit)),
-      line('calls', count(node.calls)), line('mean', amount(node.mean, unit))],
-    [node.share != null && `${percent(node.share)} of all`,
-      node.parent_share != null && `${percent(node.parent_share)} of its parent`],
-  ].map((parts) => parts.filter(Boolean).join(' · '));
+  return boxes;
 }
 
 const ruler = Object.assign(document.createElement('canvas').getContext('2d'), {font: FLAME_FONT});
 
-// The name and the amount, or else whichever fits. A stub says nothing, so no form of the name is cut.
-function flameLabel(node, pixels, unit) {
-  const fits = (text) => text.length < pixels && ruler.measureText(text).width + 8 <= pixels;
-  const [forms, figure] = [formsOf(node.name), amount(node.total, unit)];
-  const beside = forms.find((form) => fits(`${form}   ${figure}`));
-  if (beside) return [span('', beside), ' ', span('figure', figure)];
-  const alone = forms.find(fits);
-  return alone ? span('', alone) : fits(`… ${figure}`) && span('', `… ${figure}`);
+// The name and the amount, or else the name. One that is still too long loses its namespace, and then its middle.
+function flameLabel({name, text, rest, children}, pixels) {
+  const fits = (label) => label.length < pixels && ruler.measureText(label).width + 8 <= pixels;
+  if (rest) return span('', [name, `+${count(children.length)}`].find(fits) ?? '+');
+  const forms = FORMS.get(name)?.slice(LONG) ?? [name];
+  const beside = text.total && forms.find((form) => fits(`${form}   ${text.total}`));
+  if (beside) return [span('', beside), ' ', span('figure', text.total)];
+  if (forms.some(fits)) return span('', forms.find(fits));
+  const letters = [...shortened(name, SHORT).replace(/^(?:…|void |\w+::)+(?=.)/, '')];
+  const cuts = letters.map((_, at) => letters.length - at).map((kept) => (kept === letters.length ? letters
+    : [...letters.slice(0, Math.ceil(kept / 2)), '…', ...letters.slice(letters.length - Math.floor(kept / 2))]));
+  return span('', cuts.map((each) => each.join('').replace(/…+/, '…')).find(fits) ?? '…');
 }
 
 // The box that an arrow key leads to.
@@ -91,22 +102,14 @@ function neighbour(boxes, from, key) {
   }[key]?.();
 }
 
-// The zoomed box's name and figures, and a table of what is drawn directly under it.
-function flameDetails(focus, fold, unit, zoom) {
-  const children = [];
-  for (const pending = [...focus.children]; pending.length;) {
-    const node = pending.pop();
-    if (fold && passesThrough(node)) pending.push(...node.children);
-    else children.push({...node, node, part: focus.total ? node.total / focus.total : null});
-  }
-  const inUnit = (value) => amount(value, unit);
+// The zoomed box's name and figures, and a table of all that is directly under it.
+function flameDetails(focus, fold, columns, zoom) {
+  const children = childrenOf(focus, fold);
+  const extra = (node) => element('button', {onclick: () => zoom(node)}, 'Zoom');
   return [
-    element('h3', {}, nameOf(focus.name, LONG)), note(flameFigures(focus, unit).filter(Boolean).join(' · ')),
-    children.length > 0 && dataTable(children.sort((a, b) => b.total - a.total), [
-      ['name', 'child'], ['total', 'total', inUnit], ['part', 'of this box', percent], ['self', 'self', inUnit],
-      ['calls', 'calls', count], ['mean', 'mean', inUnit],
-      ['node', '', (node) => element('button', {onclick: () => zoom(node)}, 'Zoom')],
-    ]),
+    element('h3', {}, nameOf(focus.name, LONG)), note(figuresOf(columns.slice(1), focus)),
+    // The parent of a folded frame's child is not the box above it.
+    children.length > 0 && dataTable(columns.filter(({key}) => key !== 'parent_share'), children, {extra}),
   ];
 }
 
@@ -117,10 +120,10 @@ function highlightText(found, boxes, wanted) {
   return `${counted(found.size, 'box matches', 'boxes match')}${where}.`;
 }
 
-function flameCard(section, title) {
-  const {unit} = section;
-  const [root, ...nodes] = flameTree(section.flame, title);
-  const roles = [...new Set(section.flame.columns.role)].filter((role) => ROLE_COLORS.has(role));
+function flameCard(section) {
+  const {columns, values, omitted} = section.flame;
+  const [root, ...nodes] = flameTree(section);
+  const roles = [...new Set(values.role)].filter((role) => ROLE_COLORS.has(role));
   let [focus, boxes] = [root, []];
   const search = Object.assign(searchBox('Highlight'), {oninput: draw});
   const [fold, foldLabel] = checkbox('Fold pass-through Python frames', true, () => {
@@ -137,8 +140,10 @@ function flameCard(section, title) {
     return chosen.button;
   }
 
-  const boxOf = (node) => boxes.find((each) => each.node === node);
-  const list = () => fill(details, focus !== root && flameDetails(focus, fold.checked, unit, zoom));
+  // A `rest` is made anew at each layout.
+  const boxOf = (wanted) => boxes.find(({node}) => node === wanted)
+    ?? boxes.find(({node}) => node.rest && wanted?.rest && node.parent === wanted.parent);
+  const list = () => fill(details, flameDetails(focus, fold.checked, columns, zoom));
 
   function zoom(node) {
     const from = focus;
@@ -148,38 +153,49 @@ function flameCard(section, title) {
     select(node === root && boxOf(from) || boxOf(node)).focus();
   }
 
+  function button(each, pixels, isFound) {
+    const {node, level, left, width} = each;
+    const color = isFound ? FOUND : ROLE_COLORS.get(node.role) ?? PLAIN;
+    const made = element('button', {
+      className: node.rest ? 'rest' : '',
+      ariaLabel: `${shortened(node.name, LONG)} ${node.text.total ?? ''}`.trim(),
+      style: `top: ${level * FLAME_ROW_PIXELS}px; left: ${100 * left / pixels}%; width: ${100 * width / pixels}%;
+        background: ${color}`,
+      onclick: () => zoom(node),
+      onkeydown(event) {
+        if (event.key.startsWith('Arrow')) event.preventDefault();
+        const next = neighbour(boxes, each, event.key);
+        if (next) select(next).focus();
+      },
+    }, flameLabel(node, width));
+    const members = () => node.children.slice(0, 5).map(({name, text}) => `${shortened(name, MEDIUM)} ${text.total}`);
+    return withTip(made, () => [node.name, ...node.rest ? members() : [figuresOf(columns.slice(1), node)]]);
+  }
+
   function draw() {
     const pixels = target.clientWidth || 1000;
     const [wanted, matches] = [search.value.trim(), matcher(search)];
     const found = new Set(wanted ? nodes.filter((node) => matches(node.name)) : []);
+    const leading = new Set(found); // to a match
+    for (const node of leading) if (node.parent) leading.add(node.parent);
+    const isFound = (node) => found.has(node) || (node.rest && node.children.some((child) => leading.has(child)));
     const active = boxes.find((each) => each.button === document.activeElement)?.node;
-    const laid = flameBoxes(focus, fold.checked, 1.5 / pixels);
-    ({boxes} = laid);
-    for (const each of boxes) {
-      const {node, level, left, width} = each;
-      const color = found.has(node) ? FOUND : ROLE_COLORS.get(node.role) ?? PLAIN;
-      each.button = withTip(element('button', {
-        style: `top: ${level * FLAME_ROW_PIXELS}px; left: ${100 * left}%; width: ${100 * width}%; background: ${color}`,
-        onclick: () => zoom(node),
-        onkeydown(event) {
-          if (event.key.startsWith('Arrow')) event.preventDefault();
-          const next = neighbour(boxes, each, event.key);
-          if (next) select(next).focus();
-        },
-      }, flameLabel(node, width * pixels, unit)), () => [node.name, ...flameFigures(node, unit)]);
-      each.button.setAttribute('aria-label', `${shortened(node.name, LONG)} ${amount(node.total, unit)}`.trim());
-    }
+    boxes = flameBoxes(focus, fold.checked, pixels);
+    for (const each of boxes) each.button = button(each, pixels, isFound(each.node));
     hideTip();
     fill(target, boxes.map((each) => each.button));
-    target.style = `font: ${FLAME_FONT}; height: ${(largest(boxes.map((each) => each.level)) + 1) * FLAME_ROW_PIXELS}px`;
+    const levels = largest(boxes.map((each) => each.level)) + 1;
+    target.style = `font: ${FLAME_FONT}; height: ${levels * FLAME_ROW_PIXELS}px`;
     const stop = select(boxOf(active) ?? boxOf(focus));
     if (active) stop.focus({preventScroll: true});
     reset.disabled = focus === root;
     matching.textContent = wanted && highlightText(found, boxes, wanted);
     remarks.textContent = [
-      laid.hidden && 'Zoom in to see boxes that are too narrow or too deep to draw here.',
-      laid.squeezed && 'Some children sum to more than their parent, and are drawn narrower to fit.',
-      prunedText(section.flame.omitted, 'of the smallest nodes'),
+      boxes.some(({node}) => node.rest) && 'A box with + gathers entries that are too narrow to name: zoom in on it.',
+      levels === FLAME_LEVELS && 'Zoom in to see deeper.',
+      boxes.some(({node}) => sum(node.children.map((child) => child.total)) > node.total * 1.001)
+        && 'Some children sum to more than their parent, and are drawn narrower to fit.',
+      prunedText(omitted, 'of the smallest nodes'),
     ].filter(Boolean).join(' ');
   }
 
@@ -188,6 +204,7 @@ function flameCard(section, title) {
     if (key === 'Escape' && level) zoom(boxes.find((each) => each.level === level - 1).node);
   }
 
+  list();
   queueMicrotask(draw); // once the card is on the page, and has a width
   const origin = section.has_totals ? 'The source has totals, which have no start time. ' : '';
   return card('flame', 'Flame graph', [roles.includes('function') && foldLabel, search, reset],

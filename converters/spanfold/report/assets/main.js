@@ -17,4 +17,3 @@ if (data.differences) {
 }
 
 addEventListener('resize', () => document.querySelector('.boxes')?.redraw());
-addEventListener('wheel', hideTip, {passive: true});

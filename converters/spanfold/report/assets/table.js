@@ -1,51 +1,83 @@
 // A table that sorts and searches all of its rows, and draws them a page at a time.
 
 const PAGE_ROWS = 100;
-const NAMED = ['name', 'shape'];
+const RELATIONS = {overlap: 'not added: overlaps other rows', alternative: 'not added: restates other rows'};
 
-const remark = (text) => text && element('small', {}, text);
+// A row has its values, its `name`, the `text` of each column that is shown, and its `details`.
+function rowsOf(table) {
+  return (table?.columns[0].names ?? []).map((name, at) => ({
+    ...Object.fromEntries(Object.entries(table.values).map(([key, values]) => [key, values[at]])),
+    text: Object.fromEntries(table.columns.map(({key, names, figures}) => [key, (names ?? figures)[at]])),
+    details: table.details[at],
+    name,
+  }));
+}
 
-// A column is [key, heading, format], and `format` gets the value and its row.
-// One with no format is text, and one with no value is left out. A row's `remark` goes under its name.
-function dataTable(rows, allColumns, search) {
-  const columns = allColumns.filter(([key]) => rows.some((row) => row[key] != null));
-  const texts = columns.filter(([, , format]) => !format).map(([key]) => key);
-  const classOf = ([key, , format]) => (NAMED.includes(key) ? `text ${key}-cell` : format ? '' : 'text');
+// The lists that divide a row, which are made when they are opened.
+function breakdown(details) {
+  const list = ({heading, names, figures}) => box('breakdown', element('h4', {}, heading),
+    names.flatMap((name, at) => [span('value', figures[at]), nameOf(name, LONG)]));
+  const made = element('details', {}, element('summary', {}, details.map((each) => each.heading).join(', ')));
+  made.addEventListener('toggle', () => made.append(...details.map(list)), {once: true});
+  return made;
+}
+
+// `extra` makes a last cell for each row, such as a bar, and `search` is a search box.
+function dataTable(allColumns, rows, {search, extra} = {}) {
+  const columns = allColumns.filter(({key}) => key === 'name' || rows.some((row) => row.text[key]));
+  const named = columns.filter((column) => column.names).map((column) => column.key);
+  const classOf = ({key, names}) => (key === 'name' ? 'text name-cell' : names ? 'text' : '');
   let ordered = rows;
 
   const headers = columns.map((column, at) => element('th', {className: classOf(column), scope: 'col'},
-    column[1] && element('button', {onclick: () => sort(column, headers[at])}, column[1])));
+    column.heading && element('button', {onclick: () => sort(column, headers[at])}, column.heading)));
+  const head = element('thead', {}, element('tr', {}, headers, extra && element('th', {className: 'extra'})));
   const body = element('tbody');
-  const scroller = box('scroll', element('table', {}, element('thead', {}, element('tr', {}, headers)), body));
+  const scroller = box('scroll', element('table', {}, head, body));
   const status = withRole('status', span(''));
   const more = element('button', {onclick: () => draw(body.rows.length * 4)}, 'Show more');
 
-  function sort([key, , format], header) {
+  // A browser takes what lies under the sticky header to be in view.
+  body.addEventListener('focusin', ({target}) => {
+    const covered = headers[0].getBoundingClientRect().bottom - target.closest('td').getBoundingClientRect().top;
+    scroller.style.scrollPaddingTop = `${head.offsetHeight + 4}px`;
+    if (covered > 0 && target.matches(':focus-visible')) scroller.scrollTop -= covered;
+  });
+
+  function sort({key, names}, header) {
     const was = header.getAttribute('aria-sort');
-    const rising = was ? was === 'descending' : !format;
+    const rising = was ? was === 'descending' : Boolean(names);
     headers.forEach((each) => each.removeAttribute('aria-sort'));
     header.setAttribute('aria-sort', rising ? 'ascending' : 'descending');
-    const byText = new Intl.Collator('en', {numeric: true}).compare;
-    const compare = format ? (a, b) => a - b : (a, b) => byText(shortened(a, LONG), shortened(b, LONG));
-    ordered = [...rows].sort(({[key]: a}, {[key]: b}) =>
-      (a == null || b == null ? (a == null) - (b == null) : compare(a, b) * (rising ? 1 : -1)));
+    const valueOf = (row) => (names ? shortened(row.text[key], LONG) : row[key]);
+    const compare = names ? new Intl.Collator('en', {numeric: true}).compare : (a, b) => a - b;
+    ordered = [...rows].sort((one, other) => {
+      const [a, b] = [valueOf(one), valueOf(other)];
+      return a == null || b == null ? (a == null) - (b == null) : compare(a, b) * (rising ? 1 : -1);
+    });
     restart();
   }
 
   function cell(row, column) {
-    const [key, heading, format] = column;
-    const value = row[key];
-    const content = value != null && (NAMED.includes(key) ? nameOf(value, LONG) : format?.(value, row) ?? value);
-    const made = element('td', {className: classOf(column)}, content, key === 'name' && remark(row.remark));
-    made.dataset.heading = heading; // a narrow screen shows it in each row
+    const text = row.text[column.key];
+    const made = element('td', {className: classOf(column)}, text && (column.names ? nameOf(text, LONG) : text));
+    if (column.key === 'name') {
+      made.append(...present([
+        RELATIONS[row.relation] && element('small', {}, RELATIONS[row.relation]),
+        row.details?.length > 0 && breakdown(row.details),
+      ]));
+    }
+    if (column.key === 'word') made.dataset.word = text;
+    made.dataset.heading = column.heading; // a narrow screen shows it in each row
     return made;
   }
 
   function draw(limit) {
     const matches = matcher(search);
-    const found = ordered.filter((row) => matches(texts.map((key) => row[key] ?? '').join(' ')));
+    const found = ordered.filter((row) => matches(...named.map((key) => row.text[key])));
     const shown = found.slice(0, limit);
-    fill(body, shown.map((row) => element('tr', {}, columns.map((each) => cell(row, each)))));
+    fill(body, shown.map((row) => element('tr', {},
+      columns.map((each) => cell(row, each)), extra && element('td', {className: 'extra'}, extra(row)))));
     const matching = found.length < rows.length ? ' that match' : '';
     status.textContent = rows.length && !found.length ? `No row matches “${search.value.trim()}”.`
       : shown.length < found.length ? `The first ${count(limit)} of ${count(found.length)} rows${matching}. `
@@ -63,15 +95,17 @@ function dataTable(rows, allColumns, search) {
   return box('', scroller, note(status, more));
 }
 
-// Buttons to choose among `tables`, a search box, and the chosen table as `draw` makes it.
-function tablePicker(tables, draw, chosen = () => {}) {
+// Buttons to choose among `tables`, a search box, and the chosen table. `extraFor` gives its rows' last cell,
+// and `chosen` is told of it.
+function tablePicker(tables, {chosen, extraFor} = {}) {
   const keys = Object.keys(tables);
   const [search, holder] = [searchBox('Search'), box('')];
   const picker = choices('by', keys.map((by) => `by ${by}`), (at) => {
-    const by = keys[at];
-    const which = by === 'layer' ? 'of the last rows' : 'of the smallest rows';
-    fill(holder, draw(rowsOf(tables[by]), by, search), pruned(tables[by].omitted, which));
-    chosen(by);
+    const [by, table] = [keys[at], tables[keys[at]]];
+    const rows = rowsOf(table);
+    fill(holder, dataTable(table.columns, rows, {search, extra: extraFor?.(rows, table)}),
+      pruned(table.omitted, by === 'layer' ? 'of the last rows' : 'of the smallest rows'));
+    chosen?.(table);
   });
   return [picker, search, holder];
 }
