@@ -29,6 +29,7 @@ CALLS = {
         "diff": f"base, new, by=None, *, {GROUPS}",
         "verdict": "base, new, *, fail_over=None, gate='auto', steps=None, tracks=None, step_span=None, "
         "step_start=None",
+        "trend": "profile, over='run', *, steps=None, step_span=None, step_start=None",
         "estimate": "description_path",
         "validate": "source, *, format=None",
         "view": "profile, *, ui='https://ui.perfetto.dev', port=9001, open_browser=True, clock_mhz=None, "
@@ -85,6 +86,7 @@ COMMANDS = {
     "--base --new --verdict "
     f"--format=table|csv|json --limit --groups --layer-token {SCOPE} {READING}",
     "sql": f"IN QUERY --format=table|csv|json --limit {SCOPE} {READING}",
+    "trend": f"IN --over --format=table|csv|json --limit {SCOPE} {READING}",
     "estimate": "MODEL.toml --output -o",
     "record ggml": "MODEL.gguf --prompt --output -o --tokens --threads -t --per-layer --rule --library "
     f"--flash-attn=on|off|auto|1|0 -fa=on|off|auto|1|0 --cache-type-k={CACHE} -ctk={CACHE} "

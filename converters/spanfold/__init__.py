@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from spanfold.analysis.layerwise.vllm import write_vllm
     from spanfold.analysis.public import sql
     from spanfold.analysis.summary import device_summary, summary
+    from spanfold.analysis.trend import trend
     from spanfold.api import read
     from spanfold.api.validate import validate
     from spanfold.builder import Builder
@@ -40,6 +41,7 @@ __all__ = [
     "redact",
     "sql",
     "summary",
+    "trend",
     "validate",
     "verdict",
     "view",
@@ -63,6 +65,7 @@ _HOMES = {
     "redact": "edit.redact",
     "sql": "analysis.public",
     "summary": "analysis.summary",
+    "trend": "analysis.trend",
     "validate": "api.validate",
     "verdict": "analysis.diff",
     "view": "viewer",

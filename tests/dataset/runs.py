@@ -4,7 +4,7 @@ import json
 
 import duckdb
 
-from tests.traces import span
+from tests.traces import kernel, launch, span
 
 # No float holds these times.
 BASE_NS = 1_751_410_836_000_000_001
@@ -29,3 +29,16 @@ def query(lake, columns="run, input, name"):
 def files(lake):
     """Each file with what would change if it were written again."""
     return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in lake.rglob("*") if path.is_file()}
+
+
+def night(number, attention_us=400.0, steps=5):
+    """A GPU trace, recorded `number` days on, of steps that run 600 µs of GEMM and then attention."""
+    events, period = [], 600 + attention_us + 100
+    for step in range(steps):
+        start = step * period
+        events.append(span(f"ProfilerStep#{step}", start, period, cat="user_annotation"))
+        for at, (name, after, length) in enumerate([("gemm", 50, 600), ("attention", 650, attention_us)]):
+            events.append(launch("cudaLaunchKernel", start + 10 * (at + 1), 5, 2 * step + at + 1))
+            events.append(kernel(name, start + after, length, 2 * step + at + 1))
+    facts = {"baseTimeNanoseconds": BASE_NS + number * 86_400 * 10**9, "deviceProperties": [{"name": "H100"}]}
+    return json.dumps({"traceEvents": events, **facts}).encode()

@@ -9,6 +9,7 @@ KEYS = ("name", "category", "op", "shape", "group", "block", "kind", "layer")
 
 # Tables with columns of their own, in the report's order, and whether `diff` can sum their `total` by `name`.
 TABLES = {
+    "run": False,
     "benchmark": False,
     "device": False,
     "step": False,

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from spanfold.analysis.database import Database, Row, described
 from spanfold.analysis.tables import Style
+from spanfold.producers.facts import members_of
 from spanfold.support.figures import amount, count, percent, size
 
 _STYLES: dict[Style, Callable[[Any], str]] = {
@@ -18,6 +19,7 @@ _STYLES: dict[Style, Callable[[Any], str]] = {
     "number": "{:,.2f}".format,
     "text": str,
     "place": str,
+    "labels": lambda text: " ".join(f"{key}={value}" for key, value in members_of(text).items()),
     "mark": lambda is_so: "*" * is_so,
 }
 _HEADINGS = {

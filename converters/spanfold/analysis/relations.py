@@ -63,8 +63,18 @@ DROPS_WORK = re.compile(r"tracks |categories |without durations")
 _WINDOW = re.compile(r"window(?: from (-?\d+) ns)?(?: until (-?\d+) ns)?")
 
 
+def _runs(database: "Database") -> dict[str, str]:
+    return runs(database.profile)
+
+
+def run_order(database: "Database") -> pa.Table:
+    """Runs in the order of recording, and then of storing."""
+    names = pa.array(dict.fromkeys(database.once(_runs).values()), pa.string())
+    return pa.table({"run": names, "position": np.arange(len(names))})
+
+
 def sources(database: "Database") -> pa.Table:
-    run = runs(database.profile)
+    run = database.once(_runs)
     rows = [
         facts(each)._asdict()
         | {
@@ -129,6 +139,7 @@ def messages(database: "Database") -> pa.Table:
 
 MADE: dict[str, Callable[["Database"], pa.Table]] = {
     "sources": sources,
+    "run_order": run_order,
     "tracks": tracks,
     "cuts": cuts,
     "units": units,

@@ -17,6 +17,7 @@ from spanfold.cli.report import report
 from spanfold.cli.sql import sql
 from spanfold.cli.startup import prepare_process
 from spanfold.cli.summary import summary
+from spanfold.cli.trend import trend
 from spanfold.cli.validate import validate
 from spanfold.cli.view import view
 from spanfold.errors import SpanfoldError
@@ -51,7 +52,7 @@ def _stopping_at_closed_pipe() -> Iterator[None]:
 
 @click.group(
     cls=_Commands,
-    commands=[convert, info, validate, summary, diff, sql, estimate, record, report, view],
+    commands=[convert, info, validate, summary, diff, trend, sql, estimate, record, report, view],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="spanfold", message="%(prog)s %(version)s")

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from spanfold.analysis.database import Database
 
-Style = Literal["amount", "part", "size", "share", "count", "number", "text", "place", "mark"]
+Style = Literal["amount", "part", "size", "share", "count", "number", "text", "place", "mark", "labels"]
 
 
 class Finding(NamedTuple):

@@ -1,0 +1,230 @@
+"""Each case of the gate, run by run, and where it got slower. docs/datasets.md describes the columns."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import median, median_high
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from spanfold.analysis import names
+from spanfold.analysis.change_points import SHORTEST, levels
+from spanfold.analysis.database import Database, Row, definition
+from spanfold.analysis.diff.sides import unlike_work
+from spanfold.analysis.label_order import in_order
+from spanfold.analysis.relations import all_paths
+from spanfold.edit.cut import Numbers
+from spanfold.edit.merge import with_sources
+from spanfold.edit.scope import scoped
+from spanfold.errors import SpanfoldError, warn
+from spanfold.model.profile import Profile
+from spanfold.producers.damage import INCOMPLETE
+from spanfold.producers.facts import facts, labels_of
+from spanfold.support.figures import amount
+from spanfold.support.text import counted, listed
+
+_SCHEMA = pa.schema(
+    [
+        *((name, pa.string()) for name in ("name", "measure", "unit", "per", "run", "label")),
+        *((name, pa.float64()) for name in ("amount", "level", "slowdown")),
+        ("status", pa.string()),
+    ]
+)
+_CASES = """
+select *, run in (select run from sources semi join lost_launches using (source_id)) as lost_kernels
+from run_cases
+order by sum(covers) over (partition by name) desc, name, measure != 'elapsed', measure, unit, per
+"""
+# The entries are compared in this many runs on each side of a slowdown.
+_COMPARED = 5
+
+
+class Slowdown(NamedTuple):
+    """The rows of a series at its level `before` and `after`, and the smallest rise of any later level."""
+
+    before: list[Row]
+    after: list[Row]
+    lasting: float
+    latest: float
+
+
+@dataclass(frozen=True)
+class Trend:
+    """`series` has the rows of each measure of each case. The first of `sentences` is the headline."""
+
+    database: Database
+    series: list[list[Row]]
+    slowdowns: list[Slowdown]
+    sentences: list[str]
+
+    @property
+    def table(self) -> pa.Table:
+        schema = _SCHEMA.with_metadata({"headline": self.sentences[0]})
+        return pa.Table.from_pylist([row for rows in self.series for row in rows], schema)
+
+    def growth(self) -> tuple[list[Row], str | None]:
+        """The entries that grew most at the headline's slowdown, and any reason to doubt it."""
+        before, after, profile = *self.slowdowns[0][:2], self.database.profile
+        is_after = {row["run"]: False for row in before[-_COMPARED:]}
+        is_after |= {row["run"]: True for row in after[:_COMPARED]}
+        query = "select distinct source_id, run, benchmark from samples where name = $name"
+        rows = [row for row in self.database.rows(query, name=after[0]["name"]) if row["run"] in is_after]
+        chosen = {row["source_id"]: is_after[row["run"]] for row in rows}
+
+        def of_sides(*sides: bool) -> Database:
+            kept = {each.id: each for each in profile.header.sources if chosen.get(each.id) in sides}
+            return Database(with_sources(profile, kept))
+
+        both = of_sides(False, True)
+        records = both.once(all_paths).records
+        name = names.merged_suffixes(records, names.stable_names(records))
+        grown = both.rows(
+            str(definition("growth")),
+            chosen=pa.table({"source_id": list(chosen), "is_after": list(chosen.values())}),
+            keys=pa.table({"path": np.arange(len(records)), "name": name.arrow()}),
+            benchmark=rows[0]["benchmark"],
+            unit=after[0]["unit"],
+        )
+        return grown, unlike_work(of_sides(False), of_sides(True)) if after[0]["per"] == "run" else None
+
+
+def trend(
+    profile: Profile,
+    over: str = "run",
+    *,
+    steps: Numbers | None = None,
+    step_span: str | None = None,
+    step_start: str | None = None,
+) -> pa.Table:
+    """A row for each measure of each case in each run, with the runs in the order of the label `over`.
+
+    A series is the rows of one `name`, `measure`, `unit` and `per`. Each row has its `run`, the `label`'s
+    value, the `amount`, and the `level` that the series is at. The first run of a lasting slowdown has its
+    size in `slowdown`. `status` is `ok`, `outlier` or `incomplete`. The sentence that the command starts with
+    is `table.schema.metadata[b"headline"]`. The other arguments are those of `summary`.
+    """
+    profile = scoped(profile, steps=steps, step_span=step_span, step_start=step_start)
+    return follow(Database(profile), over).table
+
+
+def follow(database: Database, over: str) -> Trend:
+    """`trend`, for a profile that is loaded once and asked about in several ways."""
+    labels = _labels(database, over)
+    series = _series(database, labels)
+    points = [_points(rows) for rows in series]
+    tested = [each for each in points if len(each) >= 2 * SHORTEST]
+    slowdowns = [found for each in points if each for found in _judge(each, len(tested))]
+    # The largest leads, in elapsed time if that grew at the same run.
+    slowdowns.sort(key=lambda each: -each.lasting)
+    began = [(each.after[0]["name"], each.after[0]["run"]) for each in slowdowns]
+    slowdowns.sort(
+        key=lambda each: (
+            began.index((each.after[0]["name"], each.after[0]["run"])),
+            each.after[0]["measure"] != "elapsed",
+        )
+    )
+    sentences = [_slower(each, over) for each in slowdowns]
+    runs = len({row["run"] for each in tested for point in each for row in point})
+    if not tested:
+        most = max(map(len, points), default=0)
+        sentences = [
+            f"No lasting slowdown can be told: it takes {2 * SHORTEST} complete runs of a case, and the most is {most}."
+        ]
+    sentences = sentences or [f"No lasting slowdown in {counted(runs, 'run')}."]
+    for rows in (each[-1] for each in tested if each[-1][0]["status"] == "outlier"):
+        change = median(row["amount"] for row in rows) / rows[0]["level"] - 1
+        sentences.append(
+            f"At the latest {over}, {rows[0]['label']}, {_called(rows[0])} is {change:+.1%} from its level. "
+            f"It takes {SHORTEST} to make a change."
+        )
+    if broken := {row["run"]: None for rows in series for row in rows if row["status"] == "incomplete"}:
+        sentences.append(f"Incomplete, and so not judged: {listed(list(broken), 5)}.")
+    return Trend(database, series, slowdowns, sentences)
+
+
+def _labels(database: Database, over: str) -> dict[str, str]:
+    """Each run's value, in the order to show them. As in `--where`, a label comes before a fact."""
+    sources = {each.id: each for each in database.profile.header.sources}
+    runs, keys = defaultdict[str | None, dict[str, None]](dict), {"run": None}
+    for row in database.rows(
+        "select run, source_id from sources join run_order using (run) order by position"
+    ):
+        source = sources[row["source_id"]]
+        stated = {"run": row["run"]} | facts(source)._asdict() | labels_of(source)
+        stated = {key: str(value) for key, value in stated.items() if value not in (None, "")}
+        keys |= dict.fromkeys(stated)
+        runs[stated.get(over)][row["run"]] = None
+    values = in_order([value for value in runs if value is not None], over)
+    if not values:
+        raise SpanfoldError(f"no run has a label or fact {over!r}; they have {', '.join(keys)}")
+    labels = {run: value for value in values for run in runs[value]}
+    if lacking := [run for run in runs[None] if run not in labels]:
+        warn(f"left out {counted(len(lacking), 'run')} with no label {over!r}: {listed(lacking, 5)}")
+    return labels
+
+
+def _series(database: Database, labels: dict[str, str]) -> list[list[Row]]:
+    """A run is incomplete as for the gate, or if it has the case on fewer ranks or devices than most."""
+    sources = database.profile.header.sources
+    ids = [each.id for each in sources if any(notice.code in INCOMPLETE for notice in each.warnings)]
+    damaged = {
+        row["run"] for row in database.rows("select run from sources where source_id in $ids", ids=ids)
+    }
+    found = defaultdict[tuple[str, ...], list[Row]](list)
+    for row in database.rows(_CASES):
+        if row["run"] in labels and row["amount"] > 0:
+            found[row["name"], row["measure"], row["unit"], row["per"]].append(row)
+    position = {run: at for at, run in enumerate(labels)}
+    for rows in found.values():
+        rows.sort(key=lambda row: position[row["run"]])
+        usual = median_high(row["places"] for row in rows)
+        for row in rows:
+            is_short = row["run"] in damaged or row["lost_kernels"] or row["places"] < usual
+            row.update(label=labels[row["run"]], status="incomplete" if is_short else "ok")
+    return list(found.values())
+
+
+def _points(rows: list[Row]) -> list[list[Row]]:
+    """Complete runs that share a value are repeats of one point, unless that leaves too few to judge."""
+    complete, by_label = [row for row in rows if row["status"] == "ok"], defaultdict(list)
+    for row in complete:
+        by_label[row["label"]].append(row)
+    return list(by_label.values()) if len(by_label) >= 2 * SHORTEST else [[row] for row in complete]
+
+
+def _judge(points: list[list[Row]], series: int) -> list[Slowdown]:
+    """Gives each row its `level`, and marks outliers and slowdowns."""
+    level, is_outlier, rises = levels(
+        np.array([median(row["amount"] for row in rows) for rows in points]), series
+    )
+    for rows, own, stands_out in zip(points, level.tolist(), is_outlier.tolist(), strict=True):
+        for row in rows:
+            row.update(level=own, status="outlier" if stands_out else "ok")
+
+    def at_level(chosen: list[list[Row]], wanted: float) -> list[Row]:
+        return [row for rows in chosen for row in rows if (row["level"], row["status"]) == (wanted, "ok")]
+
+    found = []
+    for at in rises:
+        points[at][0]["slowdown"] = level[at] / level[at - 1] - 1
+        sides = at_level(points[:at], level[at - 1]), at_level(points[at:], level[at])
+        found.append(Slowdown(*sides, level[at:].min() / level[at - 1] - 1, level[-1]))
+    return found
+
+
+def _called(row: Row) -> str:
+    measure = "elapsed time" if row["measure"] == "elapsed" else row["measure"]
+    return f"{measure} per {row['per']}" + f" of {row['name']}" * (row["name"] != row["per"])
+
+
+def _slower(slowdown: Slowdown, over: str) -> str:
+    first = slowdown.after[0]
+    old, new, now = (
+        amount(each, first["unit"]) for each in (slowdown.before[0]["level"], first["level"], slowdown.latest)
+    )
+    run = f" (run {first['run']})" * (first["run"] != first["label"])
+    return (
+        f"Slower since {over}={first['label']}{run}: {_called(first)} grew by {first['slowdown']:.1%}, "
+        f"from {old} to {new}{f', and is now {now}' * (now != new)}."
+    )
