@@ -80,7 +80,7 @@ COMMANDS = {
     "info": f"IN {READING}",
     "validate": "IN --from",
     "summary": f"IN --by={KEYS}|module|"
-    "device|step|pass|idle|sync|line|collective|memory|lane --model-tree --limit "
+    "run|benchmark|device|step|pass|idle|sync|line|collective|memory|lane --model-tree --limit "
     f"--format=table|csv|json|vllm-json|vllm-csv --groups --layer-token {SCOPE} {READING}",
     "diff": f"BASE NEW --by=path|{KEYS}|pass|idle|sync|line|collective --fail-over --gate=auto|elapsed|sums "
     "--base --new --verdict "

@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from spanfold.model.arrays import Mask
 from spanfold.trees.records import Floats
 
 # A level holds for at least this many points.
-SHORTEST = 3
+_SHORTEST = 3
+FEWEST = 2 * _SHORTEST
 # The chance of a false alarm that all the series of one question share.
 _FALSE_ALARMS = 0.02
 # No smaller change counts, however steady the series. It also bounds the noise from below.
@@ -25,20 +27,20 @@ class Levels(NamedTuple):
     """The median of the stretch that each point is in, and the points at which a lasting rise begins."""
 
     level: Floats
-    is_outlier: np.ndarray
+    is_outlier: Mask
     rises: list[int]
 
 
 def levels(amounts: Floats, series: int = 1) -> Levels:
-    """`series` is how many are searched together. A rise lasts if no later level is back at the one before."""
-    if len(amounts) < 2 * SHORTEST:
+    """`series` is how many are searched together. A rise lasts if no later level undoes it."""
+    if len(amounts) < FEWEST:
         return Levels(np.full(len(amounts), np.median(amounts)), np.zeros(len(amounts), np.bool_), [])
     logs = np.log(amounts)
     noise = max(float(np.median(np.abs(np.diff(logs)))) / 0.954, _LEAST_NOISE)
     is_outlier = _outliers(logs, noise)
     kept = np.flatnonzero(~is_outlier)
     # Bonferroni's correction, for each place in each series at which a change could be.
-    least = -NormalDist().inv_cdf(_FALSE_ALARMS / series / (len(amounts) - 2 * SHORTEST + 1))
+    least = -NormalDist().inv_cdf(_FALSE_ALARMS / series / (len(amounts) - FEWEST + 1))
     parts = _merged(_split(logs[kept], noise), least)
     starts = [0, *kept[np.cumsum([len(part) for part in parts[:-1]], dtype=int)].tolist()]
     for at, (before, after) in enumerate(pairwise(map(np.mean, parts)), 1):
@@ -57,11 +59,11 @@ def levels(amounts: Floats, series: int = 1) -> Levels:
     return Levels(np.concatenate(level), is_outlier, rises)
 
 
-def _outliers(logs: Floats, noise: float) -> np.ndarray:
+def _outliers(logs: Floats, noise: float) -> Mask:
     """Hampel's filter. If many points lie far from the running median, they are the series' own noise."""
-    medians = np.median(sliding_window_view(logs, 2 * SHORTEST - 1), axis=1)
-    distance = np.abs(logs - np.pad(medians, SHORTEST - 1, "edge"))
-    furthest = np.argsort(-distance)[: SHORTEST - 1 + len(logs) // 15]
+    medians = np.median(sliding_window_view(logs, FEWEST - 1), axis=1)
+    distance = np.abs(logs - np.pad(medians, _SHORTEST - 1, "edge"))
+    furthest = np.argsort(-distance)[: _SHORTEST - 1 + len(logs) // 15]
     return np.isin(np.arange(len(logs)), furthest) & (distance > max(_OUTLYING * noise, _SMALLEST))
 
 
@@ -70,7 +72,7 @@ def _split(logs: Floats, noise: float) -> list[Floats]:
     parts, pending = [], [logs]
     while pending:
         part = pending.pop()
-        left = np.arange(SHORTEST, len(part) - SHORTEST + 1)
+        left = np.arange(_SHORTEST, len(part) - _SHORTEST + 1)
         cusum = np.abs(np.cumsum(part - part.mean())[left - 1]) / np.sqrt(left * (1 - left / len(part)))
         if cusum.max(initial=0) > _WORTH_TESTING * noise:
             pending += np.split(part, [left[cusum.argmax()]])[::-1]
@@ -92,7 +94,7 @@ def _merged(parts: list[Floats], least: float) -> list[Floats]:
 
 def _is_above(before: Floats, after: Floats, least: float) -> bool:
     """Enough points must be nearer to the new level, or two high ones could carry an ordinary third."""
-    return _rise(before, after) >= least and np.sum(2 * after > before.mean() + after.mean()) >= SHORTEST
+    return _rise(before, after) >= least and np.sum(2 * after > before.mean() + after.mean()) >= _SHORTEST
 
 
 def _rise(before: Floats, after: Floats) -> float:

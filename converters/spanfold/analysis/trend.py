@@ -1,6 +1,7 @@
 """Each case of the gate, run by run, and where it got slower. docs/datasets.md describes the columns."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median, median_high
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.analysis import names
-from spanfold.analysis.change_points import SHORTEST, levels
+from spanfold.analysis.change_points import FEWEST, levels
 from spanfold.analysis.database import Database, Row, definition
 from spanfold.analysis.diff.sides import unlike_work
 from spanfold.analysis.label_order import in_order
@@ -110,37 +111,39 @@ def trend(
 
 def follow(database: Database, over: str) -> Trend:
     """`trend`, for a profile that is loaded once and asked about in several ways."""
-    labels = _labels(database, over)
-    series = _series(database, labels)
-    points = [_points(rows) for rows in series]
-    tested = [each for each in points if len(each) >= 2 * SHORTEST]
-    slowdowns = [found for each in points if each for found in _judge(each, len(tested))]
-    # The largest leads, in elapsed time if that grew at the same run.
-    slowdowns.sort(key=lambda each: -each.lasting)
-    began = [(each.after[0]["name"], each.after[0]["run"]) for each in slowdowns]
-    slowdowns.sort(
-        key=lambda each: (
-            began.index((each.after[0]["name"], each.after[0]["run"])),
-            each.after[0]["measure"] != "elapsed",
-        )
-    )
+    series = _series(database, _labels(database, over))
+    points = list(filter(None, map(_points, series)))
+    tested = [each for each in points if len(each) >= FEWEST]
+    # The largest leads. Measures of a case that rose at the same run stay together, elapsed time first.
+    together = defaultdict[tuple[str, str], list[Slowdown]](list)
+    for each in (found for own in points for found in _judge(own, len(tested))):
+        together[each.after[0]["name"], each.after[0]["run"]].append(each)
+    ranked = sorted(together.values(), key=lambda group: -max(each.lasting for each in group))
+    slowdowns = [each for group in ranked for each in group]
+
     sentences = [_slower(each, over) for each in slowdowns]
-    runs = len({row["run"] for each in tested for point in each for row in point})
     if not tested:
         most = max(map(len, points), default=0)
         sentences = [
-            f"No lasting slowdown can be told: it takes {2 * SHORTEST} complete runs of a case, and the most is {most}."
+            f"Too few runs to tell a lasting slowdown: it takes {FEWEST} of one case, and not {most}."
         ]
-    sentences = sentences or [f"No lasting slowdown in {counted(runs, 'run')}."]
+    elif not slowdowns:
+        runs = {row["run"] for each in tested for point in each for row in point}
+        sentences = [f"No lasting slowdown in {counted(len(runs), 'run')}."]
+    return Trend(database, series, slowdowns, [*sentences, *_notes(series, tested, over)])
+
+
+def _notes(series: list[list[Row]], tested: list[list[list[Row]]], over: str) -> Iterator[str]:
     for rows in (each[-1] for each in tested if each[-1][0]["status"] == "outlier"):
         change = median(row["amount"] for row in rows) / rows[0]["level"] - 1
-        sentences.append(
-            f"At the latest {over}, {rows[0]['label']}, {_called(rows[0])} is {change:+.1%} from its level. "
-            f"It takes {SHORTEST} to make a change."
+        yield (
+            f"At the latest, {over}={rows[0]['label']}, {title(rows[0])} is {abs(change):.1%} "
+            f"{'above' if change > 0 else 'below'} its level. It is too early to call that a change."
         )
     if broken := {row["run"]: None for rows in series for row in rows if row["status"] == "incomplete"}:
-        sentences.append(f"Incomplete, and so not judged: {listed(list(broken), 5)}.")
-    return Trend(database, series, slowdowns, sentences)
+        yield f"Incomplete, and so not judged: {listed(list(broken), 5)}."
+    if short := {rows[0]["name"] for rows in series} - {each[0][0]["name"] for each in tested}:
+        yield from [f"In too few runs to be judged: {listed(sorted(short), 5)}."] * bool(tested)
 
 
 def _labels(database: Database, over: str) -> dict[str, str]:
@@ -190,7 +193,7 @@ def _points(rows: list[Row]) -> list[list[Row]]:
     complete, by_label = [row for row in rows if row["status"] == "ok"], defaultdict(list)
     for row in complete:
         by_label[row["label"]].append(row)
-    return list(by_label.values()) if len(by_label) >= 2 * SHORTEST else [[row] for row in complete]
+    return list(by_label.values()) if len(by_label) >= FEWEST else [[row] for row in complete]
 
 
 def _judge(points: list[list[Row]], series: int) -> list[Slowdown]:
@@ -213,7 +216,7 @@ def _judge(points: list[list[Row]], series: int) -> list[Slowdown]:
     return found
 
 
-def _called(row: Row) -> str:
+def title(row: Row) -> str:
     measure = "elapsed time" if row["measure"] == "elapsed" else row["measure"]
     return f"{measure} per {row['per']}" + f" of {row['name']}" * (row["name"] != row["per"])
 
@@ -225,6 +228,6 @@ def _slower(slowdown: Slowdown, over: str) -> str:
     )
     run = f" (run {first['run']})" * (first["run"] != first["label"])
     return (
-        f"Slower since {over}={first['label']}{run}: {_called(first)} grew by {first['slowdown']:.1%}, "
+        f"Slower since {over}={first['label']}{run}: {title(first)} grew by {first['slowdown']:.1%}, "
         f"from {old} to {new}{f', and is now {now}' * (now != new)}."
     )

@@ -23,6 +23,18 @@ def print_findings(database: Database, by: str) -> None:
         print_note(finding.text)
 
 
+def print_runs(database: Database, limit: int) -> bool:
+    """Lead with the runs, if there are several. Processes that were recorded together count as one."""
+    if len(database.profile.header.sources) < 2 or len(database.rows("select distinct job from jobs")) < 2:
+        return False
+    print_answer(database, "run", limit)
+    print_note(
+        "What follows is of all the runs together. --where run=NAME picks one, and gives its findings."
+    )
+    print()
+    return True
+
+
 def print_opening(database: Database, limit: int, arguments: str) -> None:
     """What comes before the tree: the findings, and the devices."""
     found = findings(database, arguments)

@@ -62,7 +62,9 @@ def summary(
     analysis.check(by, catalog.SUMMARY, groups)
     rules = load(groups, by)
     database = Database(scoped(read(source, **reading), **scope), layer_token)
-    if by is None and format == "table" and len(database.table("benchmark")):
+    is_plain = by is None and format == "table"
+    several_runs = is_plain and answers.print_runs(database, limit)
+    if is_plain and len(database.table("benchmark")):
         answers.print_answer(database, "benchmark", limit)
         if not database.rows(_BESIDE_TESTS):
             return
@@ -73,7 +75,7 @@ def summary(
         analysis.warn_of_graphs(database)
         show(database.profile, format, model_tree, limit)
         return
-    if by is None and format == "table":
+    if is_plain and not several_runs:
         answers.print_opening(database, limit, arguments_given())
     table = analysis.answer(database, by, rules)
     if by == "layer" and table["layer"].null_count == len(table):

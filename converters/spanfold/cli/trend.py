@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from spanfold.analysis.database import Row
     from spanfold.analysis.trend import Trend
 
+_MOST_ENTRIES = 8
 _BARS = "▁▂▃▄▅▆▇█"
 _MOST_BARS = 40
 # The bars span at least this share of the lowest, so that a steady series looks flat.
@@ -30,7 +31,7 @@ _LEAST_SPAN = 0.1
     default="table",
     help="A table to read, or a row for each case and run as data.",
 )
-@options.limit(10)
+@options.limit(30)
 @options.scope
 @options.reading
 def trend(
@@ -49,14 +50,12 @@ def trend(
         output.write_data(found.table, format)
         return
     if found.slowdowns:
-        _print_growth(found, limit)
+        _print_growth(found)
     if found.series:
         _print_series(found, over, limit)
 
 
-def _print_growth(found: "Trend", limit: int) -> None:
-    from spanfold.cli.sections import print_omitted
-
+def _print_growth(found: "Trend") -> None:
     (grown, doubt), first = found.growth(), found.slowdowns[0].after[0]
     if doubt:
         print(f"The runs may not be alike: {doubt}.")
@@ -69,29 +68,48 @@ def _print_growth(found: "Trend", limit: int) -> None:
                 row["basis"] or "",
                 *(amount(row[each], first["unit"]) for each in ("before", "after", "change")),
             ]
-            for row in grown[: limit or None]
+            for row in grown[:_MOST_ENTRIES]
         ]
         output.print_table(["name", "basis", "before", "after", "growth"], rows)
-        print_omitted(len(grown) - len(rows))
 
 
 def _print_series(found: "Trend", over: str, limit: int) -> None:
+    """Every case with its sparkline, and then the leading one run by run."""
+    from spanfold.analysis.display import with_unit
+    from spanfold.analysis.trend import title
     from spanfold.cli.sections import print_omitted
 
+    def cell(row: "Row") -> str:
+        return with_unit(row["amount"], row["unit"])
+
     print()
-    rows = [
-        [_name(each[0]), f"{len(each):,}", _cell(each[0]), _cell(each[-1]), _sparkline(each)]
+    cases = [
+        [title(each[0]), f"{len(each):,}", cell(each[0]), cell(each[-1]), _sparkline(each)]
         for each in found.series
     ]
-    output.print_table(["case", "runs", "first", "last", f"by {over}"], rows)
+    output.print_table(["case", "runs", "first", "last", f"by {over}"], cases)
+
+    name = (found.slowdowns[0].after if found.slowdowns else found.series[0])[0]["name"]
+    columns = [{row["run"]: row for row in each} for each in found.series if each[0]["name"] == name]
+    runs = max(columns, key=len)
+    lines = [
+        [
+            row["label"],
+            run * (run != row["label"]),
+            *(cell(each[run]) if run in each else "" for each in columns),
+            _mark([each[run] for each in columns if run in each]),
+        ]
+        for run, row in list(runs.items())[-limit:]
+    ]
+    print()
+    output.print_heading(f"{name}, run by run")
+    output.print_table([over, "run", *(next(iter(each.values()))["measure"] for each in columns), ""], lines)
+    print_omitted(len(runs) - len(lines), " before these")
 
 
-def _name(row: "Row") -> str:
-    return f"{row['name']}: {row['measure']} per {row['per']}"
-
-
-def _cell(row: "Row") -> str:
-    return amount(row["amount"], row["unit"])
+def _mark(rows: "list[Row]") -> str:
+    marks = ("slower from here" if "slowdown" in row else row["status"] for row in rows)
+    return max((mark for mark in marks if mark != "ok"), default="")
 
 
 def _sparkline(rows: "list[Row]") -> str:

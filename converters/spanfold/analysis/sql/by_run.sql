@@ -13,11 +13,12 @@ with described as (
 timed as (
     select
         run,
-        first(amount order by covers desc, name) filter (per in ('step', 'call') and phase is null) as step_ns,
+        first(amount order by covers desc, name) filter (is_step) as step_ns,
+        first(benchmark order by covers desc, name) filter (is_step) as step_name,
         first(1e9 / amount order by covers desc, name) filter (per = 'token' and phase = 'prefill') as prefill,
         first(1e9 / amount order by covers desc, name) filter (per = 'token' and phase = 'decode') as decode,
         first(amount order by covers desc, name) filter (per = 'token' and phase is null) as token_ns
-    from run_cases
+    from (select *, per in ('step', 'call') and phase is null as is_step from run_cases)
     where measure = 'elapsed' and unit = 'ns' and amount > 0
     group by run
 ),
@@ -38,7 +39,8 @@ idle as (
 )
 
 select
-    run, labels, producer, device, model, sources, step_ns, 1e9 / token_ns as tokens_per_s,
+    run, labels, producer, device, model, sources, step_ns, nullif(step_name, 'step') as step_name,
+    1e9 / token_ns as tokens_per_s,
     prefill as prefill_tokens_per_s, decode as decode_tokens_per_s, idle_share, run as name, total, unit
 from described
 left join timed using (run)

@@ -11,6 +11,7 @@ TABLE = Table(
         "model": ("model", "text"),
         "total": ("measured", "amount"),
         "step_ns": ("median step", "amount"),
+        "step_name": ("of", "text"),
         "tokens_per_s": ("tokens/s", "number"),
         "prefill_tokens_per_s": ("prefill tokens/s", "number"),
         "decode_tokens_per_s": ("decode tokens/s", "number"),
