@@ -87,7 +87,7 @@ def test_the_command(tmp_path, capsys):
     assert main(["trend", stored, "--over", "night"]) == 0
     lines = capsys.readouterr().out.splitlines()
     assert lines[0] == (
-        f"Slower since night={7 * 0x9E3779B % 16**7:07x} (run n7.json): "
+        f"Slower since night={7 * 0x9E3779B % 16**7:07x} (run kineto 4): "
         "elapsed time per step grew by 20.0%, from 1.00 ms to 1.20 ms."
     )
     assert " ".join(lines[5].split()) == "attention device 300.00 µs 500.00 µs 200.00 µs"
@@ -97,7 +97,7 @@ def test_the_command(tmp_path, capsys):
     rows = list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
     work = [int(row["amount"]) for row in rows if row["measure"] == "device work"]
     assert work == [900_000] * 6 + [1_100_000] * 4
-    assert [row["run"] for row in rows if row["slowdown"]] == ["n7.json"] * 2
+    assert [row["run"] for row in rows if row["slowdown"]] == ["kineto 4"] * 2
 
     assert main(["trend", stored, "--over", "commit"]) == 2
     assert "no run has a label or fact 'commit'; they have run, producer" in capsys.readouterr().err
