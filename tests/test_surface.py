@@ -14,7 +14,9 @@ CUT = (
     "window_ns=None, steps=None, ranks=None, tracks=None, categories=None, drop_python=False, "
     "drop_args=False, min_duration_ns=None"
 )
-GROUPS = "groups=None, layer_token=None, steps=None, step_span=None, step_start=None, capture=None"
+GROUPS = (
+    "groups=None, layer_token=None, steps=None, tracks=None, step_span=None, step_start=None, capture=None"
+)
 CALLS = {
     "spanfold": {
         "read": f"source, *, {READ}, where=None, labels=None",
@@ -69,7 +71,7 @@ CALLS = {
 }
 
 READING = "--from --where --strict --cumulative --no-cumulative --strategy --unit"
-SCOPE = "--steps --step-span --step-start --capture"
+SCOPE = "--steps --tracks --step-span --step-start --capture"
 KEYS = "name|category|op|shape|group|block|kind|layer"
 CACHE = "f32|f16|bf16|q8_0|q4_0|q4_1|iq4_nl|q5_0|q5_1"
 COMMANDS = {
@@ -81,7 +83,7 @@ COMMANDS = {
     "validate": "IN --from",
     "summary": f"IN --by={KEYS}|module|"
     "run|benchmark|device|step|pass|idle|sync|line|collective|memory|lane --model-tree --limit "
-    f"--format=table|csv|json|vllm-json|vllm-csv --groups --layer-token {SCOPE} {READING}",
+    f"--format=table|csv|json|vega-lite|vllm-json|vllm-csv --groups --layer-token {SCOPE} {READING}",
     "diff": f"BASE NEW --by=path|{KEYS}|pass|idle|sync|line|collective --fail-over --gate=auto|elapsed|sums "
     "--base --new --verdict "
     f"--format=table|csv|json --limit --groups --layer-token {SCOPE} {READING}",

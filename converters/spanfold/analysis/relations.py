@@ -13,6 +13,7 @@ from spanfold.analysis import cases, overlap
 from spanfold.analysis.outline import outline
 from spanfold.analysis.streams import RecordColumn, of_timed, work_types
 from spanfold.analysis.walked import all_paths, call_rows
+from spanfold.model.header import Track
 from spanfold.producers import cuda, nccl, steps, torch
 from spanfold.producers.facts import facts
 from spanfold.producers.runs import runs
@@ -44,6 +45,7 @@ _SOURCES = pa.schema(
     ]
 )
 _TRACKS = pa.schema([("track_id", pa.int32()), ("device_id", pa.int32()), ("device", pa.string())])
+_UUID = re.compile(r"uuid=[^,]+")
 _CUTS = pa.schema(
     [
         ("source_id", pa.string()),
@@ -89,12 +91,15 @@ def sources(database: "Database") -> pa.Table:
 
 
 def tracks(database: "Database") -> pa.Table:
-    """The device or process that each track is on."""
+    """The device or process that each track is on. Processes of one run that share a GPU have one device."""
     listed = {each.id: each for each in database.profile.header.tracks}
-    tops = {
-        id: listed.get(id if each.parent_id is None else each.parent_id, each) for id, each in listed.items()
-    }
-    rows = [{"track_id": id, "device_id": top.id, "device": top.name} for id, top in tops.items()]
+    run = dict(map(dict.values, database.rows("select source_id, run from sources")))
+    rows, devices = [], dict[object, Track]()
+    for id, track in listed.items():
+        top = listed.get(id if track.parent_id is None else track.parent_id, track)
+        if uuid := _UUID.match(top.labels):
+            top = devices.setdefault((run.get(top.source_id), uuid[0]), top)
+        rows.append({"track_id": id, "device_id": top.id, "device": top.name})
     return pa.Table.from_pylist(rows, _TRACKS)
 
 

@@ -1,7 +1,6 @@
 """A profile's records as NumPy columns, with links as row numbers and each row's standing."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -19,28 +18,8 @@ from spanfold.trees.loading import Columns, Rows, args_of, batches, bounds, gath
 Floats = npt.NDArray[np.float64]
 
 TIMED = rows_with(["span", "total"])
-# What `parent`, `aside`, `lane` and `measures` read.
-COMMON = (
-    *("parent_id", "relation", "name", "basis", "calls", "duration_ns", "self_ns", "cycles", "self_cycles"),
-    *("cost", "cost_unit", "tokens", "layer", "op"),
-)
 _MANY = 4_000_000
 _ALWAYS = ("kind", "role", "source_id", "id")
-
-
-def floats(values: Ints) -> Floats:
-    """With NaN for null. Exact up to 2^53, which is 104 days of nanoseconds."""
-    return np.where(values == NULL, np.nan, values)
-
-
-@dataclass(frozen=True)
-class Measure:
-    """Every row's total and self in one unit, or NaN, and its closest ancestor that has a total."""
-
-    unit: str
-    total: Floats
-    own: Floats
-    parent: Ints
 
 
 def positions(ids: Ints, wanted: Ints) -> Ints:
@@ -118,7 +97,7 @@ class Records:
         if missing := [name for name in names if name not in self._columns]:
             self._columns |= self._fetch(missing)
 
-    def release(self, *names: str) -> None:
+    def _release(self, *names: str) -> None:
         """Where memory counts for more than another scan, let go of columns that have been used."""
         for name in names if self.count > _MANY else ():
             self._columns.pop(name, None)
@@ -159,7 +138,7 @@ class Records:
             borrowed = [name for name in names if name not in self._columns]
             self.need(*names)
             taken = {name: _taken(self._columns[name], chosen) for name in names}
-            self.release(*borrowed)
+            self._release(*borrowed)
             return taken
 
         return Records(self.profile, fetch(("kind", "role")), fetch)
@@ -197,14 +176,14 @@ class Records:
         """The row of each parent, or -1. A range that is drawn over a track holds nothing."""
         parent = self.rows_named("parent_id")
         parent[parent >= np.arange(self.count, dtype=np.int32)] = -1
-        self.release("parent_id")
+        self._release("parent_id")
         return holders(parent, self.span, self.labels("relation").among("overlap"))
 
     @cached_property
     def launch(self) -> Ints:
         """The row of the call that launched each, or -1."""
         launch = self.rows_named("launch_id")
-        self.release("launch_id")
+        self._release("launch_id")
         return launch
 
     @cached_property
@@ -252,35 +231,6 @@ class Records:
             for unit, known in amounts.items()
             if unit == "ns" or known.any()
         ]
-
-    def measures(self) -> Iterator[Measure]:
-        for unit, total, own in (("ns", "duration_ns", "self_ns"), ("cycles", "cycles", "self_cycles")):
-            if (self.numbers(total) != NULL).any():
-                yield self._measure(unit, self._floats(total), self._floats(own))
-        units, cost = self.labels("cost_unit"), self.column("cost")
-        for code in dict.fromkeys(units.codes[np.isfinite(cost)].tolist()):
-            values = np.where((units.codes == code) & np.isfinite(cost), cost, np.nan)
-            yield self._measure(units.texts[code] or "cost", values, np.full(self.count, np.nan))
-
-    def _floats(self, column: str) -> Floats:
-        values = floats(self.numbers(column))
-        self.release(column)
-        return values
-
-    def _measure(self, unit: str, total: Floats, own: Floats) -> Measure:
-        known = ~np.isnan(total)
-        parent = self.parent if known.all() else np.where(known, skipping(self.parent, known), -1)
-        # No self is stored for a cost, nor above parallel branches, which are counted in their own lanes.
-        missing = known & np.isnan(own)
-        is_part = self.labels("relation").among("part", None)
-        parts, rows = (
-            np.flatnonzero((parent >= 0) & gathered(missing, parent) & is_part),
-            np.flatnonzero(missing),
-        )
-        rest = total[rows] - np.bincount(np.searchsorted(rows, parent[parts]), total[parts], len(rows))
-        rest[np.abs(rest) <= np.abs(total[rows]) * 1e-12] = 0  # rounding, in sums of costs
-        own[rows] = np.where(rest < 0, np.nan, rest)
-        return Measure(unit, total, own, parent)
 
 
 def _taken(column: Any, rows: Ints) -> Any:

@@ -15,7 +15,7 @@ from spanfold.model.forest import nearest, on_cycles
 from spanfold.model.profile import Profile
 from spanfold.support.text import counted
 from spanfold.trees.labels import Labels, classes
-from spanfold.trees.records import COMMON, Floats, Records, by_source, floats
+from spanfold.trees.records import Floats, Records, by_source
 from spanfold.trees.walks import at, depths, paths
 from spanfold.writers.measures import CALLS, Measure, Section, measure_of
 
@@ -26,6 +26,10 @@ MOST_LABELLED_STEPS = 100
 
 _TAGS = ("rank", "step", "process", "thread")
 Tags = tuple[tuple[str, str], ...]
+_COLUMNS = (
+    *("parent_id", "relation", "name", "basis", "calls", "duration_ns", "self_ns", "cycles", "self_cycles"),
+    *("cost", "cost_unit", "tokens", "layer", "op", "launch_id", "launch_op", "process"),
+)
 
 
 class Sample(NamedTuple):
@@ -52,9 +56,7 @@ class Stacks:
         self._with_work: set[Section] = set()
         self._unknown = self._too_deep = 0
         self.samples: list[Sample] = []
-        for records in by_source(
-            profile, (*COMMON, *COUNTED, "launch_id", "launch_op", "process", *self._tags)
-        ):
+        for records in by_source(profile, (*_COLUMNS, *COUNTED, *self._tags)):
             self._add(records)
         # The caller and the name of each frame.
         self._tree = list(self._frames)
@@ -129,7 +131,7 @@ class Stacks:
                 own = own_time(holder, part, records.numbers(length), records.numbers(stored))
                 unknown |= timed & (own == NULL)
                 unit = column.removeprefix("counted_")
-                amounts[unit] = floats(np.where(lane.present, own, records.numbers(column)))
+                amounts[unit] = _floats(np.where(lane.present, own, records.numbers(column)))
         units, cost = records.labels("cost_unit"), records.arrow("cost").to_numpy(zero_copy_only=False)
         for code in dict.fromkeys(units.codes[np.isfinite(cost)].tolist()):
             costed = (units.codes == code) & np.isfinite(cost)
@@ -148,7 +150,7 @@ class Stacks:
                 rows = spent[group[spent] == number]
                 yield Section(producer, clock or "wall", unit, branch), rows, amount[rows]
         if len(rows := np.flatnonzero(counts & (records.numbers("calls") > 0))):
-            yield CALLS, rows, floats(records.numbers("calls")[rows])
+            yield CALLS, rows, _floats(records.numbers("calls")[rows])
 
     def _measures(self) -> list[Measure]:
         """Device time first, and then as `summary` has them: what says most about the model's work."""
@@ -192,3 +194,8 @@ def _tag(records: Records, column: str) -> Labels:
     values, codes = np.unique(records.numbers(column), return_inverse=True)
     shown = (values != NULL) & ((values != NULL).sum() <= MOST_LABELLED_STEPS or column == "rank")
     return Labels.of(codes, (str(value) if show else None for value, show in zip(values, shown, strict=True)))
+
+
+def _floats(values: Ints) -> Floats:
+    """With NaN for null. Exact up to 2^53, which is 104 days of nanoseconds."""
+    return np.where(values == NULL, np.nan, values)

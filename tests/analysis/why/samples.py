@@ -22,7 +22,8 @@ def kineto(name):
 def nsys_sql(folder, relative, query, change=""):
     """The rows of `query` on the export's own tables, in a copy `export.sqlite` that had the `change`."""
     path = folder / "export.sqlite"
-    path.write_bytes(gzip.decompress(shared(relative).read_bytes()))
+    with (gzip.open if relative.endswith(".gz") else open)(shared(relative), "rb") as export:
+        path.write_bytes(export.read())
     connection = sqlite3.connect(path)
     try:
         connection.executescript(change)

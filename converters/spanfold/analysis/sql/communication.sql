@@ -1,10 +1,10 @@
 -- The kernels that communicate. A `description` has the arguments of `nccl.message`.
 -- Each device of a process is a `member` of its run's job, which is to say a rank.
-with kernels as materialized (select * from work where type = 'communication'),
+with kernels as materialized (select * from device_work where type = 'communication'),
 
 described as materialized (
     select
-        source_id, id, path, row, parameters_row, inputs_row, op,
+        source_id, id, path, row, parameters_row, inputs_row, name, op,
         json_extract(if(json_valid(args), args, '{}'), $message_keys) as recorded
     from records
     semi join kernels using (source_id)
@@ -18,7 +18,7 @@ select
     dense_rank() over (order by run, rank, kernels.source_id, device_id) as member,
     coalesce(launch_start_ns, start_ns) as called_ns, end_ns, duration_ns,
     json_array(
-        [paths.collective, own.op, kernels.name], own.recorded,
+        [paths.collective, own.op, own.name], own.recorded,
         coalesce(parameters.recorded, own.recorded), coalesce(inputs.recorded, own.recorded), world_size
     )::text as description
 from kernels

@@ -1,17 +1,16 @@
 -- The gaps in the union of a device's work, within its window. The work that ends each decides its cause.
 with reached as (
     select
-        work.device_id, id, step, work.start_ns, launch_start_ns, launch_end_ns, launched_by_operator,
-        busy_until,
-        coalesce(stretch, 0) as stretch
+        source_id, rank, device_id, id, step, work.start_ns, launch_start_ns, launch_end_ns,
+        launched_by_operator, busy_until, coalesce(stretch, 0) as stretch
     from device_work as work
-    join (select device_id, id, busy_until from coverage where scope = 'device') using (device_id, id)
+    join (select work_row, busy_until from coverage where scope = 'device') on work_row = work.rowid
     left join (select source_id, step, stretch from own_steps where start_ns is not null) using (source_id, step)
 ),
 
 whole as materialized (
     select
-        device_id, id, step, launch_start_ns, launch_end_ns,
+        source_id, rank, device_id, id, step, launch_start_ns, launch_end_ns,
         greatest(busy_until, windows.start_ns) as from_ns, reached.start_ns as until_ns,
         case
             when launch_start_ns is null then 'unknown'
@@ -29,17 +28,19 @@ whole as materialized (
 ),
 
 parts as (
-    select device_id, cause, from_ns, queued_ns as until_ns, id, step from whole
+    select source_id, rank, device_id, cause, from_ns, queued_ns as until_ns, id, step from whole
     union all
-    select device_id, 'other', queued_ns, until_ns, id, step from whole
+    select source_id, rank, device_id, 'other', queued_ns, until_ns, id, step from whole
     union all
-    select device_id, 'host', last_ns, end_ns, null, null from windows
+    select source_id, rank, device_id, 'host', last_ns, end_ns, null, null
+    from windows
+    join device_names using (device_id)
 )
 
 select
     source_id, rank, device_id, device, cause,
     from_ns as start_ns, until_ns as end_ns, until_ns - from_ns as duration_ns, step, id as work_id
 from parts
-join device_names using (device_id)
+join (select device_id, device from device_names) using (device_id)
 where until_ns > from_ns
 order by device_id, start_ns

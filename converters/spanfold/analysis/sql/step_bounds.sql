@@ -1,4 +1,4 @@
--- When each step had each device that it launched work on. Steps share out a device's time, and never overlap.
+-- When each step had each device that it launched work on. The steps of one process never overlap on a device.
 with launched as materialized (
     select
         source_id, device_id, step, step_id, coalesce(stretch, 0) as stretch, last_ns,
@@ -14,11 +14,12 @@ with launched as materialized (
 
 -- The first step starts no earlier than the device finished older work.
 older as (
-    select device_id, max(end_ns) as end_ns
+    select source_id, device_id, max(end_ns) as end_ns
     from device_work
-    join (select device_id, min(own_start_ns) as began_ns from launched group by all) using (device_id)
+    join (select source_id, device_id, min(own_start_ns) as began_ns from launched group by all)
+        using (source_id, device_id)
     where step is null and (before_recording or coalesce(launch_start_ns, start_ns) < began_ns)
-    group by device_id
+    group by all
 )
 
 -- A step ends at the later of its own end and that of its last work, and starts once the step before has ended.
@@ -28,7 +29,7 @@ select
     greatest(own_end_ns, own_start_ns, windows.start_ns, older.end_ns, max(own_end_ns) over earlier) as until_ns
 from launched
 join windows using (device_id, stretch)
-left join older using (device_id)
+left join older using (source_id, device_id)
 window earlier as (
-    partition by device_id order by own_start_ns, step rows between unbounded preceding and 1 preceding
+    partition by source_id, device_id order by own_start_ns, step rows between unbounded preceding and 1 preceding
 )

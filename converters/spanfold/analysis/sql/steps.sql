@@ -15,7 +15,7 @@ on_devices as (
     from edges
     asof left join (
         select * from coverage where scope = 'device'
-        qualify row_number() over (partition by device_id, start_ns order by id desc) = 1
+        qualify row_number() over (partition by device_id, start_ns order by id desc, work_row desc) = 1
     ) as done on edges.device_id = done.device_id and at_ns >= done.start_ns
     group by source_id, edges.device_id, step, step_id, last_ns
 ),

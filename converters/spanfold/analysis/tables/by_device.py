@@ -16,12 +16,21 @@ having count(distinct rank) > 1 and excess >= 0.01
 order by excess desc
 limit 1
 """
+_SHARED = """
+select first(device) as device, count(distinct source_id) as processes
+from device_work
+group by device_id
+having processes > 1
+order by device_id
+"""
 
 
 def _notes(database: Database) -> Iterator[str]:
     [sums] = database.rows("select sum(before_recording_ns) as early, sum(busy_ns) as busy from by_device")
     if sums["early"] * 100 > sums["busy"]:
         yield f"Of the busy time, {amount(int(sums['early']))} is work launched before the recording began."
+    for row in database.rows(_SHARED):
+        yield f"{row['device']} is shared by {row['processes']:,} processes, whose work all counts."
     for row in database.rows(_MOST_COMPUTE):
         yield f"Most compute: {row['place']}, {percent(row['excess'])} over the median device."
 
