@@ -14,7 +14,7 @@ import msgspec
 
 from spanfold.analysis.database import Database
 from spanfold.analysis.summary.groups import Groups, load
-from spanfold.edit.cut import Numbers
+from spanfold.edit.cut import Names, Numbers
 from spanfold.edit.scope import scoped
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile, inputs_of
@@ -46,6 +46,7 @@ def write_report(
     groups: Groups | None = None,
     layer_token: str | None = None,
     steps: Numbers | None = None,
+    tracks: Names | None = None,
     step_span: str | None = None,
     step_start: str | None = None,
     capture: Profile | None = None,
@@ -58,7 +59,9 @@ def write_report(
     if not all(isinstance(each, Profile) for each in profiles):
         raise SpanfoldError("write_report takes profiles; get them from spanfold.read")
     check(os.fspath(path), (each for profile in profiles for each in inputs_of(profile)), groups)
-    scope = partial(scoped, steps=steps, step_span=step_span, step_start=step_start, capture=capture)
+    scope = partial(
+        scoped, steps=steps, tracks=tracks, step_span=step_span, step_start=step_start, capture=capture
+    )
     shown = [Shown(scope(each), _title(each)) for each in map(without_hosts, profiles)]
     write(shown, os.fspath(path), groups, layer_token)
 
