@@ -36,7 +36,7 @@ def outline(profile: Profile) -> pa.Table:
     counts_tokens  It is the outermost record that has `tokens`.
     """
     records = load(profile, (*_KEPT, "parent_id", "relation", "tokens"), Rows(_wanted, ("kind", "role")))
-    named, restates = phases.phases(records), records.aside.present
+    named, restates = phases.phases(records), records.uncounted.present
     is_mixed = phases.inherited(records).among(MIXED)
     is_step = records.role.among("step")
     source = records.labels("source_id").codes

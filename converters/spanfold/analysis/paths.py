@@ -82,15 +82,15 @@ def call_paths(merged: Merged, early: pa.Table) -> Paths:
     records.parent, records.launch, records.forward = (
         np.where(link[example] < 0, -1, path[link[example]]) for link in (rows.parent, rows.launch, forward)
     )
-    _set_parked_aside(records)
+    _leave_out_parked(records)
     return Paths(rows, path, records)
 
 
-def _set_parked_aside(records: Records) -> None:
+def _leave_out_parked(records: Records) -> None:
     """A parked frame is the one span that has a self time, and no other reason not to count it."""
     parked = records.span & records.has("self_ns") & ~records.has("counted_ns")
-    parked &= ~records.aside.present & ~records.lane.present
-    records.aside = records.aside.replace(parked, "overlap")
+    parked &= ~records.uncounted.present & ~records.lane.present
+    records.uncounted = records.uncounted.replace(parked, "overlap")
     records.parent[~parked & parked[records.parent]] = -1
 
 

@@ -93,7 +93,7 @@ def sources(database: "Database") -> pa.Table:
 def tracks(database: "Database") -> pa.Table:
     """The device or process that each track is on. Processes of one run that share a GPU have one device."""
     listed = {each.id: each for each in database.profile.header.tracks}
-    run = dict(map(dict.values, database.rows("select source_id, run from sources")))
+    run = {row["source_id"]: row["run"] for row in database.rows("select source_id, run from sources")}
     rows, devices = [], dict[object, Track]()
     for id, track in listed.items():
         top = listed.get(id if track.parent_id is None else track.parent_id, track)

@@ -107,7 +107,7 @@ _PATH_COLUMNS: dict[str, Callable[[Records], Any]] = {
     "basis": lambda records: records.labels("basis"),
     "lane": lambda records: records.lane,
     # `part`, or why the path's time is counted elsewhere.
-    "standing": lambda records: records.aside.replace(~records.aside.present, "part"),
+    "standing": lambda records: records.uncounted.replace(~records.uncounted.present, "part"),
     "is_recursive": lambda records: ~outermost(records.parent, names.stable_names(records).codes),
     "is_outer_operator": _is_outer_operator,
     "outer_operator": _outer_operator,

@@ -98,14 +98,14 @@ def _marked(row: Row, name: str) -> str:
 
 def _print_flat(table: pa.Table, by: str, limit: int) -> list[Row]:
     is_part = _are(table, "relation", "part")
-    parts, asides = np.flatnonzero(is_part), np.flatnonzero(~is_part)
+    parts, uncounted = np.flatnonzero(is_part), np.flatnonzero(~is_part)
     listed = np.arange(len(parts)) < (len(parts) if by == "layer" or not limit else limit)
     # The time in no operator comes last where it is the largest.
     listed |= _are(table, "name", NO_OPERATOR)[parts] & (
         _numbers(table, "self")[parts] > _numbers(table, "self")[:1]
     )
     shown: list[Row] = table.take(
-        np.append(parts[listed], asides[: max(limit // 5, 1) if limit else None])
+        np.append(parts[listed], uncounted[: max(limit // 5, 1) if limit else None])
     ).to_pylist()
     _print_figures(shown, by, [_marked(row, entry_name(row)) for row in shown])
     rest = np.nansum(_numbers(table, "share")[parts[~listed]])
@@ -152,8 +152,8 @@ def _largest(table: pa.Table, parent: Ints, folded: Mask, limit: int) -> Mask:
     timed = _numbers(table, "total") != 0
     order = order[~folded[order] & (timed[order] | ~timed.any())]
     if len(table) > limit:
-        aside = _are(table, "relation", "alternative", "overlap")[order]
-        order = order[~aside | (np.cumsum(aside) <= max(limit // 5, 1))]
+        uncounted = _are(table, "relation", "alternative", "overlap")[order]
+        order = order[~uncounted | (np.cumsum(uncounted) <= max(limit // 5, 1))]
     visible = 0
     for row in order:
         if visible >= limit:

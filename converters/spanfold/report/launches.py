@@ -22,7 +22,7 @@ def under_operators(
         return {}
     # The table by op, split by name where it would be split by shape, and counting kernels as the calls.
     by_kernel = flat.named(database.once(operators).name)
-    split = replace(by_kernel, shape=names.stable_names(records), shows_asides=False)
+    split = replace(by_kernel, shape=names.stable_names(records), shows_uncounted=False)
     kernels = pruning.sections(flat.table(database, split))
     return {key: _tree(by_op[key], kernels[key], trees[key]) for key in shallow}
 

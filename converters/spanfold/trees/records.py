@@ -211,7 +211,7 @@ class Records:
         return self.labels("source_id").map({each.id: each.producer for each in self.header.sources}.get)
 
     @cached_property
-    def aside(self) -> Labels:
+    def uncounted(self) -> Labels:
         """`alternative` or `overlap` for a row whose time is, or is part of, time counted elsewhere."""
         relation, is_cpu = self.labels("relation"), self.labels("basis").among("cpu")
         return relation.take(counted_elsewhere(self.parent, relation.among("alternative", "overlap"), is_cpu))

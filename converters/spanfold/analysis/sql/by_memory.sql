@@ -49,7 +49,7 @@ parts as (
         source_id, device, if(rest > 0 and is_complete, '(before the recording)', '(not known)'),
         if(rest > 0, rest, peak), null
     from rests
-    where rest != 0
+    where rest != 0 or peak = 0
 )
 
 select

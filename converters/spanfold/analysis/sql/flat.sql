@@ -16,7 +16,7 @@ join sections
     on (entries.producer, entries.unit) = (sections.producer, sections.unit)
     and entries.basis is not distinct from sections.basis
 -- A row that only holds others, such as a step, is no entry of a table that divides up self time.
-where total is not null and ($shows_asides or (relation = 'part' and not (holds_only and self is not distinct from 0)))
+where total is not null and ($shows_uncounted or (relation = 'part' and not (holds_only and self is not distinct from 0)))
 order by
     position, lane nulls first, relation != 'part',
     -- What is in no operator does not lead a table of operators.

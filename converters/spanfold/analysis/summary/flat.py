@@ -41,7 +41,7 @@ class Key:
     name: Labels
     calls: Mask | None = None
     nested: bool = False
-    shows_asides: bool = False
+    shows_uncounted: bool = False
     shape: Labels | None = None
     layer: Ints | None = None
     by_operator: bool = False
@@ -49,7 +49,7 @@ class Key:
 
 
 def named(name: Labels) -> Key:
-    return Key(name, np.ones(len(name.codes), np.bool_), nested=True, shows_asides=True)
+    return Key(name, np.ones(len(name.codes), np.bool_), nested=True, shows_uncounted=True)
 
 
 def sorter(database: Database) -> Sorter:
@@ -83,14 +83,14 @@ def key_for(database: Database, by: str, rules: Rules) -> Key:
 def table(database: Database, key: Key, in_full: bool = True) -> pa.Table:
     """A row for each entry of each section. Unless `in_full`, its figures are self, share and calls."""
     records = database.once(all_paths).records
-    none, adds = np.zeros(len(records), np.bool_), ~records.aside.present
+    none, adds = np.zeros(len(records), np.bool_), ~records.uncounted.present
     details = {"shape": key.shape and key.shape.codes, "layer": key.layer}
     details = {name: each for name, each in details.items() if each is not None}
     # A stage may run in the background in one layer and in line in another. It is one entry, and a part.
-    background = records.aside.among("overlap") & ~records.span & key.shows_asides
+    background = records.uncounted.among("overlap") & ~records.span & key.shows_uncounted
     apart = (records.producer, records.labels("basis"), records.lane, key.name)
     number, example = classes(
-        *(each.codes for each in apart), np.where(background, 0, records.aside.codes), *details.values()
+        *(each.codes for each in apart), np.where(background, 0, records.uncounted.codes), *details.values()
     )
     parts = np.flatnonzero(adds)[::-1]
     example[number[parts]] = parts
@@ -117,7 +117,7 @@ def table(database: Database, key: Key, in_full: bool = True) -> pa.Table:
         ),
         keys=pa.table(keys),
         nested=key.nested and in_full,
-        shows_asides=key.shows_asides,
+        shows_uncounted=key.shows_uncounted,
         by_number=key.layer is not None and key.calls is None,
     )
     shown = found.select([*SECTION, "name", *details, *FIGURES])

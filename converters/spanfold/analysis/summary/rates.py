@@ -37,7 +37,7 @@ def by_shape(database: Database, key: flat.Key) -> pa.Table:
     # Nodes of a compiled graph, which have an `op`, and measured totals can have counts of their own.
     may_count = (records.labels("op").present | ~records.span) & ~records.labels("basis").among("predicted")
     is_call = (key.name.among(*formulas.FORMULAS) & key.shape.present) | may_count
-    is_call &= ~key.name.where(_ASYNCHRONOUS.search) & ~records.aside.present
+    is_call &= ~key.name.where(_ASYNCHRONOUS.search) & ~records.uncounted.present
     is_call &= (found.owner == np.arange(len(records))) | found.in_graph
     callers = {"path": np.arange(len(records)), "op": key.name.arrow(), "shape": key.shape.arrow()}
     calls = database.query(

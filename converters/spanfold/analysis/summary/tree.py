@@ -19,7 +19,7 @@ COLUMNS = (*SECTION, "id", "parent_id", "depth", "name", "role", *FIGURES[:5], "
 def tree(database: Database) -> pa.Table:
     records = database.once(all_paths).records
     name = merged_layers(records, database.layer_token)
-    apart = (records.producer, records.labels("basis"), records.lane, records.aside, name)
+    apart = (records.producer, records.labels("basis"), records.lane, records.uncounted, name)
     key, _ = classes(*(each.codes for each in apart))
     every = np.ones(len(records), np.bool_)
     entries, nodes = [], []

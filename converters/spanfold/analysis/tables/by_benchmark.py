@@ -21,7 +21,9 @@ _TESTS_NOTED = 8
 
 def _sweep(database: Database) -> pa.Table:
     sources = {each.id: each for each in database.profile.header.sources if each.producer == "ggml"}
-    rows = [row for row in sources and database.rows("from by_benchmark") if row["source_id"] in sources]
+    rows = (
+        [row for row in database.rows("from by_benchmark") if row["source_id"] in sources] if sources else []
+    )
     for row in rows:
         source, args = sources[row["source_id"]], members_of(row["args"] or "")
         row["tokens_per_s"], row["stddev"] = llama_bench.rates(args, row["tokens_per_s"], row["stddev"])

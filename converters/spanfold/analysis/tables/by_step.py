@@ -85,7 +85,7 @@ def _cause(database: Database, first: int, later: list[int], least: float) -> st
     records = database.once(all_paths).records
     name = merged_layers(records, database.layer_token)
     counts = outermost(records.parent, classes(records.labels("basis").codes, name.codes)[0])
-    counts &= ~records.aside.present & ~records.lane.present
+    counts &= ~records.uncounted.present & ~records.lane.present
     keys = pa.table({"path": range(len(records)), "name": name.arrow()}).filter(counts)
     for row in database.rows(_CAUSE, keys=keys, first=first, later=later, least=least):
         spent = f"spent {amount(row['once'])} in {short(row['name'])}"

@@ -56,7 +56,7 @@ class Selection(NamedTuple):
         """Each option as the header records it."""
         start, end = self.window or (None, None)
         ends = [f"{word} {time} ns" for word, time in (("from", start), ("until", end)) if time is not None]
-        said = (
+        stated = (
             self.ranks and f"ranks {spelled(self.ranks)}",
             self.steps and f"steps {spelled(self.steps)}",
             self.window and " ".join(["window", *ends]),
@@ -66,7 +66,7 @@ class Selection(NamedTuple):
             self.min_duration and f"without durations under {exact_time(self.min_duration)}",
             self.drop_args and "without args",
         )
-        return tuple(each for each in said if isinstance(each, str))
+        return tuple(each for each in stated if isinstance(each, str))
 
 
 def checked(

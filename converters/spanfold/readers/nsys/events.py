@@ -162,11 +162,11 @@ class _Tables:
         counts = {table: export.count(table) for table in timed if table not in self._read}
         if skipped := [f"{table} ({counted(rows, 'row')})" for table, rows in counts.items() if rows]:
             notices.add("nsys-tables-skipped", f"these tables are not read: {listed(skipped)}")
-        said = (
+        stated = (
             text for severity, text in export.rows(_DIAGNOSTICS, "severity", "text") if severity in (2, 3)
         )
         # That a process made no use of CUDA or NVTX is no fault of the recording.
-        news = [text.partition("\n")[0][:300] for text in said if "Does the process use" not in text]
+        news = [text.partition("\n")[0][:300] for text in stated if "Does the process use" not in text]
         codes = {text: min(number, _MOST_DIAGNOSTICS) for number, text in enumerate(dict.fromkeys(news), 1)}
         for text in news:
             notices.add(f"nsys-diagnostic-{codes[text]}", f"Nsight Systems reported: {text}")

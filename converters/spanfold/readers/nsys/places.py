@@ -103,8 +103,8 @@ class Places:
     def sources(self, source: Input) -> list[Source]:
         """Ask once every event has its track."""
         tables = ("META_DATA_EXPORT", "EXPORT_META_DATA")
-        said = {key: text for table in tables for key, text in self._export.rows(table, "", "name value")}
-        metadata: dict[str, object] = {key: said[key] for key in _METADATA if key in said}
+        stated = {key: text for table in tables for key, text in self._export.rows(table, "", "name value")}
+        metadata: dict[str, object] = {key: stated[key] for key in _METADATA if key in stated}
         if self._gpus:
             metadata["deviceProperties"] = [{"id": gpu, "name": name} for gpu, name in self._gpus.items()]
         whole = Source(

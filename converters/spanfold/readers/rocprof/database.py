@@ -103,8 +103,8 @@ class _Tables:
             if (texts := details(rows["event"])).null_count < len(texts):
                 decoded = list(map(_decoded, texts.dictionary.to_pylist()))
                 for column, key in (("name", "message"), ("operation", "operation")):
-                    said = pa.array([getattr(each, key) or None for each in decoded], pa.string())
-                    rows[column] = pc.coalesce(said.take(texts.indices), rows[column].cast(pa.string()))
+                    stated = pa.array([getattr(each, key) or None for each in decoded], pa.string())
+                    rows[column] = pc.coalesce(stated.take(texts.indices), rows[column].cast(pa.string()))
                     rows[column] = rows[column].dictionary_encode()
             more = {"thread": threads(thread, "tid")[0], "domain": self._strings(rows["category"])}
             self._process.add_regions(pa.record_batch(rows | more))

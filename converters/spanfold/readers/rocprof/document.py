@@ -94,18 +94,18 @@ class _Document(msgspec.Struct):
 
 
 def read(source: Input) -> Profile:
-    recording, aside = Recording(source.name), Scratch()
+    recording, scratch = Recording(source.name), Scratch()
     try:
-        for process in _load(source, aside, recording.timeline.notices):
-            _add(recording, process, aside)
+        for process in _load(source, scratch, recording.timeline.notices):
+            _add(recording, process, scratch)
     except (msgspec.DecodeError, pa.ArrowException, RecursionError) as error:
         cause = str(error).partition("\n")[0].removeprefix("JSON parse error: ")[:100]
         raise source.error(f"a record is damaged ({cause}); copy the file again") from None
-    del aside
+    del scratch
     return recording.finish(source.source_id, "json")
 
 
-def _add(recording: Recording, read: _Process, aside: Scratch) -> None:
+def _add(recording: Recording, read: _Process, scratch: Scratch) -> None:
     gpus = {
         each.id.handle: Gpu(each.logical_node_type_id, each.product_name or each.name)
         for each in read.agents
@@ -121,9 +121,9 @@ def _add(recording: Recording, read: _Process, aside: Scratch) -> None:
         return named(lambda *key: operations.get(key) or "kind {} operation {}".format(*key), *keys)
 
     for key, items in read.callback_records.items():
-        recording.skipped[key] += sum(map(len, _records(items, aside)))
+        recording.skipped[key] += sum(map(len, _records(items, scratch)))
     for key in sorted(read.buffer_records, key=lambda key: not key.endswith("_api")):
-        records = _records(read.buffer_records[key], aside)
+        records = _records(read.buffer_records[key], scratch)
         if key == "kernel_dispatch":
             for rows in _batches(records, _KERNEL):
                 name = named(lambda n: symbols.get(n) or f"kernel {n}", integers(rows["kernel"], 0))
@@ -144,12 +144,12 @@ def _add(recording: Recording, read: _Process, aside: Scratch) -> None:
             recording.skipped[key] += sum(map(len, records))
 
 
-def _records(items: list[msgspec.Raw], aside: Scratch) -> Iterator[list[msgspec.Raw]]:
+def _records(items: list[msgspec.Raw], scratch: Scratch) -> Iterator[list[msgspec.Raw]]:
     """Runs of a list's records. Each is read through a view of its own, so that its pages are let go."""
     for item in items:
         if memoryview(item)[0] == ord("["):
             start, end = msgspec.json.decode(item, type=tuple[int, int])
-            yield msgspec.json.decode(b"[%b]" % bytes(aside.view()[start:end]), type=list[msgspec.Raw])
+            yield msgspec.json.decode(b"[%b]" % bytes(scratch.view()[start:end]), type=list[msgspec.Raw])
         else:
             yield [item]
 
@@ -171,20 +171,20 @@ def _struct(places: list[str]) -> pa.StructType:
     return pa.struct({key: _struct(rests) if any(rests) else pa.int64() for key, rests in inner.items()})
 
 
-def _set_aside(chunk: bytes, aside: Scratch) -> Iterator[bytes]:
+def _set_aside(chunk: bytes, scratch: Scratch) -> Iterator[bytes]:
     """The chunk with `[start,end]`, a place in `aside`, instead of each run of whole records."""
     starts = [0, *(found.start() for found in _LIST.finditer(chunk)), len(chunk)]
     for start, end in itertools.pairwise(starts):
         if run := _ALL_BUT_LAST.search(chunk, start, end):
-            yield b"%b[%d,%d]" % (chunk[start : run.start(1)], aside.size, aside.size + len(run[1]))
-            aside.append(run[1])
+            yield b"%b[%d,%d]" % (chunk[start : run.start(1)], scratch.size, scratch.size + len(run[1]))
+            scratch.append(run[1])
         yield chunk[run.end(1) if run else start : end]
 
 
-def _load(source: Input, aside: Scratch, notices: Notices) -> list[_Process]:
+def _load(source: Input, scratch: Scratch, notices: Notices) -> list[_Process]:
     content = Scratch()
     for chunk in source.utf8_chunks():
-        content.append(b"".join(_set_aside(chunk, aside)))
+        content.append(b"".join(_set_aside(chunk, scratch)))
     cut = source.damage
     try:
         try:

@@ -74,8 +74,8 @@ class _Space:
             if (name := fields.nested(2).text()[0].as_py()) == _SCOPES:
                 continue
             stats = Stats(fields, 6, Table.of(fields, 5))
-            if (said := json_objects([stats.members()])) and said.null_count == 0:
-                metadata[name] = msgspec.Raw(said[0].as_py())
+            if (stated := json_objects([stats.members()])) and stated.null_count == 0:
+                metadata[name] = msgspec.Raw(stated[0].as_py())
             if 0 < (start := int(stats.number("profile_start_time")[0])) < TIME_LIMIT // 2:
                 self._base_ns, self._is_unix = start, True
         for number, message in enumerate(self._each(planes), 1):
@@ -83,8 +83,8 @@ class _Space:
         check_streams(self._timeline.events, self._overhead_tracks)
         self._links.add()
         self._memory.add()
-        said = [text for field in (2, 3) for text in space.repeated(field)[1].text().to_pylist()]
-        for number, text in enumerate(said, 1):
+        stated = [text for field in (2, 3) for text in space.repeated(field)[1].text().to_pylist()]
+        for number, text in enumerate(stated, 1):
             notices.add(
                 f"xplane-message-{min(number, _MOST_MESSAGES)}", f"the profiler reported: {text[:300]}"
             )

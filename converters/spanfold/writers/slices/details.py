@@ -69,12 +69,12 @@ def _of_timeline(batch: pa.RecordBatch) -> Columns:
         example[codes] = np.arange(len(codes))
         examples = zip(shape.dictionary.to_pylist(), args.take(example[:-1]).to_pylist(), strict=True)
         found["shape"] = labels(
-            codes, [None if f'"Input Dims":{text}' in (said or "") else text for text, said in examples]
+            codes, [None if f'"Input Dims":{text}' in (stated or "") else text for text, stated in examples]
         )
     if len(rows := np.flatnonzero(valid(batch["bytes"]))):
-        said = np.zeros(batch.num_rows, np.bool_)
-        said[rows] = is_true(pc.match_substring(args.take(rows), '"bytes":'))
-        found["bytes"] = _without(batch["bytes"], said)
+        stated = np.zeros(batch.num_rows, np.bool_)
+        stated[rows] = is_true(pc.match_substring(args.take(rows), '"bytes":'))
+        found["bytes"] = _without(batch["bytes"], stated)
     return found
 
 

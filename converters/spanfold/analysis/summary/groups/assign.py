@@ -178,7 +178,9 @@ class Sorter:
         records = self._records
         on_device = records.role.among(*DEVICE_WORK)
         choices = (on_device & (records.launch >= 0), on_device, records.role.among("operator"))
-        counted = next(filter(np.any, choices), records.role.among("stage", None)) & ~records.aside.present
+        counted = (
+            next(filter(np.any, choices), records.role.among("stage", None)) & ~records.uncounted.present
+        )
         amounts = (np.where(counted, own, 0) for own in self._own)
         return next((each for each in amounts if each.any()), np.zeros(records.count))
 
