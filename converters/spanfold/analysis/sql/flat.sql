@@ -19,6 +19,6 @@ join sections
 where total is not null and ($shows_uncounted or (relation = 'part' and not (holds_only and self is not distinct from 0)))
 order by
     position, lane nulls first, relation != 'part',
-    -- What is in no operator does not lead a table of operators.
-    position = 1 and is_rest and self = max(self) over (partition by position, lane),
+    -- ONNX Runtime records its own start-up, which must not lead a table of the model's operators.
+    is_rest and entries.producer = 'onnxruntime',
     if($by_number, layer, -coalesce(self, 0)), total desc, entry

@@ -2,7 +2,7 @@
 with own as (
     select
         source_id, step_id,
-        first(rank) as rank, first(step) as step, first(name order by id) as name,
+        first(rank)::int as rank, first(step) as step, first(name order by id) as name,
         first(basis order by id) as basis, first(phase order by id) as phase,
         first(detail order by id) as detail, first(tokens order by id) as tokens,
         first(calls order by id) as calls, bool_and(restates) as restates, bool_or(is_mixed) as is_mixed,
