@@ -146,7 +146,7 @@ def test_figures_sorting_search_and_sections(opened):
     page.click("#table button", "by kind")
     page.click("#table summary")
     page.wait_until("document.querySelector('.breakdown')")
-    assert page.texts(".breakdown > *") == ["by member", "100.0%", "gemm"]
+    assert page.texts(".breakdown > *") == ["members", "100.0%", "gemm"]
     page.click("#table button", "by op")
     assert column(page, "#table", "op") == ["gemm", "softmax"]
     page.click("#table th button", "calls")

@@ -69,10 +69,8 @@ def _details(row: Row, limit: int) -> list[Json]:
     for key, items in row.items():
         for item in items[:limit] if isinstance(items, list) else ():
             if isinstance(item, dict) and "name" in item:
-                what = item.get("what") or key.removesuffix("_shares")
-                part = found.setdefault(
-                    what, {"heading": f"by {what.rstrip('s')}", "names": [], "figures": []}
-                )
+                heading = item.get("what") or key.replace("_shares", "s")
+                part = found.setdefault(heading, {"heading": heading, "names": [], "figures": []})
                 part["names"].append(text(item["name"], limit))
                 part["figures"].append(amount(item.get("total")) or percent(item.get("share")))
     return list(found.values())

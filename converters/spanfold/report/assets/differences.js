@@ -66,16 +66,18 @@ function entriesCard({title, tables: all}) {
   const [picker, search, holder] = tablePicker(tables, {
     chosen: (table) => fill(notes, changeNotes(table)), extraFor: (rows, table) => barsFor(rows, partsOfChange(table)),
   });
-  const what = Object.values(tables)[0].sums ? 'Largest changes in self' : 'Largest changes in share, not in amount';
-  return card('table', `${what}: ${title}`, [picker, search], notes, holder);
+  const what = Object.values(tables)[0].sums ? 'largest changes' : 'largest changes in share, not in amount';
+  return card('table', `${title}: ${what}`, [picker, search], notes, holder);
 }
 
 function differencesPage({differences, profiles}) {
   const {devices, warnings, sections} = differences;
   const own = profiles.flatMap((profile, at) => profile.warnings.texts.map((line) => `${SIDES[at]}: ${line}`));
+  // What a comparison warns of may be the warning of one side.
+  const shared = warnings.texts.filter((line) => !profiles.some((each) => each.warnings.texts.includes(line)));
   const opening = new Set(profiles.flatMap(({answers}) => answers.filter((each) => each.opens).map((each) => each.by)));
   return [
-    verdictCard(differences), warningList([...warnings.texts, ...own]),
+    verdictCard(differences), warningList([...shared, ...own]),
     [...opening].map((by) => bothSidesCard(by, profiles)), factsCard(profiles),
     note('Below are sums over each whole recording. They also change with the number of calls, and by chance, ',
       'so only the verdict above says what is slower or faster.'),

@@ -1,6 +1,7 @@
 // A table that sorts and searches all of its rows, and draws them a page at a time.
 
 const PAGE_ROWS = 100;
+const LONGEST_ON_ONE_LINE = 28;
 const RELATIONS = {overlap: 'not added: overlaps other rows', alternative: 'not added: restates other rows'};
 
 // A row has its values, its `name`, the `text` of each column that is shown, and its `details`.
@@ -67,6 +68,7 @@ function dataTable(allColumns, rows, {search, extra} = {}) {
         row.details?.length > 0 && breakdown(row.details),
       ]));
     }
+    made.classList.toggle('wraps', text?.length > LONGEST_ON_ONE_LINE);
     if (column.key === 'word') made.dataset.word = text;
     made.dataset.heading = column.heading; // a narrow screen shows it in each row
     return made;
