@@ -8,6 +8,7 @@ import pytest
 
 import spanfold
 from spanfold.cli.main import main
+from tests.dataset.runs import night, put
 from tests.support import FIXTURES, shared
 from tests.traces import event, kernel, launch, profile_of, span
 
@@ -266,6 +267,27 @@ def test_many_steps_are_also_columns(opened, tmp_path):
     assert page.texts("#by-step .across *") == ["step 4", "step 19"]
     page.hover("#by-step .area", across=0.1)
     assert page.text("#by-step .reading").startswith("step 5: elapsed 1.00 ms · busy 350.00 µs")
+
+
+def test_a_datasets_page_names_and_draws_the_slowdown(opened, tmp_path):
+    """From night 8 on, attention takes 700 µs and not 400, in steps of 700 µs more."""
+    runs = [
+        spanfold.read(
+            put(tmp_path / f"{at * 7 % 13}.json", night(at, 400 if at < 8 else 700)),
+            labels={"branch": "main", "night": at},
+        )
+        for at in range(12, 0, -1)
+    ]
+    page = opened(spanfold.merge(runs), 400)
+    assert page.text("#trend h2") == "Trend over night"
+    assert page.texts("#trend .finding")[0].startswith("Slower since night=8 ")
+    assert page.texts("#trend .across *") == ["1", "12"]
+    assert page.text("#trend .reading").endswith("elapsed 1.40 ms · slower from here")
+    page.focus("#trend .area")
+    page.press("ArrowLeft")
+    assert re.fullmatch("night 7 · .* · elapsed 1.10 ms", page.text("#trend .reading"))
+    assert {"name": "attention", "growth": "300.00 µs"}.items() <= cells(page, ".growth")[0].items()
+    assert len(cells(page, "#by-run")) == 12
 
 
 def test_nothing_is_clipped_or_overprinted_at_any_width(tab, pair_of_jobs):

@@ -22,7 +22,7 @@ TABLES = {
     "lane": False,
 }
 # Those that say most at a glance. A notebook shows them, and the report has them for both sides.
-OPENING = ("benchmark", "device")
+OPENING = ("run", "benchmark", "device")
 
 SUMMARY = (*KEYS, "module", *TABLES)
 DIFF = ("path", *KEYS, *filter(TABLES.get, TABLES))

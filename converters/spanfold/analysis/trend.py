@@ -13,6 +13,7 @@ from spanfold.analysis import names
 from spanfold.analysis.change_points import FEWEST, levels
 from spanfold.analysis.database import Database, Row, definition
 from spanfold.analysis.diff.sides import unlike_work
+from spanfold.analysis.display import Column, Grid
 from spanfold.analysis.label_order import in_order
 from spanfold.analysis.relations import all_paths
 from spanfold.edit.cut import Numbers
@@ -39,6 +40,7 @@ order by sum(covers) over (partition by name) desc, name, measure != 'elapsed', 
 """
 # The entries are compared in this many runs on each side of a slowdown.
 _COMPARED = 5
+_MOST_ENTRIES = 8
 
 
 class Slowdown(NamedTuple):
@@ -48,6 +50,12 @@ class Slowdown(NamedTuple):
     after: list[Row]
     lasting: float
     latest: float
+
+
+class Growth(NamedTuple):
+    heading: str
+    grid: Grid
+    doubts: list[str]
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,19 @@ class Trend:
     def table(self) -> pa.Table:
         schema = _SCHEMA.with_metadata({"headline": self.sentences[0]})
         return pa.Table.from_pylist([row for rows in self.series for row in rows], schema)
+
+    def grown(self) -> Growth:
+        """`growth`, as people read it."""
+        (grown, doubt), first = self.growth(), self.slowdowns[0].after[0]
+        rows, headings = grown[:_MOST_ENTRIES], {"before": "before", "after": "after", "change": "growth"}
+        columns = [Column(key, key, [row[key] or "" for row in rows]) for key in ("name", "basis")]
+        for key, heading in headings.items():
+            columns.append(Column(key, heading, [amount(row[key], first["unit"]) for row in rows]))
+        return Growth(
+            f"Grew most at {first['label']}, per {'step' if rows and rows[0]['by_step'] else 'run'}",
+            Grid(rows, columns),
+            [f"The runs may not be alike: {doubt}."] * bool(doubt),
+        )
 
     def growth(self) -> tuple[list[Row], str | None]:
         """The entries that grew most at the headline's slowdown, and any reason to doubt it."""

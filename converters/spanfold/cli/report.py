@@ -14,6 +14,11 @@ from spanfold.cli.invocation import arguments_given, as_argument
 @click.argument("source", metavar="IN")
 @click.argument("new", required=False)
 @click.option("--output", "-o", metavar="OUT", required=True, help="The .html file to write.")
+@click.option(
+    "--over",
+    metavar="LABEL",
+    help="The label that orders a dataset's runs. By default, one that tells them apart.",
+)
 @options.groups
 @options.layer_token
 @options.redact
@@ -23,6 +28,7 @@ def report(
     source: str,
     new: str | None,
     output: str,
+    over: str | None,
     groups: str | None,
     layer_token: str | None,
     redact: bool,
@@ -51,4 +57,4 @@ def report(
             shown.append(
                 page.Shown(without_hosts(profile), title, shlex.join([as_argument(location), *given]))
             )
-    page.write(shown, output, groups, layer_token)
+    page.write(shown, output, groups, layer_token, over)

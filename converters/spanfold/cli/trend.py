@@ -8,14 +8,12 @@ from typing import TYPE_CHECKING
 import click
 
 from spanfold.cli import options, output
-from spanfold.support.figures import amount
 from spanfold.support.text import printable
 
 if TYPE_CHECKING:
     from spanfold.analysis.database import Row
     from spanfold.analysis.trend import Trend
 
-_MOST_ENTRIES = 8
 _BARS = "▁▂▃▄▅▆▇█"
 _MOST_BARS = 40
 # The bars span at least this share of the lowest, so that a steady series looks flat.
@@ -56,21 +54,13 @@ def trend(
 
 
 def _print_growth(found: "Trend") -> None:
-    (grown, doubt), first = found.growth(), found.slowdowns[0].after[0]
-    if doubt:
-        print(f"The runs may not be alike: {doubt}.")
-    if grown:
+    heading, grid, doubts = found.grown()
+    for doubt in doubts:
+        print(doubt)
+    if grid.rows:
         print()
-        output.print_heading(f"Grew most at {first['label']}, per {'step' if grown[0]['by_step'] else 'run'}")
-        rows = [
-            [
-                row["name"],
-                row["basis"] or "",
-                *(amount(row[each], first["unit"]) for each in ("before", "after", "change")),
-            ]
-            for row in grown[:_MOST_ENTRIES]
-        ]
-        output.print_table(["name", "basis", "before", "after", "growth"], rows)
+        output.print_heading(heading)
+        output.print_table(grid.headings, grid.lines)
 
 
 def _print_series(found: "Trend", over: str, limit: int) -> None:

@@ -12,7 +12,7 @@ from spanfold.analysis.summary import flat, layers_by_op, summarise, warn_of_gra
 from spanfold.analysis.summary.groups import Rules, built_in, shared_question
 from spanfold.analysis.walked import all_paths
 from spanfold.model.header import source_title
-from spanfold.report import answers, pruning
+from spanfold.report import answers, history, pruning
 from spanfold.report.launches import under_operators
 from spanfold.report.pruning import Json, Section
 
@@ -27,12 +27,13 @@ class Summaries:
     facts: list[tuple[str, str]]
     with_totals: set[str | None]
     answers: list[answers.Answer]
+    history: history.History | None
     trees: dict[Section, pa.Table]
     tables: dict[str, dict[Section, pa.Table]]
     cells: dict[Section, pa.Table]
 
 
-def gather(database: Database, arguments: str, rules: Rules | None) -> Summaries:
+def gather(database: Database, arguments: str, rules: Rules | None, over: str | None) -> Summaries:
     """`arguments` is how a command names the profile, and `rules` are the user's groups."""
     opening, found = findings(database, arguments), answers.gather(database)
     records = database.once(all_paths).records
@@ -58,6 +59,7 @@ def gather(database: Database, arguments: str, rules: Rules | None) -> Summaries
         [(label, text) for label, text in overview(database.profile) if label in _FACTS],
         {row["producer"] for row in database.rows(_WITH_TOTALS)},
         found,
+        history.gather(database, over),
         trees | under_operators(database, trees, tables["op"]),
         tables,
         pruning.sections(layers_by_op(database)) if has_layers else {},
@@ -84,6 +86,7 @@ def describe(found: Summaries, raised: list[str], limit: int) -> Json:
         "facts": pruning.lines([text for _, text in found.facts], limit)
         | {"labels": [label for label, _ in found.facts[:limit]]},
         "warnings": pruning.lines([*raised, *notices], limit),
+        "history": found.history and history.describe(found.history, limit),
         "answers": [answers.describe(found.database, each, limit) for each in found.answers],
         "sections": [_section(found, key, several, limit) for key in shown],
         "omitted_sections": len(keys) - len(shown),

@@ -27,7 +27,7 @@ from spanfold.support.files import STANDARD_STREAM, Location, identity, replacin
 
 MAX_BYTES = 5_000_000
 
-_SCRIPTS = ("elements", "names", "tip", "table", "charts", "answers", "flame", "profile", "differences")
+_SCRIPTS = ("elements", "names", "tip", "table", "charts", "answers", "history", "flame", "profile")
 
 
 class Shown(NamedTuple):
@@ -43,6 +43,7 @@ def write_report(
     path: Location,
     *,
     new: Profile | None = None,
+    over: str | None = None,
     groups: Groups | None = None,
     layer_token: str | None = None,
     steps: Numbers | None = None,
@@ -53,7 +54,8 @@ def write_report(
 ) -> None:
     """Write an HTML page that works offline, replacing the file only on success.
 
-    With `new`, it starts with what changed since `profile`. The other arguments are as for `summary`.
+    With `new`, it starts with what changed since `profile`. `over` is the label that orders several runs, as
+    for `trend`. The other arguments are as for `summary`.
     """
     profiles = [profile] if new is None else [profile, new]
     if not all(isinstance(each, Profile) for each in profiles):
@@ -63,7 +65,7 @@ def write_report(
         scoped, steps=steps, tracks=tracks, step_span=step_span, step_start=step_start, capture=capture
     )
     shown = [Shown(scope(each), _title(each)) for each in map(without_hosts, profiles)]
-    write(shown, os.fspath(path), groups, layer_token)
+    write(shown, os.fspath(path), groups, layer_token, over)
 
 
 def _title(profile: Profile) -> str:
@@ -84,7 +86,9 @@ def check(path: str, inputs: Iterable[str | None], groups: Groups | None) -> Non
         raise SpanfoldError(f"{path}: a report is a web page; give it a name that ends in .html")
 
 
-def write(shown: Sequence[Shown], path: str, groups: Groups | None, token: str | None) -> None:
+def write(
+    shown: Sequence[Shown], path: str, groups: Groups | None, token: str | None, over: str | None
+) -> None:
     profiles = [each.profile for each in shown]
     check(path, (each for profile in profiles for each in inputs_of(profile)), groups)
     rules = None if groups is None else load(groups)
@@ -94,7 +98,7 @@ def write(shown: Sequence[Shown], path: str, groups: Groups | None, token: str |
         found = []
         for each, database in zip(shown, databases, strict=True):
             with noted(f"{each.title}: " if changes else "") as notices:
-                found.append((content.gather(database, each.arguments, rules), notices))
+                found.append((content.gather(database, each.arguments, rules, over), notices))
                 if rules and not changes:  # a comparison has warned of the patterns that neither side has
                     rules.warn()
         rows = pruning.MOST_ROWS
@@ -115,7 +119,7 @@ def _asset(name: str) -> str:
 
 
 def _page(data: Json) -> bytes:
-    script = "\n".join(_asset(f"{name}.js") for name in (*_SCRIPTS, "main"))
+    script = "\n".join(_asset(f"{name}.js") for name in (*_SCRIPTS, "differences", "main"))
     parts = {
         "style": _asset("page.css"),
         "script": script,

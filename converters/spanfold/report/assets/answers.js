@@ -32,7 +32,7 @@ function barTable(columns, rows, bar) {
 }
 
 const figuresOf = (columns, row) => columns.filter(({key}) => row.text[key])
-  .map(({key, heading}) => `${heading} ${row.text[key]}`).join(' · ');
+  .map(({key, heading}) => `${heading} ${row.text[key]}`.trim()).join(' · ');
 
 // A menu of whose steps to draw, and their picture. Work that is in no step is only in the table.
 function stepChart(table) {

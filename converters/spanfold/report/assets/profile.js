@@ -66,11 +66,14 @@ function sectionCards(section) {
 
 function profilePage(profile) {
   const {facts, warnings} = profile;
+  const severalRuns = rowsOf(profile.answers.find(({by}) => by === 'run')?.table).length > 1;
   const lines = facts.texts.map((text, at) => [facts.labels[at], text]);
   return [
-    findingCard(profile), warningList(warnings.texts), pruned(warnings.omitted, 'warnings'),
+    profile.history && historyCard(profile.history), findingCard(profile),
+    warningList(warnings.texts), pruned(warnings.omitted, 'warnings'),
     profile.answers.map(answerCard),
     !profile.sections.length && note('This profile has no spans or totals to sum.'),
+    severalRuns && note('What follows is summed over all the runs. --where run=NAME picks one.'),
     sectionPicker(profile, sectionCards),
     card('facts', 'About this profile', [], factList(lines), pruned(facts.omitted, 'lines')),
   ];
