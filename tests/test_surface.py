@@ -38,7 +38,7 @@ CALLS = {
         "group_tracks=False",
         "write_dataset": f"sources, directory, *, scheduler=None, {READ}, where=None, labels=None, {CUT}, "
         "redact=False",
-        "write_report": f"profile, path, *, new=None, {GROUPS}",
+        "write_report": f"profile, path, *, new=None, over=None, {GROUPS}",
         "write_vllm": "profile, path, *, tree='summary'",
         "Profile.write": "self, path, *, to=None, clock_mhz=None, measure=None, group_tracks=False, "
         "labels=None",
@@ -95,7 +95,7 @@ COMMANDS = {
     f"--cache-type-v={CACHE} -ctv={CACHE} "
     "--batch-size -b --ubatch-size -ub "
     "--n-gpu-layers --gpu-layers -ngl --n-depth --depth -d",
-    "report": f"IN NEW --output -o --groups --layer-token --redact {SCOPE} {READING}",
+    "report": f"IN NEW --output -o --over --groups --layer-token --redact {SCOPE} {READING}",
     "view": f"IN --redact --ui --port --no-browser --clock-mhz --group-tracks {SCOPE} {READING}",
 }
 

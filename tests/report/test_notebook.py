@@ -1,5 +1,7 @@
 """What a notebook shows of a profile and of a verdict."""
 
+import subprocess
+import sys
 import xml.etree.ElementTree as ET
 
 import pytest
@@ -48,6 +50,18 @@ def test_a_profile_shows_findings_and_main_tables():
     names = [row[0] for row in rows(root)]
     assert names[:3] == ["device", "GPU 0", "GPU 1"]
     assert "cudaStreamSynchronize" in names
+
+
+def test_it_works_in_a_kernel_that_has_no_widgets():
+    """DuckDB looks for these when it is imported."""
+    script = f"""
+import sys, types
+kernel = types.SimpleNamespace(config={{"IPKernelApp": {{}}}})
+sys.modules.update(IPython=types.SimpleNamespace(get_ipython=lambda: kernel), ipywidgets=None)
+import spanfold
+print(ascii(spanfold.read({str(FIXTURES / "kt/lora.json")!r})._repr_html_()))
+"""
+    assert b"tp.forward.numa_compute" in subprocess.check_output([sys.executable, "-c", script])
 
 
 def test_names_stay_text():

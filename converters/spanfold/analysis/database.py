@@ -4,6 +4,7 @@
 is a file in `sql/` or a function in `relations.py`, and is made when a query first needs it.
 """
 
+import contextlib
 import importlib
 import re
 import tempfile
@@ -39,7 +40,6 @@ _SETTINGS: dict[str, Any] = {
 }
 _SETUP = """
 set enable_external_access = false;
-set enable_progress_bar = false;
 -- The length of the part of an interval that lies after a time.
 create macro beyond(time_ns, start_ns, end_ns) as greatest(end_ns - greatest(start_ns, time_ns), 0);
 -- The mean of a list without its largest value, or with under five values their median.
@@ -67,6 +67,9 @@ class Database:
             config=_SETTINGS | {"threads": jobs(), "temp_directory": self._scratch.name}
         )
         self.connection.execute(_SETUP)
+        # In a notebook without ipywidgets, DuckDB has no progress bar, and refuses to turn it off.
+        with contextlib.suppress(duckdb.InvalidInputException):
+            self.connection.execute("set enable_progress_bar = false")
         self._made: dict[Callable[[Database], Any], Any] = {}
         self._tables: dict[str, pa.Table] = {}
         self._relations: set[str] = set()
