@@ -53,7 +53,7 @@ def nearest(parent: Ints, wanted: Mask) -> Ints:
     def climb(rows: Ints) -> Ints:
         rows = rows[~settled[found[rows]]]
         found[rows] = found[found[rows]]
-        return rows
+        return np.asarray(rows)
 
     until_done(len(parent), climb)
     return found

@@ -3,6 +3,7 @@ import json
 import pytest
 
 import spanfold
+from spanfold.cli.main import main
 from tests.analysis.why.samples import TWO_RANKS, kineto, nsys_sql, sample, totals
 from tests.support import cli, shared
 from tests.traces import kernel, launch, load_exactly, read_quietly
@@ -164,3 +165,13 @@ def test_a_gather_has_the_bus_bandwidth_of_nccl_tests():
 def test_the_straggler_is_numbered_by_its_own_device_ordinal():
     [row] = by_kind(sample("formats/misread/nsys-gpu-order.sqlite")).values()
     assert row["waits_for"] == "rank 0"
+
+
+def test_the_notes_bear_out_the_findings(tmp_path, capsys):
+    job(tmp_path, [[described("allreduce", length)] for length in (400, 100, 300)])
+    assert main(["summary", str(tmp_path), "--by", "collective"]) == 0
+    printed = capsys.readouterr().out
+    # The three devices are busy for 800 µs in all, of which 300 + 200 are waiting.
+    assert "Ranks waited in collectives 62% of the time" in printed
+    assert "500.00 µs of waiting, which is 62% of the time." in printed
+    assert "Of the devices' 800.00 µs, 800.00 µs (100%) is communication with no computation" in printed
