@@ -21,8 +21,6 @@ TABLES = {
     "memory": False,
     "lane": False,
 }
-# Those that say most at a glance. A notebook shows them, and the report has them for both sides.
-OPENING = ("run", "benchmark", "device")
 
 SUMMARY = (*KEYS, "module", *TABLES)
 DIFF = ("path", *KEYS, *filter(TABLES.get, TABLES))

@@ -16,6 +16,7 @@ from spanfold.report.pruning import Json
 from spanfold.support.figures import amount, size
 
 _MOST_CURVES = 64
+_GLANCE = {"run": 2, "benchmark": 1, "device": 1}
 _RANKS: dict[str, tuple[str, Style]] = {
     "run": ("run", "place"),
     "total": ("in collectives", "amount"),
@@ -27,6 +28,11 @@ _RANKS: dict[str, tuple[str, Style]] = {
 class Answer(NamedTuple):
     by: str
     notes: list[str]
+
+
+def at_a_glance(database: Database) -> list[str]:
+    """The tables that a notebook shows, and the page for two profiles has for both sides."""
+    return [by for by, fewest in _GLANCE.items() if len(database.table(by)) >= fewest]
 
 
 def gather(database: Database) -> list[Answer]:
@@ -43,7 +49,7 @@ def describe(database: Database, answer: Answer, limit: int) -> Json:
     return {
         "by": by,
         "title": described(by).title,
-        "opens": by in catalog.OPENING,
+        "opens": by in at_a_glance(database),
         "bar": described(by).bar,
         "table": pruning.table(answer_grid(database, by, limit), len(database.table(by)), limit),
         "findings": pruning.lines([each.text for each in findings_of(database, by)], limit),

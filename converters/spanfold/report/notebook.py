@@ -2,21 +2,23 @@
 
 from collections.abc import Iterable, Iterator
 from html import escape
+from itertools import accumulate
 
-from spanfold.analysis import catalog, display
+from spanfold.analysis import display
 from spanfold.analysis.database import Database, described
 from spanfold.analysis.findings import findings
 from spanfold.analysis.summary import summarise
 from spanfold.analysis.summary.groups import built_in
 from spanfold.errors import SpanfoldError
-from spanfold.model.profile import Profile, known_rows
+from spanfold.model.profile import Profile, known_rows, scan
 from spanfold.report import pruning
+from spanfold.report.answers import at_a_glance
 from spanfold.report.notices import noted
 from spanfold.support.shorten import shorten_all
 from spanfold.support.text import counted, printable
 
 # A cell shows its result unasked, so it must not take long. Larger profiles are not summed.
-_MOST_RECORDS, _MOST_SOURCES = 2_000_000, 256
+_MOST_RECORDS, _MOST_SOURCES = 500_000, 256
 _ROWS, _SECTIONS, _NAME_WIDTH = 8, 2, 72
 
 
@@ -25,7 +27,7 @@ def profile_html(profile: Profile) -> str:
     producers = ", ".join(dict.fromkeys(each.producer for each in sources)) or "nothing"
     size = counted(len(sources), "source") + ("" if records is None else f", {counted(records, 'record')}")
     parts = [_paragraph(f"Profile of {producers}: {size}", "font-weight: bold")]
-    if (records or 0) > _MOST_RECORDS or len(sources) > _MOST_SOURCES:
+    if len(sources) > _MOST_SOURCES or _is_long(profile):
         parts.append(_paragraph("It is too large to sum unasked. spanfold.summary(profile) does that."))
         return _joined(parts)
     with noted(None) as notices:
@@ -39,6 +41,12 @@ def profile_html(profile: Profile) -> str:
     )
 
 
+def _is_long(profile: Profile) -> bool:
+    known = known_rows(profile)
+    counts = accumulate(map(len, scan(profile, ["kind"]))) if known is None else [known]
+    return any(each > _MOST_RECORDS for each in counts)
+
+
 def verdict_html(outcome: str, differences: Iterable[object], reason: str, cases: display.Grid) -> str:
     parts = [_paragraph(outcome, "font-weight: bold")] * bool(outcome)
     parts += (_paragraph(f"The runs differ in {each}") for each in differences)
@@ -48,9 +56,9 @@ def verdict_html(outcome: str, differences: Iterable[object], reason: str, cases
 def _summary(database: Database) -> Iterator[str]:
     if found := findings(database):
         yield f"<ol>{''.join(f'<li>{_text(each.text)}</li>' for each in found)}</ol>"
-    for by in catalog.OPENING:
-        if length := len(database.table(by)):
-            yield _first_rows(described(by).title, display.answer_grid(database, by, _ROWS), length)
+    for by in at_a_glance(database):
+        grid = display.answer_grid(database, by, _ROWS)
+        yield _first_rows(described(by).title, grid, len(database.table(by)))
     sections = pruning.sections(summarise(database, "name", built_in()))
     several = len({producer for producer, *_ in sections}) > 1
     for (producer, basis, unit, lane), rows in list(sections.items())[:_SECTIONS]:
