@@ -61,7 +61,8 @@ class Database:
     """Keeps what several answers need, so that each is worked out once."""
 
     def __init__(self, profile: Profile, layer_token: str | None = None) -> None:
-        self.profile, self.layer_token = cached(profile), layer_token
+        self.profile: Profile = cached(profile)
+        self.layer_token = layer_token
         self._scratch = tempfile.TemporaryDirectory(prefix="spanfold-")
         self.connection = duckdb.connect(
             config=_SETTINGS | {"threads": jobs(), "temp_directory": self._scratch.name}

@@ -84,7 +84,7 @@ def places(database: Database, by: str) -> list[str]:
 
 
 def _runs(database: Database) -> dict[str, str]:
-    return dict(map(dict.values, database.rows("select source_id, run from sources")))
+    return {row["source_id"]: row["run"] for row in database.rows("select source_id, run from sources")}
 
 
 def styled_grid(table: pa.Table, heading: str, shown: Mapping[str, tuple[str, Style]], limit: int) -> Grid:

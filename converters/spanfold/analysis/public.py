@@ -36,15 +36,15 @@ def sql(profile: Profile, query: str) -> pa.Table:
 def _answer(database: Database, query: str) -> pa.Table:
     connection, schema = database.connection, schema_of(database.profile)
     statements = connection.extract_statements(query)
-    *before, last = statements or [None]
     # A PIVOT is parsed as several statements.
-    if last is None or (before and "pivot" not in _words(query)):
+    if not statements or (len(statements) > 1 and "pivot" not in _words(query)):
         raise SpanfoldError(
             f"give one query, and not {len(statements)}, as in 'select count(*) from records'"
         )
-    if last.type not in (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN) and "pivot" not in _words(
-        query
-    ):
+    if statements[-1].type not in (
+        duckdb.StatementType.SELECT,
+        duckdb.StatementType.EXPLAIN,
+    ) and "pivot" not in _words(query):
         raise SpanfoldError(f"a query can only read; select from {', '.join(VIEWS)}")
     named = [view for view in VIEWS if view in _words(query)] or VIEWS
     database.prepare(named)

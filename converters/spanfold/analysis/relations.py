@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.analysis import cases, overlap
+from spanfold.analysis.coverage import coverage
 from spanfold.analysis.outline import outline
 from spanfold.analysis.streams import RecordColumn, of_timed, work_types
 from spanfold.analysis.walked import all_paths, call_rows
@@ -148,6 +149,7 @@ MADE: dict[str, Callable[["Database"], pa.Table]] = {
     "tracks": tracks,
     "cuts": cuts,
     "units": units,
+    "coverage": coverage,
     "messages": messages,
     "variants": lambda database: cases.variants(database.profile.header.sources)[0],
     "outline": lambda database: outline(database.profile),

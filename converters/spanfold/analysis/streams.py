@@ -86,7 +86,7 @@ def records(
         for batch in scan(profile, list(dict.fromkeys(read))):
             timed = TIMED.test(batch)
             numbers = np.where(timed, np.cumsum(timed) + (first - 1), -1) if walked else np.empty(0, np.int64)
-            first += np.count_nonzero(timed)
+            first += int(np.count_nonzero(timed))
             if roles:
                 kept = np.flatnonzero(is_any(batch["role"], *roles))
                 batch, numbers = batch.take(kept), numbers[kept] if walked else numbers

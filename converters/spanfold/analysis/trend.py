@@ -15,7 +15,7 @@ from spanfold.analysis.database import Database, Row, definition
 from spanfold.analysis.diff.sides import unlike_work
 from spanfold.analysis.display import Column, Grid
 from spanfold.analysis.label_order import in_order
-from spanfold.analysis.relations import all_paths
+from spanfold.analysis.walked import all_paths
 from spanfold.edit.cut import Numbers
 from spanfold.edit.merge import with_sources
 from spanfold.edit.scope import scoped

@@ -43,7 +43,8 @@ class _Cache:
         with self._lock:
             if missing := [n for n in dict.fromkeys([*columns, *self._always]) if n not in self._columns]:
                 self._load(missing)
-        return iter(pa.table({name: self._columns[name] for name in columns}).to_batches())
+        batches: list[pa.RecordBatch] = pa.table({name: self._columns[name] for name in columns}).to_batches()
+        return iter(batches)
 
     def _load(self, names: list[str]) -> None:
         chunks: dict[str, list[pa.Array]] = {name: [] for name in names}

@@ -37,7 +37,12 @@ def test_real_traces_agree_with_holistic_trace_analysis():
     environment = os.environ | {"HTA_DISABLE_NS_ROUNDING": "1"}
     printed = subprocess.run(command, capture_output=True, text=True, check=True, env=environment).stdout
     for path, theirs in zip(paths, json.loads(printed.splitlines()[-1]), strict=True):
-        (ours,) = spanfold.device_summary(spanfold.read(path)).to_pylist()
+        profile = spanfold.read(path)
+        (ours,) = spanfold.device_summary(profile).to_pylist()
+        # HTA's window is not widened to the steps.
+        query = "select max(end_ns) - min(start_ns) as ns from work"
+        widened = ours["window_ns"] - spanfold.sql(profile, query)["ns"][0].as_py()
+        ours |= {name: ours[name] - widened for name in ("window_ns", "idle_ns")}
         # HTA holds microseconds as floats, and gives the overlap as a percentage with two decimals.
         slack = 0.1 + theirs["communication"] * 5e-5
         for each in FIGURES:

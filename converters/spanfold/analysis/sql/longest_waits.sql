@@ -6,7 +6,7 @@ with longest as materialized (
         select * from gaps where cause = 'host'
         qualify row_number() over (partition by device_id order by duration_ns desc, start_ns) = 1
     ) as gaps
-    join launching_threads using (device_id)
+    join (select source_id, list(distinct launch_track_id) as threads from device_work group by all) using (source_id)
     left join (select source_id, id as work_id, launch_track_id, launch_id from device_work) using (source_id, work_id)
 ),
 

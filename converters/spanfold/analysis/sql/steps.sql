@@ -13,10 +13,8 @@ on_devices as (
         sum(sign * (communication_ns - beyond(null, at_ns, communication_end)))::bigint as communication_ns,
         sum(sign * (either_ns - beyond(null, at_ns, greatest(compute_end, communication_end))))::bigint as either_ns
     from edges
-    asof left join (
-        select * from coverage where scope = 'device'
-        qualify row_number() over (partition by device_id, start_ns order by id desc, work_row desc) = 1
-    ) as done on edges.device_id = done.device_id and at_ns >= done.start_ns
+    asof left join (select * from coverage where scope = 'device' and is_last_to_start) as done
+        on edges.device_id = done.device_id and at_ns >= done.start_ns
     group by source_id, edges.device_id, step, step_id, last_ns
 ),
 

@@ -84,8 +84,8 @@ def table(database: Database, key: Key, in_full: bool = True) -> pa.Table:
     """A row for each entry of each section. Unless `in_full`, its figures are self, share and calls."""
     records = database.once(all_paths).records
     none, adds = np.zeros(len(records), np.bool_), ~records.uncounted.present
-    details = {"shape": key.shape and key.shape.codes, "layer": key.layer}
-    details = {name: each for name, each in details.items() if each is not None}
+    given = {"shape": None if key.shape is None else key.shape.codes, "layer": key.layer}
+    details = {name: each for name, each in given.items() if each is not None}
     # A stage may run in the background in one layer and in line in another. It is one entry, and a part.
     background = records.uncounted.among("overlap") & ~records.span & key.shows_uncounted
     apart = (records.producer, records.labels("basis"), records.lane, key.name)

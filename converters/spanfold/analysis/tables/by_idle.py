@@ -15,10 +15,10 @@ _CAUSES = {
 }
 _UNTOLD = "an event, another stream or work that the recording lacks"
 _HEADINGS = {
-    "activity": "While the device waited for it, the host spent this long on:",
-    "annotation": "While the device waited for it, the host spent this long in these annotations:",
-    "operator": "While the device waited for it, the host spent this long in these operators:",
-    "line": "While the device waited for it, the host spent this long under these lines:",
+    "activity": "on",
+    "annotation": "in annotations",
+    "operator": "in operators",
+    "line": "under lines",
 }
 _LISTED = 5
 
@@ -94,7 +94,9 @@ def _notes(database: Database) -> Iterator[str]:
             "Most of the work has no recorded launch. Record the host's calls too: "
             "ProfilerActivity.CPU, nsys --trace=cuda or rocprofv3 --hip-trace."
         )
-    for what, heading in _HEADINGS.items():
+    summed = ", summed over devices and threads" * (len(database.rows("from device_names")) > 1)
+    for what, where in _HEADINGS.items():
+        heading = f"While the device waited for it, the host spent this long {where}{summed}:"
         rows = database.rows(_ACTIVITY, what=what)[:_LISTED]
         yield from listing(heading, (row for row in rows if row["total"] * 100 >= idle))
     for row in database.rows(_LONGEST):
