@@ -211,5 +211,5 @@ function flameCard(section) {
     note(`${origin}This is not a timeline: widths are sums, largest first. `,
       'A click or Enter zooms in, Escape zooms out, and the arrow keys move.'),
     legend(roles.map((role) => [role, ROLE_COLORS.get(role)])), matching,
-    element('div', {onkeydown}, box('flame', target), remarks, details));
+    element('div', {onkeydown}, element('div', {className: 'flame', tabIndex: -1}, target), remarks, details));
 }
