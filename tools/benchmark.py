@@ -201,6 +201,17 @@ def many_ranks(options: argparse.Namespace) -> None:
     table("512 ranks of 71 events", [Case("summary", [*SPANFOLD, "summary", small])], options.runs)
 
 
+def many_runs(options: argparse.Namespace) -> None:
+    for count in (1_000, 10_000):
+        make = partial(inputs.nights, seed(options, "mi250-toy-train"), count)
+        folder = inputs.made(options.work / f"nights-{count}", make)
+        cases = [
+            Case("trend", [*SPANFOLD, "trend", folder, "--over", "night"]),
+            Case("summary --by run", [*SPANFOLD, "summary", folder, "--by", "run"]),
+        ]
+        table(f"{count:,} runs of 220 events", cases, 1)
+
+
 def large_input(options: argparse.Namespace) -> None:
     plain = grown(options, "flux-diffusion", 100)
     outputs = {name: options.work / f"large.{suffix}" for name, suffix in OUTPUTS.items() if name != "Chrome"}
@@ -220,6 +231,7 @@ PARTS = {
     "viewer": viewer,
     "small": small_input,
     "ranks": many_ranks,
+    "runs": many_runs,
     "large": large_input,
     "peers": peers,
 }

@@ -89,6 +89,16 @@ def ranks(trace: Path, count: int, folder: Path) -> None:
         (folder / f"rank-{rank}.json.gz").write_bytes(gzip.compress(renumbered, 1))
 
 
+def nights(trace: Path, count: int, folder: Path) -> None:
+    """Stored copies of a trace that differ in their label `night`."""
+    import spanfold
+
+    profile = spanfold.read(trace)
+    folder.mkdir()
+    for night in range(count):
+        profile.write(folder / f"{night}.parquet", labels={"night": str(night)})
+
+
 def slices_in(trace: Path) -> int:
     """The spans and instants of a trace, by the standard library."""
     return sum(
