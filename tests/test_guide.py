@@ -1,14 +1,21 @@
 """The guide and the README, run as a reader would run them."""
 
 import os
+import random
 import re
+import shlex
 import subprocess
 import sys
+from pathlib import Path
+from string import Template
 
 import duckdb
 import pytest
 
 import spanfold
+from spanfold.cli.main import main
+from spanfold.support import workers
+from tests.dataset.runs import night, put
 from tests.support import FIXTURES, ROOT
 
 
@@ -35,7 +42,18 @@ def clone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_guide(clone):
+def store_thirty_nights():
+    """By the guide's recipe. Attention takes half as long again from night 21."""
+    recipe, noise = Template(blocks("docs/guide.md", "sh")[-1]), random.Random(1)
+    for number in range(1, 31):
+        put(Path("out/trace.json"), night(number, (600 if number >= 21 else 400) + int(40 * noise.random())))
+        assert main(shlex.split(recipe.substitute(NIGHT=number, COMMIT=f"{number:07x}"))[1:]) == 0
+
+
+def test_the_guide(clone, monkeypatch):
+    # A process for each night would take half a second.
+    monkeypatch.setattr(workers, "each_apart", lambda call, tasks, _: ((each, call(each)) for each in tasks))
+    store_thirty_nights()
     for block in blocks("docs/guide.md", "console"):
         assert transcript(block) == block
     [query], [printed] = blocks("docs/guide.md", "sql"), blocks("docs/guide.md", "text")

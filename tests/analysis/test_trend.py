@@ -121,7 +121,9 @@ def test_runs_that_are_incomplete_or_lack_the_label_are_not_judged(tmp_path):
 
 
 def test_too_few_runs(tmp_path):
-    assert headline(nights(tmp_path, [300, 300, 600])).startswith("Too few runs")
+    assert headline(nights(tmp_path, [300, 300, 600])).startswith(
+        "No lasting slowdown can be told from 3 runs"
+    )
 
 
 def test_by_run(tmp_path, capsys):

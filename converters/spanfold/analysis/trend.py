@@ -12,6 +12,7 @@ import pyarrow as pa
 from spanfold.analysis import names
 from spanfold.analysis.change_points import FEWEST, levels
 from spanfold.analysis.database import Database, Row, definition
+from spanfold.analysis.diff.gate import LONGER
 from spanfold.analysis.diff.sides import unlike_work
 from spanfold.analysis.display import Column, Grid
 from spanfold.analysis.label_order import in_order
@@ -107,7 +108,14 @@ class Trend:
             keys=pa.table({"path": np.arange(len(records)), "name": name.arrow()}),
             benchmark=rows[0]["benchmark"],
             unit=after[0]["unit"],
+            growth=after[0]["level"] - before[0]["level"],
         )
+        old, new = (median(row["prompt"] or 0 for row in side) for side in (before, after))
+        if old >= LONGER * new > 0:
+            return (
+                grown,
+                f"a prompt had {old:,.0f} tokens and then {new:,.0f}, and fewer at once cost more each",
+            )
         return grown, unlike_work(of_sides(False), of_sides(True)) if after[0]["per"] == "run" else None
 
 
@@ -146,7 +154,7 @@ def follow(database: Database, over: str) -> Trend:
     if not tested:
         most = max(map(len, points), default=0)
         sentences = [
-            f"Too few runs to tell a lasting slowdown: it takes {FEWEST} of one case, and not {most}."
+            f"No lasting slowdown can be told from {counted(most, 'run')}; it takes {FEWEST} of one case."
         ]
     elif not slowdowns:
         runs = {row["run"] for each in tested for point in each for row in point}
@@ -179,7 +187,10 @@ def _labels(database: Database, over: str) -> dict[str, str]:
         stated = {key: str(value) for key, value in stated.items() if value not in (None, "")}
         keys |= dict.fromkeys(stated)
         runs[stated.get(over)][row["run"]] = None
-    values = in_order([value for value in runs if value is not None], over)
+    values = [value for value in runs if value is not None]
+    # A file's name may start with a process id, so the time of recording says more.
+    if over != "run" or any(each.clock != "unix" or over in labels_of(each) for each in sources.values()):
+        values = in_order(values, over)
     if not values:
         raise SpanfoldError(f"no run has a label or fact {over!r}; they have {', '.join(keys)}")
     labels = {run: value for value in values for run in runs[value]}

@@ -35,7 +35,7 @@ _NOTICEABLE = 0.01
 # With no limit given, the mean is spoken of where it passes this one and the median does not.
 _USUAL_LIMIT = 0.05
 # Prompts are of unlike lengths when one side's are typically this many times the other's.
-_LONGER = 1.5
+LONGER = 1.5
 _CACHED = "Ollama counted cached tokens in the prompt, and does not say how many"
 _ONLY_NEW = "only the new profile has it"
 _ONLY_BASE = "only the base has it"
@@ -133,7 +133,7 @@ def _unlike(old: Row, now: Row) -> str | None:
     if old["model"] and now["model"] and set(old["model"].split(", ")).isdisjoint(now["model"].split(", ")):
         return "the models differ"
     prompts = old["prompt"], now["prompt"]
-    if all(prompts) and max(prompts) >= _LONGER * min(prompts):
+    if all(prompts) and max(prompts) >= LONGER * min(prompts):
         return (
             f"a prompt has {prompts[0]:,.0f} tokens in the base and {prompts[1]:,.0f} in the new profile, "
             "and more at once cost less each"
