@@ -14,8 +14,9 @@ from spanfold.analysis.change_points import FEWEST, levels
 from spanfold.analysis.database import Database, Row, definition
 from spanfold.analysis.diff.gate import LONGER
 from spanfold.analysis.diff.sides import unlike_work
-from spanfold.analysis.display import Column, Grid
+from spanfold.analysis.display import Grid, styled_grid
 from spanfold.analysis.label_order import in_order
+from spanfold.analysis.tables import Style
 from spanfold.analysis.walked import all_paths
 from spanfold.edit.cut import Numbers
 from spanfold.edit.merge import with_sources
@@ -35,13 +36,21 @@ _SCHEMA = pa.schema(
     ]
 )
 _CASES = """
-select *, run in (select run from sources semi join lost_launches using (source_id)) as lost_kernels
+select *, run in (
+    select run from sources where source_id in $damaged or source_id in (select source_id from lost_launches)
+) as is_damaged
 from run_cases
 order by sum(covers) over (partition by name) desc, name, measure != 'elapsed', measure, unit, per
 """
 # The entries are compared in this many runs on each side of a slowdown.
 _COMPARED = 5
-_MOST_ENTRIES = 8
+_SOURCES = "select distinct source_id, run from samples where name = $name and run in $runs"
+_GROWTH: dict[str, tuple[str, Style]] = {
+    "basis": ("basis", "text"),
+    "before": ("before", "amount"),
+    "after": ("after", "amount"),
+    "change": ("growth", "amount"),
+}
 
 
 class Slowdown(NamedTuple):
@@ -74,26 +83,12 @@ class Trend:
         return pa.Table.from_pylist([row for rows in self.series for row in rows], schema)
 
     def grown(self) -> Growth:
-        """`growth`, as people read it."""
-        (grown, doubt), first = self.growth(), self.slowdowns[0].after[0]
-        rows, headings = grown[:_MOST_ENTRIES], {"before": "before", "after": "after", "change": "growth"}
-        columns = [Column(key, key, [row[key] or "" for row in rows]) for key in ("name", "basis")]
-        for key, heading in headings.items():
-            columns.append(Column(key, heading, [amount(row[key], first["unit"]) for row in rows]))
-        return Growth(
-            f"Grew most at {first['label']}, per {'step' if rows and rows[0]['by_step'] else 'run'}",
-            Grid(rows, columns),
-            [f"The runs may not be alike: {doubt}."] * bool(doubt),
-        )
-
-    def growth(self) -> tuple[list[Row], str | None]:
         """The entries that grew most at the headline's slowdown, and any reason to doubt it."""
         before, after, profile = *self.slowdowns[0][:2], self.database.profile
-        is_after = {row["run"]: False for row in before[-_COMPARED:]}
+        first, is_after = after[0], {row["run"]: False for row in before[-_COMPARED:]}
         is_after |= {row["run"]: True for row in after[:_COMPARED]}
-        query = "select distinct source_id, run, benchmark from samples where name = $name"
-        rows = [row for row in self.database.rows(query, name=after[0]["name"]) if row["run"] in is_after]
-        chosen = {row["source_id"]: is_after[row["run"]] for row in rows}
+        held = self.database.rows(_SOURCES, name=first["name"], runs=list(is_after))
+        chosen = {row["source_id"]: is_after[row["run"]] for row in held}
 
         def of_sides(*sides: bool) -> Database:
             kept = {each.id: each for each in profile.header.sources if chosen.get(each.id) in sides}
@@ -102,21 +97,23 @@ class Trend:
         both = of_sides(False, True)
         records = both.once(all_paths).records
         name = names.merged_suffixes(records, names.stable_names(records))
-        grown = both.rows(
+        entries = both.query(
             str(definition("growth")),
             chosen=pa.table({"source_id": list(chosen), "is_after": list(chosen.values())}),
             keys=pa.table({"path": np.arange(len(records)), "name": name.arrow()}),
-            benchmark=rows[0]["benchmark"],
-            unit=after[0]["unit"],
-            growth=after[0]["level"] - before[0]["level"],
+            benchmark=first["benchmark"],
+            unit=first["unit"],
+            growth=first["level"] - before[0]["level"],
         )
+        doubt = unlike_work(of_sides(False), of_sides(True)) if first["per"] == "run" else None
         old, new = (median(row["prompt"] or 0 for row in side) for side in (before, after))
         if old >= LONGER * new > 0:
-            return (
-                grown,
-                f"a prompt had {old:,.0f} tokens and then {new:,.0f}, and fewer at once cost more each",
-            )
-        return grown, unlike_work(of_sides(False), of_sides(True)) if after[0]["per"] == "run" else None
+            doubt = f"a prompt had {old:,.0f} tokens and then {new:,.0f}, and fewer at once cost more each"
+        return Growth(
+            f"Grew most at {first['label']}, per {entries['per'][0] if len(entries) else first['per']}",
+            styled_grid(entries, "name", _GROWTH, 0),
+            [f"The runs may not be alike: {doubt}."] * bool(doubt),
+        )
 
 
 def trend(
@@ -203,11 +200,8 @@ def _series(database: Database, labels: dict[str, str]) -> list[list[Row]]:
     """A run is incomplete as for the gate, or if it has the case on fewer ranks or devices than most."""
     sources = database.profile.header.sources
     ids = [each.id for each in sources if any(notice.code in INCOMPLETE for notice in each.warnings)]
-    damaged = {
-        row["run"] for row in database.rows("select run from sources where source_id in $ids", ids=ids)
-    }
     found = defaultdict[tuple[str, ...], list[Row]](list)
-    for row in database.rows(_CASES):
+    for row in database.rows(_CASES, damaged=ids):
         if row["run"] in labels and row["amount"] > 0:
             found[row["name"], row["measure"], row["unit"], row["per"]].append(row)
     position = {run: at for at, run in enumerate(labels)}
@@ -215,7 +209,7 @@ def _series(database: Database, labels: dict[str, str]) -> list[list[Row]]:
         rows.sort(key=lambda row: position[row["run"]])
         usual = median_high(row["places"] for row in rows)
         for row in rows:
-            is_short = row["run"] in damaged or row["lost_kernels"] or row["places"] < usual
+            is_short = row["is_damaged"] or row["places"] < usual
             row.update(label=labels[row["run"]], status="incomplete" if is_short else "ok")
     return list(found.values())
 
@@ -250,7 +244,8 @@ def _judge(points: list[list[Row]], series: int) -> list[Slowdown]:
 
 def title(row: Row) -> str:
     measure = "elapsed time" if row["measure"] == "elapsed" else row["measure"]
-    return f"{measure} per {row['per']}" + f" of {row['name']}" * (row["name"] != row["per"])
+    case = "" if row["name"] in (row["per"], "step") else f" of {row['name']}"
+    return f"{measure} per {row['per']}{case}"
 
 
 def _slower(slowdown: Slowdown, over: str) -> str:

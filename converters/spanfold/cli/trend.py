@@ -48,28 +48,15 @@ def trend(
         output.write_data(found.table, format)
         return
     if found.slowdowns:
-        _print_growth(found, over)
+        heading, grid, doubts = found.grown()
+        for doubt in doubts:
+            print(doubt)
+        if grid.rows:
+            print()
+            output.print_heading(heading)
+            output.print_table(grid.headings, grid.lines)
     if found.series:
         _print_series(found, over, limit)
-
-
-def _print_growth(found: "Trend", over: str) -> None:
-    from spanfold.analysis.display import with_unit
-
-    grown, doubt = found.growth()
-    if doubt:
-        print(f"The runs may not be alike: {doubt}.")
-    if grown:
-        print()
-        output.print_heading(
-            f"Grew most at {over}={found.slowdowns[0].after[0]['label']}, per {grown[0]['per']}"
-        )
-        amounts = ("before", "after", "change")
-        rows = [
-            [row["name"], row["basis"] or "", *(with_unit(row[each], row["unit"]) for each in amounts)]
-            for row in grown
-        ]
-        output.print_table(["name", "basis", *amounts], rows)
 
 
 def _print_series(found: "Trend", over: str, limit: int) -> None:
