@@ -29,6 +29,7 @@ events = duckdb.read_json(sys.argv[1], maximum_object_size=2**31 - 1, columns={"
 events.select("unnest(traceEvents, max_depth := 2)").to_parquet(sys.argv[2], compression="zstd")"""
 OUTPUTS = {"Parquet": "parquet", "Perfetto": "pftrace", "Chrome": "json", "protobuf": "spanfold"}
 REAL = ("diff-test", "diff-control", "v100-train-memory", "flux-diffusion")
+TABLES = ("step", "idle", "pass", "sync", "line", "collective", "shape")
 GROWN = {"flux-diffusion": 10, "diff-control": 15, "resnet-checkpointing": 30}
 
 
@@ -91,10 +92,6 @@ def other_paths(options: argparse.Namespace) -> None:
     damaged = inputs.made(work / "damaged.json", partial(inputs.damage, plain))
     stored, other, protobuf = work / "out.parquet", work / "other.parquet", work / "out.spanfold"
     subprocess.run([*SPANFOLD, "convert", plain, "-o", protobuf], check=True)
-    asked = {"idle": stored, "shape": stored}
-    for by, (name, copies) in {"collective": ("nccl-train", 64), "memory": ("v100-train-memory", 12)}.items():
-        asked[by] = work / f"{by}.parquet"  # of the same size, as the first trace has nothing for these
-        subprocess.run([*SPANFOLD, "convert", grown(options, name, copies), "-o", asked[by]], check=True)
     scan = "import sys, pyarrow, spanfold\nfor _ in pyarrow.RecordBatchReader.from_stream(%s): pass"
     cases = [
         python("yardstick", YARDSTICK, plain),
@@ -102,14 +99,36 @@ def other_paths(options: argparse.Namespace) -> None:
         convert("gzipped, to Parquet", packed, other),
         convert("one bad event, to Parquet", damaged, other),
         python("every record of the .spanfold", scan % "spanfold.read(sys.argv[1])", protobuf),
-        Case("summary of the Parquet", [*SPANFOLD, "summary", stored]),
-        *(Case(f"--by {by}", [*SPANFOLD, "summary", path, "--by", by]) for by, path in asked.items()),
-        Case("diff of two Parquets", [*SPANFOLD, "diff", stored, other]),
-        Case(
-            "report of the Parquet", [*SPANFOLD, "report", stored, "-o", work / "out.html"], work / "out.html"
-        ),
     ]
     table(f"A trace of {size(plain)}", cases, options.runs)
+
+
+def answers(options: argparse.Namespace) -> None:
+    """Each of `--against`'s jobs runs beside ours, on the Parquet file that it wrote itself."""
+    trace, page = grown(options, "resnet-checkpointing", 30), options.work / "out.html"
+    small = inputs.made(options.work / "small-ranks", partial(inputs.ranks, seed(options, "triton"), 512))
+    programs = {"": SPANFOLD}
+    if options.against:
+        programs[", earlier release"] = ("env", f"PYTHONPATH={options.against}/converters", *SPANFOLD)
+    cases = []
+    for number, (whose, program) in enumerate(programs.items()):
+        stored = options.work / f"answers-{number}.parquet"
+        jobs = {
+            "convert to Parquet": ("convert", trace, "-o", stored),
+            "summary": ("summary", stored),
+            "diff": ("diff", stored, stored),
+            "report": ("report", stored, "-o", page),
+            "summary of 512 small ranks": ("summary", small),
+        }
+        if not whose:
+            jobs["sql, a sum by basis"] = (
+                "sql",
+                stored,
+                "select basis, sum(counted_ns) from records group by 1",
+            )
+            jobs |= {f"--by {by}": ("summary", stored, "--by", by) for by in TABLES}
+        cases += [Case(title + whose, [*program, *job]) for title, job in jobs.items()]
+    table(f"Answers about a trace of {size(trace)}", cases, options.runs)
 
 
 def peers(options: argparse.Namespace) -> None:
@@ -197,8 +216,6 @@ def many_ranks(options: argparse.Namespace) -> None:
     answers = subprocess.check_output([options.shared / "tools/perfetto-sql", output, *queries]).splitlines()
     slices, losses = (json.loads(answer)[0]["n"] for answer in answers)
     print(f"\n- Perfetto loads {slices:,} of {64 * inputs.slices_in(trace):,} slices, with {losses} errors")
-    small = inputs.made(options.work / "small-ranks", partial(inputs.ranks, seed(options, "triton"), 512))
-    table("512 ranks of 71 events", [Case("summary", [*SPANFOLD, "summary", small])], options.runs)
 
 
 def many_runs(options: argparse.Namespace) -> None:
@@ -226,6 +243,7 @@ PARTS = {
     "real": real_traces,
     "grown": grown_traces,
     "paths": other_paths,
+    "answers": answers,
     "formats": other_formats,
     "shapes": odd_shapes,
     "viewer": viewer,
@@ -241,6 +259,7 @@ if __name__ == "__main__":
     parser.add_argument("shared", type=Path, help="the folder of real samples and tools")
     parser.add_argument("work", type=Path, help="a folder for inputs and outputs; 'large' needs 25 GB")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--against", type=Path, help="a checkout of an earlier release, for 'answers'")
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
