@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from spanfold.model.header import Source
-from spanfold.producers.facts import facts
+from spanfold.producers.facts import Facts, facts
 from spanfold.producers.steps import TORCH_PRODUCERS
 
-_SETTING = re.compile(r"(\w+)=.*?(?= \w+=|$)")
+_SETTING = re.compile(r"(\w+)=(.*?)(?= \w+=|$)")
 _VARIANTS = pa.schema([("source_id", pa.string()), ("variant", pa.string())])
 
 
@@ -19,12 +19,16 @@ def family(producer: str) -> str:
     return TORCH_PRODUCERS[0] if producer in TORCH_PRODUCERS else producer
 
 
-def traits(source: Source) -> dict[str, str | None]:
+def settings(found: Facts) -> dict[str, str]:
+    return dict(_SETTING.findall(found.settings or ""))
+
+
+def _traits(source: Source) -> dict[str, str | None]:
     """What ran, on what and how. Its build is no trait: that is what a comparison is about."""
     found = facts(source)
     size = f"world size {found.world_size}" if found.world_size else None
-    settings = {each[1]: each[0] for each in _SETTING.finditer(found.settings or "")}
-    return {"model": found.model, "device": found.device, "world size": size, **settings}
+    own = {key: f"{key}={value}" for key, value in settings(found).items()}
+    return {"model": found.model, "device": found.device, "world size": size, **own}
 
 
 def variants(*sides: Sequence[Source]) -> list[pa.Table]:
@@ -32,7 +36,7 @@ def variants(*sides: Sequence[Source]) -> list[pa.Table]:
 
     What differs only between the sides, as when a setting is tried, leaves their cases the same.
     """
-    known = [{each.id: (family(each.producer), traits(each)) for each in side} for side in sides]
+    known = [{each.id: (family(each.producer), _traits(each)) for each in side} for side in sides]
     telling = set[tuple[str, str]]()
     for side in known:
         by_producer = defaultdict(list)

@@ -4,6 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spanfold.analysis.catalog import TABLES
+from spanfold.analysis.database import described
 from spanfold.analysis.diff import Comparison, display, entries
 from spanfold.analysis.diff.outcome import Verdict
 from spanfold.cli.output import print_heading, print_table
@@ -14,12 +16,12 @@ _UNMATCHED_SHOWN = 2
 
 def print_verdict(verdict: Verdict, limit: int) -> None:
     if verdict.differences:
-        print_note(f"The runs differ. {'; '.join(map(str, verdict.differences))}.")
+        print_note(f"The runs differ in {', '.join(map(str, verdict.differences))}.")
     print_note(verdict.reason)
     grid = verdict.grid()
     headings, rows = grid.headings, grid.lines
     if rows and verdict.cases[0].measure != "share":
-        print_table(headings, rows[: limit or None], spare=headings[:-3:-1])
+        print_table(headings, rows[: limit or None], spare=["spread"])
         print_omitted(len(rows[limit:]) if limit else 0)
     print()
 
@@ -40,7 +42,8 @@ def print_changes(comparison: Comparison, limit: int) -> None:
         several = len(table["producer"].unique()) > 1
         for position, rows in enumerate(entries.sections_of(table).values()):
             print(end="\n" * bool(position))
-            print_heading(f"{display.section_title(rows, several)} by {by}: {display.sums(rows)}")
+            title = described(by).title if by in TABLES else f"{display.section_title(rows, several)} by {by}"
+            print_heading(f"{title}: {display.sums(rows)}")
             recounted = pc.not_equal(*(rows[side].fill_null(-1) for side in ("base_calls", "new_calls")))
             _print_entries(rows, rows.filter(pc.or_(pc.not_equal(rows["change"], 0), recounted)), by, limit)
 

@@ -1,10 +1,17 @@
 """The options that choose what an analysis sees of a profile."""
 
+from msgspec.structs import replace
+
 from spanfold.edit.cut import Names, Numbers, cut
 from spanfold.edit.generation import with_generation_steps
 from spanfold.edit.marking import with_steps, with_steps_from
 from spanfold.errors import SpanfoldError
-from spanfold.model.profile import Profile
+from spanfold.model.arrays import is_any, valid
+from spanfold.model.header import Notice
+from spanfold.model.profile import Profile, derive, scan
+from spanfold.producers.damage import DROPPED_BENCHMARK
+from spanfold.producers.steps import without_number
+from spanfold.support.text import listed
 
 
 def scoped(
@@ -33,4 +40,24 @@ def scoped(
         profile = with_steps_from(profile, step_start)
     else:
         profile = with_generation_steps(profile)
-    return profile if steps is None and tracks is None else cut(profile, steps=steps, tracks=tracks)
+    if steps is None and tracks is None:
+        return profile
+    kept = cut(profile, steps=steps, tracks=tracks)
+    if not (dropped := sorted(_benchmarks(profile) - _benchmarks(kept))):
+        return kept
+    notice = Notice(DROPPED_BENCHMARK, f"the steps chosen leave out all of {listed(dropped, 4)}")
+    first, *rest = kept.header.sources
+    sources = replace(first, warnings=(*first.warnings, notice)), *rest
+    return derive(kept, header=replace(kept.header, sources=sources))
+
+
+def _benchmarks(profile: Profile) -> set[str]:
+    """A table of benchmarks numbers its rows as steps, so a cut that was meant for a warm-up can drop one."""
+    found = set[str]()
+    has_tables = any(not source.clock for source in profile.header.sources)
+    for batch in scan(profile, ["kind", "role", "name", "calls"]) if has_tables else ():
+        rows = batch.filter(
+            is_any(batch["kind"], "total") & is_any(batch["role"], "step") & valid(batch["calls"])
+        )
+        found.update(map(without_number, rows["name"].unique().drop_null().to_pylist()))
+    return found

@@ -6,3 +6,4 @@ INCOMPLETE = (
     *("event-cap", "packets-lost", "state-lost", "records-missing"),
 )
 CACHED_TOKENS = "ollama-cached-tokens"
+DROPPED_BENCHMARK = "dropped-benchmark"

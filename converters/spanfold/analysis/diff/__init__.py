@@ -178,7 +178,7 @@ def _default(*sides: Database) -> str:
     if not ours & theirs:
         return shared_question(*(each.once(flat.sorter) for each in sides))
     old, now = ({row["device"] for row in rows} - {None} for rows in stated)
-    if old and now and not old & now and all(each.rows("select 1 from work limit 1") for each in sides):
+    if old and now and not old & now and all(each.rows("from device_names limit 1") for each in sides):
         mostly = (
             "select sum(duration_ns) filter (launch_op is not null) > sum(duration_ns) / 2 as has from work"
         )
@@ -212,5 +212,5 @@ def _of_table(database: Database, by: str) -> pa.Table:
         f"""select null::text as producer, $basis as basis, 'ns' as unit, null::text as lane, name,
         coalesce(total, 0) as self, {calls} as calls from listed""",
         listed=table,
-        basis="device" if by != "sync" and database.rows("select 1 from work limit 1") else "wall",
+        basis="device" if by != "sync" and database.rows("from device_names limit 1") else "wall",
     )

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
+from itertools import chain
 
 import pyarrow as pa
 
@@ -23,7 +24,7 @@ from spanfold.analysis.diff.outcome import (
     Verdict,
 )
 from spanfold.errors import SpanfoldError
-from spanfold.producers.damage import CACHED_TOKENS
+from spanfold.producers.damage import CACHED_TOKENS, DROPPED_BENCHMARK
 from spanfold.support.text import listed
 
 _Key = tuple[str, str, str, str]
@@ -57,7 +58,7 @@ def fraction(limit: float | str | None) -> float | None:
 def judge(base: Database, new: Database, limit: float | None, only_elapsed: bool = False) -> Verdict:
     differences = sides.differences(base, new)
     old, now = _figures(base, new)
-    cases = [_case(key, old.get(key), now.get(key), limit) for key in old | now]
+    cases = [_worst_place(key, old.get(key, {}), now.get(key, {}), limit) for key in old | now]
     if any(each.per == "run" and not each.note for each in cases) and (note := sides.unlike_work(base, new)):
         cases = [_set_aside(each, note) if each.per == "run" else each for each in cases]
     # A kind of work that one side did not record is no case of its own.
@@ -72,7 +73,13 @@ def judge(base: Database, new: Database, limit: float | None, only_elapsed: bool
         ]
     if lack := next(sides.lacks(base, new), None):
         return _concluded([_set_aside(each, lack) for each in cases], limit, differences, lack)
-    return _concluded(cases, limit, differences, next(_doubts(cases, old, now), None))
+    slowest = ([places[0] for places in side.values()] for side in (old, now))
+    return _concluded(
+        cases,
+        limit,
+        differences,
+        next(chain(_doubts(cases, *slowest), sides.warned(DROPPED_BENCHMARK, base, new)), None),
+    )
 
 
 def judge_sums(base: Database, new: Database, entries: pa.Table, limit: float | None) -> Verdict:
@@ -91,15 +98,17 @@ def judge_sums(base: Database, new: Database, entries: pa.Table, limit: float | 
     return _concluded(cases, limit, sides.differences(base, new), lack or nothing)
 
 
-def _figures(*databases: Database) -> Iterator[dict[_Key, Row]]:
+def _figures(*databases: Database) -> Iterator[dict[_Key, dict[int, Row]]]:
     qualifiers = _by_file(databases, variants(*(each.profile.header.sources for each in databases)))
     layered = [bool(each.rows("select 1 from samples where layers > 1 limit 1")) for each in databases]
     for database, table in zip(databases, qualifiers, strict=True):
         sources = database.profile.header.sources
         cached = [any(each.code == CACHED_TOKENS for each in source.warnings) for source in sources]
         table = table.append_column("is_cached", pa.array(cached, pa.bool_()))
-        rows = database.rows(str(definition("cases")), qualifiers=table, by_layer=not all(layered))
-        yield {(row["name"], row["measure"], row["unit"], row["per"]): row for row in rows}
+        found = defaultdict[_Key, dict[int, Row]](dict)
+        for row in database.rows(str(definition("cases")), qualifiers=table, by_layer=not all(layered)):
+            found[row["name"], row["measure"], row["unit"], row["per"]][row["place"]] = row
+        yield found
 
 
 def _by_file(databases: Sequence[Database], tables: list[pa.Table]) -> list[pa.Table]:
@@ -114,6 +123,18 @@ def _by_file(databases: Sequence[Database], tables: list[pa.Table]) -> list[pa.T
         for job, table in zip(jobs, tables, strict=True)
     )
     return [table.set_column(1, "variant", [each]) for table, each in zip(tables, named, strict=True)]
+
+
+def _worst_place(key: _Key, old: dict[int, Row], now: dict[int, Row], limit: float | None) -> Case:
+    """The slowest rank decides. But if no rank got faster, no load has moved, and any that grew fails."""
+    slowest = _case(key, old.get(0), now.get(0), limit)
+    if slowest.failed or slowest.note:
+        return slowest
+    places = {at: _case(key, old[at], now[at], limit) for at in old.keys() & now.keys()}
+    worst = max(places, key=lambda at: places[at].growth)
+    if not places[worst].failed or any(each.growth <= -_NOTICEABLE for each in places.values()):
+        return slowest
+    return replace(places[worst], place=now[worst]["located"])
 
 
 def _case(key: _Key, old: Row | None, now: Row | None, limit: float | None) -> Case:
@@ -173,14 +194,14 @@ def _compared(case: Case, base: Figure, new: Figure, limit: float | None) -> Cas
     )
 
 
-def _doubts(cases: list[Case], old: dict[_Key, Row], now: dict[_Key, Row]) -> Iterator[str]:
+def _doubts(cases: list[Case], old: list[Row], now: list[Row]) -> Iterator[str]:
     """Why the cases that were judged do not stand for both sides."""
     for whose, side in (("the base", old), ("the new profile", now)):
         if not side:
             yield f"{whose} has no whole step, and no other time to compare"
     notes = _names_by_note(cases)
     lost, added = (listed(notes.pop(note, []), 4) for note in (_ONLY_BASE, _ONLY_NEW))
-    if sum(any(key[3] == "run" for key in side) for side in (old, now)) == 1 and lost and added:
+    if sum(any(row["per"] == "run" for row in side) for side in (old, now)) == 1 and lost and added:
         yield "only one profile has steps; name a span that both have with --step-span"
     if lost:
         yield f"the new profile lacks {lost}" + f", and the base lacks {added}" * bool(added)
@@ -190,9 +211,9 @@ def _doubts(cases: list[Case], old: dict[_Key, Row], now: dict[_Key, Row]) -> It
     for note, names in notes.items():
         yield f"in {listed(names, 4)}, {note}" if judged else note
     # A long benchmark must not make up for a trace beside it, so each producer is covered too.
-    shared = {row["producer"] for row in old.values()} & {row["producer"] for row in now.values()}
+    shared = {row["producer"] for row in old} & {row["producer"] for row in now}
     covers = defaultdict[tuple[str, str], list[float]](lambda: [0.0, 0.0])
-    for row in (row for row in now.values() if not row["is_cached"]):
+    for row in (row for row in now if not row["is_cached"]):
         for producer in {"", row["producer"]} & {"", *shared}:
             covers[producer, row["unit"]][(row["name"], row["per"]) in judged] += row["covers"]
     least = min((done / (done + rest) for rest, done in covers.values() if rest), default=1)
@@ -241,4 +262,9 @@ def _outcome(cases: list[Case]) -> str:
     for word in (SLOWER, FASTER, NOISE):
         if word in first:
             return f"{word.capitalize()}: {first[word]}."
-    return f"About the same: nothing changed by {_NOTICEABLE:.0%}."
+    noun = (
+        "median"
+        if any(side and side.samples > 1 for each in cases for side in (each.base, each.new))
+        else "case"
+    )
+    return f"About the same: no {noun} changed by {_NOTICEABLE:.0%}."

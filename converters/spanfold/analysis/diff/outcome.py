@@ -4,16 +4,19 @@ import html
 import math
 import re
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from spanfold.analysis.display import Column, Grid, with_unit
+from spanfold.support.figures import percent
 from spanfold.support.text import printable
 
 SLOWER, FASTER, SAME, NOISE, NOT_JUDGED = "slower", "faster", "the same", "within noise", "not judged"
 ELAPSED = "elapsed"
 
+_UNNAMED = re.compile(r"(?:^|(?<=:) )(?:step|whole recording)$")
 _MARKUP = re.compile(r"([\\`*_\[\]|~$@#])")
 
 
@@ -32,6 +35,10 @@ class Figure:
     samples: int = 1
     runs: int = 1
 
+    @property
+    def spread(self) -> float | None:
+        return (self.high - self.low) / self.median if self.samples > 1 and self.median else None
+
 
 @dataclass(frozen=True)
 class Case:
@@ -39,7 +46,7 @@ class Case:
 
     `change` is a fraction of the base, and is that of the `statistic`: the `median`, or the `mean` where only
     that is over the limit. It is None if a side lacks the case or the base is 0. A `note` says why a case is
-    not judged.
+    not judged. The figures are those of the slowest rank or process, unless another `place` failed.
     """
 
     name: str
@@ -53,17 +60,19 @@ class Case:
     word: str = NOT_JUDGED
     failed: bool = False
     note: str | None = None
+    place: str | None = None
 
     @property
     def title(self) -> str:
-        """As in `decode: elapsed time per token`."""
-        what = self.measure
-        if what == ELAPSED:
-            what += f" {'time' if self.unit == 'ns' else self.unit}"
-        if self.per != "run":
-            what += f" per {self.per}"
-        what = "mean " * (self.statistic == "mean") + what
-        return what if self.name in ("step", "whole recording", "") else f"{self.name}: {what}"
+        """As in `decode elapsed time per token`."""
+        what = (
+            f"elapsed {'time' if self.unit == 'ns' else self.unit}"
+            if self.measure == ELAPSED
+            else self.measure
+        )
+        per = f"per {self.per}" * (self.per != "run")
+        words = (_UNNAMED.sub("", self.name), "mean" * (self.statistic == "mean"), what, per)
+        return " ".join(filter(None, [*words, self.place and f"on {self.place}"]))
 
     @property
     def growth(self) -> float:
@@ -84,7 +93,7 @@ class Difference:
     new: str
 
     def __str__(self) -> str:
-        return f"{self.what}: {self.base} → {self.new}"
+        return f"{self.what} ({self.base} → {self.new})"
 
 
 @dataclass(frozen=True)
@@ -130,17 +139,13 @@ class Verdict:
         if self.cases:
             grid = self.grid()
             headings, *rows = (f"| {' | '.join(map(_text, row))} |" for row in (grid.headings, *grid.lines))
-            lines += ["", headings, "|:--|--:|--:|--:|:--|--:|--:|--:|", *rows]
+            lines += ["", headings, "|:--|--:|--:|--:|:--|--:|--:|", *rows]
         return "\n".join(lines) + "\n"
 
     def grid(self) -> Grid:
         of_runs = any(side.runs > 1 for each in self.cases for side in (each.base, each.new) if side)
         headings = {"name": "case", "base": "base", "new": "new", "change": "change", "word": ""}
-        headings |= {
-            "samples": "runs" if of_runs else "samples",
-            "base_range": "base range",
-            "new_range": "new range",
-        }
+        headings |= {"samples": "runs" if of_runs else "samples", "spread": "spread"}
         lines = [_row(each, of_runs) for each in self.cases]
         columns = [Column(*each, [line[at] for line in lines]) for at, each in enumerate(headings.items())]
         return Grid(list(map(_values, self.cases)), columns)
@@ -153,15 +158,16 @@ def _values(case: Case) -> dict[str, Any]:
 
 
 def _row(case: Case, of_runs: bool) -> list[str]:
-    def text(value: float) -> str:
-        return f"{value:.1%}" if case.measure == "share" else with_unit(value, case.unit)
-
     sides = (case.base, case.new)
-    values = [text(getattr(side, case.statistic)) if side else "" for side in sides]
+    values = (side and getattr(side, case.statistic) for side in sides)
+    shown = percent if case.measure == "share" else partial(with_unit, unit=case.unit)
     counts = dict.fromkeys(f"{(side.runs if of_runs else side.samples) if side else 0:,}" for side in sides)
-    ranges = [f"{text(side.low)} to {text(side.high)}" if side and side.samples > 1 else "" for side in sides]
-    change = "" if case.change is None else f"{case.change:+,.1%}"
-    return [case.title, *values, change, case.word, " → ".join(counts), *ranges]
+    spreads = [percent(side and side.spread) for side in sides]
+    change = "" if case.change is None else f"{case.change:+,.1%}" if case.change else "0.0%"
+    return [
+        *(case.title, *("" if each is None else shown(each) for each in values), change, case.word),
+        *(" → ".join(counts), " → ".join(dict.fromkeys(each or "-" for each in spreads)) * any(spreads)),
+    ]
 
 
 def _text(text: str) -> str:

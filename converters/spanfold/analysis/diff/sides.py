@@ -3,20 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from spanfold.analysis.cases import family, traits
+from spanfold.analysis.cases import family, settings
 from spanfold.analysis.database import Database, definition
 from spanfold.analysis.diff.outcome import Difference
 from spanfold.analysis.relations import DROPS_WORK
 from spanfold.producers.damage import INCOMPLETE
 from spanfold.producers.facts import facts
-from spanfold.support.text import counted, listed
+from spanfold.support.text import listed
 
 _WHOSE = ("the base", "the new profile")
+_FACTS = {"device", "world size", "model", "build", "batch size"}
 # Amounts of work that differ by less are alike.
 _UNLIKE = 0.03
-_BATCHES = """
-select distinct tokens from samples where phase = 'decode' and benchmark like '%(batch of %' order by tokens
-"""
+_BATCHES = "select distinct tokens from samples where benchmark like '%(batch of %' order by tokens"
 _CALLS = """
 select name, coalesce(sum(calls), 1) / (select count(distinct job) from jobs) as calls, sum(self) as self
 from sums
@@ -36,12 +35,18 @@ group by producer, job, sources.rank, source_id
 
 
 def differences(base: Database, new: Database) -> list[Difference]:
-    """What only one side states is no difference, unless it is a cut."""
+    """What only one side states is no difference, but for a cut, or a setting or two that were tried."""
     old, now = _stated(base), _stated(new)
+    lone = {what for what in old | now if bool(old.get(what)) != bool(now.get(what))} - _FACTS
+    on_gpus = all(each.rows("from device_names limit 1") for each in (base, new))
     return [
-        Difference(what, *(listed(list(side[what]), 6) or "none" for side in (old, now)))
-        for what in dict.fromkeys([*old, *now, "cut"])
-        if old[what].keys() != now[what].keys() and (what == "cut" or (old[what] and now[what]))
+        Difference(
+            "GPU" if what == "device" and on_gpus else what,
+            *(listed(list(side[what]), 6) or "none" for side in (old, now)),
+        )
+        for what in [*(old | now)]
+        if old[what].keys() != now[what].keys()
+        and (what == "cut" or (what in lone and len(lone) <= 2) or (old[what] and now[what]))
     ]
 
 
@@ -50,15 +55,17 @@ def _stated(database: Database) -> defaultdict[str, dict[str, None]]:
     for source in database.profile.header.sources:
         own = facts(source)
         stated = {"producer": family(source.producer), "device": own.device, "world size": own.world_size}
-        stated |= {"model": own.model, "build": own.build}
-        stated |= {
-            key: text.partition("=")[2] for key, text in traits(source).items() if text and key not in stated
-        }
+        stated |= {"model": own.model, "build": own.build, **settings(own)}
         stated["cut"] = next(filter(DROPS_WORK.match, source.cuts), None)
         for what, value in stated.items():
             found[what] |= {str(value): None} if value else {}
     found["batch size"] = {str(row["tokens"]): None for row in database.rows(_BATCHES)}
     return found
+
+
+def warned(code: str, *sides: Database) -> Iterator[str]:
+    sources = (source for side in sides for source in side.profile.header.sources)
+    return (each.message for source in sources for each in source.warnings if each.code == code)
 
 
 def damage(*sides: Database) -> Iterator[str]:
@@ -71,7 +78,7 @@ def damage(*sides: Database) -> Iterator[str]:
 
 
 def lacks(*sides: Database) -> Iterator[str]:
-    """Why a side is incomplete. Devices are counted and not named, as a job may be given any of a machine's."""
+    """Why a side is incomplete. Devices are only counted, as a job may be given any of a machine's."""
     yield from damage(*sides)
     places = [each.rows(_PLACES) for each in sides]
     producers = [{family(row["producer"]) for row in rows} for rows in places]
@@ -82,16 +89,15 @@ def lacks(*sides: Database) -> Iterator[str]:
             if missing and max(map(len, ranks)) > 1:
                 numbers = listed(list(map(str, sorted(missing))))
                 yield f"{whose} has no work on rank{'s' * (len(missing) > 1)} {numbers}, and the other has"
-        for noun in ("device", "process"):
+        for noun in (("device", "devices"), ("process", "processes")):
             sizes = [Counter[str]() for _ in own]
             for size, rows in zip(sizes, own, strict=True):
                 for row in rows:
-                    size[row["job"]] += row["devices"] if noun == "device" else 1
+                    size[row["job"]] += row["devices"] if noun[0] == "device" else 1
             for extreme in (min, max):
                 old, now = (extreme(size.values()) for size in sizes)
                 if old != now:
-                    count = counted(old, noun).replace("processs", "processes")
-                    yield f"the base has work on {count}, and the new profile on {now or 'none'}"
+                    yield f"the base has work on {old:,} {noun[old != 1]}, and the new profile on {now or 'none'}"
 
 
 def unlike_work(base: Database, new: Database) -> str | None:

@@ -2,7 +2,7 @@
 -- Labels say that a file is a run, except for rocprofv3's, which writes a file for each process.
 with extents as (
     select source_id, min(start_ns) as start_ns, max(end_ns) as end_ns
-    from (select source_id, start_ns, end_ns from work union all select source_id, start_ns, end_ns from own_steps)
+    from (select source_id, start_ns, end_ns from device_work union all select source_id, start_ns, end_ns from own_steps)
     group by source_id
 ),
 

@@ -1,4 +1,4 @@
--- Launches whose kernels were lost: later launches of their thread have theirs.
+-- Launches whose kernels were lost: later launches on their thread's device have theirs.
 -- Nothing runs while a graph is captured, and what the user cut is not lost.
 with made as materialized (
     select
@@ -15,16 +15,23 @@ marked as materialized (
     select made.*, linked.id is not null as has_work from made left join linked using (source_id, id)
 ),
 
+threads as materialized (
+    select source_id, launch_track_id as track_id, max(max(launch_start_ns)) over (partition by device_id) as last_ns
+    from device_work
+    group by source_id, launch_track_id, device_id
+),
+
 bare as (
     select marked.*
     from marked
-    join (select track_id, max(start_ns) as last_ns from marked where has_work group by all) using (track_id)
+    join (select source_id, min(last_ns) as any_last_ns from threads group by all) using (source_id)
+    left join (select track_id, min(last_ns) as last_ns from threads group by all) using (track_id)
     -- A runtime's call may launch through the driver's, and then one of the two has the kernel.
     anti join (
         select source_id, unnest([id, parent_id]) as id from marked where has_work
     ) using (source_id, id)
     anti join (select source_id, id as parent_id from linked) using (source_id, parent_id)
-    where is_launch and start_ns < last_ns
+    where is_launch and start_ns < coalesce(last_ns, any_last_ns)
 ),
 
 capturing as (

@@ -31,7 +31,7 @@ requests as (
 -- A collective lasts as long as it waits for another rank, so it is no work.
 launched as materialized (
     select source_id, device_id, step, sum(duration_ns) as work_ns
-    from work
+    from device_work
     where type != 'communication' and not before_recording
     group by all
 ),
@@ -75,34 +75,43 @@ within_steps as (
 ),
 
 stepless as materialized (
-    select source_id
+    select source_id, source_id in (select source_id from device_names) as has_device
     from sources
-    anti join (select source_id from steps where status != 'empty' union select source_id from stages) using (source_id)
+    anti join (select source_id from steps where total is not null union select source_id from stages) using (source_id)
     -- A process that only starts the others is no case.
-    where source_id in (select source_id from work) or run not in (
-        select run from sources semi join (select source_id from steps union select source_id from work) using (source_id)
+    where has_device or run not in (
+        select run from sources
+        semi join (select source_id from steps union select source_id from device_names) using (source_id)
     )
 ),
 
-sections_summed as (
-    select source_id, basis, unnest(['ns', 'cycles', coalesce(min(cost_unit), 'cost')]) as unit,
-        unnest([sum(counted_ns), sum(counted_cycles), sum(cost) filter (parent_id is null)]::double[]) as total
+sections_summed as materialized (
+    select
+        source_id, basis, has_device, unnest(['ns', 'cycles', coalesce(min(cost_unit), 'cost')]) as unit,
+        unnest([sum(counted_ns), sum(counted_cycles), sum(cost) filter (parent_id is null)]::double[]) as total,
+        max(start_ns + duration_ns) filter (counted_ns > 0) - min(start_ns) filter (counted_ns > 0) as extent_ns
     from records
-    semi join stepless using (source_id)
-    where basis != 'device' or source_id not in (select source_id from work)
-    group by source_id, basis
+    join stepless using (source_id)
+    where basis != 'device' or not has_device
+    group by source_id, basis, has_device
 ),
 
 of_recordings as (
     select
         source_id, device_id, null as basis, 'ns' as unit, unnest(['elapsed', 'device work']) as measure,
         unnest([max(end_ns) - min(start_ns), sum(duration_ns) filter (type != 'communication')]::double[]) as total
-    from work
+    from device_work
     semi join stepless using (source_id)
     where not before_recording
     group by source_id, device_id
     union all by name
-    select *, basis || ' ' || if(unit = 'ns', 'time', unit) as measure from sections_summed
+    select source_id, unit, 'elapsed' as measure, coalesce(extent_ns, total) as total
+    from sections_summed
+    where (basis, unit, has_device) = ('wall', 'ns', false)
+    union all by name
+    select source_id, basis, unit, total, basis || ' ' || if(unit = 'ns', 'time', unit) as measure
+    from sections_summed
+    where (basis, unit) != ('wall', 'ns') or extent_ns is not null
 ),
 
 measured as (
@@ -118,8 +127,7 @@ measured as (
         launched.device_id as device_id, work_ns / count(*) over (partition by launched.device_id) as total
     ), 'device work' as measure
     from of_steps
-    join launched using (source_id)
-    where source_id not in (select source_id from whole_steps where device_id is not null)
+    join (from launched anti join (from steps where device_id is not null) using (source_id)) as launched using (source_id)
     union all by name
     select of_steps.* replace (within.unit as unit, within.total as total),
         within.basis || ' ' || if(within.unit = 'ns', 'time', within.unit) as measure
@@ -129,16 +137,14 @@ measured as (
     union all by name
     select
         source_id, step, phase, tokens, 'elapsed' as measure, 'ns' as unit, duration_ns as total, total as covers,
-        concat_ws(' in ', detail, lane) as benchmark,
+        concat_ws(' ', detail, model, 'in ' || lane) as benchmark,
         if(tokens is null, 'call', 'token') as per, coalesce(tokens, nullif(calls, 0), 1) as times
     from own_stages
+    left join step_models using (source_id, step_id)
     union all by name
     select
         *, if(basis = 'predicted', 'prediction', 'whole recording') as benchmark, 'run' as per, 1 as times,
-        if(
-            rank() over (partition by source_id order by measure != 'elapsed', measure != 'wall time', measure) = 1,
-            total, null
-        ) as covers
+        if(rank() over (partition by source_id order by measure != 'elapsed', measure) = 1, total, null) as covers
     from of_recordings
     where total > 0
 )

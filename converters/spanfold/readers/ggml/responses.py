@@ -72,11 +72,13 @@ class _Responses(Objects):
                 self._is_partial = bool(found[1])
         self._scanned = end
 
-    def note_model(self, name: object) -> None:
-        """Of several, the metadata lists all. A model that the server's own log names comes first."""
+    def note_model(self, name: object) -> dict[str, str]:
+        """The request's args. The metadata lists all models, unless the server's own log names one."""
         if name and isinstance(name, str) and (self._models or "model" not in self.builder.metadata):
             self._models[file_name(name)] = None
             self.builder.metadata["model"] = listed(list(self._models))
+            return {"model": file_name(name)}
+        return {}
 
 
 class Timings(_Responses):
@@ -103,7 +105,7 @@ class Timings(_Responses):
             self.notice("damaged", f"skipped a response's timings: {error}", number)
             return
         request.args = {key: value for key, value in fields.items() if key not in _Timings.__struct_fields__}
-        self.note_model(self._model)
+        request.args |= self.note_model(self._model)
         prompt = timings.prompt_n, timings.prompt_ms
         self._streaming.pop(prompt, None)
         if not self._is_partial:
@@ -159,11 +161,11 @@ class OllamaObjects(_Responses):
         except msgspec.ValidationError as error:
             self.notice("damaged", f"skipped a response's durations: {error}", number)
             return
-        self.note_model(fields.get("model", self._model))
+        model = self.note_model(fields.get("model", self._model))
         times = {"total": sent.total_duration, "load": sent.load_duration}
         times |= {PREFILL: sent.prompt_eval_duration, DECODE: sent.eval_duration}
         counts = {PREFILL: sent.prompt_eval_count, DECODE: sent.eval_count}
-        _add_ollama(self, times, counts, sent.prompt_eval_cached_count, number)
+        _add_ollama(self, times, counts, sent.prompt_eval_cached_count, number, model)
 
 
 class Ollama(ChatDialect, GgmlDialect):
@@ -196,6 +198,7 @@ def _add_ollama(
     counts: Mapping[str, int | None],
     cached: int | None,
     number: int,
+    model: Mapping[str, str] | None = None,
 ) -> None:
     """Unlike llama.cpp's, its total includes loading, and its prompt's count the `cached` tokens."""
     parts = {
@@ -216,6 +219,9 @@ def _add_ollama(
     total = group("total", list(parts.values()))
     if times.get("total") is not None:
         total.duration_ns, total.role = times["total"], "stage"
-    args = {f"{name} count": count for name, count in counts.items() if count and name not in parts}
+    args: dict[str, Any] = {
+        f"{name} count": count for name, count in counts.items() if count and name not in parts
+    }
     args |= {"cached_tokens": cached} if cached else {}
+    args |= model or {}
     dialect.add(group("request", [total], args=args or None), "requests", number)
