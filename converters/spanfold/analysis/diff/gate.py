@@ -59,6 +59,7 @@ def judge(base: Database, new: Database, limit: float | None, only_elapsed: bool
     differences = sides.differences(base, new)
     old, now = _figures(base, new)
     cases = [_worst_place(key, old.get(key, {}), now.get(key, {}), limit) for key in old | now]
+    cases = [each for each in cases if any(side and side.high + side.mean for side in (each.base, each.new))]
     if any(each.per == "run" and not each.note for each in cases) and (note := sides.unlike_work(base, new)):
         cases = [_set_aside(each, note) if each.per == "run" else each for each in cases]
     # A kind of work that one side did not record is no case of its own.
@@ -197,7 +198,7 @@ def _compared(case: Case, base: Figure, new: Figure, limit: float | None) -> Cas
 def _doubts(cases: list[Case], old: list[Row], now: list[Row]) -> Iterator[str]:
     """Why the cases that were judged do not stand for both sides."""
     for whose, side in (("the base", old), ("the new profile", now)):
-        if not side:
+        if not any(row["covers"] for row in side):
             yield f"{whose} has no whole step, and no other time to compare"
     notes = _names_by_note(cases)
     lost, added = (listed(notes.pop(note, []), 4) for note in (_ONLY_BASE, _ONLY_NEW))

@@ -1,6 +1,6 @@
 """How two sides differ in anything but their times, and what either lacks."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 from spanfold.analysis.cases import family, settings
@@ -24,13 +24,14 @@ join (select distinct source_id from samples where per = 'run') using (source_id
 where standing = 'part' and role is distinct from 'function' and role is distinct from 'runtime'
 group by name
 """
-# A device counts once in each process. A process that has none counts as one.
-_PLACES = """
-select producer, job, sources.rank, count(distinct device_id) as devices
+_JOBS = """
+select
+    producer, list(distinct coalesce(rank, 0)) as ranks, count(distinct device_id) as devices,
+    count(distinct source_id) as processes
 from (select source_id, device_id from samples union select source_id, device_id from device_names)
 join sources using (source_id)
 join jobs using (source_id)
-group by producer, job, sources.rank, source_id
+group by producer, job
 """
 
 
@@ -80,24 +81,21 @@ def damage(*sides: Database) -> Iterator[str]:
 def lacks(*sides: Database) -> Iterator[str]:
     """Why a side is incomplete. Devices are only counted, as a job may be given any of a machine's."""
     yield from damage(*sides)
-    places = [each.rows(_PLACES) for each in sides]
+    places = [each.rows(_JOBS) for each in sides]
     producers = [{family(row["producer"]) for row in rows} for rows in places]
     for producer in sorted(producers[0] & producers[1]):
         own = [[row for row in rows if family(row["producer"]) == producer] for rows in places]
-        ranks = [{row["rank"] or 0 for row in rows} for rows in own]
+        ranks = [{rank for row in rows for rank in row["ranks"]} for rows in own]
         for whose, missing in zip(_WHOSE, (ranks[1] - ranks[0], ranks[0] - ranks[1]), strict=True):
             if missing and max(map(len, ranks)) > 1:
                 numbers = listed(list(map(str, sorted(missing))))
                 yield f"{whose} has no work on rank{'s' * (len(missing) > 1)} {numbers}, and the other has"
-        for noun in (("device", "devices"), ("process", "processes")):
-            sizes = [Counter[str]() for _ in own]
-            for size, rows in zip(sizes, own, strict=True):
-                for row in rows:
-                    size[row["job"]] += row["devices"] if noun[0] == "device" else 1
-            for extreme in (min, max):
-                old, now = (extreme(size.values()) for size in sizes)
+        for noun in ("devices", "processes"):
+            counts = [[row[noun] for row in rows] for rows in own]
+            for old, now in (map(min, counts), map(max, counts)):
                 if old != now:
-                    yield f"the base has work on {old:,} {noun[old != 1]}, and the new profile on {now or 'none'}"
+                    more = "more" if now > old else "fewer"
+                    yield f"the new profile has work on {more} {noun} than the base ({old:,} → {now:,})"
 
 
 def unlike_work(base: Database, new: Database) -> str | None:

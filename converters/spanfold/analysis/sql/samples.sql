@@ -146,7 +146,7 @@ measured as (
         *, if(basis = 'predicted', 'prediction', 'whole recording') as benchmark, 'run' as per, 1 as times,
         if(rank() over (partition by source_id order by measure != 'elapsed', measure) = 1, total, null) as covers
     from of_recordings
-    where total > 0
+    where total is not null
 )
 
 select
