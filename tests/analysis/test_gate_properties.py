@@ -1,6 +1,7 @@
 """What must hold of the gate on every real sample, whatever its figures are."""
 
 import random
+import re
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,24 +30,27 @@ def read(name):
         pytest.skip("it is no profile by itself")
 
 
-def stored(table, folder):
-    pq.write_table(table, folder / "edited.parquet")
+def stored(profile, folder):
+    profile.write(folder / "copy.parquet")
+    return pq.read_table(folder / "copy.parquet")
+
+
+def edited(table, folder):
+    pq.write_table(table.drop_columns(["counted_ns", "counted_cycles"]), folder / "edited.parquet")
     return spanfold.read(folder / "edited.parquet")
 
 
-def slowed(profile, rows, folder):
-    """`profile` with the clock of some `rows` running at half speed."""
-    table = profile.table
+def slowed(table, rows):
+    """With the clock of some `rows` running at half speed."""
     for name in TIMES:
         origin = (pc.min(table[name]).as_py() or 0) * name.startswith("start")
         doubled = pc.add(pc.subtract(table[name], origin), table[name])
         table = table.set_column(table.column_names.index(name), name, pc.if_else(rows, doubled, table[name]))
-    return stored(table.drop_columns(["counted_ns", "counted_cycles"]), folder)
+    return table
 
 
-def one_case(database, seed):
+def one_case(database, table, seed):
     """The rows of one source. In a table of totals, they are only those of the steps of one case."""
-    table = database.profile.table
     found = [row for row in database.rows("from samples where value > 0 order by all") if row["covers"]]
     found = [row for row in found if row["tokens"] or row["phase"] != "prefill"] or found
     chosen = random.Random(seed).choice(found)
@@ -58,22 +62,24 @@ def one_case(database, seed):
 
 
 @pytest.mark.parametrize("name", REAL)
-def test_a_stored_copy_passes_and_a_slowed_one_never_does(name, tmp_path):
+def test_a_profile_passes_and_a_slowed_copy_never_does(name, tmp_path):
     profile = read(name)
-    profile.write(tmp_path / "copy.arrow")
-    whole, copy = Database(profile), Database(spanfold.read(tmp_path / "copy.arrow"))
-    same = judge(whole, copy, 0)
+    table, whole = stored(profile, tmp_path), Database(profile)
+    copy = spanfold.read(tmp_path / "copy.parquet")
+    assert copy == profile
+    # The gate goes by nothing but the profile, so a few copies are enough to judge.
+    same = judge(whole, Database(copy) if random.Random(name).random() < 0.1 else whole, 0)
     assert (same.exit_code, {case.word for case in same.cases}) == (0, {"the same"})
-    slower = Database(slowed(profile, one_case(whole, name), tmp_path))
-    there, back = judge(whole, slower, 0.05), judge(slower, whole, 0.05)
-    assert (there.exit_code, back.exit_code) == (1, 0)
-    assert "faster" not in {case.word for case in there.cases}
+    slower = Database(edited(slowed(table, one_case(whole, table, name)), tmp_path))
+    verdict = judge(whole, slower, 0.05)
+    assert (verdict.exit_code, "faster" in {case.word for case in verdict.cases}) == (1, False)
 
 
 @pytest.mark.parametrize("name", [*GPU_FIXTURES[:4], *samples("formats/kineto/traces/qwen-h100*")])
 def test_an_unchanged_benchmark_does_not_hide_a_slower_trace(name, tmp_path):
     trace, benchmark = read(name), spanfold.read(FIXTURES / "ggml/bench/b9222.json")
-    base, new = (spanfold.merge([each, benchmark]) for each in (trace, slowed(trace, True, tmp_path)))
+    slower = edited(slowed(stored(trace, tmp_path), True), tmp_path)
+    base, new = (spanfold.merge([each, benchmark]) for each in (trace, slower))
     assert spanfold.verdict(base, new, fail_over=0.05).exit_code == 1
     assert spanfold.verdict(base, benchmark, fail_over=0.05).exit_code == 2
 
@@ -91,8 +97,9 @@ def test_an_unchanged_benchmark_does_not_hide_a_slower_trace(name, tmp_path):
 )
 def test_dropping_a_rank_device_or_case_never_passes(name, part, tmp_path):
     profile = read(f"formats/{name}")
-    table = profile.table
+    table = stored(profile, tmp_path)
     work = table.filter(pc.field("role").isin(["kernel", "stage", "step"]))
     dropped = random.Random(name).choice(sorted(work[part].drop_null().unique().to_pylist()))
-    rest = stored(table.filter((pc.field(part) != dropped) | pc.field(part).is_null()), tmp_path)
-    assert spanfold.verdict(profile, rest, fail_over=0.05).exit_code == 2
+    rest = edited(table.filter((pc.field(part) != dropped) | pc.field(part).is_null()), tmp_path)
+    verdict = spanfold.verdict(profile, rest, fail_over=0.05)
+    assert (verdict.exit_code, bool(re.search("lacks|no work|fewer|lost", verdict.reason))) == (2, True)

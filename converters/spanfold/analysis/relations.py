@@ -143,6 +143,15 @@ def messages(database: "Database") -> pa.Table:
     return pa.Table.from_pylist(found, _MESSAGES)
 
 
+def step_models(database: "Database") -> pa.Table:
+    """Which model answered each request, in a log of several. No other profile has its args read."""
+    if not database.rows("select 1 from sources where model like '%, %'"):
+        return database.query("select source_id, 0 as step_id, model from sources limit 0")
+    return database.query(
+        "select source_id, id as step_id, args ->> 'model' as model from records where role = 'step'"
+    )
+
+
 MADE: dict[str, Callable[["Database"], pa.Table]] = {
     "sources": sources,
     "run_order": run_order,
@@ -151,6 +160,7 @@ MADE: dict[str, Callable[["Database"], pa.Table]] = {
     "units": units,
     "coverage": coverage,
     "messages": messages,
+    "step_models": step_models,
     "variants": lambda database: cases.variants(database.profile.header.sources)[0],
     "outline": lambda database: outline(database.profile),
     "host_overlap": lambda database: overlap.with_host_gaps(database, database.once(all_paths).of_row),

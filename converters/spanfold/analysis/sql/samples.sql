@@ -137,7 +137,7 @@ measured as (
     union all by name
     select
         source_id, step, phase, tokens, 'elapsed' as measure, 'ns' as unit, duration_ns as total, total as covers,
-        concat_ws(' ', detail, model, 'in ' || lane) as benchmark,
+        concat_ws(' ', detail, 'model=' || model, 'in ' || lane) as benchmark,
         if(tokens is null, 'call', 'token') as per, coalesce(tokens, nullif(calls, 0), 1) as times
     from own_stages
     left join step_models using (source_id, step_id)
