@@ -262,7 +262,7 @@ def _outcome(cases: list[Case]) -> str:
         return f"Slower in part and faster in part: {first[SLOWER]}, and {first[FASTER]}."
     for word in (SLOWER, FASTER, NOISE):
         if word in first:
-            return f"{word.capitalize()}: {first[word]}."
+            return f"{word.capitalize()}: {first[word]}{', but the samples overlap' * (word == NOISE)}."
     noun = (
         "median"
         if any(side and side.samples > 1 for each in cases for side in (each.base, each.new))

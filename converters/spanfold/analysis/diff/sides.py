@@ -43,7 +43,10 @@ def differences(base: Database, new: Database) -> list[Difference]:
     return [
         Difference(
             "GPU" if what == "device" and on_gpus else what,
-            *(listed(list(side[what]), 6) or "none" for side in (old, now)),
+            *(
+                listed(list(side[what]), 6) or ("none" if what == "cut" else "not stated")
+                for side in (old, now)
+            ),
         )
         for what in [*(old | now)]
         if old[what].keys() != now[what].keys()
