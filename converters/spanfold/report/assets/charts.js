@@ -124,7 +124,7 @@ function heatMap({names, sums, layers, values, figures}, eachRow, withValues) {
   const rows = names.map((name, op) => {
     const top = (eachRow ? largest(values[op]) : most) || 1;
     const cells = values[op].map((value, at) => value == null ? element('td') : element('td', {
-      className: value > 0.55 * top ? 'dark' : '', title: `layer ${layers[at]}: ${figures[op][at]}`,
+      className: value > 0.5 * top ? 'dark' : '', title: `layer ${layers[at]}: ${figures[op][at]}`,
       style: `background: hsl(216 62% ${95 - 72 * value / top}%)`,
     }, withValues && figures[op][at]));
     return element('tr', {}, element('th', {scope: 'row'}, nameOf(name, MEDIUM)), element('td', {}, sums[op]), cells);

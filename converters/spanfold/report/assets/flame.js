@@ -83,7 +83,7 @@ function flameLabel({name, text, rest, children}, pixels) {
   const beside = text.total && forms.find((form) => fits(`${form}   ${text.total}`));
   if (beside) return [span('', beside), ' ', span('figure', text.total)];
   if (forms.some(fits)) return span('', forms.find(fits));
-  const letters = [...shortened(name, SHORT).replace(/^(?:…|void |\w+::)+(?=.)/, '')];
+  const letters = [...shortened(name, SHORT).replace(/^(?:…|void |nn\.Module: |\w+::)+(?=.)/, '')];
   const cuts = letters.map((_, at) => letters.length - at).map((kept) => (kept === letters.length ? letters
     : [...letters.slice(0, Math.ceil(kept / 2)), '…', ...letters.slice(letters.length - Math.floor(kept / 2))]));
   return span('', cuts.map((each) => each.join('').replace(/…+/, '…')).find(fits) ?? '…');
@@ -191,7 +191,7 @@ function flameCard(section) {
     reset.disabled = focus === root;
     matching.textContent = wanted && highlightText(found, boxes, wanted);
     remarks.textContent = [
-      boxes.some(({node}) => node.rest) && 'A box with + gathers entries that are too narrow to name: zoom in on it.',
+      boxes.some(({node}) => node.rest) && 'A box marked + or “smaller entries” gathers those too narrow to name: zoom in on it.',
       levels === FLAME_LEVELS && 'Zoom in to see deeper.',
       boxes.some(({node}) => sum(node.children.map((child) => child.total)) > node.total * 1.001)
         && 'Some children sum to more than their parent, and are drawn narrower to fit.',
