@@ -81,14 +81,14 @@ def test_the_changes_are_the_terminals(tmp_path, capsys, monkeypatch):
     assert lines_of(answers["idle"]) <= printed(capsys, "diff", *sides, "--by", "idle")
 
 
-def test_runs_are_in_the_order_of_the_label_given_or_else_of_the_runs(tmp_path, capsys):
+def test_runs_are_in_the_order_of_the_label_given_or_else_of_recording(tmp_path, capsys):
     runs = [
         spanfold.read(put(tmp_path / f"n{at}.json", night(at, 300 + 100 * at)), labels={"size": size})
         for at, size in ((2, 9), (0, 10), (1, 9))
     ]
     spanfold.merge(runs).write(tmp_path / "all.parquet")
     command = ["report", str(tmp_path / "all.parquet"), "-o", str(tmp_path / "r.html")]
-    for options, steps_ms in (([], [1.2, 1.0, 1.1]), (["--over", "size"], [1.1, 1.2, 1.0])):
+    for options, steps_ms in (([], [1.0, 1.1, 1.2]), (["--over", "size"], [1.1, 1.2, 1.0])):
         assert main([*command, *options]) == 0
         [profile] = data_of(tmp_path / "r.html")["profiles"]
         assert columns_of(profile["history"]["series"][0])["amount"] == pytest.approx(
