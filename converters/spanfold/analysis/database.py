@@ -33,7 +33,7 @@ _SETTINGS: dict[str, Any] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     # Past this, DuckDB works on disk.
-    "memory_limit": "700MB",
+    "memory_limit": "400MB",
     "preserve_insertion_order": True,
     # A stream has no statistics, so our queries join in the order written: the larger side comes first.
     "disabled_optimizers": "join_order,build_side_probe_side",
@@ -45,6 +45,13 @@ create macro beyond(time_ns, start_ns, end_ns) as greatest(end_ns - greatest(sta
 -- The mean of a list without its largest value, or with under five values their median.
 create macro steady_mean(xs) as if(len(xs) < 5, list_median(xs), list_avg(list_sort(xs)[:-2]));
 """
+# A number past 64 bits, a full disk or too little memory.
+_LIMITS = (
+    duckdb.OutOfRangeException,
+    duckdb.ConversionException,
+    duckdb.IOException,
+    duckdb.OutOfMemoryException,
+)
 _COMMENT = re.compile(r"--.*")
 _LOCAL = re.compile(r"(\w+) as (?:materialized )?\(")
 _RELATION = re.compile(r"\b(?:from|join)\s+(\w+)")
@@ -140,16 +147,20 @@ class Database:
 
     def run(self, sql: str, parameters: dict[str, Any] | None = None) -> pa.Table:
         try:
-            result = self.connection.sql(sql, params=parameters or None)
-            return pa.table({}) if result is None else result.to_arrow_table()
+            with contextlib.suppress(duckdb.OutOfMemoryException):
+                return self._result(sql, parameters)
+            self.connection.execute("reset memory_limit")  # not every operator can work on disk
+            return self._result(sql, parameters)
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             if self._refusals:
                 raise self._refusals.pop() from error
-            if isinstance(
-                error, duckdb.OutOfRangeException | duckdb.ConversionException | duckdb.IOException
-            ):
+            if isinstance(error, _LIMITS):
                 raise SpanfoldError(f"cannot answer: {first_line(error)}") from error
             raise
+
+    def _result(self, sql: str, parameters: dict[str, Any] | None) -> pa.Table:
+        result = self.connection.sql(sql, params=parameters or None)
+        return pa.table({}) if result is None else result.to_arrow_table()
 
 
 def first_line(error: Exception) -> str:

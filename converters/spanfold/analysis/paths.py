@@ -51,12 +51,12 @@ def merge(profile: Profile) -> Merged:
     label, labelled = _labelled(profile)
     rows = load(profile, ("parent_id", "launch_id", "relation"))
     forward = _forward_operators(rows, gathered(labelled.labels("name").where(torch.is_backward_step), label))
+    launched = np.flatnonzero(rows.launch >= 0)
     path = walks.paths(rows.parent, label).of_row
     if (forward >= 0).any():
         step = nearest(rows.parent, forward >= 0)
         inside = np.flatnonzero(step >= 0)
         _split(path, inside, path[forward[step[inside]]])
-    launched = np.flatnonzero(rows.launch >= 0)
     _split(path, launched, path[rows.launch[launched]])
     return Merged(rows, path, forward, label, labelled)
 

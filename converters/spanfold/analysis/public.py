@@ -51,7 +51,7 @@ def _answer(database: Database, query: str) -> pa.Table:
     ).fetchall():
         if name not in VIEWS:
             connection.execute(f"drop {'view' if kind == 'VIEW' else 'table'} {name}")
-    connection.execute("reset disabled_optimizers; set lock_configuration = true")
+    connection.execute("reset disabled_optimizers; reset memory_limit; set lock_configuration = true")
 
     # The plan tells which columns the query reads.
     database.register("records", *streams.records(database.profile, schema.names))

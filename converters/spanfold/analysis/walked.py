@@ -26,19 +26,17 @@ if TYPE_CHECKING:
 
 
 def start_pass(database: "Database") -> "list[Future[Merged]]":
-    """Walk the trees on another core while DuckDB works, unless the profile is too large for both at once."""
-    if jobs() == 1 or not fits(database.profile):
-        return []
+    """Walk the trees on another core while DuckDB works, or first if there is no room for both at once."""
     pool = ThreadPoolExecutor(1)
     pending = pool.submit(merge, database.profile)
-    pool.shutdown(wait=False)
+    pool.shutdown(wait=jobs() == 1 or not fits(database.profile))
     return [pending]
 
 
 def all_paths(database: "Database") -> Paths:
     pending = database.once(start_pass)
     early = database.query("select source_id, id from device_work where before_recording")
-    return call_paths(pending.pop().result() if pending else merge(database.profile), early)
+    return call_paths(pending.pop().result(), early)  # taken from the list, so that its memory is freed
 
 
 def operators(database: "Database") -> names.Operators:

@@ -80,3 +80,16 @@ def test_the_slowest_rank_of_a_collective_is_the_one_that_does_not_wait(tmp_path
     table = spanfold.summary(spanfold.merge(ranks), "name")
     assert column(table, "slowest_rank") == {"sgemm": 1, "ncclKernel_AllReduce": 1}
     assert column(table, "waited_for") == {"sgemm": False, "ncclKernel_AllReduce": True}
+
+
+def test_percentiles_are_exact_at_any_size():
+    builder, lengths = (
+        spanfold.Builder("mine"),
+        {"short": range(1, 201), "long": [3, 2**62, 2**61, 2**62 - 1024]},
+    )
+    for name, each in lengths.items():
+        for place, length in enumerate(each):
+            builder.span(name, 0, length, thread=f"{name} {place}")
+    table = spanfold.summary(builder.build(), "name")
+    assert column(table, "p50") == {"short": 100, "long": 2**61}
+    assert column(table, "p99") == {"short": 198, "long": 2**62}

@@ -16,39 +16,18 @@ totals as (
     group by all
 ),
 
--- All the work that one call of an operator launched is one call.
-operator_calls as materialized (
-    select entry, unit, sum(if(unit = 'ns', duration_ns, cycles))::double as length
-    from launched
-    join (select * from entries where is_launched and is_call) using (path)
-    group by entry, unit, call
-),
-
-launches as (select entry, unit, count(*) as calls, sum(length) as in_calls from operator_calls group by all),
-
-lengths as (
-    select entry, unit_number, case unit_number when 0 then duration_ns when 1 then cycles else cost end as length
-    from records
-    join (select path, entry, unit_number from entries where is_call and is_span and not is_launched) using (path)
-    where $in_full
-    union all
-    select entry, (unit != 'ns')::int, length from operator_calls where $in_full
-),
-
-percentiles as (
-    select entry, unit_number, quantile_disc(length, [0.5, 0.99]) as lengths from lengths group by all
-),
+launches as (select entry, unit, count(*) as calls, sum(length)::double as in_calls from operator_calls group by all),
 
 -- The stages of an entry see the same tokens, so in each step and layer only the one that saw most counts.
 by_stage as (
     select
         entry, unit, source_id, step, layer, stage, min(own_phase) as least_phase, max(own_phase) as most_phase,
         sum(tokens) as tokens,
-        sum(case unit_number when 0 then duration_ns when 1 then cycles else cost end) as total
+        sum(case unit when 'ns' then duration_ns when 'cycles' then cycles else cost end) as total
     from records
     join (select * from entries where is_call and has_tokens) using (path)
     where $in_full and $any_tokens
-        and case unit_number when 0 then duration_ns when 1 then cycles else cost end > 0
+        and case unit when 'ns' then duration_ns when 'cycles' then cycles else cost end > 0
     group by all
 ),
 
@@ -98,7 +77,7 @@ select
     entry, unit, totals.total, self,
     coalesce(totals.calls + launches.calls, totals.calls, launches.calls)::bigint as all_calls,
     (coalesce(totals.in_calls, 0) + coalesce(launches.in_calls, 0)) / nullif(all_calls, 0) as mean,
-    lengths[1]::double as p50, lengths[2]::double as p99,
+    p50, p99,
     seen.tokens,
     if(is_one_phase, if($of_stages, coalesce(self, totals.total), seen.total) / nullif(seen.tokens, 0), null)
         as per_token,
@@ -108,7 +87,6 @@ select
     if(most is null, null, waits is true) as waited_for
 from totals
 left join launches using (entry, unit)
-left join (select distinct unit, unit_number from entries) using (unit)
-left join percentiles using (entry, unit_number)
+left join percentiles using (entry, unit)
 left join seen using (entry, unit)
 left join spread using (entry, unit)

@@ -1,13 +1,16 @@
 """The figures that the tree and the flat tables share, for call paths that are sorted into entries."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from spanfold.analysis import phases
 from spanfold.analysis.database import Database, definition
+from spanfold.analysis.summary.percentiles import lengths_of, percentiles
 from spanfold.analysis.walked import all_paths, communicates
 from spanfold.model.arrays import Ints, Mask, booleans
 from spanfold.trees.labels import Labels, classes
@@ -19,7 +22,18 @@ FIGURES = (
 )
 
 _LAUNCHED = "select path, call_row as call, duration_ns, cycles from device_records"
-_NOTHING_LAUNCHED = pa.schema([(name, pa.int64()) for name in ("path", "call", "duration_ns", "cycles")])
+# All the work that one call of an operator launched is one call.
+_OPERATOR_CALLS = """
+select entry, unit, sum(if(unit = 'ns', duration_ns, cycles))::bigint as length
+from launched
+join (select * from entries where is_launched and is_call) using (path)
+where unit in ('ns', 'cycles')
+group by entry, unit, call
+"""
+_NO_CALLS = pa.schema([("entry", pa.int64()), ("unit", pa.string()), ("length", pa.int64())]).empty_table()
+_PERCENTILES = pa.schema(
+    [("entry", pa.int64()), ("p50", pa.float64()), ("p99", pa.float64()), ("unit", pa.string())]
+)
 
 
 class Entries(NamedTuple):
@@ -67,20 +81,36 @@ def figures(
     tables = [
         pa.table(shared | {name: getattr(each, name) for name in Entries._fields[2:]})
         .append_column("unit", pa.repeat(each.unit, len(records)))
-        .append_column("unit_number", pa.repeat({"ns": 0, "cycles": 1}.get(each.unit, 2), len(records)))
         .filter(booleans(each.has_amount))
         for each in entries
     ]
-    launches = any(each.is_launched.any() for each in entries)
+    listed, calls = pa.concat_tables(tables), _NO_CALLS
+    if any(each.is_launched.any() for each in entries):
+        calls = database.query(_OPERATOR_CALLS, entries=listed, launched=database.once(_launched))
+    timed = [
+        _percentiles(database, each, calls) for each in entries if in_full and each.unit in ("ns", "cycles")
+    ]
     return database.query(
         str(definition("figures")),
-        entries=pa.concat_tables(tables),
-        launched=database.once(_launched) if launches else _NOTHING_LAUNCHED.empty_table(),
+        entries=listed,
+        operator_calls=calls,
+        percentiles=pa.concat_tables([_PERCENTILES.empty_table(), *timed]),
         in_full=in_full,
         any_tokens=bool(has_tokens.any()),
         of_totals=of_totals,
         of_stages=stages is not None,
     )
+
+
+def _percentiles(database: Database, entries: Entries, calls: pa.Table) -> pa.Table:
+    """Of the calls that are spans."""
+    _, path, records = database.once(all_paths)
+    by_itself = entries.has_amount & entries.is_call & records.span & ~entries.is_launched
+    own = lengths_of(database.profile, entries.unit, path, np.where(by_itself, entries.entry, -1))
+    calls = calls.filter(pc.equal(calls["unit"], entries.unit))
+    launched = calls["entry"].to_numpy(), calls["length"].to_numpy()
+    found = percentiles(itertools.chain(own, [launched]), len(records), len(path))
+    return found.append_column("unit", pa.repeat(entries.unit, len(found)))
 
 
 def parts_by(table: pa.Table, columns: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], pa.Table]]:
