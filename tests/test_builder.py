@@ -14,7 +14,7 @@ from tests.traces import by_name
 
 def test_the_documented_example_opens_in_perfetto(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    [(_, code)] = blocks("extending.md", "Builder")
+    [(_, code)] = blocks("python.md", "Builder")
     exec(code, names := {})
     profile = names["builder"].build()
     assert spanfold.validate(profile) == []

@@ -28,7 +28,7 @@ def blocks(page, language):
 def transcript(block):
     """A block of commands and their output, with the output that they give now."""
     commands = re.findall(r"^\$ (.*)", block, re.MULTILINE)
-    script = [f'spanfold() {{ "{sys.executable}" -m spanfold "$@"; }}']
+    script = [f'python() {{ "{sys.executable}" "$@"; }}', 'spanfold() { python -m spanfold "$@"; }']
     for number, command in enumerate(commands, 1):
         script.append(f'code=$?; echo "\\$ ${number}"; (exit $code); {command.removeprefix("uv run ")}')
     arguments = ["bash", "-c", "\n".join(script), "bash", *commands]
@@ -70,13 +70,37 @@ def test_the_guides_recording(clone):
     assert [row["calls"] for row in operators if row["name"] == "aten::gelu"] == [5]
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/info.md", "docs/cut-and-merge.md", "docs/estimate.md", "docs/on-device.md"]
-)
+# The pages whose commands need only a clone, and print the same each time.
+PAGES = [
+    "README.md",
+    "docs/cut-and-merge.md",
+    "docs/diff.md",
+    "docs/estimate.md",
+    "docs/gpu-profilers.md",
+    "docs/kt.md",
+    "docs/llama-cpp.md",
+    "docs/on-device.md",
+    "docs/other-tools.md",
+    "docs/outputs.md",
+    "docs/pytorch.md",
+    "docs/qnn.md",
+    "docs/sharing.md",
+    "docs/traces.md",
+]
+
+
+@pytest.mark.parametrize("page", PAGES)
 def test_a_pages_commands(page, clone):
     found = blocks(page, "console")
     assert found
     assert list(map(transcript, found)) == found
+
+
+def test_the_python_page_runs_and_names_all_that_is_public(clone, capsys):
+    exec(blocks("docs/python.md", "python")[0], {})
+    assert capsys.readouterr().out == blocks("docs/python.md", "text")[0]
+    text = (ROOT / "docs/python.md").read_text("utf-8")
+    assert [name for name in spanfold.__all__ if not re.search(rf"`(spanfold\.)?{name}[`(]", text)] == []
 
 
 def test_every_link_between_pages_leads_somewhere():

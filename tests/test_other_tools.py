@@ -69,7 +69,8 @@ def clone(tmp_path, monkeypatch):
     (tmp_path / "fixtures").mkdir()
     shutil.copy(FIXTURES / "tiny-transformer.json.gz", tmp_path / "fixtures")
     monkeypatch.chdir(tmp_path)
-    run("Other tools", tmp_path)
+    [(_, opening)] = blocks("other-tools.md", "Use the table in other tools")
+    assert main(shlex.split(opening.splitlines()[0].removeprefix("$ spanfold "))) == 0
     return tmp_path
 
 
@@ -122,7 +123,7 @@ def test_each_query_adds_up_to_the_producers_own_total(producer, tmp_path, monke
     read_quietly(path := FIXTURES / name).write("trace.parquet")
     total = total(path)
 
-    for page, heading in (("concepts.md", "The five words"), ("../schema/README.md", "What counts")):
+    for page, heading in (("other-tools.md", "The five words"), ("../schema/README.md", "What counts")):
         [(_, query)] = blocks(page, heading)
         sums = {row[0]: row[1 + (column == "counted_cycles")] for row in duckdb.sql(query).fetchall()}
         assert sums[basis] == total

@@ -1,4 +1,4 @@
-"""The reader of docs/extending.md, installed as pip would install it."""
+"""The reader of docs/python.md, installed as pip would install it."""
 
 import gzip
 import sys
@@ -25,7 +25,7 @@ def install(site, name, code, entries):
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):
-    (_, code), (_, project) = blocks("extending.md", "Adding a reader")
+    (_, code), (_, project) = blocks("python.md", "Adding a reader")
     install(
         tmp_path, "ticks_reader", code, tomllib.loads(project)["project"]["entry-points"]["spanfold.readers"]
     )

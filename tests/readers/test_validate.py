@@ -82,7 +82,7 @@ each_fault = pytest.mark.parametrize(("table", "code", "count", "place"), BROKEN
 def test_each_problem_is_counted_and_placed(table, code, count, place, tmp_path):
     found = spanfold.validate(written(tmp_path, table))
     assert [(each.code, each.count, each.place) for each in found] == [(code, count, place)]
-    assert f"`{code}`" in (ROOT / "docs/info.md").read_text(encoding="utf-8")
+    assert f"`{code}`" in (ROOT / "docs/sharing.md").read_text(encoding="utf-8")
 
 
 @each_fault

@@ -4,7 +4,7 @@ Repeated fields are never packed, because Perfetto does not read them packed.
 """
 
 TRACE_PACKET = 1
-# Fields of spanfold's own, which Perfetto skips. docs/perfetto.md says what they hold.
+# Fields of spanfold's own, which Perfetto skips. schema/README.md says what they hold.
 OWN, OWN_RECORDS = 21328, 21329
 
 
