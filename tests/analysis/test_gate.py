@@ -126,7 +126,9 @@ def test_steps_on_one_side_only_cannot_be_judged(tmp_path):
 
 
 def test_fewer_and_slower_runs_without_steps_do_not_pass(tmp_path):
-    verdict = judged(*pair(tmp_path, steps_of([100] * 4, name="loop"), steps_of([150] * 2, name="loop")))
+    once = span("user_annotation", "main", -10, 50_000)
+    base, new = steps_of([100] * 4, name="loop"), steps_of([150] * 2, name="loop")
+    verdict = judged(*pair(tmp_path, [once, *base], [once, *new]))
     assert (verdict.exit_code, {case.word for case in verdict.cases}) == (2, {"not judged"})
 
 
@@ -303,7 +305,7 @@ def test_names_stay_text_in_markdown(tmp_path):
     assert r"&lt;b&gt;\[x\](y) \@me" in judged(base, new).to_markdown()
 
 
-@pytest.mark.parametrize("limit", ["5", "0.05", -0.1, float("nan"), "five%"])
+@pytest.mark.parametrize("limit", ["5", 5, "0.05", -0.1, float("nan"), "five%"])
 def test_an_unclear_limit_is_refused(limit):
     profile = spanfold.read(FIXTURES / "ggml/whisper.log")
     with pytest.raises(spanfold.SpanfoldError, match="percentage"):

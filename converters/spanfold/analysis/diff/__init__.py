@@ -38,7 +38,7 @@ _AMOUNTS = """
 select
     (select count(distinct run) from sources) as run,
     (select count(*) // greatest(count(distinct source_id), 1) from own_steps) as step,
-    (select count(distinct rank) from sources) as rank
+    (select count(distinct coalesce(rank, 0)) from sources) as rank
 """
 
 

@@ -43,9 +43,9 @@ _ONLY_BASE = "only the base has it"
 
 
 def fraction(limit: float | str | None) -> float | None:
-    """A bare "0.05" could mean 5% or 0.05%, so text needs its sign."""
-    if limit is None or (isinstance(limit, int | float) and 0 <= limit < math.inf):
-        return limit
+    """A bare "0.05" could mean 5% or 0.05%, so text needs its sign. A bare 5 is hardly meant as 500%."""
+    if limit is None or limit in (0, 1) or (isinstance(limit, float) and 0 <= limit < math.inf):
+        return None if limit is None else float(limit)
     number, sign, rest = str(limit).strip().replace(",", ".").partition("%")
     try:
         if sign and not rest.strip("%") and 0 <= float(number) < math.inf:
@@ -75,12 +75,8 @@ def judge(base: Database, new: Database, limit: float | None, only_elapsed: bool
     if lack := next(sides.lacks(base, new), None):
         return _concluded([_set_aside(each, lack) for each in cases], limit, differences, lack)
     slowest = ([places[0] for places in side.values()] for side in (old, now))
-    return _concluded(
-        cases,
-        limit,
-        differences,
-        next(chain(_doubts(cases, *slowest), sides.warned(DROPPED_BENCHMARK, base, new)), None),
-    )
+    doubts = chain(_doubts(cases, *slowest), sides.warned(DROPPED_BENCHMARK, base, new))
+    return _concluded(cases, limit, differences, next(doubts, None))
 
 
 def judge_sums(base: Database, new: Database, entries: pa.Table, limit: float | None) -> Verdict:
@@ -204,6 +200,8 @@ def _doubts(cases: list[Case], old: list[Row], now: list[Row]) -> Iterator[str]:
     lost, added = (listed(notes.pop(note, []), 4) for note in (_ONLY_BASE, _ONLY_NEW))
     if sum(any(row["per"] == "run" for row in side) for side in (old, now)) == 1 and lost and added:
         yield "only one profile has steps; name a span that both have with --step-span"
+    if lost and not any(each.base and each.new for each in cases):
+        yield f"there is no case in common ({lost} → {added}); --gate sums compares sums, or else shares"
     if lost:
         yield f"the new profile lacks {lost}" + f", and the base lacks {added}" * bool(added)
     judged = {(each.name, each.per) for each in cases if not each.note}
@@ -263,9 +261,5 @@ def _outcome(cases: list[Case]) -> str:
     for word in (SLOWER, FASTER, NOISE):
         if word in first:
             return f"{word.capitalize()}: {first[word]}{', but the samples overlap' * (word == NOISE)}."
-    noun = (
-        "median"
-        if any(side and side.samples > 1 for each in cases for side in (each.base, each.new))
-        else "case"
-    )
-    return f"About the same: no {noun} changed by {_NOTICEABLE:.0%}."
+    sampled = any(each.base and each.base.samples > 1 for each in cases)
+    return f"About the same: no {'median' if sampled else 'case'} changed by {_NOTICEABLE:.0%}."

@@ -16,7 +16,7 @@ from spanfold.support.text import printable
 SLOWER, FASTER, SAME, NOISE, NOT_JUDGED = "slower", "faster", "the same", "within noise", "not judged"
 ELAPSED = "elapsed"
 
-_UNNAMED = re.compile(r"(?:^|(?<=:) )(?:step|whole recording)$")
+_UNNAMED = re.compile(r"(?:^|(?<=:) )(?:step|whole recording|prediction)$")
 _MARKUP = re.compile(r"([\\`*_\[\]|~$@#])")
 
 
@@ -159,10 +159,10 @@ def _values(case: Case) -> dict[str, Any]:
 
 def _row(case: Case, of_runs: bool) -> list[str]:
     sides = (case.base, case.new)
-    values = (side and getattr(side, case.statistic) for side in sides)
+    values = (getattr(side, case.statistic, None) for side in sides)
     shown = percent if case.measure == "share" else partial(with_unit, unit=case.unit)
     counts = dict.fromkeys(f"{(side.runs if of_runs else side.samples) if side else 0:,}" for side in sides)
-    spreads = [percent(side and side.spread) for side in sides]
+    spreads = [percent(side.spread if side else None) for side in sides]
     change = "" if case.change is None else f"{case.change:+,.1%}" if case.change else "0.0%"
     return [
         *(case.title, *("" if each is None else shown(each) for each in values), change, case.word),

@@ -16,13 +16,18 @@ _FACTS = {"device", "world size", "model", "build", "batch size"}
 # Amounts of work that differ by less are alike.
 _UNLIKE = 0.03
 _BATCHES = "select distinct tokens from samples where benchmark like '%(batch of %' order by tokens"
+# Kernels say most of how much work was done, and then operators.
 _CALLS = """
-select name, coalesce(sum(calls), 1) / (select count(distinct job) from jobs) as calls, sum(self) as self
+with stepless as (select distinct source_id, job from samples where per = 'run')
+select
+    name, coalesce(sum(calls), 1) / (select count(distinct job) from stepless) as calls, sum(self) as self,
+    case when role in ('kernel', 'copy', 'device') then 1 when role = 'operator' then 2 else 3 end as tier
 from sums
 join paths using (path)
-join (select distinct source_id from samples where per = 'run') using (source_id)
-where standing = 'part' and role is distinct from 'function' and role is distinct from 'runtime'
-group by name
+join stepless using (source_id)
+where standing = 'part'
+group by name, tier
+qualify tier = min(tier) over ()
 """
 _JOBS = """
 select

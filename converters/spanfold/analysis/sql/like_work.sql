@@ -1,5 +1,5 @@
 -- How many times as often the entries of `old` ran in `now`. Those with half of the time decide.
--- Where no name is shared, all the calls do.
+-- Where the names that both have hold under half of it, all the calls do.
 with shared as (
     select now.calls / old.calls as ratio, coalesce(old.self, 0) + coalesce(now.self, 0) as weight
     from old
@@ -10,6 +10,7 @@ with shared as (
 ranked as (
     select ratio, sum(weight) over (order by abs(ratio - 1), ratio) >= sum(weight) over () / 2 as is_past_half
     from shared
+    qualify sum(weight) over () >= ((select sum(self) from old) + (select sum(self) from now)) / 2
 )
 
 select
