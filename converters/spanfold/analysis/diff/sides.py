@@ -25,7 +25,7 @@ select
 from sums
 join paths using (path)
 join stepless using (source_id)
-where standing = 'part'
+where standing = 'part' and not is_early
 group by name, tier
 qualify tier = min(tier) over ()
 """
