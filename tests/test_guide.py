@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 from string import Template
 
-import duckdb
 import pytest
 
 import spanfold
@@ -56,9 +55,6 @@ def test_the_guide(clone, monkeypatch):
     store_thirty_nights()
     for block in blocks("docs/guide.md", "console"):
         assert transcript(block) == block
-    [query], [printed] = blocks("docs/guide.md", "sql"), blocks("docs/guide.md", "text")
-    rows = [re.split(r"\s{2,}", line) for line in printed.splitlines()[1:]]
-    assert [list(map(str, row)) for row in duckdb.sql(query).fetchall()] == rows
 
 
 def test_the_guides_recording(clone):
@@ -67,16 +63,18 @@ def test_the_guides_recording(clone):
         [sys.executable, "-c", blocks("docs/guide.md", "python")[0]], check=True, capture_output=True
     )
     operators = spanfold.summary(spanfold.read("trace.json"), "op").to_pylist()
-    assert [row["calls"] for row in operators if row["name"] == "aten::gelu"] == [5]
+    assert [row["calls"] for row in operators if row["name"] == "aten::argsort"] == [5]
 
 
 # The pages whose commands need only a clone, and print the same each time.
 PAGES = [
     "README.md",
     "docs/cut-and-merge.md",
+    "docs/datasets.md",
     "docs/diff.md",
     "docs/estimate.md",
     "docs/gpu-profilers.md",
+    "docs/groups.md",
     "docs/kt.md",
     "docs/llama-cpp.md",
     "docs/on-device.md",
@@ -85,7 +83,11 @@ PAGES = [
     "docs/pytorch.md",
     "docs/qnn.md",
     "docs/sharing.md",
+    "docs/steps.md",
+    "docs/summary.md",
     "docs/traces.md",
+    "docs/viewing.md",
+    "docs/why-slow.md",
 ]
 
 

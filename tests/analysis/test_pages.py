@@ -1,29 +1,39 @@
-"""The examples on the pages of the analyses."""
+"""The pages of the analyses name every column, and their examples work."""
 
-import shlex
+import re
 
 import pytest
 
-from spanfold.cli.main import main
+import spanfold
+from spanfold.analysis import catalog
 from tests.examples import blocks
-from tests.support import ROOT
+from tests.support import FIXTURES, ROOT
 
 PAGES = {
-    "summary.md": "Where did the time go?",
-    "steps.md": "Steps",
-    "diff.md": "What changed?",
-    "layerwise.md": "Time by module",
+    **dict.fromkeys(("idle", "sync", "line", "pass", "collective", "memory"), "why-slow.md"),
+    **{"step": "steps.md", "module": "groups.md", "run": "datasets.md"},
 }
+INPUTS = {"lane": "kt/lora.json", "memory": "tiny-transformer.json.gz"}
+RATES = {"flops", "tflop_per_s", "gb_per_s", "flop_per_cycle"}
+
+
+def named(page):
+    return set(re.findall(r"`(\w+)`", (ROOT / "docs" / page).read_text("utf-8")))
 
 
 @pytest.mark.filterwarnings("ignore::spanfold.SpanfoldWarning")
-@pytest.mark.parametrize("page", PAGES)
-def test_a_page_opens_with_a_command_and_its_output(page, capsys, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("COLUMNS", "120")
-    (_, first), *others = blocks(page, PAGES[page])
-    command, _, output = first.partition("\n")
-    assert main(shlex.split(command.replace("fixtures/", f"{ROOT.as_posix()}/fixtures/"))[2:]) == 0
-    assert capsys.readouterr().out == output
-    for _, code in others:
-        exec(code.replace("fixtures/", f"{ROOT.as_posix()}/fixtures/"), {})
+@pytest.mark.parametrize("by", [None, *(by for by in catalog.SUMMARY if by != "benchmark")])
+def test_a_tables_page_names_its_columns(by):
+    table = spanfold.summary(spanfold.read(FIXTURES / INPUTS.get(by, "gpu/train")), by)
+    known = named(PAGES.get(by, "summary.md")) | (RATES & named("why-slow.md"))
+    assert set(table.column_names) - known == set()
+
+
+def test_the_example_of_a_verdict(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    [(_, code)] = blocks("diff.md", "The verdict as data")
+    names = {}
+    exec(code, names)
+    verdict = names["verdict"].to_dict()
+    fields = {*names["table"].column_names, *verdict, *verdict["cases"][0], *verdict["cases"][0]["base"]}
+    assert fields - named("diff.md") == set()

@@ -24,7 +24,7 @@ _INDEX = re.compile(r"(?<![^.])\d+(?![^.])")
 def model_tree(profile: Profile) -> pa.Table:
     """A row for each call of a module and each kernel or copy that it caused, depth first, in call order.
 
-    Times include those of the rows below. docs/layerwise.md describes the columns.
+    Times include those of the rows below. docs/groups.md describes the columns.
     """
     nodes = listed(profile_nodes(profile, traces=True))
     return nodes.select([*_SUMMARY, "trace", "layer", "step", "source_id"])
