@@ -8,11 +8,13 @@ import sys
 from collections import Counter
 
 import duckdb
+import pyarrow.parquet as pq
 import pytest
 
 import spanfold
 from spanfold.analysis.public import VIEWS
 from spanfold.cli.main import main
+from spanfold.support.figures import amount
 from tests.support import FIXTURES, ROOT, shared
 
 TRAIN = FIXTURES / "gpu/train"
@@ -140,3 +142,22 @@ def test_a_plain_conversion_does_not_import_duckdb(tmp_path):
     ]
     assert subprocess.run([sys.executable, "-c", code, "convert", TRAIN, *outputs]).returncode == 0
     assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_users_columns_do_not_meet_ours(tmp_path, train):
+    table = train.table
+    for name in ("line", "call", "device_id", "path", "own"):
+        table = table.append_column(name, table["name"])
+    pq.write_table(table, tmp_path / "t.parquet")
+    profile = spanfold.read(tmp_path / "t.parquet")
+    for by in ("sync", "idle"):
+        assert spanfold.summary(profile, by)["total"] == spanfold.summary(train, by)["total"]
+    assert spanfold.sql(profile, "select count(*) from records where line = name")[0][0].as_py() == len(table)
+
+
+@pytest.mark.parametrize("fixture", ["qnn/viewer.csv", "kt/lora.json", "gpu/train"])
+def test_the_trees_heading_is_the_counted_time(capsys, fixture):
+    query = "select sum(counted_ns) from records where basis = 'wall'"
+    counted = spanfold.sql(spanfold.read(FIXTURES / fixture), query)[0][0].as_py()
+    assert main(["summary", str(FIXTURES / fixture)]) == 0
+    assert f"Wall time: {amount(counted)}" in capsys.readouterr().out

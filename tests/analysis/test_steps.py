@@ -172,3 +172,44 @@ def test_a_first_step_s_cost_is_its_alone_only_if_no_other_has_it(tmp_path, caps
         events.append(span("cpu_op", "compile" if later else "aten::mm", 2001 + 1000 * step, 10))
     assert main(["summary", str(write(tmp_path / "t.json", events)), "--by", "step"]) == 0
     assert said in " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_cut_keeps_the_length_of_steps_whose_host_ran_ahead(tmp_path, stored):
+    profile = spanfold.cut(spanfold.read(shared(f"{TRACES}/diff-test.json.gz")), steps=[1011, 1012, 1014])
+    if stored:
+        profile.write(tmp_path / "cut.parquet")
+        profile = spanfold.read(tmp_path / "cut.parquet")
+    steps = spanfold.summary(profile, "step")
+    assert steps["elapsed_ns"].to_pylist() == [114_802_000, 123_104_000, 116_143_000]
+    assert [sum(steps["idle_ns"].to_pylist())] == spanfold.device_summary(profile)["idle_ns"].to_pylist()
+
+
+def test_a_window_leaves_no_whole_step_of_another_length():
+    profile = spanfold.cut(
+        spanfold.read(shared(f"{TRACES}/diff-test.json.gz")), window_ns=(130_000_000, 500_000_000)
+    )
+    whole = spanfold.sql(profile, "select step, elapsed_ns from steps where status = 'whole'")
+    assert whole.to_pylist() == [{"step": 1011, "elapsed_ns": 114_802_000}]
+
+
+def test_markers_that_overlap_on_several_threads(tmp_path):
+    events = [
+        span("user_annotation", "request", 500 * number, 900, tid=1 + number % 2) for number in range(4)
+    ]
+    profile = trace(tmp_path, events)
+    assert spanfold.summary(profile, "step", step_start="request")["elapsed_ns"].to_pylist() == [500_000] * 3
+    with pytest.warns(spanfold.SpanfoldWarning, match="2 spans called 'request' began during another"):
+        assert len(spanfold.summary(profile, "step", step_span="request")) == 2
+
+
+@pytest.mark.parametrize(("name", "means"), [("before", [17.87, 17.62]), ("after", [19.95, 20.02])])
+@pytest.mark.filterwarnings("ignore")
+def test_steps_from_a_marker_run_from_one_start_to_the_next(name, means):
+    profile = spanfold.read(shared(f"formats/nsys/samples/two-ranks-nccl-{name}.sqlite.gz"))
+    rows = spanfold.summary(profile, "step", step_start="FSDP::pre_forward*").to_pylist()
+    lengths = (
+        [row["elapsed_ns"] for row in rows if row["rank"] == rank and row["step"] is not None]
+        for rank in (0, 1)
+    )
+    assert [round(sum(each) / len(each) / 1e6, 2) for each in lengths] == means

@@ -19,7 +19,8 @@ import pyarrow as pa
 from spanfold.analysis import relations, streams, walked
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.cache import cached
-from spanfold.model.profile import Profile, schema_of
+from spanfold.model.columns import SCHEMA
+from spanfold.model.profile import Profile
 from spanfold.support.workers import jobs
 
 if TYPE_CHECKING:
@@ -123,7 +124,7 @@ class Database:
         for name, table in tables.items():
             self.register(name, table.schema, table.to_batches)
         for name in scanned:
-            columns = [each for each in schema_of(self.profile).names if each in words]
+            columns = [each for each in SCHEMA.names if each in words]
             self.register(name, *streams.records(self.profile, columns, added, streams.ROLES[name]))
         known = relations.PARAMETERS | given
         return self.run(sql, {name: known[name] for name in re.findall(r"\$([a-z_]+)", code)})

@@ -132,14 +132,20 @@ def summed_tracks(database: Database) -> set[str | None]:
 
 
 def section_sum(rows: pa.Table, is_flat: bool, summed: Collection[str | None]) -> str:
-    """What the shares of a section's rows are shares of, and how that was summed. It may be empty."""
+    """The time that a section counts, and how that was summed. It may be empty."""
     known = rows.filter(pc.not_equal(rows["share"], 0)).slice(0, 1).to_pylist()
     if not known:
         return ""
     whole, basis = known[0]["self" if is_flat else "total"] / known[0]["share"], known[0]["basis"]
     over = ["streams" if basis == "device" else "threads"] * (basis == "cpu" or basis in summed)
     over += ["ranks"] * (rows["slowest_rank"].null_count < len(rows))
-    text = amount(whole, known[0]["unit"]) + f", summed over {' and '.join(over)}" * bool(over)
+    counted = whole
+    if not is_flat:  # a tree's shares are of its roots, which may hold parts on another basis
+        counts = pc.and_(pc.equal(rows["relation"], "part"), pc.is_null(rows["lane"]))
+        counted = pc.sum(rows["self"].filter(counts)).as_py() or whole
+    text = amount(counted, known[0]["unit"]) + f", summed over {' and '.join(over)}" * bool(over)
+    if whole > 1.01 * counted:
+        return f"{text}, or {amount(whole, known[0]['unit'])} with the parts that are counted elsewhere"
     largest = pc.max(rows["total"].filter(pc.equal(rows["relation"], "part"))).as_py() or 0
     return text + ", without the parts that other sections count" * (is_flat and largest > 1.01 * whole)
 

@@ -7,6 +7,7 @@ from spanfold.analysis import phases
 from spanfold.model.arrays import NULL, Mask, is_any, nullable
 from spanfold.model.forest import nearest
 from spanfold.model.profile import Profile
+from spanfold.model.tracks import DERIVED_STEPS
 from spanfold.producers.steps import MIXED
 from spanfold.trees.labels import classes
 from spanfold.trees.loading import Rows
@@ -29,13 +30,16 @@ def outline(profile: Profile) -> pa.Table:
 
     is_step        It is a step, and is in no other.
     step_id        The id of the step that it is or is in. Spans that share a number are one step.
+    from_marker    It is a step that runs from one marker to the next.
     restates       Its time is counted elsewhere.
     phase, detail  What its name says, as `decode` and `decode tg128`.
     is_stage       It is the outermost record to have a phase, and is no step.
     is_mixed       It holds records of several phases.
     counts_tokens  It is the outermost record that has `tokens`.
     """
-    records = load(profile, (*_KEPT, "parent_id", "relation", "tokens"), Rows(_wanted, ("kind", "role")))
+    records = load(
+        profile, (*_KEPT, "parent_id", "relation", "tokens", "thread"), Rows(_wanted, ("kind", "role"))
+    )
     named, restates = phases.phases(records), records.uncounted.present
     is_mixed = phases.inherited(records).among(MIXED)
     is_step = records.role.among("step")
@@ -58,6 +62,7 @@ def outline(profile: Profile) -> pa.Table:
             "is_span": records.span,
             "is_step": is_step,
             "step_id": nullable(at(records.numbers("id"), step, NULL)),
+            "from_marker": records.labels("thread").among(DERIVED_STEPS) & ~named.phase.present,
             "restates": restates,
             "phase": named.phase.arrow(),
             "detail": named.kind.arrow(),

@@ -65,8 +65,8 @@ def overview(profile: Profile) -> Iterator[tuple[str, str]]:
             unlinked = f"{total - linked[role]:,} with no recorded launch"
             yield "launches", f"{noun}: {linked[role]:,} of {total:,} linked, {unlinked}"
     yield from _tracks(header, per_track)
+    yield from dict.fromkeys(("cut", cut) for source in header.sources for cut in source.cuts)
     for source in header.sources:
-        yield from (("cut", cut) for cut in source.cuts)
         yield from (("warning", str(notice)) for notice in source.warnings)
 
 

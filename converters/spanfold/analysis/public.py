@@ -41,8 +41,7 @@ def _answer(database: Database, query: str) -> pa.Table:
         raise SpanfoldError(
             f"give one query, and not {len(statements)}, as in 'select count(*) from records'"
         )
-    reads = statements[-1].type in (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
-    if not reads and "pivot" not in _words(query):
+    if statements[-1].type not in (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN):
         raise SpanfoldError(f"a query can only read; select from {', '.join(VIEWS)}")
     named = [view for view in VIEWS if view in _words(query)] or VIEWS
     database.prepare(named)

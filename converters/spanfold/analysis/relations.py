@@ -11,9 +11,11 @@ import pyarrow as pa
 
 from spanfold.analysis import cases, overlap
 from spanfold.analysis.coverage import coverage
+from spanfold.analysis.names import BEFORE
 from spanfold.analysis.outline import outline
 from spanfold.analysis.streams import RecordColumn, of_timed, work_types
 from spanfold.analysis.walked import all_paths, call_rows
+from spanfold.edit.cut.backlog import BACKLOG
 from spanfold.model.header import Track
 from spanfold.producers import cuda, nccl, steps, torch
 from spanfold.producers.facts import facts
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 PARAMETERS: dict[str, Any] = {
     # A shorter wait for work that was already launched is the cost of starting it.
     "short_gap_ns": 30_000,
+    "before": BEFORE,
     "event_wait": cuda.EVENT_WAIT,
     "graph_launch": cuda.GRAPH_LAUNCH,
     "kernel_launch": cuda.KERNEL_LAUNCH,
@@ -59,6 +62,9 @@ _MESSAGES = pa.schema(
         *((name, pa.string()) for name in ("description", "kind", "process_group", "content")),
         *(("group_size", pa.int32()), ("size", pa.float64())),
     ]
+)
+_BACKLOGS = pa.schema(
+    [("source_id", pa.string()), ("step", pa.int64()), ("waited_ns", pa.int64()), ("device", pa.string())]
 )
 # Cuts, as a source's header records them.
 _SOME_STEPS = re.compile(r"steps [\d-]+,[\d-]")
@@ -122,6 +128,16 @@ def cuts(database: "Database") -> pa.Table:
     return pa.Table.from_pylist(rows, _CUTS)
 
 
+def backlogs(database: "Database") -> pa.Table:
+    """How long the first step that a cut kept waited for the work that it dropped."""
+    rows = [
+        dict(zip(_BACKLOGS.names, (source.id, int(each[1]), int(each[2]), each[3]), strict=True))
+        for source in database.profile.header.sources
+        for each in filter(None, map(BACKLOG.fullmatch, source.cuts))
+    ]
+    return pa.Table.from_pylist(rows, _BACKLOGS)
+
+
 def units(database: "Database") -> pa.Table:
     """Each path with each unit that it has an amount in, and the closest path `above` it that has one too."""
     records = database.once(all_paths).records
@@ -157,6 +173,7 @@ MADE: dict[str, Callable[["Database"], pa.Table]] = {
     "run_order": run_order,
     "tracks": tracks,
     "cuts": cuts,
+    "backlogs": backlogs,
     "units": units,
     "coverage": coverage,
     "messages": messages,

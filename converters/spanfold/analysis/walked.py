@@ -106,6 +106,7 @@ _PATH_COLUMNS: dict[str, Callable[[Records], Any]] = {
     "lane": lambda records: records.lane,
     # `part`, or why the path's time is counted elsewhere.
     "standing": lambda records: records.uncounted.replace(~records.uncounted.present, "part"),
+    "is_early": lambda records: records.column("before_recording"),
     "is_recursive": lambda records: ~outermost(records.parent, names.stable_names(records).codes),
     "is_outer_operator": _is_outer_operator,
     "outer_operator": _outer_operator,

@@ -17,6 +17,7 @@ from spanfold.model.header import Track, source_title
 from spanfold.model.profile import Bounds, Profile, derive, scan
 from spanfold.model.tracks import DERIVED_STEPS
 from spanfold.producers.patterns import matches
+from spanfold.support.text import counted
 from spanfold.timeline.steps import Lookups, Steps
 from spanfold.trees import records as loading
 from spanfold.trees.loading import rows_with
@@ -110,29 +111,39 @@ def _named(records: Records, pattern: str) -> Mask:
 
 
 def _outermost(records: Records, rows: Ints) -> Ints:
-    """`rows` in order of start, without those that start during another."""
+    """`rows` in order of start, without those that start during the one that was kept before."""
     start, length = records.numbers("start_ns")[rows], records.numbers("duration_ns", 0)[rows]
     order = np.lexsort((-length, start))
-    ends = np.maximum.accumulate((start + np.maximum(length, 1))[order])
-    return rows[order[start[order] >= np.append(NULL, ends[:-1])[: len(rows)]]]
+    start, end = start[order], (start + np.maximum(length, 1))[order]
+    following, kept, place = np.searchsorted(start, end).tolist(), [], 0
+    while place < len(rows):
+        kept.append(place)
+        place = following[place]
+    return rows[order[kept]]
 
 
 def _spans(pattern: str, records: Records) -> Ints:
     named = _named(records, pattern) & records.labels("kind").among("span", "total")
     if (timed := named & _is_timed_on_host(records)).any():
-        return _outermost(records, np.flatnonzero(timed))
+        kept = _outermost(records, np.flatnonzero(timed))
+        if (left := int((timed & ~_is_nested(records, timed)).sum()) - len(kept)) > 0:
+            warn(f"{counted(left, 'span')} called {pattern!r} began during another, and so marked no step")
+        return kept
+    return np.flatnonzero(named & ~_is_nested(records, named))
+
+
+def _is_nested(records: Records, named: Mask) -> Mask:
     parent = records.rows_named("parent_id")
-    return np.flatnonzero(named & (at(nearest(parent, named), parent) < 0))
+    return np.asarray(at(nearest(parent, named), parent) >= 0)
 
 
 def _between(pattern: str, records: Records) -> Stretches:
     """Where only device work has the name, its launch is the marker."""
     start, on_device = records.numbers("start_ns"), records.labels("basis").among("device")
     named = _named(records, pattern) & records.labels("kind").among("span", "instant") & (start != NULL)
-    rows = np.flatnonzero(named & ~on_device)
-    markers = _outermost(
-        records, rows if len(rows) else np.unique(records.launch[named & (records.launch >= 0)])
-    )
+    rows = np.flatnonzero(named & ~on_device & ~_is_nested(records, named))
+    rows = rows if len(rows) else np.unique(records.launch[named & (records.launch >= 0)])
+    markers = rows[np.unique(start[rows], return_index=True)[1]]
     first = markers[:-1]
     names = [f"step {number}" for number in range(len(first))]
     return Stretches(first, start[markers[1:]], names, [None] * len(first), f"the starts of {pattern}")

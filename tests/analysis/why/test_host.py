@@ -125,3 +125,26 @@ def test_other_gaps_say_what_the_work_was_queued_behind():
         row for row in spanfold.summary(kineto("sglang-qwen3"), "idle").to_pylist() if row["name"] == "other"
     )
     assert [each["name"] for each in other["during"]] == ["an event (hipStreamWaitEvent)"]
+
+
+def test_work_launched_before_the_recording_is_in_no_pass():
+    passes = totals(spanfold.summary(kineto("resnet-checkpointing"), "pass"))
+    query = "select sum(duration_ns) as ns from work where before_recording"
+    [early] = spanfold.sql(kineto("resnet-checkpointing"), query)["ns"].to_pylist()
+    assert passes["(launched before the recording)"] == early > passes["forward"]
+
+
+def test_a_thread_that_launches_nothing_leaves_no_device_idle(tmp_path):
+    events = [
+        *(launch("cudaLaunchKernel", at, 1, at + 1) for at in (0, 900)),
+        *(kernel("k", at + 2, 48, at + 1) for at in (0, 900)),
+        launch("cudaEventSynchronize", 30, 25, 5000) | {"tid": 99},
+    ]
+    assert spanfold.summary(profile_of(tmp_path, events), "sync")["idle_ns"].to_pylist() == [0]
+
+
+def test_a_slow_launch_is_not_said_to_be_an_event(tmp_path):
+    events = [launch("cudaLaunchKernel", 0, 1, 1), kernel("a", 2, 8, 1)]
+    events += [launch("cudaLaunchKernel", 5, 900, 2), kernel("b", 910, 8, 2)]
+    [[behind]] = spanfold.summary(profile_of(tmp_path, events), "idle")["during"].to_pylist()
+    assert behind["name"].startswith("its own launch")

@@ -1,7 +1,7 @@
--- Whatever is in neither the backward pass nor the optimizer is `forward`.
+-- Whatever was launched in neither the backward pass nor the optimizer is `forward`.
 with spent as materialized (
     select
-        coalesce(pass, 'forward') as name, module, self, communicates,
+        if(is_early, $before, coalesce(pass, 'forward')) as name, module, self, communicates,
         role in ('kernel', 'copy', 'device') as on_device, outer_operator is not null or role = 'runtime' as in_call,
         pass is not null or outer_operator like 'aten::%' as is_torch
     from sums
@@ -22,10 +22,10 @@ times as (
 
 -- A gap belongs to the pass whose work ends it.
 idle as (
-    select coalesce(pass, 'forward') as name, sum(duration_ns)::bigint as idle_ns
+    select if(is_early, $before, coalesce(pass, 'forward')) as name, sum(duration_ns)::bigint as idle_ns
     from gaps
     left join (
-        select source_id, id as work_id, pass
+        select source_id, id as work_id, pass, is_early
         from (select source_id, id, path from device_records)
         join paths using (path)
     ) using (source_id, work_id)
@@ -52,4 +52,4 @@ from times
 cross join (select count(*) > 0 as has_device from device_work)
 left join idle using (name)
 left join in_modules using (name)
-order by list_position(['forward', 'backward', 'optimizer'], name)
+order by list_position(['forward', 'backward', 'optimizer', $before], name)

@@ -31,7 +31,7 @@ of_steps as (
 in_no_step as (
     select
         if(scope = 'before', 0, 2) as position,
-        if(scope = 'before', '(launched before the recording)', '(outside any step)') as name,
+        if(scope = 'before', $before, '(outside any step)') as name,
         source_id, rank, device, 'ns' as unit,
         if(scope = 'before', last_ns - first_ns, null) as elapsed_ns, elapsed_ns::double as total,
         busy_ns, elapsed_ns - busy_ns as idle_ns, compute_ns, communication_ns, exposed_communication_ns,

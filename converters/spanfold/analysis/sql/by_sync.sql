@@ -8,7 +8,7 @@ with waiting as materialized (
 ),
 
 calls as materialized (
-    select source_id, id, start_ns, duration_ns, call, line, operator, copies
+    select source_id, id, track_id, start_ns, duration_ns, call, line, operator, copies
     from runtime_records
     join waiting using (path)
 ),
@@ -26,11 +26,13 @@ blocking as materialized (
     where not copies or coalesce(was_done, call not like '%Async%')
 ),
 
--- The device ran dry while the host was blocked, and then waited for it.
+-- The device ran dry while a thread that launches its work was blocked, and then waited for it.
 drained as (
     select blocking.source_id, id, sum(greatest(gaps.end_ns - greatest(gaps.start_ns, blocking.end_ns), 0)) as idle_ns
     from gaps
-    asof join blocking on gaps.source_id = blocking.source_id and gaps.start_ns >= blocking.start_ns
+    asof join (
+        select * from blocking join (select device_id, unnest(threads) as track_id from launching_threads) using (track_id)
+    ) as blocking on gaps.device_id = blocking.device_id and gaps.start_ns >= blocking.start_ns
     where cause = 'host' and gaps.start_ns <= blocking.end_ns + $short_gap_ns
     group by all
 )

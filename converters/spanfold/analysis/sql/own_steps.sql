@@ -8,7 +8,7 @@ with own as (
         first(calls order by id) as calls, bool_and(restates) as restates, bool_or(is_mixed) as is_mixed,
         min(start_ns) as start_ns, max(start_ns + duration_ns) as end_ns,
         coalesce(max(start_ns + duration_ns) - min(start_ns), first(duration_ns)) as duration_ns,
-        first(cycles) as cycles, first(cost) as cost, first(cost_unit) as cost_unit
+        bool_or(from_marker) as from_marker, first(cycles) as cycles, first(cost) as cost, first(cost_unit) as cost_unit
     from outline
     where is_step
     group by source_id, step_id
@@ -40,7 +40,9 @@ select
         when own.phase is not null or not is_mixed then coalesce(own.tokens, seen.tokens)
     end as tokens,
     -- A window keeps a step's span whole, but not the work that it launched outside the window.
-    coalesce(start_ns < from_ns or end_ns > until_ns, false) as is_partial,
+    -- Nor is a step whole whose end was not recorded.
+    coalesce(start_ns < from_ns or end_ns > until_ns, false) or (start_ns is not null and duration_ns is null)
+        as is_partial,
     -- Steps that follow one another, with none cut out between them, share a stretch.
     if(skips_steps, step - dense_rank() over (partition by source_id order by step), 0) as stretch
 from own

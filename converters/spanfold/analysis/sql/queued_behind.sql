@@ -1,6 +1,7 @@
 -- What work was queued behind in the gaps whose cause is `other`, as far as the host's calls tell.
 with queued as materialized (
-    select gaps.device_id, gaps.duration_ns, launch_track_id, launch_start_ns
+    select gaps.device_id, gaps.duration_ns, 2 * (launch_end_ns - gaps.start_ns) > gaps.duration_ns as in_launch,
+        launch_track_id, launch_start_ns
     from device_work as work
     join gaps on work.source_id = gaps.source_id and work.id = work_id
     where cause = 'other'
@@ -22,6 +23,7 @@ calls as materialized (
 select
     device_id, 'queued behind' as what,
     case
+        when in_launch then 'its own launch, which had not yet returned'
         when own.replays then 'other nodes of its graph'
         when before.waits then 'an event (' || before.name || ')'
         when not before.has_work then 'unrecorded work (' || before.name || ')'

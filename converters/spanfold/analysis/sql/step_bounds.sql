@@ -2,7 +2,8 @@
 with launched as materialized (
     select
         source_id, device_id, step, step_id, coalesce(stretch, 0) as stretch, last_ns,
-        coalesce(own.start_ns, first_ns) as own_start_ns, greatest(own.end_ns, last_ns) as own_end_ns
+        own.start_ns as stated_start_ns, coalesce(own.start_ns, first_ns) as own_start_ns,
+        if(from_marker, own.end_ns, greatest(own.end_ns, last_ns)) as own_end_ns
     from (
         select source_id, device_id, step, min(start_ns) as first_ns, max(end_ns) as last_ns
         from device_work
@@ -23,6 +24,7 @@ older as (
 )
 
 -- A step ends at the later of its own end and that of its last work, and starts once the step before has ended.
+-- One that runs from marker to marker ends at the next.
 select
     source_id, device_id, step, step_id, launched.last_ns,
     greatest(own_start_ns, windows.start_ns, older.end_ns, max(own_end_ns) over earlier) as from_ns,
@@ -31,5 +33,6 @@ from launched
 join windows using (device_id, stretch)
 left join older using (source_id, device_id)
 window earlier as (
-    partition by source_id, device_id order by own_start_ns, step rows between unbounded preceding and 1 preceding
+    partition by source_id, device_id order by stated_start_ns nulls first, step
+    rows between unbounded preceding and 1 preceding
 )

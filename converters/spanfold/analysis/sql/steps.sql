@@ -31,7 +31,8 @@ joined as (
         cycles, cost, cost_unit, restates,
         busy_ns, compute_ns, communication_ns, either_ns - compute_ns as exposed_communication_ns,
         -- Work that ends this near to a window's end may have more queued behind it.
-        is_partial or last_ns + $short_gap_ns > until_ns as is_partial
+        -- And a step whose own record a window dropped began before that window.
+        is_partial or last_ns + $short_gap_ns > until_ns or (step_id is null and from_ns is not null) as is_partial
     from own_steps as own
     full join on_devices using (source_id, step_id)
     join cuts using (source_id)

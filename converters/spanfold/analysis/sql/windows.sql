@@ -6,10 +6,13 @@ with extents as (
         min(work.start_ns) as first_ns, max(work.end_ns) as last_ns,
         min(own.start_ns) filter (not is_partial) as steps_start_ns,
         max(own.end_ns) filter (not is_partial) as steps_end_ns,
+        max(own.start_ns + waited_ns) as backlog_end_ns,
         -- If the first work has no launch or was long queued, the device was busy with unrecorded work.
         arg_min_null(work.start_ns - launch_end_ns, work.start_ns) <= 1_000_000 as began_idle
     from device_work as work
     left join (select * from own_steps where start_ns is not null) as own using (source_id, step)
+    left join (select source_id, step, device, max(waited_ns) as waited_ns from backlogs group by all)
+        using (source_id, step, device)
     group by all
 ),
 
@@ -23,5 +26,9 @@ widened as (
 
 select
     device_id, stretch, last_ns, end_ns,
-    least(first_ns, greatest(from_ns, lag(end_ns) over (partition by device_id order by stretch))) as start_ns
+    -- Time in which the device was still busy with steps that a cut dropped is no part of it.
+    greatest(
+        least(first_ns, greatest(from_ns, lag(end_ns) over (partition by device_id order by stretch))),
+        if(backlog_end_ns < last_ns, backlog_end_ns, null)
+    ) as start_ns
 from widened

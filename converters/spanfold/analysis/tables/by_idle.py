@@ -89,7 +89,8 @@ def _notes(database: Database) -> Iterator[str]:
     idle, [early] = sum(totals.values()), database.rows(_EARLY)
     if early["total"]:
         yield f"Of the unknown time, {amount(early['total'])} is among work launched before the recording."
-    if 2 * (totals.get("unknown", 0) - early["total"]) > idle:
+    was_cut = any(source.cuts for source in database.profile.header.sources)
+    if 2 * (totals.get("unknown", 0) - early["total"]) > idle and not was_cut:
         yield (
             "Most of the work has no recorded launch. Record the host's calls too: "
             "ProfilerActivity.CPU, nsys --trace=cuda or rocprofv3 --hip-trace."

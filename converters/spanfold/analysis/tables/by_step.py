@@ -99,7 +99,7 @@ def _notes(database: Database) -> Iterator[str]:
     for row in database.rows(_RATES):
         yield f"{row['phase'].capitalize()}: {row['rate']:,.1f} tokens a second."
     if database.rows("select 1 from steps where status = 'partial' limit 1"):
-        yield "A step in part is one that --window cut through. Its work outside the window is missing."
+        yield "A step in part never ended, or --window cut through it, so some of its work is missing."
 
 
 TABLE = Table(

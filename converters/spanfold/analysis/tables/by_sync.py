@@ -25,9 +25,11 @@ def _findings(database: Database) -> Iterator[Finding]:
 
     rows = filter(matters, database.table("sync").to_pylist() if window else ())
     if row := max(rows, key=lambda row: (row["idle_ns"], row["total"]), default=None):
-        text = f"The host waited {amount(row['total'])} for the {noun} in {short(row['name'])} "
-        text += f"({counted(row['calls'], 'call')}{f', summed over {number:,} {noun}s' * (number > 1)}), "
-        yield Finding(row["idle_ns"], f"{text}and the {noun} was then idle for {amount(row['idle_ns'])}.")
+        text = f"The host was blocked for {amount(row['total'])} in {short(row['name'])} "
+        text += f"({counted(row['calls'], 'call')}), and the {noun}{' was' if number == 1 else 's were'} "
+        yield Finding(
+            row["idle_ns"], f"{text}then idle for {amount(row['idle_ns'])}{' in all' * (number > 1)}."
+        )
 
 
 def _notes(database: Database) -> Iterator[str]:

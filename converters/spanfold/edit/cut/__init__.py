@@ -8,6 +8,7 @@ rows on each scan.
 from collections.abc import Iterable
 
 from spanfold.edit.cut import outcome
+from spanfold.edit.cut.backlog import backlogs
 from spanfold.edit.cut.plan import Plan
 from spanfold.edit.cut.pushdown import first_start, has_only, narrowed, of_ranks
 from spanfold.edit.cut.records import count_exceeded, relinked, without_args
@@ -61,4 +62,5 @@ def cut(
     outcome.warn_of_missing_ranks(profile.header, selection)
     if selection.drop_args:
         result = without_args(result)
-    return derive(result, header=outcome.recorded(result.header, selection))
+    waits = backlogs(whole, selection.steps) if selection.steps else {}
+    return derive(result, header=outcome.recorded(result.header, selection, waits))

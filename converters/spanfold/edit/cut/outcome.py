@@ -21,8 +21,12 @@ class NothingKeptError(SpanfoldError):
     """The options are sound, and no record passes them."""
 
 
-def recorded(header: Header, selection: Selection) -> Header:
-    return replace(header, sources=tuple(replace(s, cuts=s.cuts + selection.words()) for s in header.sources))
+def recorded(header: Header, selection: Selection, backlogs: Mapping[str, list[str]]) -> Header:
+    sources = (
+        replace(each, cuts=(*each.cuts, *selection.words(), *backlogs.get(each.id, ())))
+        for each in header.sources
+    )
+    return replace(header, sources=tuple(sources))
 
 
 def pruned(header: Header, plan: Plan) -> Header:

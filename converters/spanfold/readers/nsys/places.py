@@ -138,8 +138,8 @@ class Places:
             return {}
         self._timeline.notices.add(
             RANKS_NUMBERED,
-            f"the export has no rank numbers; its {len(peers)} processes that run NCCL are called ranks "
-            f"0 to {len(peers) - 1}, in the order of their GPUs",
+            f"the export has no rank numbers; its {len(peers)} processes that run NCCL are numbered "
+            "as ranks in the order of their GPUs",
         )
         return {process: rank for rank, process in enumerate(peers)}
 
