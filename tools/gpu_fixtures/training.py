@@ -116,6 +116,8 @@ class Rank:
     def allocate(self, elements):
         self._allocated += elements * BF16_BYTES
         args = {"Device Type": 1, "Device Id": self.number, "Bytes": elements * BF16_BYTES}
+        # Blocks are released in the reverse order, as from a stack.
+        args["Addr"] = (1 << 46) + self._allocated - max(elements, 0) * BF16_BYTES
         args |= {"Total Allocated": self._allocated, "Total Reserved": 2 << 30}
         self.events.append(Event("cpu_instant_event", "[memory]", self.thread, self.now, self.now, args))
 

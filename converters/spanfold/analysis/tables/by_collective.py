@@ -48,6 +48,8 @@ def _presence(job: Row) -> str:
     present, verb = job["ranks"], "is" if job["ranks"] == 1 else "are"
     if job["world_size"] is None:
         return f"{counted(present, 'rank')} {verb} present, of a job of unknown size"
+    if present == job["world_size"] > 1:
+        return "the whole job is present"
     return f"{present:,} of the job's {job['world_size']:,} ranks {verb} present"
 
 
@@ -78,10 +80,10 @@ def _notes(database: Database) -> Iterator[str]:
         )
     jobs = database.rows(_JOBS)
     for job in jobs[:_JOBS_NOTED]:
-        yield f"{_presence(job)}{job['place']}."
+        yield f"{(presence := _presence(job))[0].upper()}{presence[1:]}{job['place']}."
         if waiting := job["waiting"]:
             share = f", which is {rounded(waiting / job['window_ns'])} of the time" if window else ""
-            most = f"{amount(job['caused'][0])} of all {amount(waiting)} of waiting{share}"
+            most = f"{amount(job['caused'][0])} of the {amount(waiting)} that ranks wait{share}"
             yield f"The others wait most for {job['straggler']}: {most}."
     [found] = database.rows(_DOUBTS, unnamed=nccl.UNNAMED)
     if all(job["ranks"] == 1 for job in jobs):

@@ -14,12 +14,7 @@ _CAUSES = {
     "other": "with work launched but queued behind {}",
 }
 _UNTOLD = "an event, another stream or work that the recording lacks"
-_HEADINGS = {
-    "activity": "on",
-    "annotation": "in annotations",
-    "operator": "in operators",
-    "line": "under lines",
-}
+_HEADINGS = {"activity": "activities", "annotation": "annotations", "operator": "operators", "line": "lines"}
 _LISTED = 5
 
 _BY_CAUSE = (
@@ -95,9 +90,9 @@ def _notes(database: Database) -> Iterator[str]:
             "Most of the work has no recorded launch. Record the host's calls too: "
             "ProfilerActivity.CPU, nsys --trace=cuda or rocprofv3 --hip-trace."
         )
-    summed = ", summed over devices and threads" * (len(database.rows("from device_names")) > 1)
+    summed = " (summed over devices)" * (len(database.rows("from device_names")) > 1)
     for what, where in _HEADINGS.items():
-        heading = f"While the device waited for it, the host spent this long {where}{summed}:"
+        heading = f"While the device waited, the host was in these {where}{summed}:"
         rows = database.rows(_ACTIVITY, what=what)[:_LISTED]
         yield from listing(heading, (row for row in rows if row["total"] * 100 >= idle))
     for row in database.rows(_LONGEST):
