@@ -42,7 +42,7 @@ def test_a_pipe_gives_the_same_bytes_as_a_file(tmp_path):
     [
         (["missing.json", "-o", "out.parquet"], "missing.json: cannot read it"),
         (["in.json", "-o", "out.parquet", "-o", "out.txt"], "out.txt: the suffix names no output format"),
-        (["in.json", "-o", "out.parquet", "-o", "nowhere/out.json"], "nowhere/out.json: cannot write it"),
+        (["in.json", "-o", "out.parquet", "-o", "in.json/out.json"], "in.json/out.json: cannot write it"),
         (["in.json", "-o", "./in.json"], "also an input"),
         (["in.json", "-o", "link.json"], "also an input"),
         (["in.json", "-o", "out.json", "--from", "pprof"], "unknown input format"),

@@ -85,6 +85,35 @@ def test_equal_content_is_one_recording_for_each_set_of_labels(tmp_path):
     assert ids["out~1"] == spanfold.read("out/t.json").header.sources[0].id
 
 
+def test_a_touched_recording_that_is_given_no_labels_keeps_its_own(tmp_path):
+    for name, labels in (("a", ["--label=commit=a"]), ("a", []), ("b", [])):
+        record(tmp_path / "out/t.json", trace(name))
+        convert(*labels)
+    assert query("lake", COMMITS) == [("out", "b", None), ("out~1", "a", "a")]
+
+
+@pytest.mark.parametrize(("first", "then"), [(["--label=commit=a"], ["--redact"]), (["--redact"], [])])
+def test_redacted_and_whole_runs_are_not_mixed(tmp_path, capsys, first, then):
+    record(tmp_path / "out/t.json", trace("a"))
+    convert(*first)
+    before = files(tmp_path / "lake")
+    assert main(["convert", "out", "-o", "lake/", *then]) == 2
+    assert f"lake/: this dataset is {'not ' * bool(then)}redacted" in capsys.readouterr().err
+    assert files(tmp_path / "lake") == before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="has no such permissions")
+@pytest.mark.parametrize("in_process", [False], indirect=True)
+def test_a_night_needs_no_worker_and_is_as_private_as_the_last(tmp_path, monkeypatch):
+    monkeypatch.delattr(subprocess, "Popen")
+    for night in "ab":
+        for path in tmp_path.rglob("*.parquet"):
+            path.chmod(0o600)
+        record(tmp_path / "out/t.json", trace(night))
+        convert()
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.rglob("*.parquet")] == [0o600] * 2
+
+
 def test_a_growing_folder_keeps_its_labels(tmp_path, capsys):
     for night, options in (("a", []), ("b", []), ("c", ["--drop-python"])):
         record(tmp_path / f"out/{night}.json", trace(night))
@@ -96,9 +125,9 @@ def test_a_growing_folder_keeps_its_labels(tmp_path, capsys):
 @pytest.mark.parametrize("step", ["move", "put"])
 @pytest.mark.parametrize("is_done", [False, True])
 def test_a_stop_at_any_step_loses_nothing(tmp_path, monkeypatch, step, is_done):
-    def stop(*arguments, act=getattr(store.Store, step)):  # noqa: B008
+    def stop(*arguments, act=getattr(store.Store, step), **options):  # noqa: B008
         if is_done:
-            act(*arguments)
+            act(*arguments, **options)
         raise KeyboardInterrupt
 
     for night in "ab":

@@ -4,7 +4,6 @@ import sys
 
 import pytest
 
-from spanfold.errors import SpanfoldError
 from spanfold.support import files
 
 
@@ -31,9 +30,10 @@ def test_an_interruption_leaves_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_missing_folder_is_named(tmp_path):
-    with pytest.raises(SpanfoldError, match="out: cannot write it"), files.replacing(f"{tmp_path}/no/out"):
-        pass
+def test_missing_folders_are_made(tmp_path):
+    with files.replacing(f"{tmp_path}/new/dir/out") as stream:
+        stream.write(b"new")
+    assert (tmp_path / "new/dir/out").read_bytes() == b"new"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="has no umask or plain links")

@@ -23,7 +23,10 @@ class Locator(msgspec.Struct, frozen=True):
     folder: str
 
 
-def locator_of(location: str) -> Locator:
+def locator_of(location: str, hidden: bool = False) -> Locator:
+    """A `hidden` input cannot be found again, and its locator says nothing of it."""
+    if hidden:
+        return Locator("", b"", "")
     folder = layout.digest(os.path.dirname(location))  # noqa: PTH120 (pathlib would mangle a URL)
     if s3.is_url(location):
         return Locator(location, b"", folder)
@@ -33,6 +36,8 @@ def locator_of(location: str) -> Locator:
 
 def find(locator: Locator, key: str) -> str | None:
     """Where the input of the file `key` is, or None if it has gone. Out of reach is an `OSError`."""
+    if not locator.start:
+        raise OSError("its place was not stored")
     if s3.is_url(locator.start):
         return (
             locator.start

@@ -16,8 +16,13 @@ Outcomes = Generator[tuple[Task, Outcome], None, None]
 Runner = Callable[[Sequence[Task]], Outcomes]
 
 
-def run_locally(tasks: Sequence[Task], cores: int | None = None) -> Outcomes:
-    with contextlib.closing(workers.each_apart(convert, tasks, cores or workers.jobs())) as results:
+def run_locally(tasks: Sequence[Task]) -> Outcomes:
+    """One input needs no worker, which takes longer to start than a small file takes to convert."""
+    return ((task, convert(task)) for task in tasks) if len(tasks) == 1 else _run_apart(tasks, workers.jobs())
+
+
+def _run_apart(tasks: Sequence[Task], cores: int) -> Outcomes:
+    with contextlib.closing(workers.each_apart(convert, tasks, cores)) as results:
         for task, result in results:
             yield task, result if isinstance(result, Outcome) else Outcome(error=f"{task.location}: {result}")
 
@@ -70,5 +75,5 @@ def _run_on(client: Any, scheduler: str, tasks: Sequence[Task]) -> Outcomes:
 
 def _on_worker(task: Task) -> Outcome:
     """In a process of its own, a conversion neither holds the worker's GIL nor mixes up threads' warnings."""
-    [(_, outcome)] = run_locally([task], workers.jobs() if os.environ.get("SPANFOLD_JOBS") else 1)
+    [(_, outcome)] = _run_apart([task], workers.jobs() if os.environ.get("SPANFOLD_JOBS") else 1)
     return outcome

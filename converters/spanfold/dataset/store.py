@@ -56,6 +56,7 @@ class Origin(msgspec.Struct, frozen=True):
     serial: int = 0
     # How many recordings the run had had by then. The ranks of one job get the same number.
     generation: int = 1
+    redacted: bool = False
 
 
 def with_own_columns(profile: Profile) -> Profile:
@@ -124,22 +125,18 @@ class Store:
                         raise
                     return None
 
-    def put(self, key: str, profile: Profile, origin: Origin) -> None:
+    def put(self, key: str, profile: Profile, origin: Origin, like: str | None = None) -> None:
+        """The file gets the permissions of the file `like`, or else of the one that it replaces."""
         footer = msgspec.json.encode(msgspec.structs.replace(origin, minor=header.MINOR))
-        with replacing(self._prepared(key)) as sink:
+        with replacing(self.location(key), like and self.location(like)) as sink:
             parquet.write(profile, sink, {_FOOTER_KEY: footer})
 
     def move(self, key: str, new_key: str) -> None:
         """At every moment the rows are under one of the keys. On S3 they are under both for a while."""
-        with writing(self.location(new_key)):
-            (s3.move if self._remote else os.replace)(self.location(key), self._prepared(new_key))
-
-    def _prepared(self, key: str) -> str:
-        location = self.location(key)
-        if not self._remote:
-            with writing(location):
-                Path(location).parent.mkdir(parents=True, exist_ok=True)
-        return location
+        with writing(target := self.location(new_key)):
+            if not self._remote:
+                Path(target).parent.mkdir(parents=True, exist_ok=True)
+            (s3.move if self._remote else os.replace)(self.location(key), target)
 
     def rewrite(self, key: str, origin: Origin) -> None:
         self.put(key, with_own_columns(read_location(self.location(key), "stored")), origin)

@@ -1,4 +1,4 @@
-"""The conversion of one input, which runs in a worker process."""
+"""The conversion of one input, which may run in a worker process."""
 
 import warnings
 from dataclasses import dataclass, field
@@ -132,8 +132,7 @@ def _convert(task: Task) -> None:
     settings, store, named = task.settings, Store(task.directory), [task.location]
     whole = read_files(named, named, settings.format, settings.strict, settings.options)
     whole = chosen(with_name(whole, "", task.name), settings.where)
-    untouched = (each for each in task.stored.values() if earlier.is_untouched(each, task.version, whole))
-    labels = next((each.labels for each in untouched), settings.labels)
+    labels = _labels(task, whole)
     whole = labelled(whole, labels)
     same = {
         key: each
@@ -148,23 +147,35 @@ def _convert(task: Task) -> None:
         task.name.encode(),
         task.stamp,
         {each.id: each.cuts for each in sources},
-        locator=locator_of(task.absolute),
+        locator=locator_of(task.absolute, hidden=settings.redact),
         version=task.version,
         content=earlier.content_if_unfinished(task.location, task.version, whole),
         labels=labels,
         serial=first.serial,
         generation=first.generation,
+        redacted=settings.redact,
     )
     kept = [
         key for key, each in task.stored.items() if each.sources and not each.duplicate and key not in same
     ]
     for key in kept:
         store.move(key, task.earlier_keys[key])
-    store.put(
-        task.key, with_own_columns(derive(profile, header=replace(profile.header, sources=sources))), origin
-    )
+    profile = with_own_columns(derive(profile, header=replace(profile.header, sources=sources)))
+    store.put(task.key, profile, origin, like=task.earlier_keys[kept[0]] if kept else None)
     for key in task.stored.keys() - {task.key, *kept}:
         store.remove(key)
+
+
+def _labels(task: Task, profile: Profile) -> dict[str, str]:
+    """An untouched input keeps its labels, and so does the same recording if it is given none."""
+    for each in task.stored.values():
+        if earlier.is_untouched(each, task.version, profile) or (
+            each.labels
+            and not task.settings.labels
+            and earlier.is_same_recording(each, task.location, labelled(profile, each.labels))
+        ):
+            return each.labels
+    return task.settings.labels
 
 
 def _redacted(profile: Profile, name: str) -> Profile:

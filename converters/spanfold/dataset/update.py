@@ -92,6 +92,7 @@ class _Update:
         self._fresh: set[str] = set()
         self._origins: dict[str, Origin] = {}
         self._survey({task.key for task in tasks})
+        self._refuse_mixing(tasks[0].settings.redact)
         stored: dict[str, dict[str, Origin]] = defaultdict(dict)
         for key, origin in self._origins.items():
             stored[posixpath.basename(key)][key] = origin
@@ -122,6 +123,15 @@ class _Update:
         if len(written) == len(self._tasks) > 0 and not any(origin.sources for origin in written):
             warn("the cut keeps nothing of any input")
         return self._report()
+
+    def _refuse_mixing(self, redact: bool) -> None:
+        """Redacted rows must not replace whole ones, nor private rows join those that are to be shared."""
+        if any(each.input and each.redacted != redact for each in self._origins.values()):
+            state, advice = ("not ", "convert it into") if redact else ("", "add --redact, or choose")
+            raise SpanfoldError(
+                f"{self._store.directory}: this dataset is {state}redacted; {advice} a new directory"
+                + " with --redact" * redact
+            )
 
     def _versioned(self, task: Task) -> Task:
         try:
@@ -277,7 +287,8 @@ class _Update:
                 )
 
     def _report(self) -> Report:
-        report = Report(skipped=[each for each in self._inputs if each in self._skipped], kept=self._kept)
+        report = Report(skipped=[each for each in self._inputs if each in self._skipped])
+        report.kept = {each: self._kept[each] for each in self._inputs if each in self._kept}
         report.failed = {each: self._failed[each] for each in self._inputs if each in self._failed}
         for key, task in self._tasks.items():
             if task.location in self._failed or task.location in self._skipped:

@@ -106,8 +106,11 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def replacing(location: str) -> Iterator[BinaryIO]:
-    """A stream whose bytes become the file at `location` only if the block ends without an error."""
+def replacing(location: str, like: str | None = None) -> Iterator[BinaryIO]:
+    """A stream whose bytes become the file at `location` only if the block ends without an error.
+
+    Its folders are made. It gets the permissions of the file `like`, or else of the one that it replaces.
+    """
     with writing("standard output" if location == STANDARD_STREAM else location):
         if location == STANDARD_STREAM:
             yield sys.stdout.buffer
@@ -121,7 +124,7 @@ def replacing(location: str) -> Iterator[BinaryIO]:
             with _closing(Path(location).open("wb")) as stream:
                 yield stream
         else:
-            with _replacing_file(Path(os.path.realpath(location))) as stream:
+            with _replacing_file(Path(os.path.realpath(location)), Path(like or location)) as stream:
                 yield stream
 
 
@@ -134,13 +137,14 @@ def _is_replaceable(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _replacing_file(target: Path) -> Iterator[BinaryIO]:
+def _replacing_file(target: Path, like: Path) -> Iterator[BinaryIO]:
+    target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
     try:
         nameless = _nameless_file(target.parent)
         with _closing(nameless or partial.open("xb")) as stream:
             with contextlib.suppress(OSError):  # there may be no earlier file, or no permissions on this disk
-                os.chmod(stream.fileno() if nameless else partial, stat.S_IMODE(target.stat().st_mode))  # noqa: PTH101
+                os.chmod(stream.fileno() if nameless else partial, stat.S_IMODE(like.stat().st_mode))  # noqa: PTH101
             yield stream
             if nameless:
                 stream.flush()
