@@ -146,6 +146,13 @@ INPUTS = {
     "perfetto": perfetto,
     "ggml": llama_bench,
     "ggml log": with_lines("ggml/server.log", "main: loading model '/home/zzprivate/m.gguf'", COMMAND),
+    "ggml over RPC": with_lines(
+        "ggml/backend_ops.log",
+        "| model | dev | test | t/s |\n|---|---|---|---|",
+        *(f"| m | RPC[zzprivate{number}:50052] | pp512 | 9.0 |" for number in (1, 2)),
+        "\nBackend 1/2: RPC[zzprivate:50052]\n  Device description: zzprivate:50052",
+        "  ADD(type=f32): 10 runs - 2.5 us/run",
+    ),
     "qnn": with_members("qnn/optrace.json", "header"),
     "qnn layers": with_members("qnn/layers.json"),
     "qnn text": with_lines("qnn/viewer.txt", "Input Log File Location: zzprivate/out.log"),
@@ -214,6 +221,15 @@ def test_a_redacted_output_holds_no_marker(format, tmp_path):
     for path in outputs(source, "--redact", with_dataset=format in ("chrome", "stored")):
         assert found(NEVER + HOST + TEXT, path) == [], path.name
         assert "zz" not in str(path.relative_to(tmp_path))
+
+
+def test_redaction_removes_the_names_of_the_files_that_are_read_together(tmp_path):
+    (folder := tmp_path / "runs/zzhost").mkdir(parents=True)
+    for prefix in ("zztext1", "zztext2"):
+        rows = "Kernel_Name,Agent_Id,Start_Timestamp,End_Timestamp\nk,1,20,30\ncut,1\n"
+        (folder / f"{prefix}_kernel_trace.csv").write_text(rows)
+    for path in outputs(folder, "--redact"):
+        assert found(HOST + TEXT, path) == [], path.name
 
 
 def test_the_search_finds_what_each_output_does_hold(tmp_path):

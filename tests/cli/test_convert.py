@@ -94,6 +94,12 @@ def test_a_recording_is_replaced_only_by_force(tmp_path, capsys, recording):
     assert out.read_bytes() != content
 
 
+def test_a_recording_that_is_not_read_is_not_replaced_either(tmp_path):
+    (out := tmp_path / "et.json").write_text('{"schema": "1.0.1", "pid": 7, "nodes": []}')
+    assert main(["convert", "-o", str(out), str(EXAMPLE)]) == 2
+    assert json.loads(out.read_text())["pid"] == 7
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs permission bits")
 @pytest.mark.parametrize("source", [EXAMPLE, FIXTURES / "kt/lora.json", FIXTURES / "gpu/train"])
 def test_earlier_outputs_are_replaced_and_keep_their_permissions(tmp_path, source):

@@ -122,6 +122,26 @@ def test_a_growing_folder_keeps_its_labels(tmp_path, capsys):
     assert query("lake", COMMITS) == [("out", night, night) for night in "abc"]
 
 
+def test_a_growing_folder_of_rocprofv3_csv_stores_each_process_once(tmp_path):
+    times = "Correlation_Id,Start_Timestamp,End_Timestamp"
+    for night in (1, 2):
+        kernels = f"Kernel_Name,Agent_Id,{times}\nk{night},Agent 1,1,20,30\n"
+        record(tmp_path / f"out/{night}_kernel_trace.csv", kernels.encode())
+        calls = f"Domain,Function,{times}\nHIP_RUNTIME_API,hipLaunchKernel,1,10,15\n"
+        record(tmp_path / f"out/{night}_hip_api_trace.csv", calls.encode())
+        convert("--label", f"commit={night}")
+    rows = query("lake", COMMITS + ", launch_id is not null")
+    assert [row for row in rows if row[1][0] == "k"] == [("out", "k1", "1", True), ("out", "k2", "2", True)]
+
+
+def test_a_copy_of_a_dataset_keeps_its_runs_apart(tmp_path):
+    for night in "ab":
+        record(tmp_path / "out/t.json", trace(night))
+        convert()
+    spanfold.write_dataset("lake", "copy")
+    assert sorted(runs(spanfold.read("copy")).values()) == ["out", "out~1"]
+
+
 @pytest.mark.parametrize("step", ["move", "put"])
 @pytest.mark.parametrize("is_done", [False, True])
 def test_a_stop_at_any_step_loses_nothing(tmp_path, monkeypatch, step, is_done):

@@ -1,5 +1,6 @@
 """Tells whether an input still holds the recording that was stored from it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import xxhash
@@ -11,14 +12,14 @@ from spanfold.support import s3
 from spanfold.support.files import is_regular, reading
 
 
-def version_of(location: str) -> str:
+def version_of(location: str, parts: Sequence[str] = ()) -> str:
     """A hash of the input's size and time."""
     with reading(location):
         if s3.is_url(location):
             version: object = s3.version(location)
         else:
             path = Path(location)
-            files = sorted(path.iterdir()) if path.is_dir() else [path]
+            files = sorted(path.iterdir()) if path.is_dir() else [*map(path.with_name, parts)] or [path]
             version = [(file.name, (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
     return xxhash.xxh3_64_hexdigest(ascii(version).encode())
 
@@ -34,12 +35,14 @@ def is_same_recording(stored: Origin, location: str, profile: Profile) -> bool:
     return _holds(profile, stored) or (start is not None and start == _content(location, start.size))
 
 
-def content_if_unfinished(location: str, version: str, profile: Profile) -> Content | None:
+def content_if_unfinished(
+    location: str, parts: Sequence[str], version: str, profile: Profile
+) -> Content | None:
     """A sound trace is finished, and is spared a second reading. A log or a damaged trace may yet grow."""
     if all(source.clock == "unix" and not source.warnings for source in profile.header.sources):
         return None
     content = _content(location)
-    return content if version_of(location) == version else None
+    return content if version_of(location, parts) == version else None
 
 
 def _holds(profile: Profile, stored: Origin) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import xxhash
 from msgspec.structs import replace
 
-from spanfold.api.files import read_files, with_name
+from spanfold.api.files import reported, with_name
 from spanfold.dataset import earlier, layout
 from spanfold.dataset.locator import locator_of
 from spanfold.dataset.store import NOTHING, Origin, Store, with_own_columns
@@ -23,7 +23,7 @@ from spanfold.model import header
 from spanfold.model.profile import Profile, derive
 from spanfold.producers.private import without_private
 from spanfold.producers.runs import file_of
-from spanfold.readers import FORMATS, EmptyFileError, NotAProfileError
+from spanfold.readers import FORMATS, EmptyFileError, NotAProfileError, read_location, rocprof
 from spanfold.readers.input import Options
 
 # The arguments of `cut`, in the order of a selection's fields.
@@ -52,6 +52,8 @@ class Task:
     directory: str
     key: str
     settings: Settings
+    # The names of the input's files, where it is several in one folder. `location` is the first.
+    parts: tuple[str, ...] = ()
     version: str = ""
     # The files that were made from this location, by key. There are several only after a kill.
     stored: dict[str, Origin] = field(default_factory=dict)
@@ -129,9 +131,8 @@ def _about(task: Task, message: object) -> str:
 
 def _convert(task: Task) -> None:
     """An earlier recording is moved aside before its file is replaced, so a kill loses nothing."""
-    settings, store, named = task.settings, Store(task.directory), [task.location]
-    whole = read_files(named, named, settings.format, settings.strict, settings.options)
-    whole = chosen(with_name(whole, "", task.name), settings.where)
+    settings, store = task.settings, Store(task.directory)
+    whole = chosen(with_name(_read(task), task.location, task.name), settings.where)
     labels = _labels(task, whole)
     whole = labelled(whole, labels)
     same = {
@@ -149,7 +150,7 @@ def _convert(task: Task) -> None:
         {each.id: each.cuts for each in sources},
         locator=locator_of(task.absolute, hidden=settings.redact),
         version=task.version,
-        content=earlier.content_if_unfinished(task.location, task.version, whole),
+        content=earlier.content_if_unfinished(task.location, task.parts, task.version, whole),
         labels=labels,
         serial=first.serial,
         generation=first.generation,
@@ -164,6 +165,15 @@ def _convert(task: Task) -> None:
     store.put(task.key, profile, origin, like=task.earlier_keys[kept[0]] if kept else None)
     for key in task.stored.keys() - {task.key, *kept}:
         store.remove(key)
+
+
+def _read(task: Task) -> Profile:
+    location, settings = task.location, task.settings
+    if task.parts:
+        profile = rocprof.read_directory(str(PurePath(location).parent), settings.options, sorted(task.parts))
+    else:
+        profile = read_location(location, settings.format, settings.options)
+    return reported(location, profile, settings.strict)
 
 
 def _labels(task: Task, profile: Profile) -> dict[str, str]:

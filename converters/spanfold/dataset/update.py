@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from spanfold.dataset.store import NOTHING, Origin, Store
 from spanfold.dataset.task import Outcome, Settings, Task
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model import header
+from spanfold.readers import rocprof
 from spanfold.readers.input.locate import absolute, expand, is_within
 from spanfold.support import progress
 from spanfold.support.files import STANDARD_STREAM
@@ -60,15 +62,23 @@ def _tasks(named: Sequence[str], directory: str, settings: Settings) -> list[Tas
             raise SpanfoldError(
                 f"{location}: this input is in the dataset {directory}; choose another directory"
             )
-    files = [file for file in expand(named, [directory]) if not is_within(file, directory)]
+    found = (file for file in expand(named, [directory]) if not is_within(file, directory))
+    parts = dict(each for file in found for each in _recordings(file))
+    files = list(parts)
     tasks: dict[str, Task] = {}
     for file, (run, name) in zip(files, layout.names(files, named), strict=True):
         if settings.redact:
             run, name = f"run-{layout.digest(run)[:8]}", f"input-{layout.digest(name)[:8]}"
         path = absolute(file)
         key = layout.key(run, name, path)
-        tasks.setdefault(path, Task(file, path, f"{run}/{name}", directory, key, settings))
+        tasks.setdefault(path, Task(file, path, f"{run}/{name}", directory, key, settings, parts[file]))
     return list(tasks.values())
+
+
+def _recordings(location: str) -> list[tuple[str, tuple[str, ...]]]:
+    """rocprofv3 adds each process's CSV files to one folder. Those that are stored must not be so again."""
+    groups = rocprof.processes(location) if os.path.isdir(location) else []  # noqa: PTH112
+    return [(str(paths[0]), tuple(path.name for path in paths)) for paths in groups] or [(location, ())]
 
 
 def _with_stored(task: Task, stored: dict[str, Origin]) -> Task:
@@ -135,7 +145,7 @@ class _Update:
 
     def _versioned(self, task: Task) -> Task:
         try:
-            return dataclasses.replace(task, version=version_of(task.location))
+            return dataclasses.replace(task, version=version_of(task.location, task.parts))
         except SpanfoldError as error:
             self._failed[task.location] = str(error)
             return task

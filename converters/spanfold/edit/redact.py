@@ -188,6 +188,7 @@ class _Sources:
         self._known, self._hidden = keys.of_column["args"], hidden
         self._files: dict[str, int] = {}
         self._folders: dict[str, int] = {}
+        self._prefixes: dict[str, int] = {}
         self.dropped: set[str] = set()
 
     def redacted(self, source: Source) -> Source:
@@ -206,7 +207,10 @@ class _Sources:
             return ""
         above = f"run-{self._folders.setdefault(folder, len(self._folders) + 1)}/" if folder else ""
         number = self._files.setdefault(file, len(self._files) + 1)
-        return f"{above}input-{number}{self._text(source.name.removeprefix(file))}"
+        process = source.name.removeprefix(file)
+        if process and source.dialect == "csv":  # which is named after its files
+            process = f": {self._prefixes.setdefault(process, len(self._prefixes) + 1)}"
+        return f"{above}input-{number}{self._text(process)}"
 
     def _value(self, keys: tuple[str, ...], text: str) -> str | None:
         if keys in (("args", "name"), ("args", "labels")) or private.HOST_KEY.search(keys[-1]):

@@ -41,6 +41,8 @@ _IP = (
 ADDRESS = re.compile(
     r"(?<![\w+])[a-z][a-z0-9+]{1,15}://[^\s\"']+"
     rf"|(?:{_IP})(?::\d+)?"
+    # ggml calls a remote device `RPC[HOST:PORT]`.
+    r"|(?:(?<=RPC\[)|(?<=RPC\d\[))[\w.-]+:\d+"
     # A host and its port, which a source file and its line is not.
     r"|(?<![\w.:/-])(?![\w.-]*\.(?:c|cc|cpp|cu|cuh|h|hpp|py|js|go|rs):)"
     r"(?:localhost|[A-Za-z][\w.]{0,63}(?:-|\.(?=[A-Za-z]))[\w.-]{1,190}):\d{2,5}(?![\w:])"

@@ -4,6 +4,7 @@ import json
 import pytest
 
 import spanfold
+from spanfold.cli.main import main
 from tests.readers.timelines import expected, notices, query, read, sample
 from tests.support import FIXTURES, samples, shared
 
@@ -14,7 +15,7 @@ TIMES = "select duration_ns from t where role = 'step'"
 @pytest.mark.parametrize("name", samples("formats/ggml-more/samples/ops-*.[ls]*"))
 def test_every_expected_figure(name):
     profile, wanted = sample(name), expected(name)
-    sql = "select thread, name, duration_ns, (args ->> 'runs')::int from t where op > '' order by step"
+    sql = "select thread, name, duration_ns, (args ->> 'runs')::int from t where op > '' order by id"
     cases = iter(query(profile, sql))
     unsupported = json.loads(profile.header.sources[0].metadata).get("not_supported", {})
     for run in wanted["by_backend_run"]:
@@ -62,8 +63,16 @@ def test_a_run_that_only_checks(tmp_path):
         read(tmp_path / "log", b"Backend 1/1: CPU\n  ADD(type=f32,ne=[1,1]): OK\n")
 
 
+def test_a_slow_first_case_is_no_warm_up(tmp_path, capsys):
+    cases = "".join(f"ADD(n={n}): 9 runs - {time} us/run\n" for n, time in enumerate((900, 10, 10)))
+    (tmp_path / "log").write_text(cases * 2)
+    assert main(["summary", str(tmp_path / "log"), "--by", "step"]) == 0
+    printed = capsys.readouterr().out
+    assert "step 1 ADD(n=0)" in printed and "later steps" not in printed
+
+
 def test_cases_after_a_llama_bench_table(tmp_path):
     table = "| model | test | t/s |\n|---|---|---|\n| tiny | pp512 | 1024.00 ± 1.00 |\n\n"
     profile = read(tmp_path / "log", (table + LOG).encode())
     steps = query(profile, "select step, duration_ns from t where role = 'step' and relation = 'part'")
-    assert (steps, notices(profile)) == ([(0, 500_000_000), (1, 2500), (2, 4000), (3, 20000)], {})
+    assert (steps, notices(profile)) == ([(0, 500_000_000), (1, 2500), (1, 4000), (1, 20000)], {})

@@ -21,7 +21,8 @@ of_steps as (
         source_id, rank, device, step, phase, unit, total, elapsed_ns, busy_ns, idle_ns, compute_ns,
         communication_ns, exposed_communication_ns, tokens,
         if(phase is not distinct from 'mixed', null, total / tokens) as per_token,
-        prefill_tokens, prefill_per_token, decode_tokens, decode_per_token, id, device_id
+        prefill_tokens, prefill_per_token, decode_tokens, decode_per_token,
+        if(calls > 1, calls, null) as repeats, total / repeats as per_repeat, id, device_id
     from steps
     left join in_stages using (source_id, id)
     window numbered as (partition by source_id, step)

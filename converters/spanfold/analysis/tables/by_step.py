@@ -23,6 +23,7 @@ with whole as (
     where status = 'whole' and step is not null and elapsed_ns > 0
         and (select count(distinct run) from sources) = 1
     group by all
+    having count(start_ns) > 0 or count(*) = count(distinct source_id)  -- not a benchmark's many cases
 ),
 opening as (select * from whole order by step, detail limit 1)
 select
@@ -108,6 +109,8 @@ TABLE = Table(
         "rank": ("rank", "place"),
         "device": ("device", "place"),
         "total": ("elapsed", "amount"),
+        "repeats": ("repeats", "count"),
+        "per_repeat": ("each", "amount"),
         "busy_ns": ("busy", "amount"),
         "idle_ns": ("idle", "amount"),
         "exposed_communication_ns": ("exposed comm.", "amount"),

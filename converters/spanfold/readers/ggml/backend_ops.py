@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Mapping
 
 from spanfold.model.tree import Node
@@ -18,7 +19,7 @@ _CHECKED = re.compile(r"\b(?:OK|FAIL)\b")
 
 
 class BackendOps(Benchmark):
-    """A case is repeated for a set time, so its record is one run, at the mean."""
+    """A case is repeated for a set time, so its record is one run, at the mean. Its step is its repeat."""
 
     producer = "ggml"
     name = "test-backend-ops"
@@ -30,6 +31,8 @@ class BackendOps(Benchmark):
         self._case: tuple[str, str, int] | None = None
         self._table: Table | None = None
         self._in_backend = False
+        self._servers: dict[str, int] = {}
+        self._repeats = Counter[tuple[str, str]]()
 
     def feed(self, line: str, number: int) -> bool:
         if insert := _INSERT.search(line):
@@ -45,9 +48,10 @@ class BackendOps(Benchmark):
     def _console(self, line: str, number: int) -> None:
         if backend := _BACKEND.search(line):
             self.finish()
-            self.settings, self._in_backend = {"backend": backend[1]}, True
+            self._use({"backend": backend[1]})
+            self._in_backend = True
         elif device := _DEVICE.search(line):
-            self.settings["device"] = device[1]
+            self._use(self.settings | {"device": device[1]})
         self._in_backend &= "backends passed" not in line
         figures, is_unsupported = _FIGURES.search(line), "not supported" in line
         if (case := _CASE.search(line)) and (figures or is_unsupported or "backend" in self.settings):
@@ -81,7 +85,7 @@ class BackendOps(Benchmark):
             self._damaged(number)
             return
         known = {"backend": "backend_name", "device": "device_description", "build": "build_commit"}
-        self.settings = {key: row[column] for key, column in known.items() if row.get(column)}
+        self._use({key: row[column] for key, column in known.items() if row.get(column)})
         op, parameters = row["op_name"], row.get("op_params", "")
         if row.get("test_mode", "perf") != "perf":
             self._untimed()
@@ -94,15 +98,24 @@ class BackendOps(Benchmark):
         else:
             self._damaged(number)
 
+    def _use(self, settings: dict[str, str]) -> None:
+        """A remote backend is described by its address, and older builds name it so too."""
+        if (backend := settings.get("backend", "")).startswith("RPC"):
+            settings.pop("device", None)
+            if "[" in backend:
+                settings["backend"] = f"RPC{self._servers.setdefault(backend, len(self._servers))}"
+        self.settings = settings
+
     def _add(self, op: str, parameters: str, row: Mapping[str, str], number: int) -> None:
         name, time = f"{op}({parameters})", nanoseconds(row["time_us"], US)
         counts = {key: int(row[key]) for key in ("n_runs", "memory_kb") if _is_count(row.get(key, ""))}
         args = {"runs": counts.get("n_runs")} | {k: row[k] for k in ("printed", "flops") if k in row}
         case = Node(name, time, calls=1, role="operator", op=op, shape=parameters, args=args)
         case.bytes = 1024 * counts.get("memory_kb", 0) or None
-        self.add(
-            Node(name, time, [case], calls=1, role="step"), self.settings.get("backend", "cases"), number
-        )
+        backend = self.settings.get("backend", "cases")
+        step = self._repeats[backend, name]
+        self._repeats[backend, name] += 1
+        self.add(Node(name, time, [case], calls=1, role="step", step=step), backend, number)
 
     def _unsupported(self, op: str, parameters: str) -> None:
         by_backend = self.builder.metadata.setdefault("not_supported", {})

@@ -8,6 +8,7 @@ from pathlib import PurePath
 from spanfold.errors import SpanfoldError
 from spanfold.readers import formats, perfetto, read_location, stored
 from spanfold.readers.input import head_of, opened
+from spanfold.readers.text.refusals import by_start
 from spanfold.support.files import is_regular
 from spanfold.support.s3 import is_url
 
@@ -37,7 +38,8 @@ def refuse_recordings(outputs: Sequence[str]) -> None:
 
 def _is_recording(path: str) -> bool:
     if not stored.is_stored_form(head := head_of(path)):
-        return bool(head) and not is_own(head) and not _is_folded(path, head) and _is_profile(path)
+        is_ours = not head or is_own(head) or _is_folded(path, head)
+        return not is_ours and bool(by_start(head) or _is_profile(path))
     if stored.has_header(path, head):
         return False
     with contextlib.suppress(SpanfoldError):

@@ -54,8 +54,8 @@ def read_export(source: Input) -> Profile:
     with opened(source) as export:
         if "StringIds" not in export.tables:
             raise NotAProfileError(
-                f"{source.name}: this SQLite database is no export of Nsight Systems; "
-                "make one with `nsys export --type sqlite`"
+                f"{source.name}: this SQLite database is no export of Nsight Systems or rocprofv3; "
+                "spanfold reads no other"
             )
         timeline = TimelineBuilder(source.name)
         places = Places(export, timeline)

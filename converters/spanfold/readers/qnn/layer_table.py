@@ -70,7 +70,7 @@ def read_directory(location: str, tables: list[Path]) -> Profile:
         for layer in listed:
             if layer.name in layers:
                 cause = f"the layer {layer.name!r} replaces an earlier one of that name"
-                builder.notices.add("qnn-repeated-layer", cause, path.name)
+                builder.notices.add("qnn-repeated-layer", cause, repr(path.name))
             layers[layer.name] = layer
     builder.metadata["latency_ns"] = durations
     _add(builder, sum(durations.values()), list(layers.values()))

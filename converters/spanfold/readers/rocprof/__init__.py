@@ -5,6 +5,7 @@
 
 import contextlib
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ _KIND = "(?:kernel|memory_copy|regions|domain|[a-z]+_api)_(?:trace|stats)|agent_
 CSV_NAME = re.compile(rf"(?:(.*?)_)??({_KIND})\.csv(?:\.gz|\.zst)?")
 # The ends of the names of a process's other files, fullest first. CSV only restates them.
 RESULTS = ("_results.json", "_results.db", "_results.pftrace")
+_TELLING = ("kernel_trace.", "_trace.", "kernel_stats.", "_stats.")
 _JSON = re.compile(r'(?m)^\s*\{\s*"rocprofiler-sdk-tool"\s*:')
 _DATABASE = re.compile(rb"(?i)create table [\w \"`]{0,20}rocpd_")
 _CSV = re.compile("start_timestamp|totaldurationns|logical_node_id")
@@ -48,10 +50,18 @@ def claim(directory: str) -> list[Path]:
     return found if len(found) > 1 else []
 
 
-def read_directory(directory: str, options: Options) -> "Profile":
+def processes(directory: str) -> list[list[Path]]:
+    """The claimed files, by prefix. The first of each is one that differs from recording to recording."""
+    found: dict[str, list[Path]] = {}
+    for path in sorted(claim(directory), key=lambda path: [word not in path.name for word in _TELLING]):
+        found.setdefault(CSV_NAME.sub(r"\1", path.name), []).append(path)
+    return list(found.values())
+
+
+def read_directory(directory: str, options: Options, names: Sequence[str] = ()) -> "Profile":
     from spanfold.readers.rocprof import tables
 
-    return tables.read_directory(directory, claim(directory))
+    return tables.read_directory(directory, [Path(directory, name) for name in names] or claim(directory))
 
 
 def _holds_csv(path: Path) -> bool:

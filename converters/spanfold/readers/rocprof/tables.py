@@ -155,7 +155,7 @@ def _batches(
     def damaged(row: pyarrow.csv.InvalidRow) -> str:
         if row.text.strip(f' \t"{table.separator}'):
             cause = "a row is cut short, or has too many fields; left out"
-            notices.add("damaged-row", cause, PurePath(source.name).name)
+            notices.add("damaged-row", cause, repr(PurePath(source.name).name))
         return "skip"
 
     places = [str(table.columns.get(column, column)) for column in columns.values()]

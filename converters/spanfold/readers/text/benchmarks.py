@@ -33,13 +33,14 @@ class Benchmark(Dialect):
                 self.builder.metadata.pop(key, None)
         keys = telling(each)
         # Steps are numbered after those of the log's other programs.
-        self.steps = max((dialect.steps for dialect in self.dialects), default=0)
+        first = self.steps = max((dialect.steps for dialect in self.dialects), default=0)
         for root, thread, number, settings in self._trees:
             detail = "".join(f" {key}={settings[key]}" for key in keys if key in settings)
             for node in (root, *(child for child in root.children if child.role == "stage")):
                 node.name += detail
             if root.role == "step":
-                root.step, self.steps = self.steps, self.steps + 1
+                root.step = self.steps if root.step is None else first + root.step
+                self.steps = max(self.steps, root.step + 1)
             root.category = self.name
             self.builder.add(root, self.builder.track(self.name, thread), f"line {number}")
 

@@ -23,7 +23,7 @@ def read(source: Input, options: Options) -> "Profile":
     if LAYER_INFO.match(source.head_text):
         raise NotAProfileError(
             f"{source.name}: this is TensorRT's layer information, which has no times; "
-            "give the file of `trtexec --exportProfile=FILE`, and keep this one beside it"
+            "it is read with the file of `trtexec --exportProfile=FILE` that lies beside it"
         )
     from spanfold.readers.trtexec import exports
 

@@ -49,7 +49,7 @@ def profiled(layers: list[Node], source: Input, notices: Notices) -> Node:
                 each.shape = msgspec.json.encode(shapes).decode() if shapes else None
             break
         if 2 * len(unknown) <= len(names) or path.name.split(".")[0] == Path(source.name).name.split(".")[0]:
-            cause = f"{path.name} lacks {len(unknown):,} of the layers, so its types were not used"
+            cause = f"{path.name!r} lacks {len(unknown):,} of the layers, so its types were not used"
             notices.add("trtexec-layer-info", cause)
     return group("profiled inference", layers, role="step", calls=layers[0].calls)
 
