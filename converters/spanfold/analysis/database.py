@@ -95,6 +95,10 @@ class Database:
         made: _T = self._made[make]
         return made
 
+    def forget(self) -> None:
+        """Free what Python holds. The relations stay, and anything else is made again if it is needed."""
+        self._made.clear()
+
     def table(self, by: str) -> pa.Table:
         """One of the catalog's `TABLES`."""
         if by not in self._tables:

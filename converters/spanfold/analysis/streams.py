@@ -22,6 +22,7 @@ ROLES = {
     "device_records": DEVICE_WORK,
     "runtime_records": ("runtime",),
     "operator_records": ("operator",),
+    "memory_records": ("memory",),
 }
 
 
@@ -82,6 +83,13 @@ def records(
     read += [field.name for field in stored if field.name not in unread]
 
     def batches() -> Iterator[pa.RecordBatch]:
+        # `args` is slow to read, so it is worth a look at the roles alone.
+        if (
+            roles
+            and "args" in read
+            and not any(is_any(each["role"], *roles).any() for each in scan(profile, ["role"]))
+        ):
+            return
         first = 0
         for batch in scan(profile, list(dict.fromkeys(read))):
             timed = TIMED.test(batch)

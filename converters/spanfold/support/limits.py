@@ -1,4 +1,4 @@
-"""The sizes past which input is refused. docs/limits.md gives the reasons."""
+"""The sizes past which input is refused. docs/performance.md gives the reasons."""
 
 MIB = 1 << 20
 

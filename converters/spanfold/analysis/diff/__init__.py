@@ -20,6 +20,7 @@ from spanfold.analysis.walked import all_paths
 from spanfold.edit.cut import Names, Numbers
 from spanfold.edit.scope import scoped
 from spanfold.errors import SpanfoldError, SpanfoldWarning, warn
+from spanfold.model.cache import fits
 from spanfold.model.profile import Profile, known_rows
 from spanfold.support.text import counted
 from spanfold.support.workers import jobs
@@ -144,7 +145,14 @@ def compare_loaded(base: Database, new: Database, by: str | None, groups: Groups
     chosen = by or ("group" if groups is not None else _default(*sides))
     check(chosen, catalog.DIFF, groups)
     rules = load(groups, chosen)
-    old, now = _on_both(lambda each: _entries(each, chosen, rules, by is None), *sides)
+
+    def entries_of(side: Database) -> pa.Table:
+        found = _entries(side, chosen, rules, by is None)
+        if not fits(side.profile):  # two sides' call paths would take twice the memory
+            side.forget()
+        return found
+
+    old, now = _on_both(entries_of, *sides)
     rules.warn()
     for whose, table in (("base", old), ("new", now)):
         if chosen == "layer" and set(table["name"].unique().to_pylist()) <= {flat.NO_LAYER}:

@@ -6,9 +6,9 @@ with events as materialized (
             if(json_valid(args), args, '{}'),
             ['Device Type', 'Device Id', 'Total Allocated', 'Total Reserved', 'Bytes', 'Addr', 'tf_op']
         ) as recorded
-    from records
+    from memory_records
     join memory_sources using (source_id)
-    where role = 'memory' and start_ns is not null
+    where start_ns is not null
 ),
 
 named as (

@@ -1,4 +1,4 @@
--- The sources that have memory events, and when each began. With none, no query need read any `args`.
+-- The sources that have memory events, and when each began.
 select source_id, min(start_ns) as first_ns
 from records
 where kind = 'span' or role = 'memory'
