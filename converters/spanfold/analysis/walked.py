@@ -118,7 +118,6 @@ _PATH_COLUMNS: dict[str, Callable[[Records], Any]] = {
     "context": lambda records: _closest(records, _names_of(records, "annotation", "module", "operator")),
     "collective": _collective,
     "allocator": _allocator,
-    "is_early": lambda records: records.column("before_recording"),
     "lacks_capture": captured.lacks_capture,
 }
 
