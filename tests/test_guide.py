@@ -13,7 +13,6 @@ import pytest
 
 import spanfold
 from spanfold.cli.main import main
-from spanfold.support import workers
 from tests.dataset.runs import night, put
 from tests.support import FIXTURES, ROOT
 
@@ -49,9 +48,7 @@ def store_thirty_nights():
         assert main(shlex.split(recipe.substitute(NIGHT=number, COMMIT=f"{number:07x}"))[1:]) == 0
 
 
-def test_the_guide(clone, monkeypatch):
-    # A process for each night would take half a second.
-    monkeypatch.setattr(workers, "each_apart", lambda call, tasks, _: ((each, call(each)) for each in tasks))
+def test_the_guide(clone):
     store_thirty_nights()
     for block in blocks("docs/guide.md", "console"):
         assert transcript(block) == block

@@ -31,7 +31,7 @@ def trace(tmp_path_factory):
 
 
 class Run:
-    def __init__(self, source, folder, outputs=OUTPUTS, **options):
+    def __init__(self, source, folder, outputs=OUTPUTS, jobs=2, **options):
         self.out, self.scratch = folder / "out", folder / "scratch"
         self.out.mkdir(exist_ok=True)
         self.scratch.mkdir(exist_ok=True)
@@ -39,7 +39,7 @@ class Run:
         (folder / "sitecustomize.py").write_text(SMALL_PIECES)
         command = [sys.executable, "-m", "spanfold", "convert", source]
         command += [word for name in outputs for word in ("-o", f"{self.out}/{name}")]
-        variables = {"TMPDIR": str(self.scratch), "SPANFOLD_JOBS": "2", "PYTHONPATH": str(folder)}
+        variables = {"TMPDIR": str(self.scratch), "SPANFOLD_JOBS": str(jobs), "PYTHONPATH": str(folder)}
         variables["PYTHONDONTWRITEBYTECODE"] = "1"  # a limit on file size would cut the cached bytecode short
         self.process = psutil.Popen(
             command,
@@ -93,7 +93,9 @@ def test_a_signal(trace, tmp_path, moment, sent):
 
 @pytest.mark.parametrize("sent", ["SIGTERM", "SIGKILL"])
 def test_a_signal_ends_the_workers_of_a_datasets_workers(trace, tmp_path, sent):
-    run = Run(trace, tmp_path, ["lake/"])
+    for name in ("a.json", "b.json"):  # one input would get no worker
+        (tmp_path / name).symlink_to(trace)
+    run = Run(tmp_path / "*.json", tmp_path, ["lake/"], jobs=4)
     run.until_decoding(workers=3)
     run.process.send_signal(getattr(signal, sent))
     assert run.ending() == ((-9, []) if sent == "SIGKILL" else (130, ["error: interrupted"]))
