@@ -75,6 +75,15 @@ def test_a_trace_that_was_cut_short_is_replaced_only_by_its_whole(tmp_path, pack
     assert [name for (name,) in query("lake", "name")] == expected
 
 
+def test_a_trace_that_is_complete_by_the_next_night_is_stored_once(tmp_path):
+    whole = b'{"baseTimeNanoseconds": 1700000000000000000, "traceEvents": ['
+    whole += trace("a", spans=5).partition(b"[")[2]
+    for night, content in enumerate((whole[: whole.index(b"20.002")], whole)):
+        record(tmp_path / "out/t.json", content)
+        convert(f"--label=commit={night}")
+    assert query("lake", COMMITS) == [("out", "a", "1")] * 5
+
+
 def test_equal_content_is_one_recording_for_each_set_of_labels(tmp_path):
     for labels in ([], [], ["--label=commit=a"], ["--label=commit=a"], ["--label=commit=b"]):
         record(tmp_path / "out/t.json", trace("t"))

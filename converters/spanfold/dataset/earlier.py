@@ -35,6 +35,14 @@ def is_same_recording(stored: Origin, location: str, profile: Profile) -> bool:
     return _holds(profile, stored) or (start is not None and start == _content(location, start.size))
 
 
+def was_cut_short(stored: Origin, location: str, profile: Profile) -> bool:
+    """Whether a damaged trace was stored, and the input is longer. A log is whole at any length."""
+    if not stored.content or any(source.clock != "unix" for source in profile.header.sources):
+        return False
+    now = _content(location, stored.content.size + 1)
+    return now is not None and now.size > stored.content.size
+
+
 def content_if_unfinished(
     location: str, parts: Sequence[str], version: str, profile: Profile
 ) -> Content | None:

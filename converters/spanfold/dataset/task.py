@@ -138,7 +138,9 @@ def _convert(task: Task) -> None:
     same = {
         key: each
         for key, each in task.stored.items()
-        if each.labels == labels and each.sources and earlier.is_same_recording(each, task.location, whole)
+        if (each.labels == labels or earlier.was_cut_short(each, task.location, whole))
+        and each.sources
+        and earlier.is_same_recording(each, task.location, whole)
     }
     first: Origin | Task = next(iter(same.values()), task)
     profile = _cut(whole, settings.selection) if settings.selection.words() else whole
