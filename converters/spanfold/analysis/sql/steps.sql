@@ -1,13 +1,15 @@
 -- A row for each step and each device that it launched work on, with what the device did in that time.
 with edges as (
-    select source_id, device_id, step, step_id, last_ns, unnest([from_ns, until_ns]) as at_ns, unnest([-1, 1]) as sign
+    select source_id, device_id, step, step_id, last_ns, unseen_ns,
+        unnest([from_ns, until_ns]) as at_ns, unnest([-1, 1]) as sign
     from step_bounds
 ),
 
 -- What a device had done by some time is what the work begun by then covers, less the part still to come.
 on_devices as (
     select
-        source_id, edges.device_id, step, step_id, last_ns, min(at_ns) as start_ns, max(at_ns) as end_ns,
+        source_id, edges.device_id, step, step_id, last_ns, max(unseen_ns) as unseen_ns,
+        min(at_ns) as start_ns, max(at_ns) as end_ns,
         sum(sign * (busy_ns - beyond(null, at_ns, greatest(busy_until, done.end_ns))))::bigint as busy_ns,
         sum(sign * (compute_ns - beyond(null, at_ns, compute_end)))::bigint as compute_ns,
         sum(sign * (communication_ns - beyond(null, at_ns, communication_end)))::bigint as communication_ns,
@@ -28,7 +30,7 @@ joined as (
         coalesce(on_devices.start_ns, own.start_ns) as start_ns,
         coalesce(on_devices.end_ns, own.end_ns) as end_ns,
         coalesce(on_devices.end_ns - on_devices.start_ns, duration_ns) as elapsed_ns,
-        cycles, cost, cost_unit, restates,
+        cycles, cost, cost_unit, restates, unseen_ns,
         busy_ns, compute_ns, communication_ns, either_ns - compute_ns as exposed_communication_ns,
         -- Work that ends this near to a window's end may have more queued behind it.
         -- And a step whose own record a window dropped began before that window.
@@ -59,7 +61,7 @@ select
     coalesce(elapsed_ns, cycles, cost)::double as total,
     case when elapsed_ns is not null or total is null then 'ns' when cycles is not null then 'cycles'
         else coalesce(cost_unit, 'cost') end as unit,
-    busy_ns, if(is_partial, null, elapsed_ns - busy_ns) as idle_ns,
+    busy_ns, if(is_partial, null, elapsed_ns - busy_ns - unseen_ns) as idle_ns,
     compute_ns, communication_ns, exposed_communication_ns,
     case when is_partial then 'partial' when restates then 'restated' when is_empty then 'empty' else 'whole' end
         as status
