@@ -48,7 +48,7 @@ def test_it_says_what_it_compared_and_the_spread(tmp_path, capsys):
     new = write(tmp_path / "b.json", steps_of([50, 50]))
     assert gate(base, new) == 0
     headline, heading, work, *_ = capsys.readouterr().out.splitlines()
-    assert headline == "Faster: device work per step fell by 50.00%."
+    assert headline == "Faster: device work per step fell by 50.0%."
     assert heading.split() == ["case", "base", "new", "change", "samples", "spread"]
     assert " ".join(work.split()).endswith("-50.0% faster 3 → 2 20.0% → 0.0%")
 
@@ -102,7 +102,7 @@ def reply(path, **phases):
 def test_a_faster_prefill_does_not_hide_a_slower_decode(tmp_path, capsys):
     base = reply(tmp_path / "a.parquet", prefill=(9000, 100), decode=(1000, 10))
     assert gate(base, reply(tmp_path / "b.parquet", prefill=(900, 100), decode=(1000, 5))) == 1
-    assert "decode elapsed time per token grew by 100.00%" in capsys.readouterr().err
+    assert "decode elapsed time per token grew by 100.0%" in capsys.readouterr().err
 
 
 def test_a_reply_that_never_came_cannot_be_judged(tmp_path, capsys):
@@ -172,7 +172,7 @@ def test_from_five_steps_the_mean_is_judged_without_the_slowest(tmp_path):
     base = steps_of([100] * 6)
     assert judged(*pair(tmp_path, base, steps_of([100] * 5 + [500]))).exit_code == 0
     verdict = judged(*pair(tmp_path, base, steps_of([100] * 4 + [500] * 2)))
-    assert (verdict.exit_code, verdict.reason) == (1, "Slower: mean device work per step grew by 80.00%.")
+    assert (verdict.exit_code, verdict.reason) == (1, "Slower: mean device work per step grew by 80.0%.")
 
 
 @pytest.mark.parametrize(
@@ -187,6 +187,7 @@ def test_noise_changes_the_words_and_not_the_exit_code(tmp_path, base, new, word
     verdict = judged(*pair(tmp_path, steps_of(base), steps_of(new)))
     assert (verdict.exit_code, verdict.cases[0].word) == (1, word)
     assert verdict.reason.startswith(word.capitalize())
+    assert ("vary too widely" in verdict.reason) == (word == "within noise")
 
 
 def bench(path, *rows):
@@ -321,6 +322,33 @@ def test_lost_kernels_cannot_pass_stored_or_not(tmp_path):
     assert judged(*pair(tmp_path, events, events[:-1])).exit_code == 0
 
 
+@pytest.mark.parametrize(
+    ("steps", "name", "after", "cause"),
+    [
+        (8, "ProfilerStep#{}", [], "kernels of 4 of"),
+        (2, "ProfilerStep#{}", [span("cuda_runtime", "cudaDeviceSynchronize", 1900, 5)], "kernels of 1 of"),
+        (80, "loop", [], "the last 50.0% of"),
+    ],
+)
+def test_kernels_that_stop_half_way_cannot_pass(tmp_path, steps, name, after, cause):
+    events = steps_of([100] * steps, name=name)
+    half = events[: steps * 2] + without(events[steps * 2 :], "kernel")
+    verdict = judged(*pair(tmp_path, events + after, half + after))
+    assert (verdict.exit_code, cause in verdict.reason) == (2, True)
+
+
+def test_work_in_no_step_is_said_not_to_be_judged(tmp_path):
+    events = steps_of([100, 300])
+    del events[4]
+    assert "Not judged: 75.0% of" in judged(*pair(tmp_path, events, events)).reason
+
+
+def test_bad_input_leaves_no_earlier_verdict_standing(tmp_path):
+    base, verdict = write(tmp_path / "a.json", steps_of([100])), tmp_path / "v.json"
+    for new, code in ((base, 0), (tmp_path / "absent.json", 2)):
+        assert gate(base, new, "--verdict", verdict) == json.loads(verdict.read_bytes())["exit_code"] == code
+
+
 def test_a_stored_trace_that_was_cut_short_cannot_pass(tmp_path):
     base, new = pair(tmp_path, steps_of([100] * 4), steps_of([100] * 4))
     new.write_bytes(new.read_bytes()[:-40])
@@ -369,6 +397,18 @@ def test_several_runs_on_a_side_are_its_samples(tmp_path, capsys):
     assert gate(tmp_path / "lake", "--base", "commit=a") == 2
 
 
+@pytest.mark.parametrize(
+    ("values", "kept", "code"),
+    [(["a", "b", "c"], 3, 1), (["1", "8", "32"], 3, 1), (["r0", "r1", "r2"], 3, 0), (["a", "b", "c"], 2, 2)],
+)
+def test_labels_that_say_what_ran_make_cases_and_counters_do_not(tmp_path, values, kept, code):
+    for commit, kernels in {"old": [500, 900, 100], "new": [500, 900, 200][:kept]}.items():
+        for value, kernel in zip(values, kernels, strict=False):
+            trace = write(tmp_path / f"{commit}-{value}.json", steps_of([kernel]))
+            spanfold.write_dataset(trace, tmp_path / "lake", labels={"commit": commit, "job": value})
+    assert gate(tmp_path / "lake", "--base", "commit=old", "--new", "commit=new") == code
+
+
 def edited(folder, fixture, *changes):
     text = (FIXTURES / fixture).read_text("utf-8")
     for old, new in changes:
@@ -389,7 +429,7 @@ def test_a_benchmark_that_runs_for_a_set_time_is_compared_per_call(tmp_path):
 def test_a_faster_decoder_does_not_hide_a_slower_encoder(tmp_path):
     verdict = judged(*edited(tmp_path, "ggml/whisper.log", ("1200.00", "1320.00"), (" 300.00", " 100.00")))
     assert [str(each) for each in verdict.cases if each.failed] == [
-        "encode elapsed time per call grew by 10.00%"
+        "encode elapsed time per call grew by 10.0%"
     ]
 
 

@@ -108,7 +108,7 @@ def test_vllm_layouts_warn_without_a_device(capsys):
 def test_diff_is_a_gate(tmp_path, capsys, gemm, limit, code):
     base, new = write(tmp_path / "a.json", training_step()), write(tmp_path / "b.json", training_step(gemm))
     found, _, err = run(capsys, "diff", base, new, "--fail-over", limit, "--gate", "sums")
-    assert (found, "device time grew by 21.05%" in err) == (code, code == 1)
+    assert (found, "device time grew by 21.1%" in err) == (code, code == 1)
 
 
 def test_a_trace_that_was_cut_short_says_so_wherever_it_is_judged(tmp_path, monkeypatch, capsys):

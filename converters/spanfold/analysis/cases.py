@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from spanfold.model.header import Source
-from spanfold.producers.facts import Facts, facts
+from spanfold.producers.facts import Facts, facts, labels_of
 from spanfold.producers.steps import TORCH_PRODUCERS
 
 _SETTING = re.compile(r"(\w+)=(.*?)(?= \w+=|$)")
@@ -23,20 +23,22 @@ def settings(found: Facts) -> dict[str, str]:
     return dict(_SETTING.findall(found.settings or ""))
 
 
-def _traits(source: Source) -> dict[str, str | None]:
+def _traits(source: Source, labels: Sequence[str]) -> dict[str, str | None]:
     """What ran, on what and how. Its build is no trait: that is what a comparison is about."""
     found = facts(source)
     size = f"world size {found.world_size}" if found.world_size else None
     own = {key: f"{key}={value}" for key, value in settings(found).items()}
+    own |= {f"label {key}": f"{key}={value}" for key, value in labels_of(source).items() if key in labels}
     return {"model": found.model, "device": found.device, "world size": size, **own}
 
 
-def variants(*sides: Sequence[Source]) -> list[pa.Table]:
+def variants(*sides: Sequence[Source], labels: Sequence[str] = ()) -> list[pa.Table]:
     """For each side, each source's `variant`: those of its traits in which the sources of some side differ.
 
     What differs only between the sides, as when a setting is tried, leaves their cases the same.
+    The `labels` of these keys are traits too.
     """
-    known = [{each.id: (family(each.producer), _traits(each)) for each in side} for side in sides]
+    known = [{each.id: (family(each.producer), _traits(each, labels)) for each in side} for side in sides]
     telling = set[tuple[str, str]]()
     for side in known:
         by_producer = defaultdict(list)

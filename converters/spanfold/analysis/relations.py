@@ -33,6 +33,7 @@ PARAMETERS: dict[str, Any] = {
     "graph_launch": cuda.GRAPH_LAUNCH,
     "kernel_launch": cuda.KERNEL_LAUNCH,
     "synchronise": cuda.SYNCHRONISE,
+    "device_sync": cuda.DEVICE_SYNC,
     "copy": cuda.COPY,
     "device_types": torch.DEVICE_TYPES,
     "message_keys": list(nccl.KEYS),

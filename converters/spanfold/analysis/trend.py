@@ -37,7 +37,8 @@ _SCHEMA = pa.schema(
 )
 _CASES = """
 select *, run in (
-    select run from sources where source_id in $damaged or source_id in (select source_id from lost_launches)
+    select run from sources
+    where source_id in $damaged or source_id in (select source_id from lost_launches where launches > 0)
 ) as is_damaged
 from run_cases
 order by sum(covers) over (partition by name) desc, name, measure != 'elapsed', measure, unit, per
@@ -73,6 +74,7 @@ class Trend:
     """`series` has the rows of each measure of each case. The first of `sentences` is the headline."""
 
     database: Database
+    over: str
     series: list[list[Row]]
     slowdowns: list[Slowdown]
     sentences: list[str]
@@ -109,8 +111,9 @@ class Trend:
         old, new = (median(row["prompt"] or 0 for row in side) for side in (before, after))
         if old >= LONGER * new > 0:
             doubt = f"a prompt had {old:,.0f} tokens and then {new:,.0f}, and fewer at once cost more each"
+        per = entries["per"][0] if len(entries) else first["per"]
         return Growth(
-            f"Grew most at {first['label']}, per {entries['per'][0] if len(entries) else first['per']}",
+            f"What grew most from the runs before {self.over}={first['label']} to those since, per {per}",
             styled_grid(entries, "name", _GROWTH, 0),
             [f"The runs may not be alike: {doubt}."] * bool(doubt),
         )
@@ -156,7 +159,7 @@ def follow(database: Database, over: str) -> Trend:
     elif not slowdowns:
         runs = {row["run"] for each in tested for point in each for row in point}
         sentences = [f"No lasting slowdown in {counted(len(runs), 'run')}."]
-    return Trend(database, series, slowdowns, [*sentences, *_notes(series, tested, over)])
+    return Trend(database, over, series, slowdowns, [*sentences, *_notes(series, tested, over)])
 
 
 def _notes(series: list[list[Row]], tested: list[list[list[Row]]], over: str) -> Iterator[str]:

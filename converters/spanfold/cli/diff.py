@@ -78,6 +78,7 @@ def diff(
     """Show what changed between two profiles, and whether NEW is slower."""
     from spanfold.analysis.diff import compare
     from spanfold.analysis.diff.gate import fraction
+    from spanfold.analysis.diff.outcome import Verdict
     from spanfold.cli import changes
     from spanfold.support.files import replacing
 
@@ -86,16 +87,24 @@ def diff(
         raise SpanfoldError(f"--verdict {verdict_path}: give a file that ends in .json or .md")
     if new is None and not (base_runs and new_runs):
         raise SpanfoldError("give two profiles, or one with both --base KEY=VALUE and --new KEY=VALUE")
-    before = _read(base, values.pairs("--base", base_runs), scope, reading)
-    after = _read(new or base, values.pairs("--new", new_runs), scope, reading)
-    comparison = compare(before, after, by, groups, layer_token)
+
+    def write(verdict: Verdict) -> None:
+        if verdict_path is not None:
+            with replacing(verdict_path) as stream:
+                stream.write((verdict.to_json() if suffix == ".json" else verdict.to_markdown()).encode())
+
+    try:
+        before = _read(base, values.pairs("--base", base_runs), scope, reading)
+        after = _read(new or base, values.pairs("--new", new_runs), scope, reading)
+        comparison = compare(before, after, by, groups, layer_token)
+    except SpanfoldError as error:  # or an earlier run's verdict would stand
+        write(Verdict("cannot judge", 2, f"Cannot judge: {error}.", allowed, [], []))
+        raise
     if format != "table" and allowed is None and verdict_path is None:
         output.write_data(comparison.table, format)
         return 0
     verdict = comparison.verdict(allowed, gate)
-    if verdict_path is not None:
-        with replacing(verdict_path) as stream:
-            stream.write((verdict.to_json() if suffix == ".json" else verdict.to_markdown()).encode())
+    write(verdict)
     with contextlib.redirect_stdout(sys.stdout if format == "table" else sys.stderr):
         changes.print_verdict(verdict, limit)
     if format == "table":

@@ -13,7 +13,6 @@ from spanfold.report.pruning import Json
 
 
 class History(NamedTuple):
-    over: str
     found: trend.Trend
     growth: trend.Growth | None
 
@@ -26,7 +25,7 @@ def gather(database: Database, over: str | None) -> History | None:
     found = trend.follow(database, label)
     if over is None and all(len(rows) < 2 for rows in found.series):
         return None
-    return History(label, found, found.grown() if found.slowdowns else None)
+    return History(found, found.grown() if found.slowdowns else None)
 
 
 def _telling_label(database: Database) -> str:
@@ -42,18 +41,18 @@ def _telling_label(database: Database) -> str:
 
 def describe(history: History, limit: int) -> Json:
     """The latest `limit` runs of some cases, those with a slowdown first."""
-    over, found, growth = history
+    found, growth = history
     series = sorted(found.series, key=lambda rows: not any("slowdown" in row for row in rows))
     shown = series[: min(limit, pruning.MOST_SECTIONS)]
     return {
-        "over": pruning.text(over, limit),
+        "over": pruning.text(found.over, limit),
         "sentences": pruning.lines([*found.sentences, *(growth.doubts if growth else ())], limit),
         "growth": growth
         and {"title": pruning.text(growth.heading, limit)}
         | pruning.table(growth.grid, len(growth.grid.rows), limit),
         "series": [
             {"title": pruning.text(trend.title(rows[0]), limit)}
-            | pruning.table(_runs(rows[-limit:], over), len(rows), limit)
+            | pruning.table(_runs(rows[-limit:], found.over), len(rows), limit)
             for rows in shown
         ],
         "omitted": len(series) - len(shown),

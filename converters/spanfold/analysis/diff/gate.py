@@ -1,7 +1,8 @@
 """Whether the new profile is slower. It passes only on evidence: docs/diff.md states the rule."""
 
 import math
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 from itertools import chain
@@ -24,7 +25,10 @@ from spanfold.analysis.diff.outcome import (
     Verdict,
 )
 from spanfold.errors import SpanfoldError
+from spanfold.model.header import Source
 from spanfold.producers.damage import CACHED_TOKENS, DROPPED_BENCHMARK
+from spanfold.producers.facts import labels_of
+from spanfold.support.figures import percent
 from spanfold.support.text import listed
 
 _Key = tuple[str, str, str, str]
@@ -40,6 +44,12 @@ LONGER = 1.5
 _CACHED = "Ollama counted cached tokens in the prompt, and does not say how many"
 _ONLY_NEW = "only the new profile has it"
 _ONLY_BASE = "only the base has it"
+_OUTSIDE_STEPS = """
+select sum(duration_ns) filter (step is null) / sum(duration_ns) as share
+from device_work
+semi join (from steps where device_id is not null) using (source_id)
+where launch_id is not null
+"""
 
 
 def fraction(limit: float | str | None) -> float | None:
@@ -76,7 +86,11 @@ def judge(base: Database, new: Database, limit: float | None, only_elapsed: bool
         return _concluded([_set_aside(each, lack) for each in cases], limit, differences, lack)
     slowest = ([places[0] for places in side.values()] for side in (old, now))
     doubts = chain(_doubts(cases, *slowest), sides.warned(DROPPED_BENCHMARK, base, new))
-    return _concluded(cases, limit, differences, next(doubts, None))
+    verdict = _concluded(cases, limit, differences, next(doubts, None))
+    if (outside := new.rows(_OUTSIDE_STEPS)[0]["share"] or 0) <= 1 - _COVERED:
+        return verdict
+    note = f"Not judged: {percent(outside)} of the new profile's device work, which is in no step."
+    return replace(verdict, reason=f"{verdict.reason} {note}")
 
 
 def judge_sums(base: Database, new: Database, entries: pa.Table, limit: float | None) -> Verdict:
@@ -96,16 +110,30 @@ def judge_sums(base: Database, new: Database, entries: pa.Table, limit: float | 
 
 
 def _figures(*databases: Database) -> Iterator[dict[_Key, dict[int, Row]]]:
-    qualifiers = _by_file(databases, variants(*(each.profile.header.sources for each in databases)))
+    sources = [each.profile.header.sources for each in databases]
+    qualifiers = _by_file(databases, variants(*sources, labels=_naming_labels(*sources)))
     layered = [bool(each.rows("select 1 from samples where layers > 1 limit 1")) for each in databases]
-    for database, table in zip(databases, qualifiers, strict=True):
-        sources = database.profile.header.sources
-        cached = [any(each.code == CACHED_TOKENS for each in source.warnings) for source in sources]
+    for database, own, table in zip(databases, sources, qualifiers, strict=True):
+        cached = [any(each.code == CACHED_TOKENS for each in source.warnings) for source in own]
         table = table.append_column("is_cached", pa.array(cached, pa.bool_()))
         found = defaultdict[_Key, dict[int, Row]](dict)
         for row in database.rows(str(definition("cases")), qualifiers=table, by_layer=not all(layered)):
             found[row["name"], row["measure"], row["unit"], row["per"]][row["place"]] = row
         yield found
+
+
+def _naming_labels(*sides: Sequence[Source]) -> list[str]:
+    """The labels that say what ran, as `bench=bert` or `batch=32` do, and not where or for which time."""
+    stated = [[labels_of(each) for each in side] for side in sides]
+    found, counts = [], Counter(key for side in stated for each in side for key in each)
+    for key in {key for key in counts if counts[key] == sum(map(len, sides))} - {"host", "rank"}:
+        fewer, more = sorted(({each[key] for each in side} for side in stated), key=len)
+        numbers = sorted(int(re.sub(r"\D", "", value)[-18:] or -1) for value in more)
+        are_repeats = numbers[0] >= 0 and numbers == list(range(numbers[0], numbers[0] + len(more)))
+        # A side with only some of the dates or commits is no side that lacks a benchmark.
+        if len(more) > 1 and not are_repeats and (fewer == more or (fewer <= more and numbers[0] < 0)):
+            found.append(key)
+    return found
 
 
 def _by_file(databases: Sequence[Database], tables: list[pa.Table]) -> list[pa.Table]:
@@ -255,11 +283,13 @@ def _outcome(cases: list[Case]) -> str:
     if worst.measure == "share":
         return "Only shares are compared" + f": {worst}" * worst.failed + "."
     if worst.failed and worst.word == NOISE:
-        return f"Within noise, but over the limit: {worst}."
+        return f"Within noise, but over the limit: {worst}, though the samples vary too widely to be sure."
     if SLOWER in first and FASTER in first:
         return f"Slower in part and faster in part: {first[SLOWER]}, and {first[FASTER]}."
-    for word in (SLOWER, FASTER, NOISE):
+    for word in (SLOWER, FASTER):
         if word in first:
-            return f"{word.capitalize()}: {first[word]}{', but the samples overlap' * (word == NOISE)}."
+            return f"{word.capitalize()}: {first[word]}."
+    if NOISE in first:
+        return f"Within noise: the samples vary too widely to tell whether {first[NOISE].title} changed."
     sampled = any(each.base and each.base.samples > 1 for each in cases)
     return f"About the same: no {'median' if sampled else 'case'} changed by {_NOTICEABLE:.0%}."

@@ -82,8 +82,8 @@ class Case:
         if self.change is None:
             return f"{self.title} grew from 0"
         if self.measure == "share":
-            return f"the share of {self.name} grew by {self.change * 100:.2f} points"
-        return f"{self.title} {'fell' if self.change < 0 else 'grew'} by {abs(self.change):.2%}"
+            return f"the share of {self.name} grew by {self.change * 100:.1f} points"
+        return f"{self.title} {'fell' if self.change < 0 else 'grew'} by {percent(abs(self.change))}"
 
 
 @dataclass(frozen=True)
