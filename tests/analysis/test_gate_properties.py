@@ -90,7 +90,7 @@ def test_an_unchanged_benchmark_does_not_hide_a_slower_trace(name, tmp_path):
         ("kineto/traces/two-ranks", "rank"),
         ("nsys/samples/two-ranks-nccl-before.sqlite.gz", "rank"),
         ("xplane/samples/jax-mi300-8gpu.xplane.pb.gz", "process"),
-        ("ggml-more/samples/ops-sycl-2024.log", "step"),
+        ("ggml-more/samples/ops-sycl-2024.log", "name"),
         ("ggml/samples/vulkan_b9222_generated.log", "process"),
         ("kt/samples/server_perf_line.log", "name"),
     ],
