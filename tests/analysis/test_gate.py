@@ -43,7 +43,8 @@ def test_real_steps_of_one_run_pass_against_each_other(tmp_path):
         assert (gate(*files), gate(*files, "--gate", "sums")) == (0, 1)
 
 
-def test_it_says_what_it_compared_and_the_spread(tmp_path, capsys):
+def test_it_says_what_it_compared_and_the_spread(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
     base = write(tmp_path / "a.json", steps_of([100, 90, 110]))
     new = write(tmp_path / "b.json", steps_of([50, 50]))
     assert gate(base, new) == 0

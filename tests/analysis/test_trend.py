@@ -146,3 +146,22 @@ def test_two_quantisations_are_two_runs():
         "llama.int8.json": 12.5e6,
         "llama.int16.json": 25e6,
     }
+
+
+def test_benchmarks_that_a_label_names_are_followed_apart(tmp_path):
+    """Pooled, the median of each night would be the middle benchmark's, which does not change."""
+    runs = [
+        read_quietly(
+            put(
+                tmp_path / f"{bench}{at}.json", night(at, attention_us + 140 * (bench == "bert" and at >= 6))
+            ),
+            labels={"night": str(at), "bench": bench},
+        )
+        for at in range(1, 11)
+        for bench, attention_us in {"bert": 300, "gpt": 2000, "llama": 5000}.items()
+    ]
+    found = spanfold.trend(spanfold.merge(runs), "night").to_pylist()
+    slower = [row for row in found if row["slowdown"] and row["measure"] == "elapsed"]
+    assert [(row["label"], row["slowdown"]) for row in slower] == [("6", pytest.approx(0.14))]
+    assert "bench=bert" in slower[0]["name"]
+    assert "bench=bert" in spanfold.trend(spanfold.merge(runs), "night").schema.metadata[b"headline"].decode()

@@ -38,7 +38,7 @@ def timelines(draw):
                 "thread": f"{'stream' if on_gpu else 'thread'} {draw(st.integers(1, 2))}",
                 "start_ns": start * 1000,
                 "duration_ns": length * 1000,
-                "correlation_id": draw(st.integers(0, 3)),
+                "correlation_id": 100 + number if is_step else draw(st.integers(0, 3)),
                 "shape": f"[{number}]",
                 "step": number if is_step else None,
             }

@@ -1,7 +1,7 @@
 """What tells the cases of one source from those of another."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -30,6 +30,20 @@ def _traits(source: Source, labels: Sequence[str]) -> dict[str, str | None]:
     own = {key: f"{key}={value}" for key, value in settings(found).items()}
     own |= {f"label {key}": f"{key}={value}" for key, value in labels_of(source).items() if key in labels}
     return {"model": found.model, "device": found.device, "world size": size, **own}
+
+
+def naming_labels(*sides: Sequence[Source]) -> list[str]:
+    """The labels that say what ran, as `bench=bert` or `batch=32` do, and not where or for which time."""
+    stated = [[labels_of(each) for each in side] for side in sides]
+    found, counts = [], Counter(key for side in stated for each in side for key in each)
+    for key in {key for key in counts if counts[key] == sum(map(len, sides))} - {"host", "rank"}:
+        fewer, more = sorted(({each[key] for each in side} for side in stated), key=len)
+        numbers = sorted(int(re.sub(r"\D", "", value)[-18:] or -1) for value in more)
+        are_repeats = numbers[0] >= 0 and numbers == list(range(numbers[0], numbers[0] + len(more)))
+        # A side with only some of the dates or commits is no side that lacks a benchmark.
+        if len(more) > 1 and not are_repeats and (fewer == more or (fewer <= more and numbers[0] < 0)):
+            found.append(key)
+    return found
 
 
 def variants(*sides: Sequence[Source], labels: Sequence[str] = ()) -> list[pa.Table]:

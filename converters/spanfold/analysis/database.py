@@ -8,7 +8,7 @@ import contextlib
 import importlib
 import re
 import tempfile
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 from importlib import resources
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -68,9 +68,12 @@ def definition(name: str) -> str | None:
 class Database:
     """Keeps what several answers need, so that each is worked out once."""
 
-    def __init__(self, profile: Profile, layer_token: str | None = None) -> None:
+    def __init__(
+        self, profile: Profile, layer_token: str | None = None, case_labels: Sequence[str] = ()
+    ) -> None:
         self.profile: Profile = cached(profile)
         self.layer_token = layer_token
+        self.case_labels = case_labels
         self._scratch = tempfile.TemporaryDirectory(prefix="spanfold-")
         self.connection = duckdb.connect(
             config=_SETTINGS | {"threads": jobs(), "temp_directory": self._scratch.name}

@@ -12,6 +12,8 @@ from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile, schema_of
 
 VIEWS = ("records", "sources", "work", "gaps", "steps")
+# DuckDB 2 parses a PIVOT as one statement of the kind MULTI, and DuckDB 1 as several.
+_READING = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN, duckdb.StatementType.MULTI)
 
 
 def sql(profile: Profile, query: str) -> pa.Table:
@@ -36,12 +38,11 @@ def sql(profile: Profile, query: str) -> pa.Table:
 def _answer(database: Database, query: str) -> pa.Table:
     connection, schema = database.connection, schema_of(database.profile)
     statements = connection.extract_statements(query)
-    # A PIVOT is parsed as several statements.
     if not statements or (len(statements) > 1 and "pivot" not in _words(query)):
         raise SpanfoldError(
             f"give one query, and not {len(statements)}, as in 'select count(*) from records'"
         )
-    if statements[-1].type not in (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN):
+    if statements[-1].type not in _READING:
         raise SpanfoldError(f"a query can only read; select from {', '.join(VIEWS)}")
     named = [view for view in VIEWS if view in _words(query)] or VIEWS
     database.prepare(named)

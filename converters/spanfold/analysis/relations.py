@@ -179,7 +179,9 @@ MADE: dict[str, Callable[["Database"], pa.Table]] = {
     "coverage": coverage,
     "messages": messages,
     "step_models": step_models,
-    "variants": lambda database: cases.variants(database.profile.header.sources)[0],
+    "variants": lambda database: cases.variants(database.profile.header.sources, labels=database.case_labels)[
+        0
+    ],
     "outline": lambda database: outline(database.profile),
     "host_overlap": lambda database: overlap.with_host_gaps(database, database.once(all_paths).of_row),
 }

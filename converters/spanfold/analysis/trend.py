@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.analysis import names
+from spanfold.analysis.cases import naming_labels
 from spanfold.analysis.change_points import FEWEST, levels
 from spanfold.analysis.database import Database, Row, definition
 from spanfold.analysis.diff.gate import LONGER
@@ -140,7 +141,10 @@ def trend(
 
 def follow(database: Database, over: str) -> Trend:
     """`trend`, for a profile that is loaded once and asked about in several ways."""
-    series = _series(database, _labels(database, over))
+    labels = _labels(database, over)
+    if naming := _naming_labels(database, labels, over):
+        database = Database(database.profile, case_labels=naming)
+    series = _series(database, labels)
     points = list(filter(None, map(_points, series)))
     tested = [each for each in points if len(each) >= FEWEST]
     # The largest leads. Measures of a case that rose at the same run stay together, elapsed time first.
@@ -197,6 +201,15 @@ def _labels(database: Database, over: str) -> dict[str, str]:
     if lacking := [run for run in runs[None] if run not in labels]:
         warn(f"left out {counted(len(lacking), 'run')} with no label {over!r}: {listed(lacking, 5)}")
     return labels
+
+
+def _naming_labels(database: Database, labels: dict[str, str], over: str) -> list[str]:
+    """The labels that make cases, as they would in a gate between the earlier and the later runs."""
+    run_of = {row["source_id"]: row["run"] for row in database.rows("select source_id, run from sources")}
+    earlier = set(list(labels)[: len(labels) // 2])
+    sources = [each for each in database.profile.header.sources if run_of[each.id] in labels]
+    halves = ([each for each in sources if (run_of[each.id] in earlier) == half] for half in (True, False))
+    return [key for key in naming_labels(*halves) if key != over]
 
 
 def _series(database: Database, labels: dict[str, str]) -> list[list[Row]]:

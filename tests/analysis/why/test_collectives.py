@@ -173,5 +173,5 @@ def test_the_notes_bear_out_the_findings(tmp_path, capsys):
     printed = capsys.readouterr().out
     # The three devices are busy for 800 µs in all, of which 300 + 200 are waiting.
     assert "Ranks waited in collectives 62% of the time" in printed
-    assert "500.00 µs of waiting, which is 62% of the time." in printed
+    assert "500.00 µs that ranks wait, which is 62% of the time." in " ".join(printed.split())
     assert "Of the devices' 800.00 µs, 800.00 µs (100%) is communication with no computation" in printed

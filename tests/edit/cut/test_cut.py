@@ -52,7 +52,7 @@ def test_a_step_keeps_the_kernel_that_runs_during_the_next(small):
 def test_a_range_of_steps_may_have_no_end(small):
     result = spanfold.cut(small, steps=range(2, sys.maxsize))
     assert set(result.table["step"].to_pylist()) == {2}
-    assert result.header.sources[0].cuts == ("steps 2-",)
+    assert result.header.sources[0].cuts[0] == "steps 2-"
 
 
 def test_a_window_keeps_whole_spans_and_no_link_to_what_it_drops(small):

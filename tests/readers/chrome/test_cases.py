@@ -48,7 +48,7 @@ def test_outcome_and_counts(name):
     ("name", "cause"),
     [
         ("empty-file.json", "empty"),
-        ("execution-trace.json", "PyTorch execution trace"),
+        ("execution-trace.json", "PyTorch's execution trace"),
         ("truncated-in-header.json", "cut short or damaged before its events"),
     ],
 )

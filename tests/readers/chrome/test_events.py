@@ -9,7 +9,7 @@ import spanfold
 from spanfold.readers.chrome.json import pieces
 from spanfold.support import scratch
 from spanfold.support.zstd import zstd
-from spanfold.timeline import links, ordered
+from spanfold.timeline import ordered
 from tests.support import FIXTURES, shared
 from tests.traces import by_name, event, kernel, launch, profile_of, read_quietly, span, warning_counts
 
@@ -297,7 +297,6 @@ def test_workers_scratch_files_and_small_batches_change_nothing(monkeypatch):
     monkeypatch.setattr(pieces.TemplateDecoder, "decode", lambda *_: None)
     monkeypatch.setattr(scratch, "MEMORY_BYTES", 1000)
     monkeypatch.setattr(ordered, "BATCH_ROWS", 777)
-    monkeypatch.setattr(links, "BATCH_ROWS", 1001)
     assert read_quietly(path) == whole
 
 

@@ -1,15 +1,14 @@
 """Whether the new profile is slower. It passes only on evidence: docs/diff.md states the rule."""
 
 import math
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 from itertools import chain
 
 import pyarrow as pa
 
-from spanfold.analysis.cases import family, variants
+from spanfold.analysis.cases import family, naming_labels, variants
 from spanfold.analysis.database import Database, Row, definition
 from spanfold.analysis.diff import sides
 from spanfold.analysis.diff.outcome import (
@@ -25,9 +24,7 @@ from spanfold.analysis.diff.outcome import (
     Verdict,
 )
 from spanfold.errors import SpanfoldError
-from spanfold.model.header import Source
 from spanfold.producers.damage import CACHED_TOKENS, DROPPED_BENCHMARK
-from spanfold.producers.facts import labels_of
 from spanfold.support.figures import percent
 from spanfold.support.text import listed
 
@@ -111,7 +108,7 @@ def judge_sums(base: Database, new: Database, entries: pa.Table, limit: float | 
 
 def _figures(*databases: Database) -> Iterator[dict[_Key, dict[int, Row]]]:
     sources = [each.profile.header.sources for each in databases]
-    qualifiers = _by_file(databases, variants(*sources, labels=_naming_labels(*sources)))
+    qualifiers = _by_file(databases, variants(*sources, labels=naming_labels(*sources)))
     layered = [bool(each.rows("select 1 from samples where layers > 1 limit 1")) for each in databases]
     for database, own, table in zip(databases, sources, qualifiers, strict=True):
         cached = [any(each.code == CACHED_TOKENS for each in source.warnings) for source in own]
@@ -120,20 +117,6 @@ def _figures(*databases: Database) -> Iterator[dict[_Key, dict[int, Row]]]:
         for row in database.rows(str(definition("cases")), qualifiers=table, by_layer=not all(layered)):
             found[row["name"], row["measure"], row["unit"], row["per"]][row["place"]] = row
         yield found
-
-
-def _naming_labels(*sides: Sequence[Source]) -> list[str]:
-    """The labels that say what ran, as `bench=bert` or `batch=32` do, and not where or for which time."""
-    stated = [[labels_of(each) for each in side] for side in sides]
-    found, counts = [], Counter(key for side in stated for each in side for key in each)
-    for key in {key for key in counts if counts[key] == sum(map(len, sides))} - {"host", "rank"}:
-        fewer, more = sorted(({each[key] for each in side} for side in stated), key=len)
-        numbers = sorted(int(re.sub(r"\D", "", value)[-18:] or -1) for value in more)
-        are_repeats = numbers[0] >= 0 and numbers == list(range(numbers[0], numbers[0] + len(more)))
-        # A side with only some of the dates or commits is no side that lacks a benchmark.
-        if len(more) > 1 and not are_repeats and (fewer == more or (fewer <= more and numbers[0] < 0)):
-            found.append(key)
-    return found
 
 
 def _by_file(databases: Sequence[Database], tables: list[pa.Table]) -> list[pa.Table]:

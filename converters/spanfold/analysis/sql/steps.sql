@@ -44,15 +44,18 @@ joined as (
 judged as (
     select
         joined.*,
-        -- It launched nothing or ran no operator while others did, as when PyTorch begins a step as it stops.
+        -- PyTorch begins one more step as it stops, which may hold a last stray operator.
+        detail is null and joined.step = max(joined.step) over source as may_be_stub,
         start_ns is not null and case
+            when may_be_stub and dense_rank() over earlier > 2 and elapsed_ns < 0.02 * min(elapsed_ns) over earlier
+                then true
             when bool_or(device_id is not null) over source then device_id is null
-            else detail is null and joined.step = max(joined.step) over source and operators.step is null
-                and count(operators.step) over source > 0
+            else may_be_stub and operators.step is null and count(operators.step) over source > 0
         end as is_empty
     from joined
     left join operators using (source_id, step)
-    window source as (partition by source_id)
+    window source as (partition by source_id),
+        earlier as (partition by source_id order by joined.step groups between unbounded preceding and 1 preceding)
 )
 
 select

@@ -6,6 +6,7 @@ idle time in the first one that it kept.
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -30,8 +31,6 @@ _COLUMNS = (
     "start_ns",
     "duration_ns",
 )
-# Work that began this long before a step is not looked for.
-_LONGEST_WORK_NS = 10**9
 
 
 def backlogs(profile: Profile, steps: Sequence[range]) -> dict[str, list[str]]:
@@ -43,7 +42,8 @@ def backlogs(profile: Profile, steps: Sequence[range]) -> dict[str, list[str]]:
         if not began:
             continue
         busy_until: dict[tuple[str, str | None], int] = {}
-        for source, rows in _spans(profile, {"start_ns": (min(began.values()) - _LONGEST_WORK_NS, ended)}):
+        before, meanwhile = {"step": (number - 1, number - 1)}, {"start_ns": (min(began.values()), ended)}
+        for source, rows in chain(_spans(profile, before), _spans(profile, meanwhile)):
             step, track, start = (integers(rows[name]) for name in ("step", "track_id", "start_ns"))
             end = start + integers(rows["duration_ns"], 0)
             earlier = np.where(step == NULL, ~valid(rows["launch_id"]), step < number) & device_work(rows)
