@@ -12,7 +12,7 @@ from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile, schema_of
 
 VIEWS = ("records", "sources", "work", "gaps", "steps")
-# DuckDB 2 parses a PIVOT as one statement of the kind MULTI, and DuckDB 1 as several.
+# A PIVOT is of the kind MULTI.
 _READING = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN, duckdb.StatementType.MULTI)
 
 
@@ -38,11 +38,11 @@ def sql(profile: Profile, query: str) -> pa.Table:
 def _answer(database: Database, query: str) -> pa.Table:
     connection, schema = database.connection, schema_of(database.profile)
     statements = connection.extract_statements(query)
-    if not statements or (len(statements) > 1 and "pivot" not in _words(query)):
+    if len(statements) != 1:
         raise SpanfoldError(
             f"give one query, and not {len(statements)}, as in 'select count(*) from records'"
         )
-    if statements[-1].type not in _READING:
+    if statements[0].type not in _READING:
         raise SpanfoldError(f"a query can only read; select from {', '.join(VIEWS)}")
     named = [view for view in VIEWS if view in _words(query)] or VIEWS
     database.prepare(named)
@@ -56,7 +56,7 @@ def _answer(database: Database, query: str) -> pa.Table:
     # The plan tells which columns the query reads.
     database.register("records", *streams.records(database.profile, schema.names))
     with contextlib.suppress(duckdb.Error):
-        if len(statements) == 1 and statements[0].type == duckdb.StatementType.SELECT:
+        if statements[0].type == duckdb.StatementType.SELECT:
             read = _words(
                 str(connection.execute(f"explain (format json) {query}").fetchall()).replace("\\n", " ")
             )
