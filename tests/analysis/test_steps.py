@@ -213,3 +213,17 @@ def test_steps_from_a_marker_run_from_one_start_to_the_next(name, means):
         for rank in (0, 1)
     )
     assert [round(sum(each) / len(each) / 1e6, 2) for each in lengths] == means
+
+
+@pytest.mark.parametrize(("last_us", "status"), [(19, "empty"), (21, "whole")])
+def test_a_last_step_with_one_stray_operator_is_a_stub(tmp_path, last_us, status):
+    events = [
+        event
+        for step, length in enumerate([1000, 1000, last_us])
+        for event in (
+            span("user_annotation", f"ProfilerStep#{step}", 1000 * step, length),
+            span("cpu_op", "aten::mm", 1000 * step + 1, 8),
+        )
+    ]
+    profile = spanfold.read(write(tmp_path / "t.json", events))
+    assert spanfold.sql(profile, "from steps")["status"].to_pylist() == ["whole", "whole", status]

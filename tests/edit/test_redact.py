@@ -7,6 +7,9 @@ import pytest
 
 import spanfold
 from spanfold.analysis import catalog
+from spanfold.analysis.database import Database
+from spanfold.analysis.summary import answer
+from spanfold.analysis.summary.groups import load
 from spanfold.producers.facts import facts
 from tests.support import FIXTURES, GPU_FIXTURES, TRAINING_FIXTURES, shared
 from tests.traces import by_name, profile_of, read_quietly, span
@@ -32,10 +35,10 @@ OUTSIDE = [
 ]
 
 
-def figures(profile, by):
+def figures(database, by):
     """The numbers of each row of a table, or the reason that there is none."""
     try:
-        rows = spanfold.summary(profile, by=by).to_pylist()
+        rows = answer(database, by, load(None, by)).to_pylist()
     except spanfold.SpanfoldError as refusal:
         return str(refusal)
     return Counter(tuple(f"{v:.12g}" for v in row.values() if isinstance(v, int | float)) for row in rows)
@@ -45,8 +48,9 @@ def figures(profile, by):
 def test_every_figure_and_fact_stays(name):
     profile = read_quietly(FIXTURES / name if name in OWN else shared(name))
     redacted = spanfold.redact(profile)
+    before, after = Database(profile), Database(redacted)
     for by in (None, *catalog.SUMMARY):
-        assert figures(redacted, by) == figures(profile, by), by
+        assert figures(after, by) == figures(before, by), by
     for old, new in zip(profile.header.sources, redacted.header.sources, strict=True):
         assert facts(new)._replace(host=None) == facts(old)._replace(host=None)
     assert spanfold.validate(redacted) == []
