@@ -73,7 +73,7 @@ class Database:
     ) -> None:
         self.profile: Profile = cached(profile)
         self.layer_token = layer_token
-        self.case_labels = case_labels
+        self.case_labels: Sequence[str] = case_labels
         self._scratch = tempfile.TemporaryDirectory(prefix="spanfold-")
         self.connection = duckdb.connect(
             config=_SETTINGS | {"threads": jobs(), "temp_directory": self._scratch.name}
