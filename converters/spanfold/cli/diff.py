@@ -48,12 +48,7 @@ if TYPE_CHECKING:
     help="What to judge. auto: each case's elapsed time and work. elapsed: its time alone. sums: plain sums.",
 )
 @click.option("--verdict", "verdict_path", metavar="FILE", help="Write the verdict to a .json or .md file.")
-@click.option(
-    "--format",
-    type=options.one_of(*output.FORMATS),
-    default="table",
-    help="A table to read, or every row and column as data.",
-)
+@options.table_or_data("every row and column")
 @options.limit(15)
 @options.groups
 @options.layer_token

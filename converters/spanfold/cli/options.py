@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from spanfold.cli import graphs, values
+from spanfold.cli.output import FORMATS
 
 Command = Callable[..., int | None]
 Reading = dict[str, Any]
@@ -62,6 +63,12 @@ def limit(default: int) -> Callable[[Command], Command]:
 
 def one_of(*choices: str) -> "click.Choice[str]":
     return click.Choice(choices, case_sensitive=False)
+
+
+def table_or_data(rows: str) -> Callable[[Command], Command]:
+    return click.option(
+        "--format", type=one_of(*FORMATS), default="table", help=f"A table to read, or {rows} as data."
+    )
 
 
 def by(choices: Sequence[str], what: str) -> Callable[[Command], Command]:

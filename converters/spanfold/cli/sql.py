@@ -8,12 +8,7 @@ from spanfold.cli import options, output
 @click.command(cls=options.Sectioned)
 @click.argument("source", metavar="IN")
 @click.argument("query")
-@click.option(
-    "--format",
-    type=options.one_of(*output.FORMATS),
-    default="table",
-    help="A table to read, or every row as data.",
-)
+@options.table_or_data("every row")
 @options.limit(100)
 @options.scope
 @options.reading

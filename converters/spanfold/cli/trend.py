@@ -23,12 +23,7 @@ _LEAST_SPAN = 0.1
 @click.command(cls=options.Sectioned)
 @click.argument("source", metavar="IN")
 @click.option("--over", metavar="LABEL", default="run", help="The label that orders and names the runs.")
-@click.option(
-    "--format",
-    type=options.one_of(*output.FORMATS),
-    default="table",
-    help="A table to read, or a row for each case and run as data.",
-)
+@options.table_or_data("a row for each case and run")
 @options.limit(30)
 @options.scope
 @options.reading
