@@ -5,6 +5,7 @@ from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from spanfold.model.tree import Node, group
+from spanfold.readers.ggml.setup import THREADS
 from spanfold.readers.text.benchmarks import Benchmark
 from spanfold.readers.text.cumulative import Change, Readings
 from spanfold.readers.text.numbers import MS, NUMBER, nanoseconds
@@ -13,7 +14,6 @@ _TIMINGS = "whisper_print_timings"
 _ROW = re.compile(rf"(\w+) time ?= ?({NUMBER}) ?ms(?: ?/ ?(\d{{1,18}}) runs| ?/ ?{NUMBER} ms per|(?! ?/))")
 _FALLBACKS = re.compile(r"fallbacks ?= ?(\d{1,9}) p ?/ ?(\d{1,9}) h")
 _MODEL = re.compile(r"whisper_\w{1,64}: loading model from '(.{1,400})'", re.IGNORECASE)
-_THREADS = re.compile(r"n_threads = (\d{1,6})")
 # The decoder's passes are filed by size: one token, 2 to 15 (as in a beam search), or more.
 _DECODER = {"decode": "decode", "batchd": "decode batchd", "prompt": "prefill prompt"}
 
@@ -47,7 +47,7 @@ class Whisper(Benchmark):
         if model := _MODEL.search(line):
             self.finish()
             self.settings["model"] = PureWindowsPath(model[1]).name
-        elif (threads := _THREADS.search(line)) and int(threads[1]) != self.settings.get("threads"):
+        elif (threads := THREADS.search(line)) and int(threads[1]) != self.settings.get("threads"):
             self.finish()
             self.settings["threads"] = int(threads[1])
         elif fallbacks := _FALLBACKS.search(text):
