@@ -169,6 +169,11 @@ def step_models(database: "Database") -> pa.Table:
     )
 
 
+def variants(database: "Database") -> pa.Table:
+    [table] = cases.variants(database.profile.header.sources, labels=database.case_labels)
+    return table
+
+
 MADE: dict[str, Callable[["Database"], pa.Table]] = {
     "sources": sources,
     "run_order": run_order,
@@ -179,9 +184,7 @@ MADE: dict[str, Callable[["Database"], pa.Table]] = {
     "coverage": coverage,
     "messages": messages,
     "step_models": step_models,
-    "variants": lambda database: cases.variants(database.profile.header.sources, labels=database.case_labels)[
-        0
-    ],
+    "variants": variants,
     "outline": lambda database: outline(database.profile),
     "host_overlap": lambda database: overlap.with_host_gaps(database, database.once(all_paths).of_row),
 }
