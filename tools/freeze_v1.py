@@ -100,9 +100,10 @@ _LAUNCHED = {"launch_op": "aten::mm", "launch_shape": "[[2, 3], []]"}
 ROWS_1_1 = [row | (_LAUNCHED if row["role"] == "kernel" else dict.fromkeys(_LAUNCHED)) for row in ROWS]
 
 LABELS = '{"commit":"3f3b74c","model":"tiny"}'
+_ADDED = {"labels": LABELS, "serial": "3", "backlogs": [{"step": "5", "device": "GPU 0", "waitedNs": "40"}]}
 HEADER_1_2 = HEADER_1_1 | {
     "formatVersion": "1.2",
-    "sources": [HEADER_1_1["sources"][0] | {"labels": LABELS, "serial": "3"}, HEADER_1_1["sources"][1]],
+    "sources": [HEADER_1_1["sources"][0] | _ADDED, HEADER_1_1["sources"][1]],
 }
 # By name. `prefetch` is the first row of CPU time in its tree, so it counts though it overlaps.
 _COUNTED = {

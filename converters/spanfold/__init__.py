@@ -3,52 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from spanfold.errors import SpanfoldError, SpanfoldWarning
-
-if TYPE_CHECKING:
-    from spanfold.analysis.diff import diff, verdict
-    from spanfold.analysis.layerwise import model_tree
-    from spanfold.analysis.layerwise.vllm import write_vllm
-    from spanfold.analysis.public import sql
-    from spanfold.analysis.summary import device_summary, summary
-    from spanfold.analysis.trend import trend
-    from spanfold.api import read
-    from spanfold.api.validate import validate
-    from spanfold.builder import Builder
-    from spanfold.dataset import write_dataset
-    from spanfold.edit.cut import cut
-    from spanfold.edit.graphs.join import join_capture
-    from spanfold.edit.merge import merge
-    from spanfold.edit.redact import redact
-    from spanfold.model.profile import Profile
-    from spanfold.readers.estimate.cost_model import estimate
-    from spanfold.report.page import write_report
-    from spanfold.viewer import view
-
-__all__ = [
-    "Builder",
-    "Profile",
-    "SpanfoldError",
-    "SpanfoldWarning",
-    "cut",
-    "device_summary",
-    "diff",
-    "estimate",
-    "join_capture",
-    "merge",
-    "model_tree",
-    "read",
-    "redact",
-    "sql",
-    "summary",
-    "trend",
-    "validate",
-    "verdict",
-    "view",
-    "write_dataset",
-    "write_report",
-    "write_vllm",
-]
+from spanfold.errors import SpanfoldError as SpanfoldError
+from spanfold.errors import SpanfoldWarning as SpanfoldWarning
 
 # Imported on first use, so that a command or a worker process loads only what it needs.
 _HOMES = {
@@ -74,12 +30,35 @@ _HOMES = {
     "write_vllm": "analysis.layerwise.vllm",
 }
 
+if TYPE_CHECKING:
+    from spanfold.analysis.diff import diff as diff
+    from spanfold.analysis.diff import verdict as verdict
+    from spanfold.analysis.layerwise import model_tree as model_tree
+    from spanfold.analysis.layerwise.vllm import write_vllm as write_vllm
+    from spanfold.analysis.public import sql as sql
+    from spanfold.analysis.summary import device_summary as device_summary
+    from spanfold.analysis.summary import summary as summary
+    from spanfold.analysis.trend import trend as trend
+    from spanfold.api import read as read
+    from spanfold.api.validate import validate as validate
+    from spanfold.builder import Builder as Builder
+    from spanfold.dataset import write_dataset as write_dataset
+    from spanfold.edit.cut import cut as cut
+    from spanfold.edit.graphs.join import join_capture as join_capture
+    from spanfold.edit.merge import merge as merge
+    from spanfold.edit.redact import redact as redact
+    from spanfold.model.profile import Profile as Profile
+    from spanfold.readers.estimate.cost_model import estimate as estimate
+    from spanfold.report.page import write_report as write_report
+    from spanfold.viewer import view as view
+else:  # type checkers cannot work this list out, and go by the imports above
+    __all__ = ["SpanfoldError", "SpanfoldWarning", *_HOMES]
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'spanfold' has no attribute {name!r}")
     return getattr(importlib.import_module(f"spanfold.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__

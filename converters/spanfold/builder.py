@@ -16,6 +16,7 @@ from spanfold.model.columns import COMPACT, SCHEMA, VOCABULARY, compact_batch, c
 from spanfold.model.complete import complete
 from spanfold.model.devices import default_basis
 from spanfold.model.header import Header, Notices, Source
+from spanfold.model.json_text import exact_json
 from spanfold.model.profile import Profile, scan
 from spanfold.model.spool import Spool
 from spanfold.model.validation import problems
@@ -25,7 +26,6 @@ _COLUMNS = (
     *("process", "thread", "category", "role", "relation", "basis", "step", "layer", "op", "shape"),
     *("bytes", "tokens", "start_cycle", "cycles", "cost", "cost_unit", "correlation_id", "args"),
 )
-_JSON = msgspec.json.Encoder(decimal_format="number")
 
 
 class Builder:
@@ -176,7 +176,7 @@ def _checked(what: str, column: str, value: Any) -> Any:
     kind = SCHEMA.field(column).type
     try:
         if column == "args":
-            return _JSON.encode(_plain(dict(value))).decode()
+            return exact_json(_plain(dict(value))).decode()
         if kind == pa.string():
             if value not in VOCABULARY.get(column, (value,)):
                 raise ValueError(f"choose one of {', '.join(VOCABULARY[column])}")

@@ -338,6 +338,21 @@ def test_kernels_that_stop_half_way_cannot_pass(tmp_path, steps, name, after, ca
     assert (verdict.exit_code, cause in verdict.reason) == (2, True)
 
 
+@pytest.mark.parametrize(("kept", "code"), [(100, 0), (99, 0), (97, 2), (70, 2)])
+def test_one_step_that_lacks_its_last_kernels_is_not_faster(tmp_path, kept, code):
+    host = [span("user_annotation", "ProfilerStep#0", 0, 600)]
+    host += [span("cuda_runtime", "cudaLaunchKernel", 5 * n + 1, 3, correlation=n + 1) for n in range(100)]
+    kernels = [span("kernel", "sgemm", 100 * n + 10, 100, correlation=n + 1) for n in range(100)]
+    verdict = judged(*pair(tmp_path, host + kernels, host + kernels[:kept]))
+    assert (verdict.exit_code, "have no kernels" in verdict.reason) == (code, bool(code))
+
+
+def test_a_rise_that_rounds_to_the_limit_is_just_over_it(tmp_path, capsys):
+    base, new = (steps_of([100] * 3, length) for length in (10_000, 10_504))
+    assert gate(*pair(tmp_path, base, new)) == 1
+    assert "grew by 5.0%, just over the limit of 5%" in capsys.readouterr().err
+
+
 def test_work_in_no_step_is_said_not_to_be_judged(tmp_path):
     events = steps_of([100, 300])
     del events[4]

@@ -54,7 +54,7 @@ def one_case(database, table, seed):
     found = [row for row in database.rows("from samples where value > 0 order by all") if row["covers"]]
     found = [row for row in found if row["tokens"] or row["phase"] != "prefill"] or found
     chosen = random.Random(seed).choice(found)
-    steps = [row["step"] for row in found if row["name"] == chosen["name"]]
+    steps = [row["step"] for row in found if row["benchmark"] == chosen["benchmark"]]
     rows = pc.equal(table["source_id"].cast(pa.string()), chosen["source_id"])
     if table["start_ns"].null_count < len(table) or None in steps:
         return rows

@@ -93,6 +93,7 @@ def test_only_the_views_are_listed(train):
         ("load httpfs", "only"),
         ("set enable_external_access = true", "only"),
         ("copy records to 'out.csv'", "only"),
+        ("create table kinds as pivot records on kind using count(*) group by role", "only"),
         ("from read_text('README.md')", "only"),
     ],
 )
@@ -111,6 +112,12 @@ def test_every_format_has_exact_numbers_and_text_stays_text(capsys):
     _, cells = csv.reader(io.StringIO(run(capsys, query, "--format", "csv")[1]))
     assert cells[:2] == ["3400000000000000002", "'=1+1"]
     assert "3400000000000000002" in run(capsys, query)[1]
+
+
+def test_an_interval_is_written_as_in_iso_8601(capsys):
+    query = "select interval '1 month 2 days 90.25 seconds' as i"
+    assert json.loads(run(capsys, query, "--format", "json")[1]) == [{"i": "P1M2DT90.25S"}]
+    assert run(capsys, query)[1].split() == ["i", "P1M2DT90.25S"]
 
 
 def test_damage_is_reported_as_damage(tmp_path, capsys):

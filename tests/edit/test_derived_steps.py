@@ -52,6 +52,13 @@ def test_derived_steps_are_stored(tmp_path, suffix):
     assert sum(counted(stored).values()) == sum(counted(spanfold.read(source)).values())
 
 
+def test_new_steps_do_not_inherit_the_backlog_of_a_cut(tmp_path):
+    """Step 1 waits for the first kernel. Once the three steps are marked anew, step 1 is the second."""
+    profile = spanfold.cut(trace(tmp_path, steps_of([1000, 20, 30, 40])), steps=[1, 2, 3])
+    device = spanfold.device_summary(scoped(profile, step_span="ProfilerStep*"))
+    assert device["window_ns"].to_pylist() == [3_000_000]
+
+
 def test_one_marker_makes_no_step(tmp_path):
     profile = trace(tmp_path, steps_of([10]))
     with pytest.raises(spanfold.SpanfoldError, match="does not start twice"):

@@ -1,5 +1,6 @@
 import gzip
 import json
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -8,6 +9,7 @@ import pytest
 import spanfold
 from spanfold import SpanfoldError, SpanfoldWarning
 from spanfold.api import small_files
+from spanfold.edit import merge
 from spanfold.readers.input import Options
 from tests.edit.cut.inputs import in_row_groups, launch, span, trace
 from tests.support import FIXTURES, LOSSES, perfetto_sql, samples, shared
@@ -114,6 +116,21 @@ def test_a_generator_gives_the_same_profile_and_protects_its_inputs(rank, tmp_pa
     with pytest.raises(SpanfoldError, match="also an input"):
         merged.write(tmp_path / "6.json")
     assert merged == spanfold.merge([rank(number) for number in range(7)])
+
+
+def test_long_names_count_towards_what_a_merge_holds_in_memory(monkeypatch):
+    """Each profile has a name of 1 MiB, so beside the first four there is room for three at most."""
+
+    def with_long_name(rank):
+        builder = spanfold.Builder("engine", rank=rank)
+        builder.span("x" * 2**20, 0, 1)
+        return builder.build()
+
+    monkeypatch.setattr(merge, "_SMALL_BYTES", 3 * 2**20)
+    with mock.patch.object(merge, "Spool", wraps=merge.Spool) as set_aside:
+        merged = spanfold.merge(map(with_long_name, range(12)))
+    assert len(merged.table) == 12
+    assert 4 < 12 - set_aside.call_count <= 4 + 3
 
 
 def spans_in(path):

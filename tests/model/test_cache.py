@@ -1,10 +1,14 @@
 import numpy as np
 import pyarrow as pa
+import pytest
 
 import spanfold
+from spanfold.analysis import catalog
+from spanfold.analysis.database import Database
 from spanfold.model import cache
 from spanfold.model.columns import plain
 from spanfold.model.profile import derive, scan
+from tests.edit.cut.inputs import in_batches
 from tests.support import FIXTURES
 
 
@@ -27,3 +31,20 @@ def test_cached_columns_are_the_profiles_however_its_scans_are_batched(monkeypat
     ):
         found = pa.Table.from_batches(map(plain, scan(held, columns)))
         assert found.to_pydict() == whole.table.select(columns).to_pydict()
+
+
+@pytest.mark.filterwarnings("ignore::spanfold.SpanfoldWarning")
+def test_narrow_columns_change_no_table(monkeypatch):
+    """Only large profiles are narrowed. In small batches, a column's width differs from one to the next."""
+    profile = in_batches(spanfold.read(FIXTURES / "gpu/train"), 100)
+
+    def tables():
+        database = Database(profile)
+        sums = {by: spanfold.summary(profile, by=by) for by in (None, "op", "shape", "module")}
+        return sums | {by: database.table(by) for by in catalog.TABLES}
+
+    wide = tables()
+    monkeypatch.setattr(cache, "_MOST_ROWS_WITH_ARGS", 0)
+    monkeypatch.setattr(cache, "BATCH_ROWS", 100)
+    assert next(scan(cache.cached(profile), ["id"]))["id"].type == pa.int8()
+    assert tables() == wide

@@ -11,9 +11,11 @@ from msgspec.structs import replace
 import spanfold
 from spanfold.edit.scope import scoped
 from spanfold.model.columns import COUNTED, compact_batch
+from spanfold.model.counting import Counting
 from spanfold.model.header import Header, Source
 from spanfold.model.profile import derive, scan
 from spanfold.model.spool import Spool
+from spanfold.model.tree import Node, TreeBuilder
 from tests.support import FIXTURES, shared
 from tests.traces import read_quietly
 
@@ -201,3 +203,23 @@ def test_labels_follow_the_header_and_any_column_can_be_scanned_alone():
     for name in (*COUNTED, "labels"):
         alone = [value for batch in scan(labelled, [name]) for value in batch[name].to_pylist()]
         assert alone == labelled.table[name].to_pylist()
+
+
+@pytest.mark.parametrize("size", [1, 3, 5, 100])
+@pytest.mark.parametrize("depth_first", [True, False])
+def test_totals_count_alike_wherever_their_batches_end(size, depth_first):
+    builder = TreeBuilder("runs")
+    for _ in range(3):
+        load = Node("load", 50, [Node("read", 40)], relation="overlap")
+        builder.add(Node("run", 100, [load, Node("eval", 70)]), builder.track("llama.cpp", "runs"))
+    profile = builder.finish("id", "test", "test")
+    order = list(range(12)) if depth_first else sorted(range(12), key=lambda n: n % 4)
+
+    def scanner(columns, _):
+        [batch] = scan(profile, columns)
+        return (batch.take(order[first : first + size]) for first in range(0, 12, size))
+
+    batches = Counting(profile.header, scanner).scan(["name", "counted_ns"], {})
+    counted = [(row["name"], row["counted_ns"]) for batch in batches for row in batch.to_pylist()]
+    assert len(counted) == 12
+    assert set(counted) == {("run", 30), ("load", None), ("read", None), ("eval", 70)}

@@ -1,5 +1,6 @@
 """However `convert` is stopped, it leaves no output, no scratch file and no process."""
 
+import contextlib
 import json
 import os
 import signal
@@ -105,6 +106,15 @@ def test_a_killed_worker(trace, tmp_path):
     run = Run(trace, tmp_path)
     run.until_decoding()
     run.workers[0].kill()
+
+    def has_failed():
+        """A worker that was idle is replaced. Its successor starts with a call in hand."""
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for successor in set(run.process.children()) - set(run.workers):
+                successor.kill()
+        return run.process.poll() is not None
+
+    eventually(has_failed)
     code, [line] = run.ending()
     assert code == 2
     assert line.startswith("error: a worker process was killed")

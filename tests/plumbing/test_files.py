@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from spanfold import SpanfoldError
 from spanfold.support import files
 
 
@@ -44,3 +45,12 @@ def test_a_link_is_written_through_with_the_usual_permissions(tmp_path):
         stream.write(b"new")
     assert (tmp_path / "target").read_bytes() == b"new"
     assert len({stat.S_IMODE(os.lstat(tmp_path / name).st_mode) for name in ("target", "usual")}) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses /dev/full")
+@pytest.mark.parametrize("cause", [KeyboardInterrupt(), SpanfoldError("the input is damaged")])
+def test_a_failed_close_does_not_hide_why_writing_stopped(cause):
+    with pytest.raises(type(cause)) as raised, files.replacing("/dev/full") as stream:
+        stream.write(b"buffered")
+        raise cause
+    assert raised.value is cause

@@ -26,6 +26,15 @@ def test_a_worker_that_dies_fails_only_its_item():
     assert results == {number: number / 2 for number in (0, 1, 2, 4, 5, 6)}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="waits for a child without reaping it")
+def test_a_worker_that_dies_while_idle_fails_no_call():
+    with contextlib.closing(workers.Processes(1, calls_here=0)) as processes:
+        worker = processes.call(operator.call, os.getpid)
+        psutil.Process(worker).kill()
+        os.waitid(os.P_PID, worker, os.WEXITED | os.WNOWAIT)
+        assert processes.call(halve, 8) == 4
+
+
 @pytest.mark.parametrize(("items", "cores", "each"), [(1, 4, "4"), (2, 5, "2"), (3, 2, "1")])
 def test_calls_share_the_cores(items, cores, each):
     results = workers.each_apart(os.getenv, ["SPANFOLD_JOBS"] * items, cores)
@@ -67,6 +76,11 @@ def test_arrow_obeys_the_number_of_jobs_in_the_command_and_its_workers():
     printed = subprocess.check_output([sys.executable, "-c", code], env={**os.environ, "SPANFOLD_JOBS": "3"})
     assert printed.split() == [b"3", b"3"]
     assert dict(workers.each_apart(arrow_threads, [0], 3)) == {0: (3, 3)}
+
+
+def test_the_command_does_not_pay_for_importing_pandas():
+    code = "from spanfold.cli.startup import *; prepare_process(); import pyarrow as pa; pa.array([1]); "
+    subprocess.run([sys.executable, "-c", code + "sys.exit('pandas' in sys.modules)"], check=True)
 
 
 def test_on_windows_a_worker_is_in_a_group_that_ignores_ctrl_c(monkeypatch):

@@ -1,5 +1,6 @@
 """Timelines that are easy to misread. The figures come with the samples, or from the events here."""
 
+import gzip
 import json
 import shutil
 
@@ -99,6 +100,21 @@ def test_onnx_runtime_sessions_are_no_operators():
 
 def test_a_cuda_event_is_no_work():
     assert query(sample(f"{MISREAD}cuda-event.json"), f"select name from t where {WORK}") == [("a",), ("b",)]
+
+
+def test_a_wait_for_an_event_on_mtia_is_no_work():
+    name = "formats/kineto/traces/mtia-inference.json.gz"
+    events = json.loads(gzip.decompress(shared(name).read_bytes()))["traceEvents"]
+    work = [e for e in events if e.get("cat") == "mtia_ccp_events" and not e["name"].startswith("event_")]
+    [found] = spanfold.sql(sample(name), "select count(*) as n, sum(duration_ns) as ns from work").to_pylist()
+    assert found == {"n": len(work), "ns": sum(round(each["dur"] * 1000) for each in work)}
+
+
+def test_ranges_of_hardware_counters_are_no_measured_time(tmp_path):
+    ranges = [kernel("sgemm", start, 500) | {"cat": "cuda_profiler_range"} for start in (0, 500)]
+    profile = profile_of(tmp_path, [span("aten::mm", 0, 1000), *ranges])
+    assert query(profile, "select count(*), sum(counted_ns) from t where basis = 'device'") == [(2, None)]
+    assert (notices(profile)["untimed-ranges"].count, len(spanfold.device_summary(profile))) == (2, 0)
 
 
 def test_tensorflow_gives_no_launch_where_its_time_is_in_doubt():

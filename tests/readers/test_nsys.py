@@ -1,5 +1,7 @@
+import contextlib
 import gzip
 import json
+import sqlite3
 import tempfile
 
 import pytest
@@ -58,6 +60,15 @@ def test_processes_that_run_nccl_are_ranks_and_keep_their_waits():
     assert sorted(query(profile, sql)) == [(0, "GPU 0", 1993), (1, "GPU 1", 2017)]
     assert "nsys-ranks-numbered" in notices(profile)
     assert query(profile, "select name from t where name like '%op_id%' or name like '%_v7000'") == []
+
+
+def test_ids_that_are_stored_as_text_find_their_strings(path):
+    names = [f"kernel {number}" for number in range(12)]
+    kernels = [work(9, 100 * number, number, demangledName=name) for number, name in enumerate(names)]
+    with contextlib.closing(sqlite3.connect(":memory:")) as connection:
+        connection.deserialize(database(**{f"{CUPTI}KERNEL": kernels}))
+        connection.executescript("update StringIds set id = cast(id as text)")
+        assert read(path, connection.serialize()).table["name"].to_pylist() == names
 
 
 def test_what_each_table_becomes(path):

@@ -11,6 +11,7 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 
 import spanfold
 from spanfold.readers.perfetto import is_own, packets
+from spanfold.readers.perfetto.tracks import Place
 from spanfold.support import limits
 from spanfold.support.zstd import zstd
 from spanfold.writers.wire import nested, number
@@ -272,6 +273,20 @@ def test_rocprofv3_has_its_stated_times_and_launches(read):
     row = by_name(profile)["b"]
     assert [row[key] for key in ("role", "launch", "process")] == ["kernel", "hipGraphLaunch", "GPU agent 2"]
     assert profile.header.sources[0].producer == "rocprofv3"
+
+
+def test_rocprofv3s_many_streams_are_not_each_compared_with_all_others(read, monkeypatch):
+    streams, compared, listed = {f"stream {uuid}": uuid for uuid in range(1, 301)}, [], []
+    stated = [{"name": "begin_ns", "uint_value": 1}, {"name": "end_ns", "uint_value": 2}]
+    for name, uuid in streams.items():
+        begin = at(1, BEGIN, name, uuid, categories=["kernel_dispatch"], debug_annotations=stated)
+        listed += track(uuid, name=name), begin, at(2, END, track=uuid)
+    monkeypatch.setattr(Place, "__eq__", lambda *pair: compared.append(pair) or tuple.__eq__(*pair))
+    rows = by_name(read(*listed))
+    assert [(rows[name]["process"], rows[name]["thread"]) for name in streams] == [
+        ("GPU", name) for name in streams
+    ]
+    assert len(compared) < 20 * len(streams)
 
 
 def test_what_lost_packets_leave_unreadable_is_counted(read):

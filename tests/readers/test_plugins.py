@@ -52,6 +52,16 @@ def test_the_command_takes_its_name_and_standard_input(site, monkeypatch):
     assert "2 span" in done.stdout, done.stderr
 
 
+@pytest.mark.parametrize(
+    ("format", "content"),
+    [("ticks", b"a 0 1000\n"), ("xla", b'[{"ph": "X", "name": "a", "ts": 0, "dur": 1}]')],
+)
+def test_a_dataset_takes_the_name_of_a_plugin_or_a_dialect(site, format, content):
+    spanfold.write_dataset(written(site, content), site / "lake", format=format)
+    table = spanfold.read(site / "lake").table
+    assert table.select(["name", "duration_ns"]).to_pylist() == [{"name": "a", "duration_ns": 1000}]
+
+
 def test_an_unknown_name_lists_the_plugins(site):
     with pytest.raises(
         spanfold.SpanfoldError, match=r"unknown input format 'tick'.*chrome, .*onnxruntime, .*ticks$"

@@ -15,6 +15,7 @@ from spanfold.model import tree
 from spanfold.model.columns import compact_batch
 from spanfold.model.spool import Spool
 from spanfold.model.tree import Node, TreeBuilder
+from spanfold.producers.private import without_private
 from spanfold.readers.chrome import restore
 from spanfold.writers import chrome
 from spanfold.writers.flame import draw
@@ -336,7 +337,7 @@ def test_a_bar_lies_only_in_its_own_ancestors(roots, batch_rows, shuffled):
 
 @given(st.lists(TREES, min_size=1, max_size=3))
 def test_any_tree_reads_back_from_chrome(tmp_path, roots):
-    profile = build(*roots)
+    profile = without_private(build(*roots))  # as a reader gives it: a warning may quote a name like a path
     assert through_chrome(profile, tmp_path) == profile
 
 

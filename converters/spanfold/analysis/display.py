@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.analysis.database import Database, Row, described
+from spanfold.analysis.relations import run_of_source
 from spanfold.analysis.tables import Style
 from spanfold.producers.facts import members_of
 from spanfold.support.figures import amount, count, percent, size
@@ -70,7 +71,7 @@ def answer_grid(database: Database, by: str, limit: int) -> Grid:
     table, shown = database.table(by), described(by).shown
     shown = {**{key: (key, "text") for key in described(by).more_places(database)}, **shown}
     if "source_id" in table.column_names:
-        runs = database.once(_runs)
+        runs = database.once(run_of_source)
         table = table.append_column("its run", [list(map(runs.get, table["source_id"].to_pylist()))])
         shown = {"its run": ("run", "place"), **shown}
     return styled_grid(table, by, shown, limit)
@@ -81,10 +82,6 @@ def places(database: Database, by: str) -> list[str]:
     layout = described(by)
     fixed = [key for key, (_, style) in layout.shown.items() if style == "place"]
     return ["its run", *layout.more_places(database), *fixed]
-
-
-def _runs(database: Database) -> dict[str, str]:
-    return {row["source_id"]: row["run"] for row in database.rows("select source_id, run from sources")}
 
 
 def styled_grid(table: pa.Table, heading: str, shown: Mapping[str, tuple[str, Style]], limit: int) -> Grid:

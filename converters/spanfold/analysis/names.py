@@ -124,8 +124,8 @@ def operators(records: Records, token: str | None) -> Operators:
     if is_work.any():
         stated, found = records.labels("launch_op"), records.labels("name").take(owner)
         differs = (found.replace(stated.present, stated).codes != found.codes) & ~op.take(owner).present
-        replayed = captured(records).operator_rows(records)
-        owner[replayed.rows], in_graph[replayed.rows] = replayed.first, True
+        replayed, first = captured(records).operator_rows(records)
+        owner[replayed], in_graph[replayed] = first, True
         calls, differs = (calls & ~differs) | in_graph, differs | in_graph
         name = name.replace(differs, stated).replace(
             alone & ~differs & records.column("before_recording"), BEFORE

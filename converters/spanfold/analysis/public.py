@@ -7,12 +7,14 @@ import duckdb
 import pyarrow as pa
 
 from spanfold.analysis import streams
-from spanfold.analysis.database import Database, first_line
+from spanfold.analysis.connection import first_line
+from spanfold.analysis.database import Database
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile, schema_of
 
 VIEWS = ("records", "sources", "work", "gaps", "steps")
-# A PIVOT is of the kind MULTI.
+_ONLY_READS = f"a query can only read; select from {', '.join(VIEWS)}"
+# A PIVOT is of the kind MULTI. So is a CREATE TABLE around one, which only its result tells apart.
 _READING = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN, duckdb.StatementType.MULTI)
 
 
@@ -36,14 +38,14 @@ def sql(profile: Profile, query: str) -> pa.Table:
 
 
 def _answer(database: Database, query: str) -> pa.Table:
-    connection, schema = database.connection, schema_of(database.profile)
+    connection, schema = database.connection.duckdb, schema_of(database.profile)
     statements = connection.extract_statements(query)
     if len(statements) != 1:
         raise SpanfoldError(
             f"give one query, and not {len(statements)}, as in 'select count(*) from records'"
         )
     if statements[0].type not in _READING:
-        raise SpanfoldError(f"a query can only read; select from {', '.join(VIEWS)}")
+        raise SpanfoldError(_ONLY_READS)
     named = [view for view in VIEWS if view in _words(query)] or VIEWS
     database.prepare(named)
     for kind, name in connection.execute(
@@ -54,15 +56,20 @@ def _answer(database: Database, query: str) -> pa.Table:
     connection.execute("reset disabled_optimizers; reset memory_limit; set lock_configuration = true")
 
     # The plan tells which columns the query reads.
-    database.register("records", *streams.records(database.profile, schema.names))
+    database.connection.register("records", *streams.records(database.profile, schema.names))
     with contextlib.suppress(duckdb.Error):
         if statements[0].type == duckdb.StatementType.SELECT:
             read = _words(
                 str(connection.execute(f"explain (format json) {query}").fetchall()).replace("\\n", " ")
             )
             unread = {name for name in schema.names if not _words(name) <= read}
-            database.register("records", *streams.records(database.profile, schema.names, unread=unread))
-    return database.run(query)
+            database.connection.register(
+                "records", *streams.records(database.profile, schema.names, unread=unread)
+            )
+    result = database.connection.run(query)
+    if statements[0].type == duckdb.StatementType.MULTI and result.column_names == ["Success"]:
+        raise SpanfoldError(_ONLY_READS)
+    return result
 
 
 def _words(text: str) -> set[str]:

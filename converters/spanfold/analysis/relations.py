@@ -1,7 +1,7 @@
 """What queries can name beside the files of `sql/`: relations, columns and parameters that Python makes."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,13 +9,13 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis import cases, overlap
+from spanfold.analysis import cases, overlap, streams
 from spanfold.analysis.coverage import coverage
 from spanfold.analysis.names import BEFORE
 from spanfold.analysis.outline import outline
-from spanfold.analysis.streams import RecordColumn, of_timed, work_types
-from spanfold.analysis.walked import all_paths, call_rows
-from spanfold.edit.cut.backlog import BACKLOG
+from spanfold.analysis.streams import Choice, RecordColumn, of_timed, work_types
+from spanfold.analysis.walked import all_paths, call_rows, communicates
+from spanfold.model.columns import DEVICE_WORK
 from spanfold.model.header import Track
 from spanfold.producers import cuda, nccl, steps, torch
 from spanfold.producers.facts import facts
@@ -73,18 +73,18 @@ DROPS_WORK = re.compile(r"tracks |categories |without durations")
 _WINDOW = re.compile(r"window(?: from (-?\d+) ns)?(?: until (-?\d+) ns)?")
 
 
-def _runs(database: "Database") -> dict[str, str]:
+def run_of_source(database: "Database") -> dict[str, str]:
     return runs(database.profile)
 
 
 def run_order(database: "Database") -> pa.Table:
     """Runs in the order of recording, and then of storing."""
-    names = pa.array(dict.fromkeys(database.once(_runs).values()), pa.string())
+    names = pa.array(dict.fromkeys(database.once(run_of_source).values()), pa.string())
     return pa.table({"run": names, "position": np.arange(len(names))})
 
 
 def sources(database: "Database") -> pa.Table:
-    run = database.once(_runs)
+    run = database.once(run_of_source)
     rows = [
         facts(each)._asdict()
         | {
@@ -101,7 +101,7 @@ def sources(database: "Database") -> pa.Table:
 def tracks(database: "Database") -> pa.Table:
     """The device or process that each track is on. Processes of one run that share a GPU have one device."""
     listed = {each.id: each for each in database.profile.header.tracks}
-    run = {row["source_id"]: row["run"] for row in database.rows("select source_id, run from sources")}
+    run = database.once(run_of_source)
     rows, devices = [], dict[object, Track]()
     for id, track in listed.items():
         top = listed.get(id if track.parent_id is None else track.parent_id, track)
@@ -132,9 +132,9 @@ def cuts(database: "Database") -> pa.Table:
 def backlogs(database: "Database") -> pa.Table:
     """How long the first step that a cut kept waited for the work that it dropped."""
     rows = [
-        dict(zip(_BACKLOGS.names, (source.id, int(each[1]), int(each[2]), each[3]), strict=True))
+        {"source_id": source.id, **msgspec.structs.asdict(each)}
         for source in database.profile.header.sources
-        for each in filter(None, map(BACKLOG.fullmatch, source.cuts))
+        for each in source.backlogs
     ]
     return pa.Table.from_pylist(rows, _BACKLOGS)
 
@@ -169,9 +169,10 @@ def step_models(database: "Database") -> pa.Table:
     )
 
 
-def variants(database: "Database") -> pa.Table:
-    [table] = cases.variants(database.profile.header.sources, labels=database.case_labels)
-    return table
+def run_cases(database: "Database", labels: Sequence[str] = ()) -> pa.Table:
+    """The `labels` of these keys make cases too."""
+    [variants] = cases.variants(database.profile.header.sources, labels=labels)
+    return database.query("run_cases", variants=variants)
 
 
 MADE: dict[str, Callable[["Database"], pa.Table]] = {
@@ -184,9 +185,27 @@ MADE: dict[str, Callable[["Database"], pa.Table]] = {
     "coverage": coverage,
     "messages": messages,
     "step_models": step_models,
-    "variants": variants,
-    "outline": lambda database: outline(database.profile),
+    "run_cases": run_cases,
+    "outline": lambda database: outline(database.cached),
     "host_overlap": lambda database: overlap.with_host_gaps(database, database.once(all_paths).of_row),
+}
+
+
+def _describing_messages(database: "Database") -> Choice:
+    _, path, records = database.once(all_paths)
+    calls = records.labels("name").where(lambda name: name == nccl.PARAMETERS or nccl.has_inputs(name))
+    return streams.on_paths(path, calls | database.once(communicates))
+
+
+# Streams with the columns of `records`.
+SOME_RECORDS: dict[str, Callable[["Database"], Choice]] = {
+    "records": lambda _: streams.ALL,
+    "device_records": lambda _: streams.with_role(*DEVICE_WORK),
+    "runtime_records": lambda _: streams.with_role("runtime"),
+    "operator_records": lambda _: streams.with_role("operator"),
+    "memory_records": lambda _: streams.with_role("memory"),
+    "launch_records": lambda database: streams.launching(database.cached),
+    "message_records": _describing_messages,
 }
 
 

@@ -6,30 +6,54 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spanfold.errors import SpanfoldError
-from spanfold.model.arrays import Ints, integers, is_any, labels, nullable
+from spanfold.model.arrays import Ints, Mask, integers, is_any, labels, nullable
+from spanfold.model.cache import retyped
 from spanfold.model.columns import DEVICE_WORK, LABEL
 from spanfold.model.profile import Profile, scan, schema_of
 from spanfold.producers import kernels
-from spanfold.trees.labels import Labels
+from spanfold.trees.labels import Labels, gathered
 from spanfold.trees.records import TIMED
 
 Batches = Callable[[], Iterable[pa.RecordBatch]]
 
-# The streams, and the roles of their records. DuckDB takes far longer to pass over a row than NumPy does.
-ROLES = {
-    "records": (),
-    "device_records": DEVICE_WORK,
-    "runtime_records": ("runtime",),
-    "operator_records": ("operator",),
-    "memory_records": ("memory",),
-}
+
+class Choice(NamedTuple):
+    """Some of the records. DuckDB takes far longer to pass over a row than NumPy does.
+
+    `test` gets a batch with the columns in `reads`, and each row's number among the spans and totals, or -1.
+    """
+
+    reads: tuple[str, ...]
+    test: Callable[[pa.RecordBatch, Ints], Mask]
+
+
+ALL = Choice((), lambda batch, _: np.ones(len(batch), np.bool_))
+
+
+def with_role(*roles: str) -> Choice:
+    return Choice(("role",), lambda batch, _: is_any(batch["role"], *roles))
+
+
+def on_paths(path: Ints, wanted: Mask) -> Choice:
+    """From the `path` of each span and total, and which paths are `wanted`."""
+    chosen = np.append(gathered(wanted, path), False)
+    return Choice((), lambda _, rows: chosen[rows])
+
+
+def launching(profile: Profile) -> Choice:
+    """The records whose id is that of a launch, in any source."""
+    named = [integers(batch["launch_id"].drop_null()) for batch in scan(profile, ["launch_id"])]
+    launches = np.concatenate([np.empty(0, np.int64), *named])
+
+    def test(batch: pa.RecordBatch, _: Ints) -> Mask:
+        ids = integers(batch["id"])
+        return np.isin(ids, launches[(launches >= ids.min()) & (launches <= ids.max())])
+
+    return Choice(("id",), test)
 
 
 class RecordColumn(NamedTuple):
-    """A column that is not stored. `make` gets a batch with the columns in `reads`, and each row's number
-    among the spans and totals, or -1.
-    """
+    """A column that is not stored. `make` gets what the `test` of a `Choice` does."""
 
     type: pa.DataType
     reads: tuple[str, ...]
@@ -72,54 +96,39 @@ def records(
     profile: Profile,
     columns: Sequence[str],
     walked: Mapping[str, RecordColumn] | None = None,
-    roles: Sequence[str] = (),
+    choice: Choice = ALL,
     unread: Collection[str] = (),
 ) -> tuple[pa.Schema, Batches]:
     """The stored `columns`, of which the `unread` are left null, and the `walked` ones."""
     walked = walked or {}
     stored = [schema_of(profile).field(name) for name in columns or ["kind"] if name not in walked]
     schema = pa.schema([*stored, *((name, each.type) for name, each in walked.items())])
-    read = ["kind", *["role"] * bool(roles), *(name for each in walked.values() for name in each.reads)]
+    read = [*choice.reads, *(name for each in walked.values() for name in each.reads)]
     read += [field.name for field in stored if field.name not in unread]
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        # `args` is slow to read, so it is worth a look at the roles alone.
-        if (
-            roles
-            and "args" in read
-            and not any(is_any(each["role"], *roles).any() for each in scan(profile, ["role"]))
-        ):
-            return
+    def numbered(names: Sequence[str]) -> Iterator[tuple[pa.RecordBatch, Ints]]:
         first = 0
-        for batch in scan(profile, list(dict.fromkeys(read))):
-            timed = TIMED.test(batch)
-            numbers = np.where(timed, np.cumsum(timed) + (first - 1), -1) if walked else np.empty(0, np.int64)
-            first += int(np.count_nonzero(timed))
-            if roles:
-                kept = np.flatnonzero(is_any(batch["role"], *roles))
-                batch, numbers = batch.take(kept), numbers[kept] if walked else numbers
+        for batch in scan(profile, ["kind", *names]):
+            timed = np.flatnonzero(TIMED.test(batch))
+            numbers = np.full(len(batch), -1, np.int32)
+            numbers[timed] = np.arange(first, first + len(timed), dtype=np.int32)
+            first += len(timed)
+            yield batch, numbers
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        # `args` is slow to read, so it is worth a look at whether any row is chosen.
+        if "args" in read and not any(choice.test(*each).any() for each in numbered(choice.reads)):
+            return
+        for batch, numbers in numbered(read):
+            if not (chosen := choice.test(batch, numbers)).all():
+                kept = np.flatnonzero(chosen)
+                batch, numbers = batch.take(kept), numbers[kept]
             made = dict(zip(batch.schema.names, batch.columns, strict=True))
             made |= {name: each.make(batch, numbers) for name, each in walked.items()}
             arrays = [
-                made[each.name] if each.name in made else pa.nulls(len(batch), each.type) for each in schema
+                retyped(made[each.name], each.type) if each.name in made else pa.nulls(len(batch), each.type)
+                for each in schema
             ]
             yield pa.record_batch(arrays, schema)
 
     return schema, batches
-
-
-class Stream:
-    """Batches that can be scanned any number of times. Why a scan was refused is added to `refusals`."""
-
-    def __init__(self, schema: pa.Schema, batches: Batches, refusals: list[SpanfoldError]) -> None:
-        self._schema, self._batches, self._refusals = schema, batches, refusals
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return pa.RecordBatchReader.from_batches(self._schema, self._checked()).__arrow_c_stream__()
-
-    def _checked(self) -> Iterator[pa.RecordBatch]:
-        try:
-            yield from self._batches()
-        except SpanfoldError as error:
-            self._refusals.append(error)
-            raise

@@ -12,11 +12,12 @@ import pyarrow as pa
 from spanfold.analysis import names
 from spanfold.analysis.cases import naming_labels
 from spanfold.analysis.change_points import FEWEST, levels
-from spanfold.analysis.database import Database, Row, definition
+from spanfold.analysis.database import Database, Row
 from spanfold.analysis.diff.gate import LONGER
 from spanfold.analysis.diff.sides import unlike_work
 from spanfold.analysis.display import Grid, styled_grid
 from spanfold.analysis.label_order import in_order
+from spanfold.analysis.relations import run_cases, run_of_source
 from spanfold.analysis.tables import Style
 from spanfold.analysis.walked import all_paths
 from spanfold.edit.cut import Numbers
@@ -41,12 +42,11 @@ select *, run in (
     select run from sources
     where source_id in $damaged or source_id in (select source_id from lost_launches where launches > 0)
 ) as is_damaged
-from run_cases
+from found
 order by sum(covers) over (partition by name) desc, name, measure != 'elapsed', measure, unit, per
 """
 # The entries are compared in this many runs on each side of a slowdown.
 _COMPARED = 5
-_SOURCES = "select distinct source_id, run from samples where name = $name and run in $runs"
 _GROWTH: dict[str, tuple[str, Style]] = {
     "basis": ("basis", "text"),
     "before": ("before", "amount"),
@@ -88,10 +88,8 @@ class Trend:
     def grown(self) -> Growth:
         """The entries that grew most at the headline's slowdown, and any reason to doubt it."""
         before, after, profile = *self.slowdowns[0][:2], self.database.profile
-        first, is_after = after[0], {row["run"]: False for row in before[-_COMPARED:]}
-        is_after |= {row["run"]: True for row in after[:_COMPARED]}
-        held = self.database.rows(_SOURCES, name=first["name"], runs=list(is_after))
-        chosen = {row["source_id"]: is_after[row["run"]] for row in held}
+        first, chosen = after[0], {id: False for row in before[-_COMPARED:] for id in row["source_ids"]}
+        chosen |= {id: True for row in after[:_COMPARED] for id in row["source_ids"]}
 
         def of_sides(*sides: bool) -> Database:
             kept = {each.id: each for each in profile.header.sources if chosen.get(each.id) in sides}
@@ -101,7 +99,7 @@ class Trend:
         records = both.once(all_paths).records
         name = names.merged_suffixes(records, names.stable_names(records))
         entries = both.query(
-            str(definition("growth")),
+            "growth",
             chosen=pa.table({"source_id": list(chosen), "is_after": list(chosen.values())}),
             keys=pa.table({"path": np.arange(len(records)), "name": name.arrow()}),
             benchmark=first["benchmark"],
@@ -142,9 +140,7 @@ def trend(
 def follow(database: Database, over: str) -> Trend:
     """`trend`, for a profile that is loaded once and asked about in several ways."""
     labels = _labels(database, over)
-    if naming := _naming_labels(database, labels, over):
-        database = Database(database.profile, case_labels=naming)
-    series = _series(database, labels)
+    series = _series(database, labels, _naming_labels(database, labels, over))
     points = list(filter(None, map(_points, series)))
     tested = [each for each in points if len(each) >= FEWEST]
     # The largest leads. Measures of a case that rose at the same run stay together, elapsed time first.
@@ -205,19 +201,19 @@ def _labels(database: Database, over: str) -> dict[str, str]:
 
 def _naming_labels(database: Database, labels: dict[str, str], over: str) -> list[str]:
     """The labels that make cases, as they would in a gate between the earlier and the later runs."""
-    run_of = {row["source_id"]: row["run"] for row in database.rows("select source_id, run from sources")}
+    run_of = database.once(run_of_source)
     earlier = set(list(labels)[: len(labels) // 2])
     sources = [each for each in database.profile.header.sources if run_of[each.id] in labels]
     halves = ([each for each in sources if (run_of[each.id] in earlier) == half] for half in (True, False))
     return [key for key in naming_labels(*halves) if key != over]
 
 
-def _series(database: Database, labels: dict[str, str]) -> list[list[Row]]:
+def _series(database: Database, labels: dict[str, str], naming: list[str]) -> list[list[Row]]:
     """A run is incomplete as for the gate, or if it has the case on fewer ranks or devices than most."""
     sources = database.profile.header.sources
     ids = [each.id for each in sources if any(notice.code in INCOMPLETE for notice in each.warnings)]
     found = defaultdict[tuple[str, ...], list[Row]](list)
-    for row in database.rows(_CASES, damaged=ids):
+    for row in database.rows(_CASES, found=run_cases(database, naming), damaged=ids):
         if row["run"] in labels and row["amount"] > 0:
             found[row["name"], row["measure"], row["unit"], row["per"]].append(row)
     position = {run: at for at, run in enumerate(labels)}

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 def start_pass(database: "Database") -> "list[Future[Merged]]":
     """Walk the trees on another core while DuckDB works, or first if there is no room for both at once."""
     pool = ThreadPoolExecutor(1)
-    pending = pool.submit(merge, database.profile)
+    pending = pool.submit(merge, database.cached)
     pool.shutdown(wait=jobs() == 1 or not fits(database.profile))
     return [pending]
 

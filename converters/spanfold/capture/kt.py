@@ -1,7 +1,6 @@
 """Profiles from a running KTransformers model. Set `KT_SFT_PROFILE=1` before the model is created."""
 
 import zlib
-from collections.abc import Iterator
 from typing import Any
 
 import orjson
@@ -54,22 +53,18 @@ class Recorder:
 
 
 def _wrappers(model: Any) -> list[Any]:
-    for candidate in _inner_models(model):
-        if wrappers := getattr(candidate, "_kt_wrappers", None):
-            return list(wrappers)
+    """The KT layers of the model, or of the outermost one inside it that has any."""
+    level = [model]
+    for _ in range(_DEPTH):
+        for candidate in level:
+            if wrappers := getattr(candidate, "_kt_wrappers", None):
+                return list(wrappers)
+        inner = (getattr(outer, name, None) for outer in level for name in _INWARD)
+        level = list({id(each): each for each in inner if each is not None}.values())
     raise SpanfoldError(
         f"this {type(model).__name__} has no KTransformers layers (no _kt_wrappers); "
         "pass the model after KT has wrapped its experts"
     )
-
-
-def _inner_models(model: Any) -> Iterator[Any]:
-    """The model and those that it wraps, outermost first."""
-    level = [model]
-    for _ in range(_DEPTH):
-        yield from level
-        inner = (getattr(outer, name, None) for outer in level for name in _INWARD)
-        level = list({id(each): each for each in inner if each is not None}.values())
 
 
 def _stats(wrappers: list[Any], reset: bool) -> dict[str, Any]:

@@ -3,8 +3,7 @@
 from spanfold.analysis.database import Database, described
 from spanfold.analysis.display import answer_grid
 from spanfold.analysis.findings import findings, findings_of
-from spanfold.cli.output import print_heading, print_table
-from spanfold.cli.sections import print_note, print_omitted
+from spanfold.cli.output import print_heading, print_note, print_omitted, print_table
 from spanfold.support.text import printable
 
 

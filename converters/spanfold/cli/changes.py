@@ -8,8 +8,7 @@ from spanfold.analysis.catalog import TABLES
 from spanfold.analysis.database import described
 from spanfold.analysis.diff import Comparison, display, entries
 from spanfold.analysis.diff.outcome import Verdict
-from spanfold.cli.output import print_heading, print_table
-from spanfold.cli.sections import print_note, print_omitted
+from spanfold.cli.output import print_heading, print_note, print_omitted, print_table
 
 _UNMATCHED_SHOWN = 2
 

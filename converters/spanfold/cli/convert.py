@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import spanfold
-from spanfold.cli import dataset, graphs, options, values
+from spanfold.cli import dataset, options, values
 from spanfold.errors import SpanfoldError
 
 
@@ -44,7 +44,7 @@ from spanfold.errors import SpanfoldError
     multiple=True,
     help="Shift a rank's or an input's clock, as in 3=-120us. Repeatable.",
 )
-@graphs.option
+@options.capture
 @options.step_span
 @options.step_start
 @click.option("--scheduler", metavar="ADDRESS", help="Write a dataset on this Dask scheduler's workers.")
@@ -93,18 +93,16 @@ def convert(
     from spanfold.support.files import identity
 
     offsets, labels, cuts = values.offsets_ns(offset), values.labels(label), _cuts(**cutting)
-    strict, where = reading.pop("strict"), reading.pop("where")
-    how = reading.pop("format"), strict, Options(**reading)
     given = {"--capture": capture or None, "--step-span": step_span, "--step-start": step_start}
     scope = [option for option, value in given.items() if value is not None]
     if dataset.is_wanted(outputs, to, bool(offsets), scheduler):
-        from spanfold.dataset.task import settings_of
-
-        for option in scope[:1]:
+        if scope:
             raise SpanfoldError(
-                f"{option} does not apply to a dataset; convert to a .parquet file and add that"
+                f"{scope[0]} does not apply to a dataset; convert to a .parquet file and add that"
             )
-        dataset.write(sources, outputs[0], settings_of(*how, where, labels, redact, **cuts), scheduler)
+        dataset.write(
+            sources, outputs[0], scheduler=scheduler, labels=labels, redact=redact, **reading, **cuts
+        )
         return
     files = expand(sources, outputs)
     writers.check(outputs, to=to, inputs=files)
@@ -112,15 +110,15 @@ def convert(
         from spanfold.readers.input.outputs import refuse_recordings
 
         refuse_recordings(outputs)
-    profile = labelled(read_files(files, sources, *how, offsets, where), labels)
+    format, strict, where = reading.pop("format"), reading.pop("strict"), reading.pop("where")
+    profile = labelled(read_files(files, sources, format, strict, Options(**reading), offsets, where), labels)
     if scope or "steps" in cuts:
         from spanfold.edit.scope import scoped
 
-        profile = scoped(profile, step_span=step_span, step_start=step_start, **graphs.scope(capture, strict))
+        graphs = options.captured(capture, strict)
+        profile = scoped(profile, step_span=step_span, step_start=step_start, **graphs)
     if cuts:
-        from spanfold.edit.cut import cut
-
-        profile = cut(profile, **cuts)
+        profile = spanfold.cut(profile, **cuts)
     if redact:
         profile = spanfold.redact(profile)
     writers.write(profile, outputs, to=to, clock_mhz=clock_mhz, measure=measure, group_tracks=group_tracks)

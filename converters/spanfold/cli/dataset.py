@@ -1,16 +1,14 @@
 """What `convert` does when its output is a directory."""
 
 import os
+import warnings
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 from spanfold.cli import terminal
 from spanfold.errors import SpanfoldError
 from spanfold.support.text import counted, printable
-
-if TYPE_CHECKING:
-    from spanfold.dataset.task import Settings
 
 
 def is_wanted(outputs: Sequence[str], to: str | None, offsets: bool, scheduler: str | None) -> bool:
@@ -30,14 +28,15 @@ def is_wanted(outputs: Sequence[str], to: str | None, offsets: bool, scheduler: 
     return True
 
 
-def write(sources: Sequence[str], directory: str, settings: "Settings", scheduler: str | None) -> None:
+def write(sources: Sequence[str], directory: str, **options: Any) -> None:
     import logging
 
-    from spanfold.dataset.update import update
+    from spanfold.dataset import NOT_CONVERTED, write_dataset
 
+    warnings.filterwarnings("ignore", NOT_CONVERTED)  # a command gives these as errors
     logging.disable()  # Dask logs tracebacks for what is reported here in one line
     try:
-        report = update(sources, directory, settings, scheduler)
+        report = write_dataset(sources, directory, **options)
     finally:
         logging.disable(logging.NOTSET)
     for message in report.failed.values():

@@ -4,16 +4,13 @@ import contextlib
 import sys
 from collections.abc import Sequence
 from pathlib import PurePath
-from typing import TYPE_CHECKING
 
 import click
 
+import spanfold
 from spanfold.analysis import catalog
-from spanfold.cli import options, output, terminal, values
+from spanfold.cli import options, terminal, values
 from spanfold.errors import SpanfoldError
-
-if TYPE_CHECKING:
-    from spanfold.model.profile import Profile
 
 
 @click.command(cls=options.Sectioned)
@@ -52,8 +49,7 @@ if TYPE_CHECKING:
 @options.limit(15)
 @options.groups
 @options.layer_token
-@options.scope
-@options.reading
+@options.loading
 def diff(
     base: str,
     new: str | None,
@@ -67,14 +63,13 @@ def diff(
     limit: int,
     groups: str | None,
     layer_token: str | None,
-    scope: options.Scope,
-    reading: options.Reading,
+    load: options.Loader,
 ) -> int:
     """Show what changed between two profiles, and whether NEW is slower."""
     from spanfold.analysis.diff import compare
     from spanfold.analysis.diff.gate import fraction
     from spanfold.analysis.diff.outcome import Verdict
-    from spanfold.cli import changes
+    from spanfold.cli import changes, output
     from spanfold.support.files import replacing
 
     allowed, suffix = fraction(fail_over), PurePath(verdict_path or "").suffix.lower()
@@ -89,8 +84,8 @@ def diff(
                 stream.write((verdict.to_json() if suffix == ".json" else verdict.to_markdown()).encode())
 
     try:
-        before = _read(base, values.pairs("--base", base_runs), scope, reading)
-        after = _read(new or base, values.pairs("--new", new_runs), scope, reading)
+        before = _read(base, values.pairs("--base", base_runs), load)
+        after = _read(new or base, values.pairs("--new", new_runs), load)
         comparison = compare(before, after, by, groups, layer_token)
     except SpanfoldError as error:  # or an earlier run's verdict would stand
         write(Verdict("cannot judge", 2, f"Cannot judge: {error}.", allowed, [], []))
@@ -107,24 +102,22 @@ def diff(
     else:
         output.write_data(comparison.table, format)
     for case in [each for each in verdict.cases if each.failed][: limit or None]:
-        terminal.say("failed", f"{case}, over the limit of {fail_over}")
+        seems_within = round(case.growth, 3) <= (allowed or 0)  # as the sentence rounds it
+        terminal.say("failed", f"{case}, {'just over' if seems_within else 'over'} the limit of {fail_over}")
     if verdict.outcome == "cannot judge":
         raise SpanfoldError("the gate " + verdict.reason.replace("Cannot", "cannot", 1).rstrip("."))
     return verdict.exit_code
 
 
-def _read(
-    source: str, runs: dict[str, list[str]], scope: options.Scope, reading: options.Reading
-) -> "Profile":
-    from spanfold.api import read
+def _read(source: str, runs: dict[str, list[str]], load: options.Loader) -> "spanfold.Profile":
     from spanfold.edit.scope import scoped
 
-    if both := runs.keys() & reading["where"].keys():
+    if both := runs.keys() & load.reading["where"].keys():
         raise SpanfoldError(
             f"--where and --base or --new both choose by {min(both)}; leave it out of --where"
         )
-    profile = read(source, **reading | {"where": reading["where"] | runs})
+    profile = spanfold.read(source, **load.reading | {"where": load.reading["where"] | runs})
     try:
-        return scoped(profile, **scope)
+        return scoped(profile, **load.scope)
     except SpanfoldError as error:
         raise SpanfoldError(f"{source}: {error}") from error

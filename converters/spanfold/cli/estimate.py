@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from spanfold.cli.output import print_heading, print_table
 from spanfold.support.figures import amount, percent
 from spanfold.support.text import counted
 
@@ -26,15 +25,14 @@ def estimate(description: str, outputs: Sequence[str]) -> None:
     from spanfold import writers
     from spanfold.readers.estimate import cost_model
 
-    if outputs:
-        writers.check(outputs, inputs=[description])
+    writers.check(outputs, inputs=[description])
     profile = cost_model.estimate(description)
-    if outputs:
-        writers.write(profile, outputs)
+    writers.write(profile, outputs)
     _print_step(json.loads(profile.header.sources[0].metadata))
 
 
 def _print_step(pipeline: dict[str, Any]) -> None:
+    from spanfold.cli.output import print_heading, print_table
     from spanfold.readers.estimate.units import time_scale
 
     unit, step, stages, batches = (pipeline[key] for key in ("unit", "step", "stages", "micro_batches"))

@@ -4,14 +4,13 @@ import heapq
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pyarrow as pa
 
 from spanfold.cli import output
 from spanfold.model.profile import Profile
 from spanfold.support.figures import amount, count, percent
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 _TIMES = {
     "cpu_ns": "cpu",
@@ -39,7 +38,7 @@ def show(profile: Profile, format: str, model_tree: bool, limit: int) -> None:
             output.write_data(table, format)
 
 
-def _print_tree(table: "pa.Table", limit: int) -> None:
+def _print_tree(table: pa.Table, limit: int) -> None:
     rows = table.select(["id", "parent_id", "depth", "name", "path", "calls", "share", *_TIMES]).to_pylist()
     times = [name for name in _TIMES if any(row[name] for row in rows)]
     lines = [

@@ -2,16 +2,17 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
-from spanfold.cli import graphs, values
-from spanfold.cli.output import FORMATS
+import spanfold
+from spanfold.cli import values
+
+FORMATS = ("table", "csv", "json")
 
 Command = Callable[..., int | None]
 Reading = dict[str, Any]
-Scope = dict[str, Any]
 
 outputs = click.option(
     "--output",
@@ -48,6 +49,18 @@ step_span = click.option(
 step_start = click.option(
     "--step-start", metavar="NAME", help="Take steps from each start of this name to the next; * is any text."
 )
+capture = click.option(
+    "--capture",
+    metavar="FILE",
+    multiple=True,
+    help="The trace, or folder of traces, in which CUDA graphs were captured: it gives their kernels "
+    "operators and modules. Repeatable.",
+)
+
+
+def captured(locations: Sequence[str], strict: bool) -> dict[str, Any]:
+    """The value of `--capture` as arguments of `scoped`."""
+    return {"capture": spanfold.read(locations, strict=strict), "strict": strict} if locations else {}
 
 
 def limit(default: int) -> Callable[[Command], Command]:
@@ -121,8 +134,20 @@ def reading(command: Command) -> Command:
     return gathering
 
 
-def scope(command: Command) -> Command:
-    """Add the options of `analysis.scope.scoped`, which `command` gets together as `scope`."""
+class Loader(NamedTuple):
+    """The arguments of `spanfold.read` and of `scoped`. Calling it applies both."""
+
+    reading: Reading
+    scope: dict[str, Any]
+
+    def __call__(self, source: str) -> "spanfold.Profile":
+        from spanfold.edit.scope import scoped
+
+        return scoped(spanfold.read(source, **self.reading), **self.scope)
+
+
+def loading(command: Command) -> Command:
+    """Add the options of a `Loader`, which `command` gets as `load`."""
 
     @click.option(
         "--steps", metavar="N,N-M,N-", multiple=True, help="Only these steps and what they launched."
@@ -132,19 +157,17 @@ def scope(command: Command) -> Command:
     )
     @step_span
     @step_start
-    @graphs.option
+    @capture
+    @reading
     @functools.wraps(command)
-    def gathering(
-        steps: Sequence[str],
-        tracks: Sequence[str],
-        step_span: str | None,
-        step_start: str | None,
-        capture: Sequence[str],
-        **given: Any,
-    ) -> int | None:
-        chosen = {"steps": values.numbers("--steps", steps), "step_span": step_span, "step_start": step_start}
-        return command(
-            scope=chosen | {"tracks": values.names(tracks)} | graphs.scope(capture, given["strict"]), **given
-        )
+    def gathering(reading: Reading, **given: Any) -> int | None:
+        scope = {
+            "steps": values.numbers("--steps", given.pop("steps")),
+            "tracks": values.names(given.pop("tracks")),
+            "step_span": given.pop("step_span"),
+            "step_start": given.pop("step_start"),
+            **captured(given.pop("capture"), reading["strict"]),
+        }
+        return command(load=Loader(reading, scope), **given)
 
     return gathering

@@ -4,22 +4,25 @@ import csv
 import itertools
 import shutil
 import sys
+import textwrap
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from decimal import Decimal
+from typing import Any
 
+import click
+import msgspec
+import pyarrow as pa
+from rich.cells import cell_len
+
+from spanfold.model.json_text import exact_json
 from spanfold.support.shorten import shorten_all
 from spanfold.support.text import cell_text, printable
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-FORMATS = ("table", "csv", "json")
 
 _NARROWEST_NAME = 24
 _PIPED_SIZE = (120, 24)
 
 
-def write_data(table: "pa.Table", format: str) -> None:
+def write_data(table: pa.Table, format: str) -> None:
     """Every row and column of `table`, as CSV or as a JSON list of objects."""
     names = _distinct(table.column_names)
     if format == "json":
@@ -31,17 +34,18 @@ def write_data(table: "pa.Table", format: str) -> None:
         writer.writerow(cell_text(each) if isinstance(each, str) else _text(each) for each in row)
 
 
-def print_values(table: "pa.Table") -> None:
+def print_values(table: pa.Table) -> None:
     """A query's result as it is, with nothing rounded or shortened."""
-    from rich.cells import cell_len
-
     rows = [[printable(_text(each)) for each in row] for row in (table.column_names, *_rows(table))]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    is_text = ["string" in str(each) for each in table.schema.types]
-    for row in rows:
+    _print_columns(list(zip(*rows, strict=True)), ["string" in str(each) for each in table.schema.types])
+
+
+def _print_columns(columns: Sequence[Sequence[str]], to_left: Sequence[bool]) -> None:
+    widths = [max(map(cell_len, column)) for column in columns]
+    for row in zip(*columns, strict=True):
         gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
         cells = (
-            cell + gap if left else gap + cell for cell, gap, left in zip(row, gaps, is_text, strict=True)
+            cell + gap if left else gap + cell for cell, gap, left in zip(row, gaps, to_left, strict=True)
         )
         print("  ".join(cells).rstrip())
 
@@ -52,16 +56,20 @@ def _distinct(names: Sequence[str]) -> list[str]:
     ]
 
 
-def _rows(table: "pa.Table") -> Iterator[list[Any]]:
+def _rows(table: pa.Table) -> Iterator[list[Any]]:
     for batch in table.to_batches(4096):
         for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-            yield [int(each) if isinstance(each, float) and each.is_integer() else each for each in row]
+            yield list(map(_plain, row))
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, pa.MonthDayNano):  # an interval, which ISO 8601 has a form for
+        return f"P{value.months}M{value.days}DT{Decimal(value.nanoseconds) / 10**9:f}S"
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _json(value: object) -> str:
-    import msgspec
-
-    return msgspec.json.format(msgspec.json.Encoder(decimal_format="number").encode(value), indent=0).decode()
+    return msgspec.json.format(exact_json(value), indent=0).decode()
 
 
 def _text(value: object) -> str:
@@ -69,13 +77,18 @@ def _text(value: object) -> str:
 
 
 def print_heading(text: str) -> None:
-    text = printable(text)
-    if sys.stdout.isatty():
-        from rich.console import Console
+    click.secho(printable(text), sys.stdout, bold=True)
 
-        Console(highlight=False, emoji=False).print(text, style="bold", markup=False, soft_wrap=True)
-    else:
-        print(text)
+
+def print_note(text: str) -> None:
+    """A sentence, wrapped on a terminal or where `COLUMNS` is set."""
+    width = shutil.get_terminal_size((sys.maxsize, 24)).columns
+    print(textwrap.fill(printable(text), width, break_long_words=False, break_on_hyphens=False))
+
+
+def print_omitted(rows: int, detail: str = "") -> None:
+    if rows:
+        print(f"… {rows:,} more{detail}; --limit 0 shows all")
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], spare: Sequence[str] = ()) -> None:
@@ -83,22 +96,16 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], spare: S
 
     Columns headed as in `spare` go, in that order, while names would be cut to under two fifths of a line.
     """
-    from rich.cells import cell_len
-
     names, *figures = ([printable(text) for text in column] for column in zip(headings, *rows, strict=True))
-    columns = [(column, max(map(cell_len, column))) for column in figures if any(column[1:])]
+    columns = [column for column in figures if any(column[1:])]
     line = shutil.get_terminal_size(_PIPED_SIZE).columns
 
     def room() -> int:
-        return line - sum(width + 2 for _, width in columns)
+        return line - sum(max(map(cell_len, column)) + 2 for column in columns)
 
     wanted = min(max(map(cell_len, names)), line * 2 // 5)
     for heading in spare:
         if room() < wanted:
-            columns = [each for each in columns if each[0][0] != heading]
+            columns = [column for column in columns if column[0] != heading]
     short = shorten_all(names, max(room(), _NARROWEST_NAME, cell_len(names[0])))
-    names = [short[name] for name in names]
-    widest = max(map(cell_len, names))
-    for row, name in enumerate(names):
-        cells = (" " * (width - cell_len(column[row])) + column[row] for column, width in columns)
-        print("  ".join([name + " " * (widest - cell_len(name)), *cells]).rstrip())
+    _print_columns([[short[name] for name in names], *columns], [True] + [False] * len(columns))

@@ -22,8 +22,7 @@ from spanfold.cli.invocation import arguments_given, as_argument
 @options.groups
 @options.layer_token
 @options.redact
-@options.scope
-@options.reading
+@options.loading
 def report(
     source: str,
     new: str | None,
@@ -32,12 +31,9 @@ def report(
     groups: str | None,
     layer_token: str | None,
     redact: bool,
-    scope: options.Scope,
-    reading: options.Reading,
+    load: options.Loader,
 ) -> None:
     """Write one HTML page, which works offline, of where the time went in IN, or of what changed in NEW."""
-    from spanfold.api import read
-    from spanfold.edit.scope import scoped
     from spanfold.producers.private import without_hosts
     from spanfold.readers.input.locate import short_names
     from spanfold.report import page
@@ -49,7 +45,7 @@ def report(
     given = shlex.split(arguments_given())[len(sources) :]
     shown = []
     for each, name, part in zip(sources, short_names(sources), ("IN", "NEW"), strict=False):
-        profile, title = scoped(read(each, **reading), **scope), "standard input" if name == "-" else name
+        profile, title = load(each), "standard input" if name == "-" else name
         if redact:
             shown.append(page.Shown(spanfold.redact(profile), part, part))
         else:

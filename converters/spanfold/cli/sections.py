@@ -1,8 +1,6 @@
 """A summary as people read it: a section for each basis and unit."""
 
 import shutil
-import sys
-import textwrap
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +11,11 @@ from spanfold.analysis.display import entry_name, section_sum, summary_grid, tit
 from spanfold.analysis.names import NO_OPERATOR
 from spanfold.analysis.summary.figures import parts_by
 from spanfold.analysis.summary.flat import NO_LAYER
-from spanfold.cli.output import print_heading, print_table
+from spanfold.cli.output import print_heading, print_note, print_omitted, print_table
 from spanfold.model.arrays import Ints, Mask, find, nullable
 from spanfold.model.forest import skipping
 from spanfold.support.figures import percent
 from spanfold.support.shorten import shorten
-from spanfold.support.text import printable
 from spanfold.trees.records import Floats
 from spanfold.trees.walks import depths
 
@@ -32,17 +29,6 @@ _UNNAMED = (NO_OPERATOR, NO_LAYER, "(no category)", "other", "others")
 _SPARE = ("p50", "of parent", "bytes", "p99", "mean", "calls")
 _DEEPEST_INDENT = 16
 _PASSES_THROUGH = 0.9
-
-
-def print_note(text: str) -> None:
-    """A sentence, wrapped on a terminal or where `COLUMNS` is set."""
-    width = shutil.get_terminal_size((sys.maxsize, 24)).columns
-    print(textwrap.fill(printable(text), width, break_long_words=False, break_on_hyphens=False))
-
-
-def print_omitted(rows: int, detail: str = "") -> None:
-    if rows:
-        print(f"… {rows:,} more{detail}; --limit 0 shows all")
 
 
 def print_summary(table: pa.Table, by: str | None, limit: int, summed: set[str | None]) -> None:

@@ -3,7 +3,7 @@
 import click
 
 from spanfold.analysis import catalog
-from spanfold.cli import options, output
+from spanfold.cli import options
 from spanfold.cli.invocation import arguments_given
 from spanfold.errors import SpanfoldError
 
@@ -18,7 +18,7 @@ where category is distinct from 'bench' and (counted_ns > 0 or counted_cycles > 
 @options.by(catalog.SUMMARY, "A flat table in place of the tree")
 @click.option(
     "--format",
-    type=options.one_of(*output.FORMATS, "vega-lite", "vllm-json", "vllm-csv"),
+    type=options.one_of(*options.FORMATS, "vega-lite", "vllm-json", "vllm-csv"),
     metavar="FORMAT",
     default="table",
     help="table to read, or csv or json for every row and column. vega-lite is a flat table's bar chart. "
@@ -28,8 +28,7 @@ where category is distinct from 'bench' and (counted_ns > 0 or counted_cycles > 
 @options.limit(25)
 @options.groups
 @options.layer_token
-@options.scope
-@options.reading
+@options.loading
 def summary(
     source: str,
     by: str | None,
@@ -38,8 +37,7 @@ def summary(
     limit: int,
     groups: str | None,
     layer_token: str | None,
-    scope: options.Scope,
-    reading: options.Reading,
+    load: options.Loader,
 ) -> None:
     """Show where the time went."""
     from spanfold.analysis import summary as analysis
@@ -47,10 +45,8 @@ def summary(
     from spanfold.analysis.display import summed_tracks
     from spanfold.analysis.names import no_layers
     from spanfold.analysis.summary import rates
-    from spanfold.analysis.summary.groups import load
-    from spanfold.api import read
-    from spanfold.cli import answers, chart, sections
-    from spanfold.edit.scope import scoped
+    from spanfold.analysis.summary.groups import load as load_rules
+    from spanfold.cli import answers, chart, modules, output, sections
 
     if model_tree or format.startswith("vllm-"):
         if by not in (None, "module"):
@@ -60,8 +56,8 @@ def summary(
     if format == "vega-lite" and by in (None, "module"):
         raise SpanfoldError("a bar chart needs a flat table, not a tree; add --by name, --by op or the like")
     analysis.check(by, catalog.SUMMARY, groups)
-    rules = load(groups, by)
-    database = Database(scoped(read(source, **reading), **scope), layer_token)
+    rules = load_rules(groups, by)
+    database = Database(load(source), layer_token)
     is_plain = by is None and format == "table"
     several_runs = is_plain and answers.print_runs(database, limit)
     if is_plain and len(database.table("benchmark")):
@@ -70,10 +66,8 @@ def summary(
             return
         print()
     if by == "module":
-        from spanfold.cli.modules import show
-
         analysis.warn_of_graphs(database)
-        show(database.profile, format, model_tree, limit)
+        modules.show(database.profile, format, model_tree, limit)
         return
     if is_plain and not several_runs:
         answers.print_opening(database, limit, arguments_given())

@@ -14,8 +14,6 @@ from spanfold.support.text import printable
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-CHECK_FAILED = 1
-
 _QUIET_SECONDS = 0.5
 
 

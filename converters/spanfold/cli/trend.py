@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from spanfold.cli import options, output
+from spanfold.cli import options
 from spanfold.support.text import printable
 
 if TYPE_CHECKING:
@@ -25,18 +25,14 @@ _LEAST_SPAN = 0.1
 @click.option("--over", metavar="LABEL", default="run", help="The label that orders and names the runs.")
 @options.table_or_data("a row for each case and run")
 @options.limit(30)
-@options.scope
-@options.reading
-def trend(
-    source: str, over: str, format: str, limit: int, scope: options.Scope, reading: options.Reading
-) -> None:
+@options.loading
+def trend(source: str, over: str, format: str, limit: int, load: options.Loader) -> None:
     """Follow each case run by run, and name the first run of a lasting slowdown."""
     from spanfold.analysis.database import Database
     from spanfold.analysis.trend import follow
-    from spanfold.api import read
-    from spanfold.edit.scope import scoped
+    from spanfold.cli import output
 
-    found = follow(Database(scoped(read(source, **reading), **scope)), over)
+    found = follow(Database(load(source)), over)
     with contextlib.redirect_stdout(sys.stdout if format == "table" else sys.stderr):
         print("\n".join(map(printable, found.sentences)))
     if format != "table":
@@ -58,7 +54,7 @@ def _print_series(found: "Trend", over: str, limit: int) -> None:
     """Every case with its sparkline, and then the leading one run by run."""
     from spanfold.analysis.display import with_unit
     from spanfold.analysis.trend import title
-    from spanfold.cli.sections import print_omitted
+    from spanfold.cli import output
 
     def cell(row: "Row") -> str:
         return with_unit(row["amount"], row["unit"])
@@ -85,7 +81,7 @@ def _print_series(found: "Trend", over: str, limit: int) -> None:
     print()
     output.print_heading(f"{name}, run by run")
     output.print_table([over, "run", *(next(iter(each.values()))["measure"] for each in columns), ""], lines)
-    print_omitted(len(runs) - len(lines), " before these")
+    output.print_omitted(len(runs) - len(lines), " before these")
 
 
 def _mark(rows: "list[Row]") -> str:

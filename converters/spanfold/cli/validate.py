@@ -2,9 +2,11 @@
 
 import click
 
+import spanfold
 from spanfold.cli import options
-from spanfold.cli.terminal import CHECK_FAILED
 from spanfold.support.text import counted, printable
+
+CHECK_FAILED = 1
 
 
 @click.command()
@@ -12,13 +14,10 @@ from spanfold.support.text import counted, printable
 @options.input_format
 def validate(source: str, input_format: str | None) -> int:
     """Check a profile against the format's specification. Exits with 1 if it has a problem."""
-    from spanfold.api.validate import validate as problems_of
-
-    found = problems_of(source, format=input_format)
+    found = spanfold.validate(source, format=input_format)
     for problem in found:
-        print(
-            printable(f"{problem.code}: {counted(problem.count, 'time')}; {problem.place}: {problem.message}")
-        )
+        times = counted(problem.count, "time")
+        print(printable(f"{problem.code}: {times}; {problem.place}: {problem.message}"))
     if found:
         return CHECK_FAILED
     print("valid")

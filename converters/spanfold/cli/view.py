@@ -26,8 +26,7 @@ from spanfold.cli import options
 )
 @options.clock_mhz
 @options.redact
-@options.scope
-@options.reading
+@options.loading
 def view(
     source: str,
     ui: str,
@@ -36,18 +35,15 @@ def view(
     group_tracks: bool,
     clock_mhz: float | None,
     redact: bool,
-    scope: options.Scope,
-    reading: options.Reading,
+    load: options.Loader,
 ) -> None:
     """Open a profile or a .pftrace in the Perfetto UI."""
-    from spanfold.api import read
-    from spanfold.edit.scope import scoped
     from spanfold.viewer import is_perfetto, show
 
     def loaded() -> "spanfold.Profile":
-        profile = scoped(read(source, **reading), **scope)
+        profile = load(source)
         return spanfold.redact(profile) if redact else profile
 
-    changed = redact or group_tracks or reading["where"] or any(each is not None for each in scope.values())
-    load = None if is_perfetto(source) and not changed else loaded
-    show("" if redact else source, load, ui, port, not no_browser, clock_mhz, group_tracks)
+    is_cut = load.reading["where"] or any(each is not None for each in load.scope.values())
+    profile = None if is_perfetto(source) and not (redact or group_tracks or is_cut) else loaded
+    show("" if redact else source, profile, ui, port, not no_browser, clock_mhz, group_tracks)

@@ -3,14 +3,18 @@
 import os
 from collections.abc import Iterable
 
-from spanfold.dataset.task import settings_of
+from spanfold.dataset.task import Settings
 from spanfold.dataset.update import Report, update
 from spanfold.edit.cut import Names, Numbers
-from spanfold.edit.labels import Labels
+from spanfold.edit.cut.selection import checked
+from spanfold.edit.labels import Labels, as_text
 from spanfold.edit.where import Where
 from spanfold.errors import warn
+from spanfold.readers import check_format
 from spanfold.readers.input import Options
 from spanfold.support.files import Location
+
+NOT_CONVERTED = "not converted: "
 
 
 def write_dataset(
@@ -46,23 +50,11 @@ def write_dataset(
     With `redact`, each file is stored as `spanfold.redact` leaves it, under a hash of its name.
     """
     named = [sources] if isinstance(sources, str | os.PathLike) else sources
-    settings = settings_of(
-        format,
-        strict,
-        Options(cumulative, strategy, unit),
-        where,
-        labels,
-        redact,
-        window_ns=window_ns,
-        steps=steps,
-        ranks=ranks,
-        tracks=tracks,
-        categories=categories,
-        drop_python=drop_python,
-        drop_args=drop_args,
-        min_duration_ns=min_duration_ns,
-    )
+    check_format(format)  # what every worker would refuse is refused here, once
+    selection = checked(window_ns, steps, ranks, tracks, categories, drop_python, drop_args, min_duration_ns)
+    options, stored_labels = Options(cumulative, strategy, unit), {} if redact else as_text(labels)
+    settings = Settings(format, strict, options, selection, where or {}, stored_labels, redact)
     report = update([os.fspath(each) for each in named], os.fspath(directory), settings, scheduler)
     for message in report.failed.values():
-        warn(f"not converted: {message}")
+        warn(NOT_CONVERTED + message)
     return report

@@ -4,11 +4,13 @@ Neither key is a column, as pandas and pyarrow refuse a dataset in which a key i
 """
 
 import contextlib
+import glob
 import os
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import partial
+from itertools import takewhile
 from pathlib import PurePath
 from urllib.parse import quote, unquote
 
@@ -19,7 +21,6 @@ from spanfold.support import s3
 # A file with no rows, whose keys can only be text. With it, engines read every run and input as text.
 TEXT_KEY = f"run=no-rows/input=keeps-names-text/{0:016}.parquet"
 
-_WILDCARD = re.compile(r"[*?[]")
 _VALUE_BYTES = 240  # most file systems allow a name 255
 
 
@@ -88,7 +89,7 @@ def _fixed(steps: tuple[str, ...], location: str) -> tuple[str, ...]:
     """A directory, or the part of a glob before its first wildcard."""
     if os.path.exists(location):  # noqa: PTH110
         return steps
-    return steps[: next((at for at, step in enumerate(steps) if _WILDCARD.search(step)), len(steps))]
+    return tuple(takewhile(lambda step: not glob.has_magic(step), steps))
 
 
 def _text(name: str) -> str:

@@ -3,7 +3,6 @@
 import warnings
 from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import Any
 
 import xxhash
 from msgspec.structs import replace
@@ -14,8 +13,8 @@ from spanfold.dataset.locator import locator_of
 from spanfold.dataset.store import NOTHING, Origin, Store, with_own_columns
 from spanfold.edit.cut import cut
 from spanfold.edit.cut.outcome import NothingKeptError
-from spanfold.edit.cut.selection import Selection, checked
-from spanfold.edit.labels import Labels, as_text, labelled
+from spanfold.edit.cut.selection import Selection
+from spanfold.edit.labels import labelled
 from spanfold.edit.redact import redact
 from spanfold.edit.where import NothingChosenError, Where, chosen
 from spanfold.errors import SpanfoldError, SpanfoldWarning, warn
@@ -23,11 +22,8 @@ from spanfold.model import header
 from spanfold.model.profile import Profile, derive
 from spanfold.producers.private import without_private
 from spanfold.producers.runs import file_of
-from spanfold.readers import FORMATS, EmptyFileError, NotAProfileError, read_location, rocprof
+from spanfold.readers import EmptyFileError, NotAProfileError, read_location, rocprof
 from spanfold.readers.input import Options
-
-# The arguments of `cut`, in the order of a selection's fields.
-_CUTS = ("window_ns", "steps", "ranks", "tracks", "categories", "drop_python", "drop_args", "min_duration_ns")
 
 
 @dataclass(frozen=True)
@@ -83,24 +79,6 @@ class Outcome:
     foreign: bool = False
     # The input has no run that `where` asks for.
     unwanted: bool = False
-
-
-def settings_of(
-    format: str | None,
-    strict: bool,
-    options: Options,
-    where: Where | None,
-    labels: Labels | None,
-    redact: bool,
-    **cuts: Any,
-) -> Settings:
-    """Refuses here, once, what every worker would. `cuts` are arguments of `cut`."""
-    if format is not None and format not in FORMATS:
-        raise SpanfoldError(f"unknown input format {format!r}; choose one of {', '.join(FORMATS)}")
-    given: list[Any] = [cuts.get(name, False if name.startswith("drop") else None) for name in _CUTS]
-    return Settings(
-        format, strict, options, checked(*given), where or {}, {} if redact else as_text(labels), redact
-    )
 
 
 def convert(task: Task) -> Outcome:
@@ -208,7 +186,7 @@ def _cut(profile: Profile, selection: Selection) -> Profile:
             return NOTHING
         selection = selection._replace(ranks=wanted)
     try:
-        return cut(profile, **dict[str, Any](zip(_CUTS, selection, strict=True)))
+        return cut(profile, **selection._asdict())
     except NothingKeptError as nothing:
         warn(str(nothing))
         return NOTHING

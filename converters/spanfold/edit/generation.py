@@ -8,6 +8,7 @@ or else the lookup of its tokens does:
 """
 
 from contextlib import suppress
+from functools import lru_cache
 from itertools import pairwise
 from math import prod
 
@@ -16,8 +17,8 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.edit.marking import Stretches, marked
-from spanfold.model.arrays import Ints, Mask, is_any, valid
+from spanfold.edit.marking import Stretches, marked, outermost
+from spanfold.model.arrays import INT64_MAX, Ints, Mask, is_any, run_starts, valid
 from spanfold.model.forest import nearest
 from spanfold.model.profile import Profile, scan
 from spanfold.producers import steps
@@ -51,13 +52,16 @@ def _may_generate(batch: pa.RecordBatch) -> bool:
 def _stretches(records: Records) -> Stretches:
     name, start = records.labels("name"), records.numbers("start_ns")
     frames = {each: name.where(rule.search) for each, rule in steps.GENERATE_FRAMES.items()}
-    wanted = name.among(steps.TOKEN_LOOKUP, *steps.TOKEN_CHOICES) | frames["pass"]
-    rows = np.flatnonzero(wanted & (records.numbers("duration_ns", -1) >= 0) & ~frames["assisted"].any())
-    rows = rows[np.argsort(start[rows], kind="stable")]
     call = nearest(records.parent, frames["generate"])
     in_prefill = nearest(records.parent, frames["prefill"]) >= 0
-    threads = split(records.numbers("track_id", -1)[rows] + 1)
-    found = [step for each in threads for step in _Thread(records, rows[each]).steps(call, in_prefill)]
+    wanted = name.among(steps.TOKEN_LOOKUP, *steps.TOKEN_CHOICES) | (frames["pass"] & (call >= 0))
+    rows = np.flatnonzero(wanted & (records.numbers("duration_ns", -1) >= 0) & ~frames["assisted"].any())
+    rows = rows[np.argsort(start[rows], kind="stable")]
+    found = []
+    for own in map(rows.take, split(records.numbers("track_id", -1)[rows] + 1)):
+        # A model's own frame may hold the general one.
+        thread, passes = _Thread(records, own), outermost(records, own[frames["pass"][own]])
+        found += thread.by_frames(passes, call, in_prefill) if len(passes) else thread.by_shapes()
     found.sort(key=lambda step: start[step[0]])
     first, end, phases, tokens = zip(*found, strict=True) if found else ((),) * 4
     origin = "the passes of generate"
@@ -65,13 +69,12 @@ def _stretches(records: Records) -> Stretches:
 
 
 class _Thread:
-    """The lookups, choices and frames of passes on one thread, in order of start."""
+    """The lookups and choices on one thread, in order of start."""
 
     def __init__(self, records: Records, rows: Ints) -> None:
         self._start, self._length = records.numbers("start_ns"), records.numbers("duration_ns")
         name, shape = records.labels("name").take(rows), records.labels("shape").take(rows)
-        parsed = {code: _tensors(shape.texts[code]) for code in np.unique(shape.codes).tolist()}
-        self._shapes = dict(zip(rows.tolist(), map(parsed.__getitem__, shape.codes.tolist()), strict=True))
+        self._shapes = dict(zip(rows.tolist(), map(_tensors, shape.tolist()), strict=True))
         # A choice is among a row of scores for each sequence, and a lookup is in a table of as many words.
         choices = rows[name.among(*steps.TOKEN_CHOICES)].tolist()
         self._choices = np.array([row for row in choices if len(self._shapes[row][0]) in (0, 2)], np.int64)
@@ -80,47 +83,27 @@ class _Thread:
         self._lookups = np.array(
             [row for row, table, ids in lookups if len(ids) == 2 and words.intersection(table[:1])], np.int64
         )
-        self._frames = rows[~name.among(steps.TOKEN_LOOKUP, *steps.TOKEN_CHOICES)]
 
-    def steps(self, call: Ints, in_prefill: Mask) -> list[_Step]:
-        """`call` is the frame of `generate` that each row is in, or -1."""
-        if len(frames := self._frames[call[self._frames] >= 0]):
-            return self._by_frames(frames, call, in_prefill)
-        return self._by_shapes()
-
-    def _by_frames(self, frames: Ints, call: Ints, in_prefill: Mask) -> list[_Step]:
-        # A model's own frame may hold the general one.
-        ends = np.maximum.accumulate(self._end(frames))
-        frames = frames[np.append(True, self._start[frames[1:]] >= ends[:-1])]
-        ends = np.minimum(
-            self._end(call[frames]), np.append(self._start[frames[1:]], self._end(call[frames[-1:]]))
-        )
-        is_first = np.append(True, call[frames[1:]] != call[frames[:-1]]) | in_prefill[frames]
+    def by_frames(self, frames: Ints, call: Ints, in_prefill: Mask) -> list[_Step]:
+        """`call` is the frame of `generate` that each row is in."""
+        ends = np.minimum(self._end(call[frames]), np.append(self._start[frames[1:]], INT64_MAX))
+        lookups, choices = self._first(self._lookups, frames, ends), self._first(self._choices, frames, ends)
         found: list[_Step] = []
-        for row, end, first, lookup, choice in zip(
-            frames.tolist(),
-            ends.tolist(),
-            is_first.tolist(),
-            self._first(self._lookups, frames, ends),
-            self._first(self._choices, frames, ends),
-            strict=True,
-        ):
-            ids, scores = (
-                self._shapes[lookup][1] if lookup >= 0 else (),
-                self._shapes[choice][0] if choice >= 0 else (),
-            )
-            if first and (not ids or ids[1] > 1):
-                found.append((row, end, steps.PREFILL, prod(ids) if ids else None))
+        for place, is_first in enumerate(run_starts(call[frames]) | in_prefill[frames]):
+            ids = self._shapes[lookups[place]][1] if lookups[place] >= 0 else ()
+            scores = self._shapes[choices[place]][0] if choices[place] >= 0 else ()
+            if is_first and (not ids or ids[1] > 1):
+                found.append((frames[place], ends[place], steps.PREFILL, prod(ids) if ids else None))
             else:
-                found.append((row, end, steps.DECODE, scores[0] if scores else None))
+                found.append((frames[place], ends[place], steps.DECODE, scores[0] if scores else None))
         return found
 
-    def _by_shapes(self) -> list[_Step]:
+    def by_shapes(self) -> list[_Step]:
         """Only several tokens followed by one make a prefill: any other pass may be an evaluation's."""
         rows = self._lookups
         ids = [self._shapes[row][1] for row in rows.tolist()]
         continued = [a[0] == b[0] and b[1] == 1 for a, b in pairwise(ids)] + [False]
-        following = np.append(self._start[rows[1:]], np.iinfo(np.int64).max)[: len(rows)]
+        following = np.append(self._start[rows[1:]], INT64_MAX)[: len(rows)]
         found: list[_Step] = []
         prompted = False
         for place, choice in enumerate(self._first(self._choices, rows, following)):
@@ -141,6 +124,7 @@ class _Thread:
         return list(np.where(self._start[found] < ends, found, -1).tolist())
 
 
+@lru_cache(1024)
 def _tensors(shape: str | None) -> tuple[Dims, Dims]:
     """The shapes of an operator's first two inputs."""
     with suppress(LookupError, TypeError, ValueError):

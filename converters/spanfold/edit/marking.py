@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import NULL, Ints, Mask, find, integers, is_any, labels, nullable
 from spanfold.model.columns import VOCABULARY, by_source, compact_batch
-from spanfold.model.forest import nearest
+from spanfold.model.forest import nearest, skipping
 from spanfold.model.header import Track, source_title
 from spanfold.model.profile import Bounds, Profile, derive, scan
 from spanfold.model.tracks import DERIVED_STEPS
@@ -38,13 +38,18 @@ class Stretches(NamedTuple):
 
 
 class _Marked(NamedTuple):
-    """A source's `ids` that are in a step, ascending, and the records to add, each `before` a row's id."""
+    """A source's `ids` that are in a step, ascending, and the id that `marks` each step.
+
+    A mark is the step itself or, if records are `added`, the row that the step's record goes before.
+    """
 
     ids: Ints
     step: Ints
-    is_step: Mask
-    before: Ints
+    marks: Ints
     added: dict[str, Any]
+
+
+_UNMARKED = _Marked(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.int64), {})
 
 
 def with_steps(profile: Profile, pattern: str) -> Profile:
@@ -77,31 +82,28 @@ def marked(profile: Profile, choose: Callable[[Records], Ints | Stretches]) -> t
     tracks = list(profile.header.tracks)
     for records in loading.by_source(profile, _COLUMNS, rows_with(VOCABULARY["kind"])):
         ids, chosen = records.numbers("id"), choose(records)
-        is_step, before, added = np.zeros(len(records), np.bool_), ids[:0], {}
-        if not len(chosen.first if isinstance(chosen, Stretches) else chosen):
+        if not len(marks := ids[chosen.first if isinstance(chosen, Stretches) else chosen]):
             continue
         if isinstance(chosen, Stretches):
-            step = _in_time(records, chosen.first, chosen.end)
-            before, added = ids[chosen.first], _new_records(records, chosen, tracks)
+            step, added = _in_time(records, chosen.first, chosen.end), _new_records(records, chosen, tracks)
         else:
-            step, is_step[chosen] = _in_spans(records, chosen), True
+            step, added = _in_spans(records, chosen), {}
         rows = np.flatnonzero(step >= 0)
         rows = rows[np.argsort(ids[rows], kind="stable")]
-        known[records.source_id] = _Marked(
-            ids[rows], step[rows].astype(np.int32), is_step[rows], before, added
-        )
+        known[records.source_id] = _Marked(ids[rows], step[rows].astype(np.int32), marks, added)
 
     def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
         # An added record is found by the row after it, which other bounds might skip.
         kept = {"rank"} if any(each.added for each in known.values()) else within.keys() - {"step"}
         bounds = {name: each for name, each in within.items() if name in kept}
-        for source, batch in by_source(
-            scan(profile, list(dict.fromkeys([*columns, "source_id", "id"])), bounds)
-        ):
-            yield _changed(batch, known.get(source))
+        needed = [*columns, "source_id", "id"]
+        for source, batch in by_source(scan(profile, needed, bounds)):
+            yield _changed(batch, known.get(source, _UNMARKED))
 
     without = [source_title(each) for each in profile.header.sources if each.id not in known]
-    header = replace(profile.header, tracks=tuple(tracks))
+    # A backlog names a step by its old number.
+    sources = tuple(replace(each, backlogs=()) for each in profile.header.sources)
+    header = replace(profile.header, sources=sources, tracks=tuple(tracks))
     return derive(profile, header=header, scanner=scanner, counted=True) if known else profile, without
 
 
@@ -110,7 +112,7 @@ def _named(records: Records, pattern: str) -> Mask:
     return np.array(matches(name.texts, [pattern]))[name.codes]
 
 
-def _outermost(records: Records, rows: Ints) -> Ints:
+def outermost(records: Records, rows: Ints) -> Ints:
     """`rows` in order of start, without those that start during the one that was kept before."""
     start, length = records.numbers("start_ns")[rows], records.numbers("duration_ns", 0)[rows]
     order = np.lexsort((-length, start))
@@ -125,7 +127,7 @@ def _outermost(records: Records, rows: Ints) -> Ints:
 def _spans(pattern: str, records: Records) -> Ints:
     named = _named(records, pattern) & records.labels("kind").among("span", "total")
     if (timed := named & _is_timed_on_host(records)).any():
-        kept = _outermost(records, np.flatnonzero(timed))
+        kept = outermost(records, np.flatnonzero(timed))
         if (left := int((timed & ~_is_nested(records, timed)).sum()) - len(kept)) > 0:
             warn(f"{counted(left, 'span')} called {pattern!r} began during another, and so marked no step")
         return kept
@@ -133,8 +135,7 @@ def _spans(pattern: str, records: Records) -> Ints:
 
 
 def _is_nested(records: Records, named: Mask) -> Mask:
-    parent = records.rows_named("parent_id")
-    return np.asarray(at(nearest(parent, named), parent) >= 0)
+    return skipping(records.rows_named("parent_id"), named) >= 0
 
 
 def _between(pattern: str, records: Records) -> Stretches:
@@ -157,9 +158,8 @@ def _is_timed_on_host(records: Records) -> Mask:
 def _in_spans(records: Records, marks: Ints) -> Ints:
     """Each row's step, or -1. Totals, and spans in cycles or on a device, hold their steps' rows."""
     if _is_timed_on_host(records)[marks].all():
-        step = _in_time(
-            records, marks, records.numbers("start_ns")[marks] + records.numbers("duration_ns")[marks]
-        )
+        end = records.numbers("start_ns")[marks] + records.numbers("duration_ns")[marks]
+        step = _in_time(records, marks, end)
         step[marks] = np.arange(len(marks))
         return step
     is_step = np.isin(np.arange(len(records)), marks)
@@ -203,26 +203,21 @@ def _new_records(records: Records, steps: Stretches, tracks: list[Track]) -> dic
     }
 
 
-def _changed(batch: pa.RecordBatch, known: _Marked | None) -> pa.RecordBatch:
+def _changed(batch: pa.RecordBatch, known: _Marked) -> pa.RecordBatch:
     """Rows of one source, with their new steps and roles, and the added records among them."""
     ids, names = integers(batch["id"]), batch.schema.names
-    step, is_step = np.full(len(ids), -1), np.zeros(len(ids), np.bool_)
-    if known:
-        inside = (place := find(known.ids, ids)) >= 0
-        step[inside], is_step[inside] = known.step[place[inside]], known.is_step[place[inside]]
+    _, rows, which = np.intersect1d(ids, known.marks, assume_unique=True, return_indices=True)
     if "step" in names:
-        batch = batch.set_column(names.index("step"), "step", nullable(step, -1))
+        step = pa.array(known.step).take(nullable(find(known.ids, ids), -1))
+        batch = batch.set_column(names.index("step"), "step", step.cast(pa.int64()))
     if "role" in names:
         roles = [*batch["role"].dictionary.to_pylist(), "annotation", "step"]
         codes = np.where(is_any(batch["role"], "step"), len(roles) - 2, integers(batch["role"].indices, -1))
-        batch = batch.set_column(
-            names.index("role"), "role", labels(np.where(is_step, len(roles) - 1, codes), roles)
-        )
-    if not known or not known.added:
+        if not known.added:
+            codes[rows] = len(roles) - 1
+        batch = batch.set_column(names.index("role"), "role", labels(codes, roles))
+    if not known.added or not len(rows):
         return batch
-    _, rows, which = np.intersect1d(ids, known.before, assume_unique=True, return_indices=True)
-    if not len(rows):
-        return batch
-    added = compact_batch(known.added, len(known.before), batch.schema).take(which)
+    added = compact_batch(known.added, len(known.marks), batch.schema).take(which)
     order = np.insert(np.arange(len(ids)), rows, len(ids) + np.arange(len(rows)))
     return pa.concat_batches([batch, added]).take(order)

@@ -37,12 +37,14 @@ Offsets = Sequence[int] | Mapping[int | str, int]
 # A writer or an analysis spends about as long on a batch of ten rows as on one of this many.
 _JOINED_ROWS = 1 << 12
 # This many profiles are cheaper to hold than to copy.
-HELD = 4
+_HELD = 4
+# So are small ones, up to this size in all. Beside its buffers, a batch takes about so much.
+_SMALL_BYTES, _BATCH_BYTES = 64 << 20, 64 << 10
 # Each profile adds a millisecond to a scan, so this many small ones are copied into one.
 _MANY = 64
 
 
-@dataclass
+@dataclass(eq=False)
 class _Part:
     """One source of one of the profiles, as it was and as it will be."""
 
@@ -56,8 +58,8 @@ def merge(profiles: Iterable[Profile], *, offsets_ns: Offsets | None = None) -> 
 
     Times stay on their own clocks. `offsets_ns` is added to them, to correct skew: one number for each
     profile, or a dict by rank or by source name. Records keep their ids, and tracks get new ones. A source
-    that repeats another is left out with a warning. From a generator, profiles are set aside on disk as
-    they come, so any number of them fit in memory.
+    that repeats another is left out with a warning. From a generator, all but the first profiles are set
+    aside on disk as they come, so any number of them fit in memory.
     """
     members = list(profiles if isinstance(profiles, Sequence) else _spilled(profiles))
     if not members or not all(isinstance(member, Profile) for member in members):
@@ -88,13 +90,21 @@ def with_sources(profile: Profile, sources: Mapping[str, Source]) -> Profile:
 
 def _spilled(profiles: Iterable[Profile]) -> Iterator[Profile]:
     """The same profiles in one scratch file. A stored one stays, as its file can skip what is not wanted."""
-    scratch = Scratch()
+    scratch, room = Scratch(), _SMALL_BYTES
     for number, profile in enumerate(profiles):
-        if number < HELD or not isinstance(profile, Profile) or is_stored(profile):
+        if number < _HELD or not isinstance(profile, Profile) or is_stored(profile):
             yield profile
+        elif room > 0 and 0 < (known_rows(profile) or 0) <= _JOINED_ROWS:
+            batch = pa.concat_batches(list(scan(profile)))
+            room -= _BATCH_BYTES + batch.get_total_buffer_size()
+            yield _held(profile, batch)
         else:
             spool = Spool(scan(profile), schema_of(profile), scratch)
             yield derive(profile, scanner=spool.scan, rows=spool.rows, counted=True)
+
+
+def _held(profile: Profile, batch: pa.RecordBatch) -> Profile:
+    return derive(profile, scanner=lambda *_: [batch], rows=len(batch), counted=True)
 
 
 def _count_ranks_on(members: list[Profile], parts: list[_Part]) -> None:
@@ -149,28 +159,25 @@ def _distinct(parts: list[_Part]) -> list[_Part]:
     taken = {part.new.id for part in parts}
     kept: dict[str, list[_Part]] = defaultdict(list)
     for part in sorted(parts, key=lambda part: len(part.new.cuts)):
-        twins = kept[part.old.id]
+        twins, name = kept[part.old.id], part.new.name
         if whole := next((twin.new for twin in twins if _holds(twin, part)), None):
-            holder = "another input" if whole.name == part.new.name else whole.name
-            warn(f"{part.new.name}: left out, as {holder} has the same records")
+            holder = "another input" if whole.name == name else whole.name
+            warn(f"{name}: left out, as {holder} has the same records")
             continue
         if twins:
-            warn(
-                f"{part.new.name}: another input has the same origin, and records that both hold count twice"
-            )
-            names = (f"{part.old.id}-{number}" for number in itertools.count(2))
-            part.new = replace(part.new, id=next(name for name in names if name not in taken))
+            warn(f"{name}: another input has the same origin, and records that both hold count twice")
+            ids = (f"{part.old.id}-{number}" for number in itertools.count(2))
+            part.new = replace(part.new, id=next(each for each in ids if each not in taken))
             taken.add(part.new.id)
         twins.append(part)
-    chosen = {id(part) for twins in kept.values() for part in twins}
-    return [part for part in parts if id(part) in chosen]
+    return [part for part in parts if part in kept[part.old.id]]
 
 
 def _holds(whole: _Part, part: _Part) -> bool:
     def reading(source: Source) -> Source:
         if source.producer != "table":  # whose metadata is the hash that tells two parts of a source apart
             source = with_metadata(source, lambda keys, text: None, str)  # outputs keep more or less text
-        source = replace(source, id="", name="", serial=0, cuts=(), warnings=())
+        source = replace(source, id="", name="", serial=0, cuts=(), backlogs=(), warnings=())
         return replace(source, metadata_events=(), metadata_repeats=0)
 
     cuts = whole.new.cuts
@@ -241,7 +248,7 @@ class _Run:
             if not any(part.new.rank is not None and low <= part.new.rank <= high for part in self.parts):
                 return
         present = set(schema_of(self.profile).names)
-        columns = [name for name in dict.fromkeys(["source_id", *wanted.names]) if name in present]
+        columns = [name for name in ("source_id", *wanted.names) if name in present]
         for batch in scan(self.profile, columns, self._before_merging(within)):
             if not self.whole:
                 batch = batch.filter(is_any(batch["source_id"], *self._ids))

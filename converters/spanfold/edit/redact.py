@@ -24,6 +24,9 @@ from spanfold.producers import private
 from spanfold.producers.runs import file_of, folder_of
 from spanfold.support.text import counted, listed
 
+# For `args` and for `extra`, the keys whose text may stay.
+_Keys = dict[str, set[str]]
+
 _NAMES = ("name", "category", "op", "launch_op", "lane")
 _DECLARATION = re.compile(r'"name":\s*"(?:process|thread)_(?:name|labels|sort_index)"')
 _USER_KEY = re.compile(r"(?i)(?:^|[_ .-])(?:user(?:[_ -]?name)?|login|owner|started_by)$")
@@ -58,16 +61,18 @@ def redact(profile: Profile) -> Profile:
     if not isinstance(profile, Profile):
         raise SpanfoldError("redact takes a profile; get one from spanfold.read")
     profile = private.without_private(profile)
-    header, keys = profile.header, _Keys(profile.header)
+    header, keys = profile.header, _harmless_keys(profile.header)
     names, annotations, dropped = _survey(profile, keys)
     hosts, users = private.host_names(header), _user_names(header, names)
     hidden = replacing_words(users | hosts)
+
+    def public(text: str) -> str:
+        return hidden(_public_name(text))
+
     # A user called `triton` must not rename kernels, so only the names that people wrote are searched.
-    renamed = renamings(
-        names, lambda name: hidden(_public_name(name)) if name in annotations else _public_name(name)
-    )
-    sources = _Sources(keys, hidden)
-    result = with_texts(profile, sources.redacted, lambda name: hidden(_public_name(name)))
+    renamed = renamings(names, lambda name: public(name) if name in annotations else _public_name(name))
+    sources = _Sources(keys["args"], public)
+    result = with_texts(profile, sources.redacted, public)
     result = _with_harmless_args(with_names(result, _NAMES, renamed), keys)
 
     removed = {
@@ -107,21 +112,19 @@ def _user_names(header: Header, names: set[str]) -> dict[str, str]:
     return {user: f"user-{number}" for number, user in enumerate(sorted(users), 1)}
 
 
-class _Keys:
-    """Which members of a JSON object are harmless."""
+def _harmless_keys(header: Header) -> _Keys:
+    known = tomllib.loads((files("spanfold.producers") / "harmless.toml").read_text("utf-8"))
+    own = (key for source in header.sources for key in known["producers"].get(source.producer, ()))
+    return {"args": {*known["any"], *own}, "extra": set(known["extra"])}
 
-    def __init__(self, header: Header) -> None:
-        known = tomllib.loads((files("spanfold.producers") / "harmless.toml").read_text("utf-8"))
-        own = (key for source in header.sources for key in known["producers"].get(source.producer, ()))
-        self.of_column = {"args": {*known["any"], *own}, "extra": set(known["extra"])}
 
-    def keeps(self, column: str, found: Members) -> Mask:
-        """For each entry of `found`."""
-        keys = unquoted(found.keys).dictionary_encode()
-        keep = is_true(pc.match_substring_regex(found.values, _NUMBERS))
-        texts = np.flatnonzero(~keep & is_any(keys, *self.of_column[column]))
-        keep[texts] = _stay(found.values.take(texts).dictionary_encode())
-        return keep & _stay(keys)
+def _keeps(harmless: set[str], found: Members) -> Mask:
+    """For each entry of `found`."""
+    keys = unquoted(found.keys).dictionary_encode()
+    keep = is_true(pc.match_substring_regex(found.values, _NUMBERS))
+    texts = np.flatnonzero(~keep & is_any(keys, *harmless))
+    keep[texts] = _stay(found.values.take(texts).dictionary_encode())
+    return keep & _stay(keys)
 
 
 def _stay(texts: pa.DictionaryArray) -> Mask:
@@ -144,7 +147,7 @@ def _survey(profile: Profile, keys: _Keys) -> tuple[set[str], set[str], Counter[
         annotations.update(batch["name"].filter(is_free).unique().to_pylist())
         for column, objects in (("args", batch["args"]), ("extra", batch["extra"].dictionary)):
             found = members(objects)
-            for each in unquoted(found.keys.filter(~keys.keeps(column, found))).value_counts().to_pylist():
+            for each in unquoted(found.keys.filter(~_keeps(keys[column], found))).value_counts().to_pylist():
                 dropped[each["values"]] += each["counts"]
     return names, annotations, dropped
 
@@ -160,7 +163,7 @@ def _with_harmless_args(profile: Profile, keys: _Keys) -> Profile:
 
     def harmless(column: str, objects: pa.StringArray) -> pa.StringArray:
         found = members(objects)
-        chosen = np.flatnonzero(keys.keeps(column, found)[found.entry])
+        chosen = np.flatnonzero(_keeps(keys[column], found)[found.entry])
         pairs = pc.binary_join_element_wise(found.keys.take(found.entry[chosen]), found.texts(chosen), ":")
         counts = np.diff(np.searchsorted(chosen, found.bounds))
         lists = pa.ListArray.from_arrays(bounds_of(counts).astype(np.int32), pairs)
@@ -184,8 +187,8 @@ def _with_harmless_args(profile: Profile, keys: _Keys) -> Profile:
 class _Sources:
     """Inputs are numbered. Those that shared a file or a folder still do, as that tells runs apart."""
 
-    def __init__(self, keys: _Keys, hidden: Callable[[str], str]) -> None:
-        self._known, self._hidden = keys.of_column["args"], hidden
+    def __init__(self, harmless: set[str], public: Callable[[str], str]) -> None:
+        self._harmless, self._public = harmless, public
         self._files: dict[str, int] = {}
         self._folders: dict[str, int] = {}
         self._prefixes: dict[str, int] = {}
@@ -193,13 +196,9 @@ class _Sources:
 
     def redacted(self, source: Source) -> Source:
         declarations = tuple(filter(_DECLARATION.search, source.metadata_events))
-        source = private.with_metadata(
-            replace(source, metadata_events=declarations), self._value, self._message
-        )
-        return replace(source, name=self._name(source), cuts=tuple(map(self._text, source.cuts)), labels="")
-
-    def _text(self, text: str) -> str:
-        return self._hidden(_public_name(text))
+        name, cuts = self._name(source), tuple(map(self._public, source.cuts))
+        source = replace(source, name=name, metadata_events=declarations, cuts=cuts, labels="")
+        return private.with_metadata(source, self._value, self._message)
 
     def _name(self, source: Source) -> str:
         file, folder = file_of(source), folder_of(source)
@@ -210,21 +209,18 @@ class _Sources:
         process = source.name.removeprefix(file)
         if process and source.dialect == "csv":  # which is named after its files
             process = f": {self._prefixes.setdefault(process, len(self._prefixes) + 1)}"
-        return f"{above}input-{number}{self._text(process)}"
+        return f"{above}input-{number}{self._public(process)}"
 
     def _value(self, keys: tuple[str, ...], text: str) -> str | None:
         if keys in (("args", "name"), ("args", "labels")) or private.HOST_KEY.search(keys[-1]):
-            return self._text(text)
-        is_known = keys[-1] in self._known or keys[-1].lower().endswith("version")
-        if (
-            is_known
-            or (keys[0], keys[-1]) == ("deviceProperties", "name")
-            or re.match(_NUMBERS, text, re.ASCII)
-        ):
+            return self._public(text)
+        is_known = keys[-1] in self._harmless or keys[-1].lower().endswith("version")
+        is_device = (keys[0], keys[-1]) == ("deviceProperties", "name")
+        if is_known or is_device or re.match(_NUMBERS, text, re.ASCII):
             return _public_name(text)
         self.dropped.add(".".join(dict.fromkeys(keys)))
         return None
 
     def _message(self, text: str) -> str:
         """A warning may quote the input, or pass on what the profiler said."""
-        return self._text(re.sub(r"(?s)(?<= reported: ).*|(?<!\w)'[^']*'(?!\w)", "(redacted)", text))
+        return self._public(re.sub(r"(?s)(?<= reported: ).*|(?<!\w)'[^']*'(?!\w)", "(redacted)", text))

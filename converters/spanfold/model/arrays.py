@@ -38,9 +38,8 @@ def integers(array: pa.Array, null: int = NULL) -> Ints:
 
 def _values(array: pa.Array) -> Ints:
     """With any number in place of a null."""
-    return np.frombuffer(array.buffers()[1], f"i{array.type.byte_width}", array.offset + len(array))[
-        array.offset :
-    ]
+    width = array.type.byte_width
+    return np.frombuffer(array.buffers()[1], f"i{width}", len(array), width * array.offset)
 
 
 def nullable(values: Ints, null: int = NULL) -> pa.Array:

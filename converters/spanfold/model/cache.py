@@ -19,6 +19,10 @@ _NARROW = (pa.int8(), pa.int16(), pa.int32())
 
 
 def cached(profile: Profile) -> Profile:
+    """The same records, in batches whose integers and text codes are no wider than each needs.
+
+    Those are for choosing and grouping rows. Arithmetic on them can overflow: it needs `widened` ones.
+    """
     rows = known_rows(profile)
     if rows is None:
         rows = sum(map(len, scan(profile, ["kind"])))
@@ -31,40 +35,58 @@ def fits(profile: Profile) -> bool:
     return (known_rows(profile) or 0) <= _MOST_ROWS
 
 
+def widened(profile: Profile) -> Profile:
+    """A result of `cached`, with the types of any other profile."""
+
+    def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
+        schema = pa.schema(map(schema_of(profile).field, columns))
+        for batch in scan(profile, columns, within):
+            yield pa.record_batch(list(map(retyped, batch.columns, schema.types)), schema)
+
+    return derive(profile, scanner=scanner, rows=known_rows(profile), counted=True)
+
+
 class _Cache:
-    """Each column is held in batches of the same lengths, in the narrowest type that fits each."""
+    """Each column is held in batches of the same lengths."""
 
     def __init__(self, profile: Profile, rows: int) -> None:
         self._profile, self._rows = profile, rows
         self._columns: dict[str, list[pa.Array]] = {}
+        self._lengths: list[int] = []
         self._lock = threading.Lock()
         is_small = rows < _SMALL_SOURCE * len(profile.header.sources)
         self._always = [name for name in schema_of(profile).names if name != "args"] * is_small
 
     def scan(self, columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
-        if "args" in columns and self._rows > _MOST_ROWS_WITH_ARGS:
+        reads_args = "args" in columns and self._rows > _MOST_ROWS_WITH_ARGS
+        if reads_args and within:
             yield from scan(self._profile, columns, within)
             return
+        held = [name for name in (*columns, *self._always) if not (reads_args and name == "args")]
         with self._lock:
-            if missing := [n for n in dict.fromkeys([*columns, *self._always]) if n not in self._columns]:
+            if missing := [name for name in dict.fromkeys(held) if name not in self._columns]:
                 self._load(missing)
-        schema = pa.schema(map(schema_of(self._profile).field, columns))
-        for arrays in zip(*(self._columns[name] for name in columns), strict=True):
-            yield pa.record_batch(list(map(_retyped, arrays, schema.types)), schema)
+            found: dict[str, Iterable[pa.Array]] = dict(self._columns)
+        if reads_args:
+            found["args"] = (batch["args"] for batch in self._read(["args"]))
+        for arrays in zip(*(found[name] for name in columns), strict=True):
+            yield pa.record_batch(list(arrays), names=list(columns))
+
+    def _read(self, names: list[str]) -> Iterator[pa.RecordBatch]:
+        batches = coalesced(scan(self._profile, names), BATCH_ROWS)
+        return _of_lengths(batches, self._lengths) if self._lengths else batches
 
     def _load(self, names: list[str]) -> None:
-        batches = coalesced(scan(self._profile, names), BATCH_ROWS)
-        if self._columns:
-            batches = _of_lengths(batches, map(len, next(iter(self._columns.values()))))
         chunks: dict[str, list[pa.Array]] = {name: [] for name in names}
         nulls: dict[tuple[int, pa.DataType], pa.Array] = {}
-        for batch in batches:
+        for batch in self._read(names):
             for name, column in zip(names, batch.columns, strict=True):
                 if column.null_count == len(column):  # many are, and one copy serves them all
                     chunks[name].append(nulls.setdefault((len(column), column.type), column))
                 else:
                     chunks[name].append(_narrowed(column) if self._rows > _MOST_ROWS_WITH_ARGS else column)
         self._columns |= chunks
+        self._lengths = list(map(len, chunks[names[0]]))
 
 
 def _of_lengths(batches: Iterator[pa.RecordBatch], lengths: Iterable[int]) -> Iterator[pa.RecordBatch]:
@@ -78,18 +100,18 @@ def _of_lengths(batches: Iterator[pa.RecordBatch], lengths: Iterable[int]) -> It
 
 def _narrowed(column: pa.Array) -> pa.Array:
     if column.type == LABEL:
-        return _retyped(column, pa.dictionary(_narrowest(len(column.dictionary)), pa.string()))
+        return retyped(column, pa.dictionary(_narrowest(len(column.dictionary)), pa.string()))
     if not pa.types.is_signed_integer(column.type):
         return column
     ends = pc.min_max(column).as_py()
-    return _retyped(column, _narrowest(max(ends["max"], -ends["min"])))
+    return retyped(column, _narrowest(max(ends["max"], -ends["min"])))
 
 
 def _narrowest(largest: int) -> pa.DataType:
     return next((each for each in _NARROW if largest < 1 << each.bit_width - 1), pa.int64())
 
 
-def _retyped(column: pa.Array, type: pa.DataType) -> pa.Array:
+def retyped(column: pa.Array, type: pa.DataType) -> pa.Array:
     if column.type == type:
         return column
     if pa.types.is_dictionary(type):

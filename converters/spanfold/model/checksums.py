@@ -65,29 +65,7 @@ class ChecksumWriter:
         self._sink.write(footer)
 
 
-class ChecksumReader:
-    """Checks each block of the body when it is first read, so that reading a part costs only that part."""
-
-    def __init__(self, read_at: ReadAt, body_bytes: int, digests: bytes) -> None:
-        self._read_at, self._body_bytes, self._digests = read_at, body_bytes, digests
-        self._unchecked = bytearray(b"\1" * (len(digests) // _DIGEST_BYTES))
-
-    def read_at(self, offset: int, size: int) -> bytes:
-        first, stop = offset // BLOCK_BYTES, -(-(offset + size) // BLOCK_BYTES)
-        if not any(self._unchecked[first:stop]):
-            return self._read_at(offset, size)
-        start = first * BLOCK_BYTES
-        data = self._read_at(start, (stop - first) * BLOCK_BYTES)
-        for block in range(first, min(stop, len(self._unchecked))):
-            low, high = block * BLOCK_BYTES, min((block + 1) * BLOCK_BYTES, self._body_bytes)
-            digest = xxh3_64_digest(memoryview(data)[low - start : high - start])
-            if not self._digests.startswith(digest, block * _DIGEST_BYTES):
-                raise ChecksumError(low, high)
-            self._unchecked[block] = False
-        return data[offset - start : offset - start + size]
-
-
-def find_checksums(read_at: ReadAt, file_bytes: int, footer_bytes: int) -> ChecksumReader | None:
+def find_checksums(read_at: ReadAt, file_bytes: int, footer_bytes: int) -> ReadAt | None:
     """A reader of the file, whose footer is checked here. None if it has no checksums, or a new footer."""
     end = file_bytes - footer_bytes
     if end < _TRAILER_BYTES:
@@ -105,4 +83,21 @@ def find_checksums(read_at: ReadAt, file_bytes: int, footer_bytes: int) -> Check
         return None
     if xxh3_64_digest(read_at(end, footer_bytes)) != footer_digest:
         raise ChecksumError(end, file_bytes)
-    return ChecksumReader(read_at, body_bytes, digests)
+    unchecked = bytearray(b"\1" * (len(digests) // _DIGEST_BYTES))
+
+    def read_checked(offset: int, size: int) -> bytes:
+        """Checks each block when it is first read, so that reading a part costs only that part."""
+        first, stop = offset // BLOCK_BYTES, -(-(offset + size) // BLOCK_BYTES)
+        if not any(unchecked[first:stop]):
+            return read_at(offset, size)
+        start = first * BLOCK_BYTES
+        data = read_at(start, (stop - first) * BLOCK_BYTES)
+        for block in range(first, min(stop, len(unchecked))):
+            low, high = block * BLOCK_BYTES, min((block + 1) * BLOCK_BYTES, body_bytes)
+            digest = xxh3_64_digest(memoryview(data)[low - start : high - start])
+            if not digests.startswith(digest, block * _DIGEST_BYTES):
+                raise ChecksumError(low, high)
+            unchecked[block] = False
+        return data[offset - start : offset - start + size]
+
+    return read_checked

@@ -2,7 +2,7 @@
 
 Nearly every row counts its self time if it is a `part`, and nothing otherwise. One pass finds the exceptions:
 parked Python frames, and rows whose ancestors or children decide. Only a source that may have the latter is
-walked, in memory.
+walked: a few trees at a time if they are plain totals, and otherwise whole, in memory.
 
     record       relation     duration  self  counted  lane
     step         part         100       -     70             its length less its parts
@@ -16,7 +16,7 @@ walked, in memory.
 import itertools
 import operator
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -34,8 +34,8 @@ from spanfold.model.self_time import covered, is_part, remainder
 
 # The length and the self time that each counted column comes from.
 COUNTED_FROM = {"counted_ns": ("duration_ns", "self_ns"), "counted_cycles": ("cycles", "self_cycles")}
-_SURVEYED = ("source_id", "id", "kind", "relation", "basis", "track_id", *sum(COUNTED_FROM.values(), ()))
-_WALKED = (*_SURVEYED, "parent_id", "name", "category")
+_SURVEYED = ("id", "parent_id", "kind", "relation", "basis", "track_id", *sum(COUNTED_FROM.values(), ()))
+_WALKED = (*_SURVEYED, "name", "category")
 
 
 def holders(parent: Ints, is_span: Mask, is_overlap: Mask) -> Ints:
@@ -69,6 +69,33 @@ def own_cost(holder: Ints, part: Mask, cost: npt.NDArray[np.float64]) -> npt.NDA
     rest = cost - np.bincount(above[parts], cost[parts], len(cost))
     rest[np.abs(rest) <= np.abs(cost) * 1e-12] = 0  # rounding
     return np.where(rest < 0, np.nan, rest)
+
+
+class _Trees:
+    """Whether a source can be walked in pieces: it is whole trees of totals, in order and with no lanes."""
+
+    def __init__(self) -> None:
+        self._are_apart = True
+        self._last = self._root = NULL
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        if not (self._are_apart and len(batch)):
+            return
+        ids, parent = integers(batch["id"]), integers(batch["parent_id"])
+        root = np.maximum.accumulate(np.where(parent == NULL, ids, self._root))
+        in_order = (ids > np.append(self._last, ids[:-1])) & ((parent == NULL) | (parent >= root))
+        is_plain = is_any(batch["kind"], "total") & ~is_any(batch["relation"], "parallel")
+        self._are_apart, self._last, self._root = bool((in_order & is_plain).all()), ids[-1], root[-1]
+
+    def pieces(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Rows]:
+        held: list[pa.RecordBatch] = []
+        for batch in batches:
+            if held and self._are_apart and len(roots := np.flatnonzero(~valid(batch["parent_id"]))):
+                yield pa.concat_batches([*held, batch[: roots[0]]])
+                held = [batch[roots[0] :]]
+            else:
+                held.append(batch)
+        yield pa.concat_batches(held)
 
 
 class Counting:
@@ -118,15 +145,19 @@ class Counting:
         """For each source, tables of ascending ids and their counted columns. A later table overrules."""
         were_cut = {source.id for source in self._header.sources if source.cuts or self._is_cut}
         threads: dict[str, Threads] = defaultdict(Threads)
+        trees: dict[str, _Trees] = defaultdict(_Trees)
         tangled: set[str] = set()
         for source, batch in self._read([*_SURVEYED, *Threads.COLUMNS, *["counted_ns"] * bool(were_cut)]):
             threads[source].add(batch, source in were_cut)
+            trees[source].add(batch)
             if source not in tangled and _needs_walk(batch):
                 tangled.add(source)
 
         found: dict[str, list[Stored]] = defaultdict(list)
-        for source, rows in self._whole(tangled):
-            found[source].append(self._arrays.put(self._walk(rows)))
+        for source, batches in self._timed(tangled):
+            found[source].append(
+                self._arrays.put(np.hstack(list(map(self._walk, trees[source].pieces(batches)))))
+            )
         for source, each in threads.items():
             if len(ids := each.parked(self._is_cut, partial(self._batches_of, source))):
                 nothing, no_lane = np.full(len(ids), NULL), np.full(len(ids), -1)
@@ -140,13 +171,12 @@ class Counting:
     def _batches_of(self, wanted: str, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         return (batch for source, batch in self._read(columns) if source == wanted)
 
-    def _whole(self, sources: set[str]) -> Iterator[tuple[str, Rows]]:
+    def _timed(self, sources: set[str]) -> Iterator[tuple[str, Iterator[pa.RecordBatch]]]:
         """The spans and totals of each of `sources`, which follow one another."""
         batches = self._read(_WALKED) if sources else iter(())
         for source, group in itertools.groupby(batches, operator.itemgetter(0)):
             if source in sources:
-                timed = (batch.filter(is_any(batch["kind"], "span", "total")) for _, batch in group)
-                yield source, pa.concat_batches(list(timed))
+                yield source, (batch.filter(is_any(batch["kind"], "span", "total")) for _, batch in group)
 
     def _walk(self, rows: Rows) -> Ints:
         """The table of a source's rows that are not as usual."""

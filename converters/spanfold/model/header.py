@@ -13,7 +13,9 @@ METADATA_KEY = b"spanfold"
 # How many rows a Parquet or Arrow file was written with. Other tools copy it with the header.
 RECORDS_KEY = b"spanfold.records"
 
-_INT64_FIELDS = frozenset({"count", "baseTimeNs", "offsetNs", "metadataRepeats", "serial"})
+_INT64_FIELDS = frozenset(
+    {"count", "baseTimeNs", "offsetNs", "metadataRepeats", "serial", "step", "waitedNs"}
+)
 
 
 class _Message(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
@@ -32,6 +34,14 @@ class Notice(_Message, frozen=True):
         place = f"{self.place}: " if self.place else ""
         times = f" ({self.count:,} times{', first here' if self.place else ''})" if self.count > 1 else ""
         return f"{place}{self.message}{times}"
+
+
+class Backlog(_Message, frozen=True):
+    """How long after `step` began a device was still busy with work that a cut dropped."""
+
+    step: int = 0
+    device: str = ""
+    waited_ns: int = 0
 
 
 class Source(_Message, frozen=True):
@@ -53,6 +63,7 @@ class Source(_Message, frozen=True):
     metadata_repeats: int = 0
     labels: str = ""
     serial: int = 0
+    backlogs: tuple[Backlog, ...] = ()
 
 
 class Track(_Message, frozen=True):
@@ -135,8 +146,9 @@ class Notices:
         self._counts: dict[str, int] = {}
 
     def add(self, code: str, message: str, place: str = "", count: int = 1) -> None:
-        self._first.setdefault(code, (message, place))
-        self._counts[code] = self._counts.get(code, 0) + count
+        if count:
+            self._first.setdefault(code, (message, place))
+            self._counts[code] = self._counts.get(code, 0) + count
 
     def all(self) -> tuple[Notice, ...]:
         return tuple(Notice(code, *first, self._counts[code]) for code, first in self._first.items())

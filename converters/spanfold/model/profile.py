@@ -1,7 +1,7 @@
 """The one thing that readers make and that writers and analyses take."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import pyarrow as pa
@@ -94,8 +94,9 @@ def scan(
     """The records as compact batches, none of them empty. A profile can be scanned any number of times.
 
     `within` lets storage skip whole batches that have no row inside the bounds; rows are not filtered.
+    A column that is named twice comes once.
     """
-    wanted = list(columns or profile._schema.names)
+    wanted = list(dict.fromkeys(columns or profile._schema.names))
     asked = list(dict.fromkeys("source_id" if name == "labels" else name for name in wanted))
     texts = {source.id: source.labels for source in profile.header.sources if source.labels}
     for batch in profile._scanner(asked, within or {}):
@@ -169,3 +170,20 @@ def derive(
         stored=profile._stored,
         counted=counted or not scanner,
     )
+
+
+def with_columns(
+    profile: Profile,
+    makers: Mapping[str, Callable[[pa.RecordBatch], pa.Array]],
+    reads: Sequence[str] = (),
+    counted: bool = False,
+) -> Profile:
+    """`profile` with some columns made anew, each from a batch that has the old one and those in `reads`."""
+
+    def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
+        unchanged = {name: bounds for name, bounds in within.items() if name not in makers}
+        for batch in scan(profile, [*columns, *reads], unchanged):
+            made = [makers[name](batch) if name in makers else batch[name] for name in columns]
+            yield pa.record_batch(made, names=list(columns))
+
+    return derive(profile, scanner=scanner, rows=profile._rows, counted=counted)

@@ -30,7 +30,7 @@ class Header(_message.Message):
     def __init__(self, format: _Optional[str] = ..., format_version: _Optional[str] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., tracks: _Optional[_Iterable[_Union[Track, _Mapping]]] = ..., counted: bool = ...) -> None: ...
 
 class Source(_message.Message):
-    __slots__ = ("id", "producer", "dialect", "clock", "name", "rank", "base_time_ns", "offset_ns", "clock_mhz", "metadata", "metadata_events", "warnings", "cuts", "metadata_repeats", "labels", "serial")
+    __slots__ = ("id", "producer", "dialect", "clock", "name", "rank", "base_time_ns", "offset_ns", "clock_mhz", "metadata", "metadata_events", "warnings", "cuts", "metadata_repeats", "labels", "serial", "backlogs")
     ID_FIELD_NUMBER: _ClassVar[int]
     PRODUCER_FIELD_NUMBER: _ClassVar[int]
     DIALECT_FIELD_NUMBER: _ClassVar[int]
@@ -47,6 +47,7 @@ class Source(_message.Message):
     METADATA_REPEATS_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
+    BACKLOGS_FIELD_NUMBER: _ClassVar[int]
     id: str
     producer: str
     dialect: str
@@ -63,7 +64,18 @@ class Source(_message.Message):
     metadata_repeats: int
     labels: str
     serial: int
-    def __init__(self, id: _Optional[str] = ..., producer: _Optional[str] = ..., dialect: _Optional[str] = ..., clock: _Optional[str] = ..., name: _Optional[str] = ..., rank: _Optional[int] = ..., base_time_ns: _Optional[int] = ..., offset_ns: _Optional[int] = ..., clock_mhz: _Optional[float] = ..., metadata: _Optional[str] = ..., metadata_events: _Optional[_Iterable[str]] = ..., warnings: _Optional[_Iterable[_Union[Notice, _Mapping]]] = ..., cuts: _Optional[_Iterable[str]] = ..., metadata_repeats: _Optional[int] = ..., labels: _Optional[str] = ..., serial: _Optional[int] = ...) -> None: ...
+    backlogs: _containers.RepeatedCompositeFieldContainer[Backlog]
+    def __init__(self, id: _Optional[str] = ..., producer: _Optional[str] = ..., dialect: _Optional[str] = ..., clock: _Optional[str] = ..., name: _Optional[str] = ..., rank: _Optional[int] = ..., base_time_ns: _Optional[int] = ..., offset_ns: _Optional[int] = ..., clock_mhz: _Optional[float] = ..., metadata: _Optional[str] = ..., metadata_events: _Optional[_Iterable[str]] = ..., warnings: _Optional[_Iterable[_Union[Notice, _Mapping]]] = ..., cuts: _Optional[_Iterable[str]] = ..., metadata_repeats: _Optional[int] = ..., labels: _Optional[str] = ..., serial: _Optional[int] = ..., backlogs: _Optional[_Iterable[_Union[Backlog, _Mapping]]] = ...) -> None: ...
+
+class Backlog(_message.Message):
+    __slots__ = ("step", "device", "waited_ns")
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    WAITED_NS_FIELD_NUMBER: _ClassVar[int]
+    step: int
+    device: str
+    waited_ns: int
+    def __init__(self, step: _Optional[int] = ..., device: _Optional[str] = ..., waited_ns: _Optional[int] = ...) -> None: ...
 
 class Notice(_message.Message):
     __slots__ = ("code", "message", "place", "count")

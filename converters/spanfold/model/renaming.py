@@ -2,15 +2,14 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import msgspec
 import pyarrow as pa
 from msgspec.structs import replace
 
-from spanfold.model.columns import Bounds
 from spanfold.model.header import Source, Track
-from spanfold.model.profile import Profile, derive, known_rows, scan
+from spanfold.model.profile import Profile, derive, with_columns
 
 _OWNER = re.compile(r'(?<="[pt]id":)"(?:[^"\\]|\\.)*"')
 
@@ -37,7 +36,9 @@ def renamings(names: Iterable[str], rename: Callable[[str], str]) -> dict[str, s
 def with_texts(profile: Profile, source: Callable[[Source], Source], rename: Callable[[str], str]) -> Profile:
     """The profile with each source changed, and each track renamed in the header and in the records."""
     header = profile.header
-    names = renamings((track.name for track in header.tracks), rename)
+    # A cut may have dropped the track of a backlog's device.
+    devices = [backlog.device for each in header.sources for backlog in each.backlogs]
+    names = renamings([*devices, *(track.name for track in header.tracks)], rename)
 
     # A `pid` or `tid` is JSON, and may be text: Ray's is the address of a machine.
     quoted = (each[1:-1] for t in header.tracks for each in (t.pid, t.tid) if each.startswith('"'))
@@ -49,7 +50,12 @@ def with_texts(profile: Profile, source: Callable[[Source], Source], rename: Cal
 
     def declared(old: Source) -> Source:
         events = (_OWNER.sub(lambda found: ids.get(found[0], found[0]), each) for each in old.metadata_events)
-        return source(replace(old, metadata_events=tuple(events)))
+        backlogs = (replace(each, device=names.get(each.device, each.device)) for each in old.backlogs)
+        return source(
+            replace(
+                old, metadata_events=tuple(events if ids else old.metadata_events), backlogs=tuple(backlogs)
+            )
+        )
 
     sources, tracks = tuple(map(declared, header.sources)), tuple(map(track, header.tracks))
     changed = replace(header, sources=sources, tracks=tracks)
@@ -59,13 +65,9 @@ def with_texts(profile: Profile, source: Callable[[Source], Source], rename: Cal
 def with_names(profile: Profile, columns: Sequence[str], names: Mapping[str, str]) -> Profile:
     """The profile with `renamings` applied to some columns of text."""
 
-    def scanner(wanted: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
-        for batch in scan(profile, wanted, within):
-            for column in set(columns).intersection(wanted):
-                old = batch[column]
-                texts = pa.array([names.get(text, text) for text in old.dictionary.to_pylist()], pa.string())
-                new = pa.DictionaryArray.from_arrays(old.indices, texts)
-                batch = batch.set_column(wanted.index(column), column, new)
-            yield batch
+    def renamed(column: str, batch: pa.RecordBatch) -> pa.Array:
+        texts = [names.get(text, text) for text in batch[column].dictionary.to_pylist()]
+        return pa.DictionaryArray.from_arrays(batch[column].indices, pa.array(texts, pa.string()))
 
-    return derive(profile, scanner=scanner, rows=known_rows(profile), counted=True) if names else profile
+    makers = {column: functools.partial(renamed, column) for column in columns}
+    return with_columns(profile, makers, counted=True) if names else profile

@@ -92,13 +92,7 @@ class Texts:
         """A compact column. Number -1 is null."""
         if (low := int(numbers.min(initial=len(self), where=numbers >= 0))) == len(self):
             return pa.nulls(len(numbers), LABEL)
-        codes = np.maximum(numbers - low, -1)
-        used = np.zeros(int(codes.max(initial=-1)) + 2, np.bool_)
-        used[codes] = True
-        kept = np.flatnonzero(used[:-1])
-        recode = np.full(len(used), -1, np.int32)
-        recode[kept] = np.arange(len(kept))
-        return labels(recode[codes], self.take(kept + low))
+        return labels(np.maximum(numbers - low, -1), self.all()[low : numbers.max() + 1]).cast(LABEL)
 
 
 class Stored(NamedTuple):

@@ -7,7 +7,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from spanfold.errors import SpanfoldError
-from spanfold.model.arrays import NULL, Ints, integers, labels, nullable, run_starts
+from spanfold.model.arrays import INT64_MAX, NULL, Ints, combined, first_rows, integers, labels, nullable
 from spanfold.model.header import Header, Source, Track, track_columns
 from spanfold.support import limits
 
@@ -31,7 +31,7 @@ def all_sources(header: Header, columns: Mapping[str, pa.Array], like: Source) -
     """The header's sources, then one `like` for each other that rows name, by rank and then by id."""
     names = columns["source_id"].dictionary.to_pylist()
     codes, rank = integers(columns["source_id"].indices), integers(columns["rank"]).astype(np.int64)
-    low, high = np.full(len(names), np.iinfo(np.int64).max), np.full(len(names), NULL)
+    low, high = np.full(len(names), INT64_MAX), np.full(len(names), NULL)
     np.minimum.at(low, codes, rank)
     np.maximum.at(high, codes, rank)
     known = {source.id for source in header.sources}
@@ -83,12 +83,8 @@ def place_rows(
 
 def _places(columns: Mapping[str, pa.Array]) -> tuple[Ints, list[_Place]]:
     """For each row, which of the distinct places it has. They are in the order of first mention."""
-    keys = [integers(getattr(columns[name], "indices", columns[name])) for name in _COLUMNS]
-    order = np.lexsort(keys)
-    starts = run_starts(*(key[order] for key in keys))
-    firsts = np.sort(order[starts])
-    group = np.empty(len(order), np.int64)
-    group[order] = np.searchsorted(firsts, order[starts])[np.cumsum(starts) - 1]
+    group = combined(*(integers(getattr(columns[name], "indices", columns[name])) for name in _COLUMNS))
+    firsts = first_rows(group)
     return group, list(zip(*(columns[name].take(firsts).to_pylist() for name in _COLUMNS), strict=True))
 
 

@@ -1,6 +1,6 @@
 """Turns trees of totals or spans into a profile: ids, parents, self times and tracks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -24,7 +24,7 @@ from spanfold.model.columns import (
 )
 from spanfold.model.forest import depth_first, nearest
 from spanfold.model.header import Header, Notices, Source, Track
-from spanfold.model.profile import Profile, derive, scan
+from spanfold.model.profile import Profile, with_columns
 from spanfold.model.self_time import self_times
 from spanfold.model.spool import Spool
 
@@ -199,20 +199,11 @@ class TreeBuilder:
             else Track(track, self._tracks[process, None], source_id, thread)
             for (process, thread), track in self._tracks.items()
         ]
-        spooled = self._spool.profile(Header((source,), tuple(tracks)))
-
-        def stamped(columns: Sequence[str], _: object) -> Iterable[Any]:
-            for batch in scan(spooled, columns):
-                rows = batch.num_rows
-                known = {
-                    "source_id": constant(source_id, rows),
-                    "rank": None if rank is None else [rank] * rows,
-                }
-                yield compact_batch(
-                    dict(zip(columns, batch.columns, strict=True)) | known, rows, batch.schema
-                )
-
-        return derive(spooled, scanner=stamped)
+        stamps = {
+            "source_id": lambda batch: constant(source_id, len(batch)),
+            "rank": lambda batch: pa.repeat(pa.scalar(rank, pa.int32()), len(batch)),
+        }
+        return with_columns(self._spool.profile(Header((source,), tuple(tracks))), stamps)
 
 
 def _own_columns(nodes: list[Node]) -> dict[str, pa.Array]:
@@ -228,13 +219,10 @@ def _own_columns(nodes: list[Node]) -> dict[str, pa.Array]:
         column, wanted = values[at :: len(_FIELDS)], COMPACT.field(name).type
         if column == [None] * len(column):
             columns[name] = pa.nulls(len(column), wanted)
+        elif wanted == LABEL and column == column[:1] * len(column):
+            columns[name] = constant(column[0], len(column))
         elif wanted == LABEL:
-            same = column == column[:1] * len(column)
-            columns[name] = (
-                constant(column[0], len(column))
-                if same
-                else pa.array(column, pa.string()).dictionary_encode()
-            )
+            columns[name] = pa.array(column, pa.string()).dictionary_encode()
         elif name == "args":
             encode = msgspec.json.Encoder().encode
             columns[name] = pa.array([None if args is None else encode(args) for args in column], wanted)

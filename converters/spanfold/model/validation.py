@@ -15,6 +15,7 @@ from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, integers, is_any,
 from spanfold.model.columns import COMPUTED, LINKS, MEASURES, VOCABULARY
 from spanfold.model.forest import Keys, on_cycles
 from spanfold.model.header import MINOR, Header, Notice, Notices, Source, Track, track_columns
+from spanfold.model.json_text import raw_members
 from spanfold.model.orderly import is_orderly
 from spanfold.model.profile import Profile, scan, schema_of
 
@@ -24,7 +25,6 @@ _COLUMNS = (
     *("source_id", "track_id", "process", "thread", "phase", "args", "extra"),
 )
 _ANY_JSON = msgspec.json.Decoder(msgspec.Raw)
-_MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _OWNER = msgspec.json.Decoder(int | str)
 _NOT_JSON = (msgspec.DecodeError, RecursionError)
 _MICROSECONDS = re.compile(rb"-?\d{1,20}(\.\d{1,3})?")
@@ -119,11 +119,11 @@ def _json(batch: pa.RecordBatch) -> Iterator[Rule]:
 def _object(text: str) -> dict[str, msgspec.Raw]:
     if text != text.strip():
         raise msgspec.DecodeError
-    return _MEMBERS.decode(text)
+    return raw_members(text)
 
 
 def is_object(text: str) -> bool:
-    return _decodes(text, _MEMBERS.decode)
+    return _decodes(text, raw_members)
 
 
 def _refused(column: pa.DictionaryArray, decode: Callable[[str], object]) -> Mask:
@@ -234,7 +234,7 @@ def _source_faults(source: Source) -> Iterator[tuple[str, str]]:
 
 
 def _metadata_event(text: str) -> None:
-    if not _MICROSECONDS.fullmatch(bytes(_MEMBERS.decode(text).get("ts", b"0"))):
+    if not _MICROSECONDS.fullmatch(bytes(raw_members(text).get("ts", b"0"))):
         raise msgspec.DecodeError
 
 

@@ -9,5 +9,5 @@ KERNEL_LAUNCH = _API + "Launch(?:Cooperative)?Kernel"
 BEGIN_CAPTURE, END_CAPTURE = _API + "StreamBeginCapture", _API + "StreamEndCapture"
 # The host waits for the device.
 SYNCHRONISE = _API + "(?:Device|Stream|Event|Ctx|Thread)Synchronize"
-COPY = r"^(?:cuda|cu|hip)Memcpy"
+COPY, FILL = r"^(?:cuda|cu|hip)Memcpy", r"^(?:cuda|cu|hip)Memset"
 DEVICE_SYNC = _API + "(?:Device|Ctx|Thread)Synchronize"

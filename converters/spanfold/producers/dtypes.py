@@ -3,14 +3,16 @@
 import re
 from math import nan
 
-_NAMES = {
-    1: "bool, byte, char, signed char, unsigned char, int8, uint8",
-    2: "half, bfloat16, float16, short, short int, int16",
-    4: "float, float32, int, int32, uint32",
-    8: "double, long, long int, long long, __int64, int64, uint64, complexfloat, complex<float>",
-    16: "complexdouble, complex<double>",
+# What C++ and PyTorch's `ScalarType` call the types, in lower case, and what Python calls them.
+_PYTHON_NAMES = {
+    **{"half": "float16", "float": "float32", "double": "float64"},
+    **{"char": "int8", "signed char": "int8", "byte": "uint8", "unsigned char": "uint8"},
+    **{"short": "int16", "short int": "int16", "int": "int32"},
+    **dict.fromkeys(("long", "long int", "long long", "__int64"), "int64"),
+    **dict.fromkeys(("complex<float>", "complexfloat"), "complex64"),
+    **dict.fromkeys(("complex<double>", "complexdouble"), "complex128"),
 }
-_WIDTHS = {name: size for size, names in _NAMES.items() for name in names.split(", ")}
+_BITS = re.compile(r"(?:u?int|b?float|complex)(8|16|32|64|128)")
 # ggml packs elements in blocks: how many, and the bytes of a block of each type.
 _BLOCKS = {
     1: {"f64": 8, "f32": 4, "f16": 2, "bf16": 2, "i64": 8, "i32": 4, "i16": 2, "i8": 1},
@@ -26,10 +28,17 @@ _BLOCKS = {
 _GGML = {name: size / count for count, sizes in _BLOCKS.items() for name, size in sizes.items()}
 
 
+def python_name(dtype: str) -> str:
+    """`float16` for `c10::Half`."""
+    name = dtype.removeprefix("c10::").lower()
+    return _PYTHON_NAMES.get(name, name)
+
+
 def width(dtype: str) -> int | None:
     """In bytes, or None for a type that is not known."""
-    name = dtype.removeprefix("c10::").lower()
-    return 1 if name.startswith("float8") else _WIDTHS.get(name)
+    if bits := _BITS.fullmatch(name := python_name(dtype)):
+        return int(bits[1]) // 8
+    return 1 if name == "bool" or name.startswith("float8") else None
 
 
 def bytes_each(dtype: str) -> float:

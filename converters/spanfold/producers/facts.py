@@ -97,16 +97,15 @@ def _builds(metadata: dict[str, Any]) -> Iterator[str]:
 def _text(metadata: dict[str, Any], *places: str) -> str | None:
     """The different values at the first of `places` that has any."""
     for place in places:
-        found: list[Any] = [metadata]
-        for key in place.split("."):
-            found = [member for each in found for member in _members(each, key)]
-        texts = [str(each).strip() for each in found if isinstance(each, str | int)]
-        if any(texts):
-            return ", ".join(dict.fromkeys(filter(None, texts)))
+        if texts := dict.fromkeys(filter(None, _texts_at(metadata, *place.split(".")))):
+            return ", ".join(texts)
     return None
 
 
-def _members(value: object, key: str) -> list[Any]:
-    if isinstance(value, dict):
-        return list(value.values()) if key == "*" else [value[key]] if key in value else []
-    return value if key == "*" and isinstance(value, list) else []
+def _texts_at(value: object, key: str | None = None, *rest: str) -> list[str]:
+    if key is None:
+        return [str(value).strip()] if isinstance(value, str | int) else []
+    if key != "*":
+        return _texts_at(value[key], *rest) if isinstance(value, dict) and key in value else []
+    members = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [text for member in members for text in _texts_at(member, *rest)]

@@ -14,6 +14,7 @@ from itertools import compress
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from spanfold.model.arrays import Mask, is_true
 
@@ -38,8 +39,6 @@ class Words:
     """Texts, ready to be matched."""
 
     def __init__(self, texts: Sequence[str | None]) -> None:
-        import pyarrow.compute as pc
-
         marked = pc.replace_substring_regex(pa.array(texts, pa.string()), r"\pL+", rf"{_MARK}\0{_MARK}")
         for pair in _INSIDE_LETTERS:
             marked = pc.replace_substring_regex(marked, pair, rf"\1{_MARK}\2")
@@ -50,8 +49,6 @@ class Words:
 
     def match(self, patterns: Sequence[str]) -> Mask:
         """For each text, whether any pattern matches it."""
-        import pyarrow.compute as pc
-
         found = np.zeros(len(self), np.bool_)
         if self._texts.null_count < len(self):
             for first in range(0, len(patterns), _AT_ONCE):

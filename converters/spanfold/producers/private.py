@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from spanfold.model.header import Header, Source
+from spanfold.model.json_text import exact_json
 from spanfold.model.profile import Profile
 from spanfold.model.renaming import replacing_words, with_texts
 
@@ -56,9 +57,9 @@ _RELATIVE = re.compile(rf"[^\s/\\]*[/\\]\S*{_EXTENSION.pattern}")
 # TensorBoard's handler names a trace after its host, and iprof its tracks.
 _NAMED_AFTER_HOST = re.compile(r"([^/\\]+)_\d+\.\d+\.pt\.trace\.json|(?:HOST|DEVICE)<([^<>]+)>")
 _DEEPEST = 32
+_NO_TEXT = int | float | Decimal | None
 
 _DECODER = msgspec.json.Decoder(float_hook=Decimal)
-_ENCODER = msgspec.json.Encoder(decimal_format="number")
 
 
 def without_private(profile: Profile) -> Profile:
@@ -106,15 +107,19 @@ def _public_event(text: str, source_id: str) -> str:
 
 
 def _public_value(source_id: str, keys: tuple[str, ...], text: str) -> str | None:
-    key, with_port = keys[-1], _WITH_PORT.fullmatch(text)
-    if HOST_KEY.search(key):
-        host = with_port[1] if with_port else text
-        return _made_up_host(source_id) if ADDRESS.search(host) else _without_places(host)
-    if with_port or text.startswith('{"'):  # JSON that was given as text is not looked into
+    if not HOST_KEY.search(keys[-1]):
+        return _public_text(keys[-1], text, keys[0] == "args")
+    host = with_port[1] if (with_port := _WITH_PORT.fullmatch(text)) else text
+    return _made_up_host(source_id) if ADDRESS.search(host) else _without_places(host)
+
+
+@functools.lru_cache(1024)
+def _public_text(key: str, text: str, in_event: bool) -> str | None:
+    if _WITH_PORT.fullmatch(text) or text.startswith('{"'):  # JSON that was given as text is not looked into
         return None
     if "version" in key.lower() and not _ABSOLUTE.search(text):  # 12.4.5.8 is no address
         return text
-    if keys[0] == "args" or "model" in key.lower():  # a model is often a folder, and is known by it
+    if in_event or "model" in key.lower():  # a model is often a folder, and is known by it
         return _public_name(text)
     if _COMMAND.search(text):
         return None
@@ -123,6 +128,7 @@ def _public_value(source_id: str, keys: tuple[str, ...], text: str) -> str | Non
     return _without_places(_VARIABLE.sub("(variable)", text))
 
 
+@functools.lru_cache(1024)
 def _public_name(name: str) -> str:
     """A process may be named by its whole command line. Its program is enough."""
     if _COMMAND.search(name):
@@ -165,12 +171,13 @@ def _rewritten(value: Any, keys: tuple[str, ...], rewrite: Rewrite) -> Any:
     if isinstance(value, list):
         items = [(old, _rewritten(old, (*keys, *keys[-1:]), rewrite)) for old in value]
         return [new for old, new in items if new is not None or old is None]
-    members = {
-        key: _rewritten(old, (*keys, key), rewrite)
-        for key, old in value.items()
-        if isinstance(old, int | float | Decimal | None) or not _is_private(key)
-    }
-    return {key: new for key, new in members.items() if new is not None or value[key] is None}
+    members = {}
+    for key, old in value.items():
+        if isinstance(old, _NO_TEXT):
+            members[key] = old
+        elif not _is_private(key) and (new := _rewritten(old, (*keys, key), rewrite)) is not None:
+            members[key] = new
+    return members
 
 
 def _rewritten_json(text: str, rewrite: Rewrite, is_event: bool = False) -> str:
@@ -185,7 +192,7 @@ def _rewritten_json(text: str, rewrite: Rewrite, is_event: bool = False) -> str:
     new = _rewritten({key: old[key] for key in old if key not in own}, (), rewrite) | own
     if "args" in own:  # an event such as {"name": "command_line", "args": {"value": ...}} says what they are
         new["args"] = {} if _is_private(str(own.get("name"))) else _rewritten(own["args"], ("args",), rewrite)
-    return text if new == old else _ENCODER.encode(new).decode()
+    return text if new == old else exact_json(new).decode()
 
 
 def with_metadata(source: Source, rewrite: Rewrite, reword: Callable[[str], str]) -> Source:

@@ -6,9 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
+from spanfold.model.arrays import integers
+from spanfold.model.columns import by_source
 from spanfold.model.header import Source
 from spanfold.model.profile import Profile, scan
 from spanfold.producers.facts import facts
@@ -94,16 +93,13 @@ def _ranks(sources: list[Source]) -> set[int | str]:
     return {each.rank for each in sources if each.rank is not None}
 
 
-def _times(profile: Profile) -> dict[str, _Times]:
-    on_unix_clock = {source.id for source in profile.header.sources if source.clock == "unix"}
-    found: dict[str, _Times] = {}
-    for batch in scan(profile, ["source_id", "start_ns"]) if on_unix_clock else ():
-        rows = pa.table(batch.filter(pc.greater_equal(batch["start_ns"], _YEAR_2001_NS)))
-        ends = rows.group_by("source_id", use_threads=False).aggregate([("start_ns", "min_max")])
-        for source, each in zip(*ends.to_pydict().values(), strict=True):
-            first, last = found.get(source, (each["min"], each["max"]))
-            found[source] = min(first, each["min"]), max(last, each["max"])
-    return {source: found[source] for source in on_unix_clock & found.keys()}
+def _times(profile: Profile) -> dict[str, _Times | None]:
+    found = dict.fromkeys(source.id for source in profile.header.sources if source.clock == "unix")
+    for source, batch in by_source(scan(profile, ["source_id", "start_ns"]) if found else ()):
+        starts = integers(batch["start_ns"])
+        if source in found and len(starts := starts[starts >= _YEAR_2001_NS]):
+            found[source] = _spanning([found[source], (int(starts.min()), int(starts.max()))])
+    return found
 
 
 def _spanning(times: Iterable[_Times | None]) -> _Times | None:

@@ -2,6 +2,8 @@
 
 import re
 
+from spanfold.producers.dtypes import python_name
+
 # The categories of the flows from a forward operator to its backward one.
 BACKWARD_FLOWS = ("fwdbwd", "forward_backward")
 FORWARD, BACKWARD, OPTIMIZER = "forward", "backward", "optimizer"
@@ -15,27 +17,13 @@ DEVICE_TYPES = [
 
 # A Python frame is called `path/file.py(12): function`, and a built-in `<built-in function len>`.
 _FRAME = re.compile(r"[^<].*\(\d+\): .+", re.DOTALL)
-# PyTorch itself, and the modules of Python's own that only pass a call on or wait.
+# PyTorch itself, the modules of Python's own that only pass a call on or wait, and the files that Inductor
+# generates, which are named by a hash.
 _WRAPPER = re.compile(
     r"(?:^|-packages/|/python3[.\d]*/)"
     r"(?:torch/|(?:multiprocessing|concurrent)/|(?:threading|queue|selectors|contextlib|functools)\.py\()"
+    r"|(?:^|/)c[a-z2-7]{51}\.py\("
 )
-_DTYPES = {
-    "float": "float32",
-    "double": "float64",
-    "c10::Half": "float16",
-    "long int": "int64",
-    "long": "int64",
-    "long long": "int64",
-    "__int64": "int64",
-    "int": "int32",
-    "short int": "int16",
-    "short": "int16",
-    "signed char": "int8",
-    "unsigned char": "uint8",
-    "c10::complex<float>": "complex64",
-    "c10::complex<double>": "complex128",
-}
 _NOT_TENSORS = ("", "Scalar", "ScalarList", "GenericList")
 _ACTIVITIES = {
     DATA_LOADING: re.compile(
@@ -83,4 +71,4 @@ def argument(kind: str, dims: object, value: str) -> str:
         return value or kind or "None"
     if kind == "TensorList":
         return str(dims)
-    return f"{_DTYPES.get(kind) or kind.removeprefix('c10::').lower()}{dims}"
+    return f"{python_name(kind)}{dims}"

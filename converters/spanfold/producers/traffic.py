@@ -53,11 +53,8 @@ def _with_output(call: Call) -> float:
 
 # By the number of operands, and the type of the result.
 _ELEMENTWISE = {
-    (
-        1,
-        "",
-    ): "abs neg sign relu leaky_relu gelu silu mish elu hardtanh hardswish hardsigmoid softplus "
-    "threshold floor ceil round nan_to_num bitwise_not",
+    (1, ""): "abs neg sign relu leaky_relu gelu silu mish elu hardtanh hardswish hardsigmoid "
+    "softplus threshold floor ceil round nan_to_num bitwise_not",
     (1, "real"): "sqrt rsqrt reciprocal exp log log1p sin cos tanh sigmoid erf",
     (1, "bool"): "isnan isinf logical_not",
     (2, ""): "add sub rsub mul pow remainder maximum minimum clamp_min clamp_max masked_fill bitwise_and "

@@ -1,9 +1,9 @@
 """Readers, one per producer, and the choice between them by content."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from spanfold.errors import SpanfoldError
 from spanfold.readers import formats
@@ -14,7 +14,7 @@ from spanfold.support.files import STANDARD_STREAM, identity, open_input
 if TYPE_CHECKING:  # worker processes import this package, and are spared Arrow
     from spanfold.model.profile import Profile
 
-__all__ = ["FORMATS", "EmptyFileError", "NotAProfileError", "read_location", "read_stream"]
+__all__ = ["FORMATS", "EmptyFileError", "NotAProfileError", "check_format", "read_location", "read_stream"]
 
 
 class NotAProfileError(SpanfoldError):
@@ -30,8 +30,7 @@ def read_location(location: str, format: str | None = None, options: Options | N
     from spanfold.model.profile import derive
 
     options = options or Options()
-    if format is not None and format not in FORMATS:
-        _check_name(format)
+    check_format(format)
     if location != STANDARD_STREAM and Path(location).is_dir():
         return formats.read_directory(location, options)
     name = "standard input" if location == STANDARD_STREAM else location
@@ -50,7 +49,9 @@ def read_stream(name: str, stream: BinaryIO, format: str | None, options: Option
         return _detected(source, options) if format is None else _read_as(format, source, options)
 
 
-def _check_name(format: str) -> None:
+def check_format(format: str | None) -> None:
+    if format is None or format in FORMATS:
+        return
     from spanfold.readers import plugins
     from spanfold.readers.chrome.dialects import DIALECTS
 
@@ -61,21 +62,23 @@ def _check_name(format: str) -> None:
 
 def _detected(source: Input, options: Options) -> "Profile":
     """Read by the first format that says yes, then by one that says maybe, or as a log."""
-    chosen, sure = None, False
-    for reader in formats.readers():
-        answer = reader.recognise(source)
-        if sure := answer is Answer.YES:
-            chosen = reader
+    first: dict[Answer, str] = {}
+    for format, answer in formats.answers(source):
+        first.setdefault(answer, format)
+        if answer is Answer.YES:
             break
-        if answer is Answer.MAYBE:
-            chosen = chosen or reader
-    if not (chosen and sure and chosen.before_plugins):
+    sure = first.get(Answer.YES)
+    if sure not in BEFORE_PLUGINS:
         from spanfold.readers import plugins  # looking through the installed packages is slow
 
         if entry := plugins.recognising(source):
             return plugins.read(entry, source)
     with _foreign_if(not sure, source):
-        return chosen.read(source, options) if chosen else _scanned(source, options, formats.readers())
+        if chosen := sure or first.get(Answer.MAYBE):
+            return cast("Profile", formats.module(chosen).read(source, options))
+        from spanfold.readers.text.logs import read_log
+
+        return read_log(source, options, formats.log_dialects())
 
 
 def _read_as(format: str, source: Input, options: Options) -> "Profile":
@@ -88,18 +91,13 @@ def _read_as(format: str, source: Input, options: Options) -> "Profile":
         from spanfold.readers.chrome.reader import read_trace
 
         return read_trace(source, format)
-    reader = formats.Reader(format)
-    answer = reader.recognise(source)
-    with _foreign_if(answer is not Answer.YES, source):
-        if answer is Answer.NO and reader.log_dialects():
-            return _scanned(source, options, [reader])
-        return reader.read(source, options)
+    answer = formats.module(format).recognise(source)
+    with _foreign_if(answer != Answer.YES, source):
+        if answer == Answer.NO and (dialects := formats.log_dialects([format])):
+            from spanfold.readers.text.logs import read_log
 
-
-def _scanned(source: Input, options: Options, readers: Iterable[formats.Reader]) -> "Profile":
-    from spanfold.readers.text.logs import read_log
-
-    return read_log(source, options, [kind for reader in readers for kind in reader.log_dialects()])
+            return read_log(source, options, dialects)
+        return cast("Profile", formats.module(format).read(source, options))
 
 
 @contextlib.contextmanager

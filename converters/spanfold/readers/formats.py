@@ -1,11 +1,15 @@
-"""The table of input formats, and what a format's module provides."""
+"""The table of input formats.
+
+A format's module has `recognise` and `read`. It may have `log_dialects`, for its lines in logs, and `claim`,
+which gives the files of a directory that are one input, with `read_directory` to read them.
+"""
 
 import enum
-import functools
 import importlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from types import ModuleType
+from typing import TYPE_CHECKING, cast
 
 from spanfold.errors import SpanfoldError
 from spanfold.readers.input import Input, Options
@@ -34,6 +38,7 @@ FORMATS = {
     "kineto": "chrome",
     "chrome": "chrome",
 }
+_DISTINCT = tuple(dict.fromkeys(FORMATS.values()))
 # A plug-in may be older than any other format, so it comes before those, by name and by content.
 BEFORE_PLUGINS = ("stored", "qnn", "ggml", "kt", "layerwise", "estimate", "chrome")
 
@@ -50,58 +55,36 @@ class Answer(enum.IntEnum):
     MAYBE = 2
 
 
-class Reader:
-    """A format's module. It has `recognise` and `read`, and any of the other functions."""
-
-    def __init__(self, format: str) -> None:
-        self.module = FORMATS[format]
-        self.before_plugins = self.module in BEFORE_PLUGINS
-        self._module = importlib.import_module(f"{__package__}.{self.module}")
-
-    def recognise(self, source: Input) -> Answer:
-        return Answer(self._module.recognise(source))
-
-    def read(self, source: Input, options: Options) -> "Profile":
-        profile: Profile = self._module.read(source, options)
-        return profile
-
-    def log_dialects(self) -> "Sequence[type[Dialect]]":
-        """Its lines in logs. What no format recognises is scanned for those of all."""
-        return getattr(self._module, "log_dialects", list)()
-
-    def claim(self, directory: str) -> Sequence[Path]:
-        """The files of a directory that are one input, which `read_directory` reads."""
-        return getattr(self._module, "claim", lambda _: [])(directory)
-
-    def read_directory(self, directory: str, options: Options) -> "Profile":
-        profile: Profile = self._module.read_directory(directory, options)
-        return profile
+def module(format: str) -> ModuleType:
+    return importlib.import_module(f"{__package__}.{FORMATS[format]}")
 
 
-_reader = functools.cache(Reader)
-
-
-def readers() -> Iterator[Reader]:
-    return map(_reader, {module: name for name, module in FORMATS.items()}.values())
-
-
-def log_dialects() -> "list[type[Dialect]]":
-    """Those of every format, as several programs may write to one log."""
-    return [kind for reader in readers() for kind in reader.log_dialects()]
+def answers(source: Input) -> Iterator[tuple[str, Answer]]:
+    """What each format says of `source`. A module is imported only when it is asked."""
+    return ((format, Answer(module(format).recognise(source))) for format in _DISTINCT)
 
 
 def sure_of(source: Input) -> str | None:
-    """The module of the first format that says yes."""
-    return next((reader.module for reader in readers() if reader.recognise(source) is Answer.YES), None)
+    """The first format that says yes."""
+    return next((format for format, answer in answers(source) if answer is Answer.YES), None)
+
+
+def log_dialects(formats: Iterable[str] = _DISTINCT) -> "list[type[Dialect]]":
+    """By default those of every format, as several programs may write to one log."""
+    return [kind for format in formats for kind in getattr(module(format), "log_dialects", list)()]
+
+
+def _claiming() -> Iterator[ModuleType]:
+    return (reader for reader in map(module, _DISTINCT) if hasattr(reader, "claim"))
 
 
 def claimed(directory: str) -> Sequence[Path]:
     """The files that the first format to claim any takes as one input."""
-    return next(filter(None, (reader.claim(directory) for reader in readers())), ())
+    return next(filter(None, (reader.claim(directory) for reader in _claiming())), ())
 
 
 def read_directory(directory: str, options: Options) -> "Profile":
-    for reader in readers():
+    for reader in _claiming():
         if reader.claim(directory):
-            return reader.read_directory(directory, options)
+            return cast("Profile", reader.read_directory(directory, options))
     raise SpanfoldError(f"{directory}: no format reads this directory as one input; name the files to read")

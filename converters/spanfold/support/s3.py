@@ -6,6 +6,7 @@ content.
 
 import fnmatch
 import functools
+import glob
 import io
 import os
 import re
@@ -21,7 +22,6 @@ _ATTEMPTS = 10
 _CONNECT_SECONDS, _STALL_SECONDS = 10, 60
 _LEAST_READ_BYTES, _MOST_READ_BYTES = 1 << 18, 8 << 20
 _UPLOAD_BYTES = 40 << 20
-_WILDCARD = re.compile(r"[*?[]")
 _DETAIL = re.compile(r"AWS Error ([A-Z_]+)[^:]*: (.*)")
 _PASSING = re.compile(
     r"NETWORK_CONNECTION|SLOW_DOWN|UNAVAILABLE|INTERNAL_FAILURE|TIMEOUT|THROTTL|status 5|stops short"
@@ -113,13 +113,13 @@ def below(url: str) -> list[str]:
 def is_many(url: str) -> bool:
     """Whether `url` is a prefix or a glob, and not the name of one object."""
     found = kind(url)
-    return found == "directory" or (found is None and bool(url.endswith("/") or _WILDCARD.search(url)))
+    return found == "directory" or (found is None and (url.endswith("/") or glob.has_magic(url)))
 
 
 def matching(url: str) -> list[str]:
     """The objects below a prefix or matched by a glob, by the rules for a directory on disk."""
     steps = _path(url).split("/")
-    wild = [] if kind(url) else [at for at, step in enumerate(steps) if _WILDCARD.search(step)]
+    wild = [] if kind(url) else [at for at, step in enumerate(steps) if glob.has_magic(step)]
     fixed = min(wild, default=len(steps))
     root = SCHEME + "/".join(steps[:fixed])
     return [f"{root}/{key}" for key in below(root) if _matches(key.split("/"), steps[fixed:])]
@@ -224,6 +224,7 @@ def upload(content: IO[bytes], url: str) -> None:
     # Arrow cannot abandon a stream: unless a part has failed, closing it publishes what it holds. So the
     # upload runs where Ctrl-C cannot stop it half way.
     with ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: None).result()  # a pool does not wait for a thread whose start was interrupted
         pool.submit(send).result()
 
 

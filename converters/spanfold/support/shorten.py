@@ -4,6 +4,8 @@ import os.path
 import re
 from collections.abc import Iterable
 
+from rich.cells import cell_len, set_cell_size
+
 _BRACKETS = re.compile(r"([<>()])")
 _WORD = re.compile(r"\w+")
 _WORD_END = re.compile(r"[^\W_]+\Z")
@@ -16,7 +18,6 @@ _WRAPPER = re.compile(r"gpu_kernel_impl|(?:[AB]?Unary|Binary)Functor$|ReduceOp$"
 
 def shorten_all(names: Iterable[str], width: int) -> dict[str, str]:
     """Each name in `width` cells. Names that would look the same keep the words in which they differ."""
-    from rich.cells import cell_len, set_cell_size
 
     def fitted(text: str, room: int) -> str:
         return text if cell_len(text) <= room else set_cell_size(text, room - 1).rstrip("…") + "…"
@@ -78,8 +79,6 @@ def _demangled(symbol: re.Match[str]) -> str:
 
 def shorten(name: str, width: int) -> str:
     """`name`, demangled, in `width` cells: less its parameters, inner template arguments, and middle."""
-    from rich.cells import cell_len, set_cell_size
-
     if cell_len(name := demangled(name)) <= width:
         return name
     if "::" in name or "void " in name or name.endswith("*)"):

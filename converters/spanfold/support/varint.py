@@ -1,6 +1,8 @@
 """The variable-length integers of protobuf and Thrift."""
 
 MOST_BYTES = 10
+# The pattern of a field's length, for recognising a file by its first bytes.
+LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
 
 
 def read_varint(data: bytes | memoryview, position: int = 0) -> tuple[int, int]:

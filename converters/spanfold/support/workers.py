@@ -16,8 +16,8 @@ import threading
 import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from typing import Any, BinaryIO, TypeVar
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
+from typing import Any, BinaryIO, TypeVar, cast
 
 from spanfold.errors import SpanfoldError
 
@@ -25,6 +25,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _MOST_BY_DEFAULT = 8
+# Each read of a pipe waits for the GIL, so beside a busy thread a small pipe takes nearly twice as long.
 _PIPE_BYTES = 1 << 20
 
 
@@ -67,30 +68,39 @@ def in_threads(function: Callable[[T], R], items: Iterable[T], threads: int) -> 
 
 
 class Processes:
-    """Runs calls that hold the GIL, from any thread. Workers start only once there are many such calls."""
+    """Runs calls that hold the GIL, from any thread, in up to `most` workers that have `cores` each.
 
-    def __init__(self, most: int, calls_here: int) -> None:
-        self._calls = itertools.count()
-        self._calls_here = calls_here if most > 1 else math.inf
+    The first `calls_here` are not worth starting a worker for, and then neither is a lone worker.
+    """
+
+    def __init__(self, most: int, calls_here: int, cores: int = 1) -> None:
+        self._calls, self._cores = itertools.count(), cores
+        self._calls_here = math.inf if calls_here and most == 1 else calls_here
         self._started: list[_Worker] = []
+        self._starting, self._closed = threading.Lock(), False
         self._idle: queue.LifoQueue[_Worker | None] = queue.LifoQueue()
         for _ in range(most):
             self._idle.put(None)
 
     def call(self, function: Callable[[T], R], item: T) -> R:
-        """`function(item)`, for a module-level function."""
+        """`function(item)`, for a module-level function. A worker that dies fails only its own call."""
         if next(self._calls) < self._calls_here:
             return function(item)
         worker = self._idle.get()
         try:
-            if worker is None:
-                self._started.append(worker := _Worker())
-            result: R = worker.call(function, item)
-            return result
+            with self._starting:
+                if self._closed:
+                    raise CancelledError
+                if worker is None or not worker.is_alive():
+                    self._started.append(worker := _Worker(self._cores))
+            return worker.call(function, item)
         finally:
             self._idle.put(worker)
 
     def close(self) -> None:
+        """Kills the calls in hand, and cancels those to come."""
+        with self._starting:
+            self._closed = True
         for worker in self._started:
             worker.close()
 
@@ -100,41 +110,18 @@ def each_apart(
 ) -> Generator[tuple[T, R | WorkerKilledError], None, None]:
     """Each item with its result as soon as it has one, for long calls that may start workers themselves.
 
-    The calls share `cores`. A worker that dies fails its own item and is replaced. Closing the generator
-    kills the calls in hand.
+    The calls share `cores`. Closing the generator kills the calls in hand.
     """
-    processes = max(1, min(cores, len(items)))
-    mine, starting, stopped = threading.local(), threading.Lock(), False
-
-    def call(item: T) -> tuple[T, R | WorkerKilledError]:
-        with starting:
-            if not stopped and not (hasattr(mine, "worker") and mine.worker.alive()):
-                mine.worker = _Worker(cores // processes)
-                started.append(mine.worker)
-        try:
-            return item, mine.worker.call(function, item)
-        except WorkerKilledError as killed:
-            mine.worker.close()
-            return item, killed
-
-    started: list[_Worker] = []
-    pool = ThreadPoolExecutor(processes)
-    try:
-        for done in as_completed([pool.submit(call, item) for item in items]):
-            yield done.result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        with starting:
-            stopped = True
-        for worker in started:
-            worker.kill()
-        pool.shutdown()
-        for worker in started:
-            worker.close()
+    most = max(1, min(cores, len(items)))
+    with ThreadPoolExecutor(most) as pool, contextlib.closing(Processes(most, 0, cores // most)) as processes:
+        calls = {pool.submit(processes.call, function, item): item for item in items}
+        for call in as_completed(calls):
+            error = call.exception()
+            yield calls[call], error if isinstance(error, WorkerKilledError) else call.result()
 
 
 class _Worker:
-    def __init__(self, cores: int = 1) -> None:
+    def __init__(self, cores: int) -> None:
         # In a session of its own, or on Windows a group, it does not see Ctrl-C. It ends with its input.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
@@ -158,27 +145,25 @@ class _Worker:
                 with contextlib.suppress(OSError):
                     fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
-    def call(self, function: Callable[[Any], Any], item: object) -> Any:
+    def call(self, function: Callable[[T], R], item: T) -> R:
         try:
             pickle.dump((function, item), self._requests, pickle.HIGHEST_PROTOCOL)
             self._requests.flush()
             result, error = pickle.load(self._replies)
         except (OSError, EOFError, pickle.UnpicklingError) as lost:
+            self.close()
             raise WorkerKilledError(
                 "a worker process was killed, perhaps for lack of memory; try again with SPANFOLD_JOBS=1"
             ) from lost
         if error:
             raise error
-        return result
+        return cast(R, result)
 
-    def alive(self) -> bool:
+    def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def kill(self) -> None:
-        self._process.kill()
-
     def close(self) -> None:
-        self.kill()
+        self._process.kill()
         self._process.wait()
         self._replies.close()
         with contextlib.suppress(OSError):

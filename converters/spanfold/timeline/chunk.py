@@ -15,6 +15,7 @@ NUMBERS = ("correlation_id", "flow_id", "bytes", "step", "layer", "tokens", "cal
 TEXTS = ("op", "shape", "launch_op", "launch_shape", "extra")
 # Each names another event, by its row in the order added.
 LINKS = ("launch", "at")
+SPARSE = (*NUMBERS, *TEXTS, *LINKS, "value", "operation")
 
 
 @dataclass

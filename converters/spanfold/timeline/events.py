@@ -12,13 +12,11 @@ import pyarrow.compute as pc
 from spanfold.model.arrays import NULL, Ints, Mask, integers, is_true, nullable, offsets, valid
 from spanfold.model.columns import BATCH_ROWS
 from spanfold.model.header import Notices
+from spanfold.model.json_text import raw_members
 from spanfold.model.scratch_columns import Column, Texts
-from spanfold.timeline.chunk import LINKS, NUMBERS, TEXTS, Chunk, Numbers
+from spanfold.timeline.chunk import LINKS, SPARSE, TEXTS, Chunk, Numbers
 from spanfold.timeline.sparse import Sparse
 from spanfold.timeline.types import EventType
-
-_SPARSE = (*NUMBERS, *TEXTS, *LINKS, "value", "operation")
-_MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class Events:
@@ -72,7 +70,7 @@ class Events:
         for dense, values in zip(self.dense.values(), columns, strict=True):
             dense.append(np.broadcast_to(values, size))
         self._args_at.append(np.full(size, -1) if chunk.args is None else self._store_args(chunk.args))
-        for column in _SPARSE:
+        for column in SPARSE:
             if (values := getattr(chunk, column)) is not None:
                 self.put(column, rows, values)
         self.count += size
@@ -94,7 +92,7 @@ class Events:
 
     def put(self, column: str, rows: Ints, values: Numbers) -> None:
         """Set a field of `Chunk` for these rows. A null changes nothing."""
-        if column not in (known := ("name", "args", *_SPARSE)):
+        if column not in (known := ("name", "args", *SPARSE)):
             raise ValueError(f"events have no column {column!r} to set; choose one of {', '.join(known)}")
         if not len(rows):
             return
@@ -146,11 +144,15 @@ class Events:
 
     def named(self, pattern: str, among: Ints | None = None) -> Ints:
         """The events in whose name a regular expression, in RE2's syntax, finds a match."""
-        hits = is_true(pc.match_substring_regex(self.texts.all(), pattern))
-        if not hits.any():
+        if (among is not None and not len(among)) or not (hits := self._matches(pattern)).any():
             return np.empty(0, np.int64)
-        hits, names = np.append(hits, False), self.dense["name"].view()
+        names = self.dense["name"].view()
         return np.flatnonzero(hits[names]) if among is None else among[hits[names[among]]]
+
+    def with_extra(self, pattern: str) -> Ints:
+        """As `named`, for the `extra` that events were given."""
+        extra = self.sparse("extra")
+        return extra.rows[self._matches(pattern)[extra.values]] if len(extra) else extra.rows
 
     def retype(self, rows: Ints, **changes: Any) -> None:
         """Change fields of the type of these events."""
@@ -173,10 +175,14 @@ class Events:
         return np.array([each.track for each in self.types], np.int64)[self.code[rows]]
 
     def names(self, rows: Ints) -> pa.DictionaryArray:
-        return self.texts.labels(self.dense["name"].view()[rows])
+        return self.texts.labels(self._numbers("name", rows))
 
     def labels(self, column: str, rows: Ints) -> pa.DictionaryArray:
-        return self.texts.labels(self.sparse(column).at(rows, -1))
+        return self.texts.labels(self._numbers(column, rows))
+
+    def strings(self, column: str, rows: Ints) -> pa.StringArray:
+        """The names or another column of texts, in plain form."""
+        return self.texts.take(self._numbers(column, rows))
 
     def args(self, rows: Ints) -> pa.Array:
         """The JSON text of these events' args."""
@@ -195,7 +201,7 @@ class Events:
         edits = iter(edits)
         for first in range(0, len(rows), BATCH_ROWS):
             batch = rows[first : first + BATCH_ROWS]
-            texts = self.args(batch) if column == "args" else self.labels(column, batch)
+            texts = self.args(batch) if column == "args" else self.strings(column, batch)
             edited = list(map(members, texts.to_pylist()))
             for each, edit in zip(edited, edits, strict=False):
                 edit(each)
@@ -203,9 +209,16 @@ class Events:
 
     def warn(self, rows: Ints, code: str, message: str) -> None:
         if len(rows):
-            [name] = self.names(rows[:1]).to_pylist()
+            [name] = self.strings("name", rows[:1]).to_pylist()
             place = f"event {rows[0] + 1:,}" + (f" ({name[:60]})" if name else "")
             self.notices.add(code, message, place, len(rows))
+
+    def _matches(self, pattern: str) -> Mask:
+        """For each of `texts`, and then for no text."""
+        return np.append(is_true(pc.match_substring_regex(self.texts.all(), pattern)), False)
+
+    def _numbers(self, column: str, rows: Ints) -> Ints:
+        return self.dense["name"].view()[rows] if column == "name" else self.sparse(column).at(rows, -1)
 
     def _store_args(self, args: pa.Array) -> Ints:
         if pa.types.is_dictionary(args.type):
@@ -223,7 +236,7 @@ def members(text: str | None) -> dict[str, Any]:
     """A JSON object's members, as written. Any other value counts as one member."""
     if text is None:
         return {}
-    return _MEMBERS.decode(text) if text.startswith("{") else {"value": msgspec.Raw(text)}
+    return raw_members(text) if text.startswith("{") else {"value": msgspec.Raw(text)}
 
 
 def _shifted(numbers: Ints, by: int) -> Ints:

@@ -5,7 +5,7 @@ Rows are in order of source and then of time. `firsts` has the first row of each
 
 import numpy as np
 
-from spanfold.model.arrays import NULL, Ints, Mask, Rows, find, is_any, run_starts
+from spanfold.model.arrays import Ints, Mask, Rows, find, is_any, run_starts
 from spanfold.timeline.sparse import Sparse
 
 
@@ -20,9 +20,8 @@ def neighbours(keys: Ints, rows: Ints, wanted: Ints, at: Ints) -> tuple[Ints, In
     key = find(distinct, wanted)
     before = known[np.searchsorted(known[1:-1], key << 32 | at, "left")]
     after = known[np.searchsorted(known[1:-1], key << 32 | at, "right") + 1]
-    return np.where(before >> 32 == key, before & 0xFFFFFFFF, -1), np.where(
-        after >> 32 == key, after & 0xFFFFFFFF, -1
-    )
+    before, after = (np.where(each >> 32 == key, each & 0xFFFFFFFF, -1) for each in (before, after))
+    return before, after
 
 
 def sides(rows: Rows) -> tuple[Mask, Mask]:
@@ -53,9 +52,3 @@ def flow_sources(flow: Ints, starts: Mask, ends: Mask) -> Ints:
     found = np.empty_like(order)
     found[order] = np.where(starts, -1, source)
     return found
-
-
-def inherited(values: Sparse, rows: Ints, givers: Ints) -> Sparse:
-    """For each of `rows`, the value that its giver has, if any."""
-    given = values.at(givers)
-    return Sparse(rows[given != NULL], given[given != NULL])

@@ -17,7 +17,7 @@ from spanfold.model.passes import side_by_side
 from spanfold.model.scratch_columns import Column
 from spanfold.model.self_time import has_self_time, is_part
 from spanfold.timeline import links
-from spanfold.timeline.chunk import LINKS, NUMBERS, TEXTS
+from spanfold.timeline.chunk import LINKS, SPARSE
 from spanfold.timeline.events import Events
 from spanfold.timeline.frames import outliving
 from spanfold.timeline.sparse import Sparse
@@ -55,9 +55,9 @@ class Ordered:
         """Whether it is plain without a closer look that every part counts its self time."""
         host = on_host(self.types)
         is_frame = host & self.types.where("role", *FRAMES)
-        for source in itertools.pairwise(self.firsts.tolist()) if is_frame.any() else ():
+        for source in self._sources() if is_frame.any() else ():
             longest = most = 0
-            for rows in self.batches(slice(*source)):
+            for rows in self.batches(source):
                 code, length, own = (self.dense[name].view()[rows] for name in ("code", "duration", "self"))
                 longest = max(longest, (length * host.take(code)).max())
                 most = max(most, (own * is_frame.take(code)).max())
@@ -94,12 +94,15 @@ class Ordered:
 
         position = np.full(events.count, -1, np.int32)
         position[order] = np.arange(self.count, dtype=np.int32)
-        for name in (*NUMBERS, *TEXTS, *LINKS, "value", "operation"):
+        for name in SPARSE:
             moved = events.release(name).moved(position)
             if name in LINKS:
                 moved = Sparse(moved.rows, position[moved.values].astype(np.int64))
                 moved = moved[moved.values >= 0]
             self.sparse[name] = moved
+
+    def _sources(self) -> Iterator[slice]:
+        return itertools.starmap(slice, itertools.pairwise(self.firsts.tolist()))
 
     def _event(self, rows: Ints) -> Ints:
         """Where these rows came in the order added."""
@@ -206,38 +209,33 @@ class Ordered:
             return
         operator = nearest(self._parent, is_operator[self._code])[launches.values]
         rows, operator = launches.rows[operator >= 0], operator[operator >= 0]
-        names = Sparse(rows, self._events.dense["name"].view()[self._event(operator)].astype(np.int64))
-        shapes = links.inherited(self.sparse["shape"], rows, operator)
-        for column, found in (("launch_op", names), ("launch_shape", shapes)):
-            self.sparse[column] = Sparse.joined([found, self.sparse[column]])
+        names = self._events.dense["name"].view()[self._event(operator)].astype(np.int64)
+        for column, texts in (("launch_op", names), ("launch_shape", self.sparse["shape"].at(operator, -1))):
+            self.sparse[column] = Sparse.joined([Sparse(rows, texts)[texts >= 0], self.sparse[column]])
 
     def _find_steps(self) -> None:
-        self.dense["step"] = Column(np.int64)
-        for rows in itertools.pairwise(self.firsts.tolist()):
-            self._find_steps_of(slice(*rows))
-
-    def _find_steps_of(self, source: slice) -> None:
-        types, code, parent, given = self.types, self._code, self._parent, self.sparse["step"]
-        marks = np.flatnonzero((types.where("role", "step") & self._is_span)[code[source]]) + source.start
-        steps = Steps(given.at(marks), self._start[marks], self._end(marks), types.track[code[marks]])
-        given = Sparse.joined([given, Sparse(marks, steps.numbers)])
+        types, code, parent, launches = self.types, self._code, self._parent, self.sparse["launch_id"]
+        is_step, is_flow = types.where("role", "step") & self._is_span, types.where("kind", "flow")
         timeless = types.where("basis", "device") | types.where("role", "recording")
-        is_flow, launches = types.where("kind", "flow"), self.sparse["launch_id"]
-        ask = Lookups(
-            self._start.take,
-            lambda rows: types.track[code[rows]],
-            lambda rows: np.where((call := launches.at(rows, -1)) < 0, self._ranges.at(rows, -1), call),
-            lambda rows: timeless[code[rows]],
-            given.at,
-        )
-        for rows in self.batches(source):
-            if not len(given):
-                self.dense["step"].append(np.full(rows.stop - rows.start, NULL))
-                continue
-            found = steps.of(
-                np.arange(rows.start, rows.stop), np.where(is_flow[code[rows]], parent[rows], -1), ask
+        stated, self.dense["step"] = self.sparse["step"], Column(np.int64)
+        for source in self._sources():
+            marks = np.flatnonzero(is_step[code[source]]) + source.start
+            steps = Steps(stated.at(marks), self._start[marks], self._end(marks), types.track[code[marks]])
+            given = Sparse.joined([stated, Sparse(marks, steps.numbers)])
+            ask = Lookups(
+                self._start.take,
+                lambda rows: types.track[code[rows]],
+                lambda rows: np.where((call := launches.at(rows, -1)) < 0, self._ranges.at(rows, -1), call),
+                lambda rows: timeless[code[rows]],
+                given.at,
             )
-            self.dense["step"].append(np.where((own := given.between(rows)) == NULL, found, own))
+            for rows in self.batches(source):
+                step = given.between(rows)
+                if len(given):
+                    holders = np.where(is_flow[code[rows]], parent[rows], -1)
+                    found = steps.of(np.arange(rows.start, rows.stop), holders, ask)
+                    step = np.where(step == NULL, found, step)
+                self.dense["step"].append(step)
 
     def _check_frames(self, is_frame: Mask) -> None:
         def frames() -> Iterator[tuple[Ints, Ints, Ints, Ints]]:

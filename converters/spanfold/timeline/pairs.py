@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.model.arrays import INT64_MAX, NULL, Ints, Mask, combined, integers, is_true, run_starts
@@ -97,10 +96,7 @@ def _own_keys(
     def described(rows: Ints) -> Iterator[tuple[Any, ...]]:
         for first in range(0, len(rows), BATCH_ROWS):
             batch = rows[first : first + BATCH_ROWS]
-            texts = (
-                column.cast(pa.string()).to_pylist()
-                for column in (events.labels("extra", batch), events.names(batch))
-            )
+            texts = (events.strings(column, batch).to_pylist() for column in ("extra", "name"))
             for extra, name, code in zip(*texts, events.code[batch].tolist(), strict=True):
                 yield extra, name, *owners[code]
 
@@ -115,19 +111,12 @@ def _ids(track: Track) -> tuple[Any, Any]:
     return msgspec.json.decode(track.pid or "null"), msgspec.json.decode(track.tid or "null")
 
 
-def _adds(known: pa.Array, last: pa.Array) -> Mask:
-    """Where the end has a text that is not the begin's."""
-    return is_true(pc.not_equal(known.fill_null(""), last))
-
-
 def fold_args(events: Events, begins: Ints, ends: Ints) -> None:
     """Add each end's args to its begin's. A key whose value differs becomes `key (end)`."""
-    known, last = events.args(begins), events.args(ends)
-    adds = _adds(known, last) & _adds(pa.repeat("{}", len(ends)), last)
-    alone = adds & ~_adds(pa.repeat("{}", len(ends)), known)
-    alone &= is_true(pc.starts_with(last, "{"))
-    if alone.any():
-        events.put("args", begins[alone], last.filter(alone))
+    known, last = (events.args(rows).fill_null("{}") for rows in (begins, ends))
+    adds = is_true(pc.not_equal(last, known)) & is_true(pc.not_equal(last, "{}"))
+    alone = adds & is_true(pc.equal(known, "{}")) & is_true(pc.starts_with(last, "{"))
+    events.put("args", begins[alone], last.filter(alone))
     both = adds & ~alone
     events.edit(
         "args", begins[both], (partial(_add_end_args, text) for text in last.filter(both).to_pylist())

@@ -15,20 +15,18 @@ from spanfold.timeline.chunk import NUMBERS, TEXTS
 from spanfold.timeline.events import Events
 from spanfold.timeline.ordered import Ordered
 
+_ONE_NUMBER = r'^\{"(?:[^"\\]|\\.)*":(?P<n>-?\d[^,]*)\}$'
+
 
 class Records:
     def __init__(self, events: Events, ordered: Ordered, header: Header) -> None:
         self._events, self._ordered, self._sources = events, ordered, header.sources
         types, names = ordered.types, track_columns(header)
         self._is_span, self._is_counter = types.where("kind", "span"), types.where("kind", "counter")
-        by_type = {name: types[name] for name in types.TEXTS}
+        self._by_type = {name: types[name] for name in types.TEXTS}
         for name in ("process", "thread"):
-            by_type[name] = pa.array(
-                map(names[name].get, types.track.tolist()), pa.string()
-            ).dictionary_encode()
-        self._by_type = {
-            name: (integers(each.indices, -1), each.dictionary) for name, each in by_type.items()
-        }
+            texts = pa.array(map(names[name].get, types.track.tolist()), pa.string())
+            self._by_type[name] = texts.dictionary_encode()
 
     def scan(self, columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
         schema = pa.schema(map(COMPACT.field, columns))
@@ -53,13 +51,12 @@ class Records:
         @cache
         def used_types() -> tuple[Ints, pa.Array]:
             present = np.bincount(dense("code")) > 0
-            return np.flatnonzero(present), nullable(
-                (np.cumsum(present, dtype=np.int32) - 1)[dense("code")], -1
-            )
+            among_used = (np.cumsum(present, dtype=np.int32) - 1)[dense("code")]
+            return np.flatnonzero(present), nullable(among_used, -1)
 
         def by_type(name: str) -> pa.Array:
-            (codes, texts), (used, among_used) = self._by_type[name], used_types()
-            return labels(codes[used], texts).take(among_used)
+            column, (used, among_used) = self._by_type[name], used_types()
+            return labels(integers(column.indices.take(used), -1), column.dictionary).take(among_used)
 
         def number(name: str) -> pa.Array | None:
             return nullable(ordered.sparse[name].between(rows)) if len(ordered.sparse[name]) else None
@@ -100,9 +97,7 @@ class Records:
         counters = self._is_counter[code]
         if not counters.any():
             return None
-        found = pc.extract_regex(
-            self._events.args(event[counters]), r'^\{"(?:[^"\\]|\\.)*":(?P<n>-?\d[^,]*)\}$'
-        )
+        found = pc.extract_regex(self._events.args(event[counters]), _ONE_NUMBER)
         values = pc.struct_field(found, "n").cast(pa.float64())
         # A double's bits are stored, and those of -0.0 would read as null.
         given = nullable(self._ordered.sparse["value"].between(rows, -1), -1).view(pa.float64())

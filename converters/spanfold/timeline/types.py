@@ -1,12 +1,11 @@
 """What many events share. A million events have a few hundred types, so rules are applied to the types."""
 
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from spanfold.model.arrays import Ints, Mask, is_any
+from spanfold.model.arrays import Mask, is_any
 from spanfold.model.columns import Basis, Kind, Relation, Role
 from spanfold.model.devices import default_basis
 
@@ -44,7 +43,7 @@ class TypeTable:
 
     def __init__(self, types: list[EventType]) -> None:
         self.all = [each.settled() for each in types]
-        self._masks: dict[tuple[str, tuple[str, ...]], Mask] = {}
+        self.track = np.array([each.track for each in self.all], np.int32)
         self._columns = {
             name: pa.array([getattr(each, name) for each in self.all], pa.string()).dictionary_encode()
             for name in self.TEXTS
@@ -54,10 +53,4 @@ class TypeTable:
         return self._columns[column]
 
     def where(self, column: str, *wanted: str) -> Mask:
-        if (column, wanted) not in self._masks:
-            self._masks[column, wanted] = is_any(self[column], *wanted)
-        return self._masks[column, wanted]
-
-    @cached_property
-    def track(self) -> Ints:
-        return np.array([each.track for each in self.all], np.int32)
+        return is_any(self[column], *wanted)

@@ -35,7 +35,7 @@ def rows_with(kinds: Sequence[str], roles: Sequence[str] = ()) -> Rows:
 def batches(profile: Profile, names: Sequence[str], within: Bounds | None = None) -> Iterator[pa.RecordBatch]:
     """Those of the columns that the profile has. Each batch is decoded while the one before is used."""
     known = schema_of(profile).names
-    found = scan(profile, [name for name in dict.fromkeys(names) if name in known], within)
+    found = scan(profile, [name for name in names if name in known], within)
     if jobs() < 2:
         yield from found
         return
@@ -100,6 +100,7 @@ class _Column:
 
     def __init__(self, type: pa.DataType, few_texts: bool) -> None:
         self._is_text = type in (LABEL, pa.string())
+        self._type = type
         self._code = np.int8 if few_texts else np.int32
         self._null: Any = np.int8(0) if self._is_text else np.nan if type == pa.float64() else np.int64(NULL)
         self._texts: dict[str | None, int] = {None: 0}
@@ -110,11 +111,12 @@ class _Column:
         if array.null_count == len(array):
             values = np.broadcast_to(self._null, len(rows))
         elif self._is_text:
-            values = self._codes(array if array.type == LABEL else array.dictionary_encode(), rows)
+            values = self._codes(array.dictionary_encode(), rows)
         elif array.type == pa.float64():
             values = array.to_numpy(zero_copy_only=False)[rows]
         else:
             values = _chosen(array, rows, NULL)
+            values = values.astype(np.promote_types(values.dtype, f"i{self._type.byte_width}"), copy=False)
         if not self._count:
             self._first = values[:1].copy()
         distinct = values[:1] if values.strides == (0,) else values

@@ -1,8 +1,6 @@
 """`spanfold.view`: hand a trace to the Perfetto UI."""
 
-import contextlib
 import getpass
-import math
 import os
 import shutil
 import socket
@@ -10,17 +8,21 @@ import sys
 import tempfile
 import threading
 import webbrowser
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import PurePath
 from typing import BinaryIO, cast
 from urllib.parse import quote, urlsplit
 
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile
+from spanfold.producers.private import without_hosts
 from spanfold.support.files import Location, describe, open_input, reading, writing
 from spanfold.support.text import printable
 from spanfold.viewer.server import HOST, TraceServer
-from spanfold.writers import FORMATS
+from spanfold.writers import FORMATS, check_clock
+from spanfold.writers.flame import draw
 
 PUBLIC_UI = "https://ui.perfetto.dev"
 # The public UI's content security policy lets it fetch from no other local port.
@@ -69,16 +71,12 @@ def show(
     group_tracks: bool,
 ) -> None:
     """Serve the profile that `read` gives, or without `read` the file at `location` as it is."""
-    if clock_mhz is not None and not 0 < clock_mhz < math.inf:
-        raise SpanfoldError(f"a clock rate of {clock_mhz} MHz is impossible; give a positive number")
+    check_clock(clock_mhz)
     origin = origin_of(ui)
     name = PurePath(location).name.partition(".")[0] or "trace"
     # The port comes first, so that a taken one is reported before a long conversion.
-    with _listening(port, origin, f"{name}.pftrace") as server, contextlib.ExitStack() as files:
-        if read is None:
-            trace = files.enter_context(_as_it_is(location))
-        else:
-            trace = files.enter_context(_converted(read(), clock_mhz, group_tracks))
+    with _listening(port, origin, f"{name}.pftrace") as server, ExitStack() as files:
+        trace = _converted(read(), clock_mhz, group_tracks, files) if read else _as_it_is(location, files)
         browser_port = UI_PORT if origin == PUBLIC_UI else server.port
         address = ui_address(ui, f"http://{HOST}:{browser_port}{server.path}")
         print(instructions(address, browser_port, server.port), flush=True)
@@ -91,7 +89,7 @@ def show(
 
 def origin_of(ui: str) -> str:
     """The `Origin` that a browser sends from the page at `ui`."""
-    with contextlib.suppress(ValueError):
+    with suppress(ValueError):
         parts = urlsplit(ui.strip())
         if parts.scheme in _DEFAULT_PORTS and parts.hostname:
             host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname.encode("idna").decode()
@@ -108,7 +106,7 @@ def ui_address(ui: str, trace_url: str) -> str:
 
 def instructions(address: str, browser_port: int, port: int) -> str:
     machine = socket.gethostname()
-    with contextlib.suppress(OSError, KeyError):  # a container's user may have no name
+    with suppress(OSError, KeyError):  # a container's user may have no name
         machine = f"{getpass.getuser()}@{machine}"
     when = "Over SSH" if browser_port == port else f"This UI reads only from port {browser_port}, so"
     lines = (
@@ -141,39 +139,32 @@ def _listening(port: int, origin: str, name: str) -> TraceServer:
         ) from error
 
 
-@contextlib.contextmanager
-def _scratch(fill: Callable[[BinaryIO], None]) -> Iterator[BinaryIO]:
+def _scratch(fill: Callable[[BinaryIO], None], files: ExitStack) -> BinaryIO:
     """A file with no name, which the system removes however the process ends."""
-    with contextlib.ExitStack() as files:
-        with writing(tempfile.gettempdir()):
-            stream = cast(BinaryIO, files.enter_context(tempfile.TemporaryFile()))
-            fill(stream)
-            stream.flush()
-        yield stream
+    with writing(tempfile.gettempdir()):
+        stream = cast(BinaryIO, files.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
+        fill(stream)
+        stream.flush()
+    return stream
 
 
-def _converted(
-    profile: Profile, clock_mhz: float | None, group_tracks: bool
-) -> contextlib.AbstractContextManager[BinaryIO]:
-    from spanfold.producers.private import without_hosts
+def _converted(profile: Profile, clock_mhz: float | None, group_tracks: bool, files: ExitStack) -> BinaryIO:
     from spanfold.writers import perfetto
-    from spanfold.writers.flame import draw
 
-    return _scratch(lambda sink: perfetto.write(draw(without_hosts(profile), clock_mhz), sink, group_tracks))
+    drawn = draw(without_hosts(profile), clock_mhz)
+    return _scratch(lambda sink: perfetto.write(drawn, sink, group_tracks), files)
 
 
-@contextlib.contextmanager
-def _as_it_is(location: str) -> Iterator[BinaryIO]:
-    with contextlib.ExitStack() as files:
-        stream = files.enter_context(open_input(location))
-        if location.lower().endswith(".zst"):  # the UI inflates only gzip
-            stream = files.enter_context(_scratch(lambda sink: _inflate(location, stream, sink)))
-        elif not stream.seekable():
-            stream = files.enter_context(_scratch(lambda sink: shutil.copyfileobj(stream, sink)))
-        with reading(location):
-            if not stream.seek(0, os.SEEK_END):
-                raise SpanfoldError(f"{location}: the file is empty; check that it was written in full")
-        yield stream
+def _as_it_is(location: str, files: ExitStack) -> BinaryIO:
+    stream = files.enter_context(open_input(location))
+    if location.lower().endswith(".zst"):  # the UI inflates only gzip
+        stream = _scratch(partial(_inflate, location, stream), files)
+    elif not stream.seekable():
+        stream = _scratch(partial(shutil.copyfileobj, stream), files)
+    with reading(location):
+        if not stream.seek(0, os.SEEK_END):
+            raise SpanfoldError(f"{location}: the file is empty; check that it was written in full")
+    return stream
 
 
 def _inflate(location: str, stream: BinaryIO, sink: BinaryIO) -> None:

@@ -39,6 +39,11 @@ def check(paths: Sequence[str], *, to: str | None = None, inputs: Iterable[str] 
     return [_format(path, to) for path in paths]
 
 
+def check_clock(clock_mhz: float | None) -> None:
+    if clock_mhz is not None and not 0 < clock_mhz < math.inf:
+        raise SpanfoldError(f"a clock rate of {clock_mhz} MHz is impossible; give a positive number")
+
+
 def write(
     profile: Profile,
     paths: Sequence[str],
@@ -50,8 +55,7 @@ def write(
     labels: Labels | None = None,
 ) -> None:
     """Write every path or, on any failure, none."""
-    if clock_mhz is not None and not 0 < clock_mhz < math.inf:
-        raise SpanfoldError(f"a clock rate of {clock_mhz} MHz is impossible; give a positive number")
+    check_clock(clock_mhz)
     formats, options = check(paths, to=to), {"measure": measure, "group_tracks": group_tracks}
     if measure is not None and not any("measure" in _OPTIONS.get(format, ()) for format in formats):
         raise SpanfoldError("a measure is for pprof and folded stacks; write a .pb.gz or .folded file")

@@ -21,7 +21,7 @@ def write(profile: Profile, sink: BinaryIO, measure: str | None = None) -> None:
     if wanted.unit != wanted.section.unit:
         warn(f"folded stacks hold whole numbers, so {wanted.name} is in units of {wanted.unit}")
     for sample, amount in zip(wanted.rows.tolist(), wanted.amounts.tolist(), strict=True):
-        by_leaf[stacks.samples[sample].leaf] += amount
+        by_leaf[stacks.leaves[sample]] += amount
     text, lines = functools.cache(_frame_text), Counter[tuple[bytes, ...]]()
     for leaf, amount in by_leaf.items():
         lines[tuple(map(text, stacks.names(leaf)))[::-1]] += amount

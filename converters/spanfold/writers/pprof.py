@@ -8,7 +8,7 @@ import numpy as np
 from spanfold.model.profile import Profile
 from spanfold.writers import pprof_pb2
 from spanfold.writers.measures import chosen
-from spanfold.writers.stacks import Stacks, Tags
+from spanfold.writers.stacks import TAGS, Stacks
 
 _UNITS = {"ns": "nanoseconds", "calls": "count"}
 _RULES = (
@@ -36,19 +36,20 @@ def write(profile: Profile, sink: BinaryIO, measure: str | None = None) -> None:
     sink.write(opening.SerializeToString())
 
     @functools.cache
-    def labels(tags: Tags) -> list[pprof_pb2.Label]:
-        return [pprof_pb2.Label(key=strings[key], text=strings[text]) for key, text in tags]
+    def labels(tags: tuple[str | None, ...]) -> list[pprof_pb2.Label]:
+        pairs = zip(TAGS, tags, strict=True)
+        return [pprof_pb2.Label(key=strings[key], text=strings[text]) for key, text in pairs if text]
 
-    for first in range(0, len(stacks.samples), _SAMPLES_AT_ONCE):
-        samples, message = stacks.samples[first : first + _SAMPLES_AT_ONCE], pprof_pb2.Profile()
-        values = np.zeros((len(samples), len(measures)), np.int64)
+    for first in range(0, len(stacks.leaves), _SAMPLES_AT_ONCE):
+        stop, message = first + _SAMPLES_AT_ONCE, pprof_pb2.Profile()
+        values = np.zeros((_SAMPLES_AT_ONCE, len(measures)), np.int64)
         for column, each in enumerate(measures):
-            part = slice(*np.searchsorted(each.rows, [first, first + len(samples)]))
+            part = slice(*np.searchsorted(each.rows, [first, stop]))
             values[each.rows[part] - first, column] = each.amounts[part]
-        for (leaf, tags), amounts in zip(samples, values.tolist(), strict=True):
+        for sample, amounts in enumerate(values.tolist(), first):
             if any(amounts):
-                ids = map(functions.__getitem__, stacks.names(leaf))
-                message.samples.add(location_ids=ids, values=amounts, labels=labels(tags))
+                ids = map(functions.__getitem__, stacks.names(stacks.leaves[sample]))
+                message.samples.add(location_ids=ids, values=amounts, labels=labels(stacks.tags[sample]))
         sink.write(message.SerializeToString())
 
     ending = pprof_pb2.Profile(default_sample_type=strings[main.name])

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from spanfold.errors import SpanfoldError
 from spanfold.model.columns import SCHEMA, table_schema
 from spanfold.model.header import METADATA_KEY, RECORDS_KEY, Header, Source, header_to_json
+from spanfold.model.json_text import raw_members
 from spanfold.support import limits
 from spanfold.support.text import counted
 
 # A header up to this size is written just as it is.
 _SMALL_BYTES = limits.MIB
-_MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 def stored_header(header: Header, format: str, limit: int = limits.HEADER_BYTES) -> bytes:
@@ -38,7 +38,7 @@ def _without_repeats(source: Source) -> Source:
     """Of metadata events that differ only in their time the last stays, as viewers obey that one."""
     kept: dict[bytes, str] = {}
     for event in dict.fromkeys(reversed(source.metadata_events)):
-        kept.setdefault(msgspec.json.encode(_MEMBERS.decode(event) | {"ts": None}), event)
+        kept.setdefault(msgspec.json.encode(raw_members(event) | {"ts": None}), event)
     repeats = source.metadata_repeats + len(source.metadata_events) - len(kept)
     return replace(source, metadata_events=tuple(reversed(kept.values())), metadata_repeats=repeats)
 

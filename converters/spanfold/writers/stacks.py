@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from spanfold.analysis.names import stable_names
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import NULL, Ints
 from spanfold.model.columns import COUNTED, DEVICE_WORK
-from spanfold.model.counting import COUNTED_FROM, counted_elsewhere, holders, own_cost, own_time
+from spanfold.model.counting import COUNTED_FROM, own_cost, own_time
 from spanfold.model.forest import nearest, on_cycles
 from spanfold.model.profile import Profile
 from spanfold.support.text import counted
@@ -24,17 +23,11 @@ MOST_FRAMES = 1000
 # A label repeats every stack for each of its values.
 MOST_LABELLED_STEPS = 100
 
-_TAGS = ("rank", "step", "process", "thread")
-Tags = tuple[tuple[str, str], ...]
+TAGS = ("rank", "step", "process", "thread")
 _COLUMNS = (
     *("parent_id", "relation", "name", "basis", "calls", "duration_ns", "self_ns", "cycles", "self_cycles"),
     *("cost", "cost_unit", "tokens", "layer", "op", "launch_id", "launch_op", "process"),
 )
-
-
-class Sample(NamedTuple):
-    leaf: int
-    tags: Tags
 
 
 class Stacks:
@@ -50,13 +43,15 @@ class Stacks:
     """
 
     def __init__(self, profile: Profile, tagged: bool) -> None:
-        self._tags = _TAGS if tagged else ()
+        self._tag_names = TAGS if tagged else ()
         self._frames: dict[tuple[int, str], int] = {}
         self._amounts: dict[Section, list[tuple[Ints, Floats]]] = defaultdict(list)
         self._with_work: set[Section] = set()
         self._unknown = self._too_deep = 0
-        self.samples: list[Sample] = []
-        for records in by_source(profile, (*_COLUMNS, *COUNTED, *self._tags)):
+        # For each sample, its last frame and, if asked for, its TAGS.
+        self.leaves: list[int] = []
+        self.tags: list[tuple[str | None, ...]] = []
+        for records in by_source(profile, (*_COLUMNS, *COUNTED, *self._tag_names)):
             self._add(records)
         # The caller and the name of each frame.
         self._tree = list(self._frames)
@@ -77,30 +72,21 @@ class Stacks:
             yield name
 
     def _add(self, records: Records) -> None:
-        holder = holders(
-            records.rows_named("parent_id"), records.span, records.labels("relation").among("overlap")
-        )
-        leaf, tags = self._leaves(records, holder), {name: _tag(records, name) for name in self._tags}
-        sample, example = classes(leaf, *(each.codes for each in tags.values()))
-        first = len(self.samples)
-        kinds, each_kind = classes(
-            np.zeros(len(example), np.int64), *(t.codes[example] for t in tags.values())
-        )
-        texts = [
-            tuple((name, text) for name, tag in tags.items() if (text := tag.texts[tag.codes[row]]))
-            for row in example[each_kind].tolist()
-        ]
-        self.samples += map(Sample, leaf[example].tolist(), map(texts.__getitem__, kinds.tolist()))
+        leaf, tags = self._leaves(records), [_tag(records, name) for name in self._tag_names]
+        sample, example = classes(leaf, *(tag.codes for tag in tags))
+        first = len(self.leaves)
+        self.leaves += leaf[example].tolist()
+        self.tags += zip(*(tag.take(example).tolist() for tag in tags), strict=True)
         work = records.role.among("operator", *DEVICE_WORK)
-        for section, rows, amounts in self._sections(records, holder):
+        for section, rows, amounts in self._sections(records):
             sums = np.bincount(sample[rows], amounts)
             self._amounts[section].append((first + np.flatnonzero(sums), sums[sums != 0]))
             if work[rows].any():
                 self._with_work.add(section._replace(lane=""))
 
-    def _leaves(self, records: Records, parent: Ints) -> Ints:
+    def _leaves(self, records: Records) -> Ints:
         """Each row's frame."""
-        launch = records.launch
+        launch, parent = records.launch, records.parent
         # Work inside other work of the same launch, as in a graph, stays inside it.
         caller = np.where((launch >= 0) & (at(launch, parent) != launch), launch, parent)
         caller[on_cycles(caller)] = -1
@@ -118,30 +104,29 @@ class Stacks:
             frames.append(frame)
         return np.array(frames, np.int64)[merged.of_row[nearest(caller, shallow)]]
 
-    def _sections(self, records: Records, holder: Ints) -> Iterator[tuple[Section, Ints, Floats]]:
-        """The rows that have an amount of their own in each section, and those amounts."""
-        relation, basis, lane = (records.labels(name) for name in ("relation", "basis", "lane"))
-        counts = counted_elsewhere(holder, relation.among("alternative", "overlap"), basis.among("cpu")) < 0
-        part, amounts = relation.among("part", None), dict[str, Floats]()
-        unknown = records.span.copy()
-        for length, _ in COUNTED_FROM.values():
-            unknown &= records.numbers(length) == NULL
+    def _sections(self, records: Records) -> Iterator[tuple[Section, Ints, Floats]]:
+        """The rows that have an amount of their own in each section, and those amounts.
+
+        Floats are exact up to 2^53, which is 104 days of nanoseconds.
+        """
+        holder, lane, counts = records.parent, records.lane, ~records.uncounted.present
+        part, amounts = records.labels("relation").among("part", None), dict[str, Floats]()
+        unknown = records.span & ~records.has("duration_ns") & ~records.has("cycles")
         for column, (length, stored) in COUNTED_FROM.items():
-            if (timed := records.numbers(length) != NULL).any():
+            if (timed := records.has(length)).any():
                 own = own_time(holder, part, records.numbers(length), records.numbers(stored))
                 unknown |= timed & (own == NULL)
                 unit = column.removeprefix("counted_")
-                amounts[unit] = _floats(np.where(lane.present, own, records.numbers(column)))
-        units, cost = records.labels("cost_unit"), records.arrow("cost").to_numpy(zero_copy_only=False)
-        for code in dict.fromkeys(units.codes[np.isfinite(cost)].tolist()):
-            costed = (units.codes == code) & np.isfinite(cost)
-            left = amounts[units.texts[code] or "cost"] = own_cost(
-                holder, part, np.where(costed, cost, np.nan)
-            )
+                amounts[unit] = np.where(lane.present, own, records.numbers(column)).astype(np.float64)
+        units, cost = records.labels("cost_unit"), records.column("cost")
+        for code in dict.fromkeys(units.codes[records.has("cost")].tolist()):
+            costed = (units.codes == code) & records.has("cost")
+            left = own_cost(holder, part, np.where(costed, cost, np.nan))
+            amounts[units.texts[code] or "cost"] = left
             unknown |= costed & np.isnan(left)
         self._unknown += int((unknown & counts).sum())
 
-        keys = (records.producer, basis, lane)
+        keys = (records.producer, records.labels("basis"), lane)
         group, example = classes(*(each.codes for each in keys))
         for unit, amount in amounts.items():
             spent = np.flatnonzero(counts & (amount > 0))
@@ -150,7 +135,7 @@ class Stacks:
                 rows = spent[group[spent] == number]
                 yield Section(producer, clock or "wall", unit, branch), rows, amount[rows]
         if len(rows := np.flatnonzero(counts & (records.numbers("calls") > 0))):
-            yield CALLS, rows, _floats(records.numbers("calls")[rows])
+            yield CALLS, rows, records.numbers("calls")[rows].astype(np.float64)
 
     def _measures(self) -> list[Measure]:
         """Device time first, and then as `summary` has them: what says most about the model's work."""
@@ -194,8 +179,3 @@ def _tag(records: Records, column: str) -> Labels:
     values, codes = np.unique(records.numbers(column), return_inverse=True)
     shown = (values != NULL) & ((values != NULL).sum() <= MOST_LABELLED_STEPS or column == "rank")
     return Labels.of(codes, (str(value) if show else None for value, show in zip(values, shown, strict=True)))
-
-
-def _floats(values: Ints) -> Floats:
-    """With NaN for null. Exact up to 2^53, which is 104 days of nanoseconds."""
-    return np.where(values == NULL, np.nan, values)

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from spanfold.model.arrays import Ints, Mask, binary, bounds_of, joined_bytes, offsets
-
-Words = npt.NDArray[np.uint64]
 
 VARINT, FIXED64, NESTED = 0, 1, 2
 
@@ -28,10 +27,10 @@ def number(field: int, value: int) -> bytes:
     return varint(field << 3) + varint(value & 0xFFFFFFFFFFFFFFFF)
 
 
-def nested(field: int, *parts: bytes | str) -> bytes:
+def nested(field: int, *parts: bytes | memoryview | str) -> bytes:
     """A message, bytes or text."""
-    body = b"".join(part.encode() if isinstance(part, str) else part for part in parts)
-    return varint(field << 3 | NESTED) + varint(len(body)) + body
+    body = [part.encode() if isinstance(part, str) else part for part in parts]
+    return b"".join([varint(field << 3 | NESTED), varint(sum(map(len, body))), *body])
 
 
 class Part(NamedTuple):
@@ -46,7 +45,9 @@ def literal(data: bytes) -> list[Part]:
     return [Part(np.uint64(int.from_bytes(data, "little")), np.uint8(len(data)), len(data))]
 
 
-def _varints(values: Words) -> list[Part]:
+def _varints(signed: Ints) -> list[Part]:
+    """A negative value stands for its 64 bits."""
+    values = signed.astype(np.int64, copy=False).view(np.uint64)
     most = len(varint(int(values.max(initial=0))))
     words, sizes = values & np.uint64(2**56 - 1), np.ones(len(values), np.uint8)
     for index in range(1, min(most, 8)):
@@ -54,15 +55,13 @@ def _varints(values: Words) -> list[Part]:
         sizes += (values >= np.uint64(1 << 7 * index)).view(np.uint8)
     if most <= 8:
         return [Part(words | _CONTINUES.take(sizes) if most > 1 else words, sizes, most)]
-    high = values >> np.uint64(56)
+    high = (values >> np.uint64(56)).view(np.int64)
     return [Part(words | _CONTINUES[sizes + (high > 0)], sizes, 8), *only(high > 0, _varints(high))]
 
 
 def numbers(field: int, values: Ints, wire_type: int = VARINT) -> list[Part]:
     """A varint field for each row or, with NESTED, the start of a message of that length."""
-    return literal(varint(field << 3 | wire_type)) + _varints(
-        values.astype(np.int64, copy=False).view(np.uint64)
-    )
+    return literal(varint(field << 3 | wire_type)) + _varints(values)
 
 
 def fixed(field: int, values: npt.NDArray[Any]) -> list[Part]:
@@ -77,16 +76,20 @@ def only(rows: Mask, parts: list[Part]) -> list[Part]:
     return [Part(part.words * rows, part.sizes * rows, part.most) for part in parts]
 
 
-def size_of(parts: Sequence[Part], rows: int) -> Ints:
-    total = np.zeros(rows, np.int32)
-    for part in parts:
-        total += part.sizes
-    return total
-
-
 def wrapped(field: int, parts: list[Part], rows: int, more: Ints | int = 0) -> list[Part]:
     """`parts` as a nested message, of which `more` bytes will follow."""
-    return numbers(field, size_of(parts, rows) + more, NESTED) + parts
+    size = sum((part.sizes for part in parts), np.zeros(rows, np.int32))
+    return numbers(field, size + more, NESTED) + parts
+
+
+def messages(field: int, parts: list[Part], rest: pa.Array) -> pa.BinaryArray:
+    """A field for each row that holds `parts` and then `rest`, which is text or bytes. A null stays null."""
+    heads = assemble(wrapped(field, parts, len(rest), np.diff(offsets(rest))), len(rest))
+    return joined(heads, rest.cast(pa.binary()))
+
+
+def joined(*columns: pa.BinaryArray | bytes) -> pa.BinaryArray:
+    return pc.binary_join_element_wise(*columns, b"")
 
 
 def assemble(parts: Sequence[Part], rows: int) -> pa.BinaryArray:
@@ -109,8 +112,10 @@ def assemble(parts: Sequence[Part], rows: int) -> pa.BinaryArray:
     return binary(data, starts[:: len(merged)])
 
 
-def packed(values: Words) -> memoryview:
+def packed(values: Ints) -> bytes | memoryview:
     """Varints end to end."""
+    if 0 <= values.min(initial=0) <= values.max(initial=0) < 0x80:
+        return values.astype(np.uint8).tobytes()
     return joined_bytes(assemble(_varints(values), len(values)))
 
 

@@ -1,12 +1,12 @@
 """The device table against HolisticTraceAnalysis (HTA) 0.5.0, in the Python that `SPANFOLD_HTA_PYTHON` names.
 
-On 17 real traces from NVIDIA, AMD and MTIA devices, window, busy, idle and compute time agree within 0.05 µs,
+On 16 real traces from NVIDIA and AMD devices, window, busy, idle and compute time agree within 0.05 µs,
 and exposed communication within 16 µs, since HTA rounds its overlap to 0.01%. Five of them are tested here.
 The comparison switches off what HTA does differently by default: it drops the last profiler step, rounds
 times to whole microseconds, and counts waits drawn on a stream (`cuda_sync`) as busy.
 
-Two more traces differ. In one, HTA takes a Triton host operator with a `stream` argument for device work. The
-other has only CUPTI counter ranges, which spanfold counts as device work and HTA gives no figure for.
+Two more traces differ. HTA takes a Triton host operator with a `stream` argument for device work, and so it
+does MTIA's waits for an event.
 """
 
 import json

@@ -64,6 +64,7 @@ def blocked_by_item():
     return [
         frame("train.py(7): step", 0, 400),
         frame("torch/_tensor.py(40): wrapped", 1, 250),
+        frame(f"/tmp/torchinductor_me/ys/cys{'3tk2ndp' * 7}.py(161): call", 1.5, 245),
         frame("<built-in method item of Tensor object at 0x7f0000000000>", 2, 240),
         span("aten::item", 3, 230, cat="cpu_op"),
         launch("cudaLaunchKernel", 4, 2, 1),

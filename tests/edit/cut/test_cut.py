@@ -8,6 +8,8 @@ import pytest
 import spanfold
 from spanfold import SpanfoldError, SpanfoldWarning
 from spanfold.cli.main import main
+from spanfold.model.header import Backlog
+from spanfold.model.renaming import with_texts
 from spanfold.model.tree import Node, TreeBuilder
 from tests.edit.cut.inputs import flow, in_row_groups, launch, span, trace
 from tests.support import FIXTURES, LOSSES, perfetto_sql
@@ -53,6 +55,32 @@ def test_a_range_of_steps_may_have_no_end(small):
     result = spanfold.cut(small, steps=range(2, sys.maxsize))
     assert set(result.table["step"].to_pylist()) == {2}
     assert result.header.sources[0].cuts[0] == "steps 2-"
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "spanfold", "pftrace"])
+def test_the_wait_for_a_dropped_step_is_stored(small, tmp_path, suffix):
+    """Step 2 begins at 100 µs, and the kernel of step 1 ends at 153 µs."""
+    spanfold.cut(small, steps=2).write(tmp_path / f"cut.{suffix}")
+    [source] = spanfold.read(tmp_path / f"cut.{suffix}").header.sources
+    assert (source.cuts, source.backlogs) == (("steps 2",), (Backlog(2, "GPU 0", 53_000),))
+
+
+def test_a_backlog_follows_the_name_of_its_device(small):
+    renamed = with_texts(spanfold.cut(small, steps=2), lambda source: source, str.lower)
+    assert renamed.header.sources[0].backlogs == (Backlog(2, "gpu 0", 53_000),)
+
+
+def test_a_backlog_is_redacted_even_if_the_cut_drops_its_device():
+    """Step 2 begins at 200 ns, and the kernel of step 1 ends at 250 ns."""
+    builder = spanfold.Builder("engine", metadata={"host_name": "node17"})
+    for step in (1, 2):
+        builder.span("step", 100 * step, 100, role="step", step=step, category="host")
+        call = builder.span("launch", 100 * step + 10, 5, role="runtime", category="host")
+        builder.span("kernel", 130 * step - 10, 130, role="kernel", process="node17 GPU", launch=call)
+    with pytest.warns(SpanfoldWarning, match="host"):
+        header = spanfold.redact(spanfold.cut(builder.build(), steps=2, categories="host")).header
+    assert [each.waited_ns for each in header.sources[0].backlogs] == [50]
+    assert "node17" not in repr(header)
 
 
 def test_a_window_keeps_whole_spans_and_no_link_to_what_it_drops(small):

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from spanfold import SpanfoldError
 from spanfold.model.header import Notices
 from spanfold.readers import read_stream
-from spanfold.readers.chrome.dialects import ARG_COLUMNS
 from spanfold.readers.chrome.json import pieces, salvage
 from spanfold.readers.chrome.json.text import TraceText
 from spanfold.readers.input import Input, Options
@@ -51,7 +50,7 @@ def outcome(data, *sizes):
 def light_read(data):
     """The names and the notices, without making records."""
     notices = Notices()
-    text = TraceText(Input("t.json", io.BytesIO(data)), notices, ARG_COLUMNS)
+    text = TraceText(Input("t.json", io.BytesIO(data)), notices)
     names = [piece.names[code] for piece in text.pieces() for code in piece.name_codes]
     return names, {notice.code: notice.place for notice in notices.all()}
 
@@ -84,9 +83,15 @@ def test_the_result_does_not_depend_on_the_workers(monkeypatch):
     assert profile.table.select(list(alone.rows[0])).to_pylist() == alone.rows
 
 
+@pytest.mark.parametrize("piece_bytes", [1, 1 << 20])
+def test_a_repeated_label_stands_where_it_came_last(piece_bytes):
+    labels = [{"ph": "M", "name": "process_labels", "pid": 1, "args": {"labels": each}} for each in "aba"]
+    assert read(trace([*labels, span(0)]), piece_bytes).header.tracks[0].labels == "b, a"
+
+
 def test_a_worker_repairs_its_whole_piece():
     text = b"[%b]" % b",".join([json.dumps(span(0)).encode().replace(b"op0", rb'a\c "d"')] * 3)
-    run = salvage.read_run(ARG_COLUMNS, text)
+    run = salvage.read_run(text)
     assert (run.used, len(run.piece.start), run.faults.counts["bad-backslash"]) == (len(text) - 1, 3, 3)
 
 

@@ -10,7 +10,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spanfold.readers.chrome.dialects import ARG_COLUMNS
 from spanfold.readers.chrome.json import pieces
 from spanfold.readers.chrome.json.decode import Piece, decode_piece
 from spanfold.readers.chrome.json.digits import parse_digits
@@ -59,7 +58,7 @@ def as_rows(piece):
 def test_plain_events_are_taken_in_any_layout(layout):
     plain = [each for each in EVENTS if "nested" not in (each.get("args") or {})] + [kernel("k", 1, 2, 30)]
     text = json.dumps(plain * 8, **layout).encode()
-    assert as_rows(TemplateDecoder(ARG_COLUMNS).decode(text)) == as_rows(decode_piece(text, ARG_COLUMNS))
+    assert as_rows(TemplateDecoder().decode(text)) == as_rows(decode_piece(text))
 
 
 @settings(max_examples=600)
@@ -71,8 +70,8 @@ def test_any_change_is_read_alike_or_declined(data):
     place = data.draw(st.sampled_from(digits) | st.integers(0, len(text) - 1))
     new = [b"", b"9" * 12, *(bytes([byte]) for byte in b'07 ,]}{"-.e\\\xff\x02\x0c')]
     text[place : place + data.draw(st.integers(0, 1))] = data.draw(st.sampled_from(new))
-    if isinstance(piece := TemplateDecoder(ARG_COLUMNS).decode(bytes(text)), Piece):
-        assert as_rows(piece) == as_rows(decode_piece(bytes(text), ARG_COLUMNS))
+    if isinstance(piece := TemplateDecoder().decode(bytes(text)), Piece):
+        assert as_rows(piece) == as_rows(decode_piece(bytes(text)))
 
 
 @pytest.mark.parametrize(
@@ -82,7 +81,7 @@ def test_real_events_are_taken(name):
     text = gzip.decompress(shared(f"formats/kineto/traces/{name}.json.gz").read_bytes())
     cuts = [match.start(1) for match in re.finditer(rb'\}\s*(,)\s*\{\s*"ph"', text)]
     run = b"[%b]" % text[cuts[len(cuts) // 4] + 1 : cuts[len(cuts) // 4 + 6000]]
-    assert as_rows(TemplateDecoder(ARG_COLUMNS).decode(run)) == as_rows(decode_piece(run, ARG_COLUMNS))
+    assert as_rows(TemplateDecoder().decode(run)) == as_rows(decode_piece(run))
 
 
 @given(st.lists(st.text("0123456789", max_size=18), min_size=1))
@@ -98,6 +97,6 @@ def test_digits_are_parsed_at_every_length(numbers):
 def test_only_the_stretch_around_an_unusual_event_is_decoded_slowly(at):
     events = [span("op", 10 + n, 1) for n in range(40)]
     events.insert(at, span("odd", 1, 1, tts=5))
-    parts = list(pieces.read_pieces(iter([json.dumps(events).encode()]), ARG_COLUMNS))
+    parts = list(pieces.read_pieces(iter([json.dumps(events).encode()])))
     assert [each for text, _ in parts for each in json.loads(text)] == events
     assert [names_of(run.piece) for _, run in parts if "odd" in names_of(run.piece)] == [["odd"]]

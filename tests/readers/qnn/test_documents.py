@@ -150,6 +150,11 @@ def test_qhas_instances_take_their_nodes_type(tmp_path):
     assert reading(tmp_path, QHAS).one("q::Add", counted=True)["op"] == "Add"
 
 
+def test_qhas_counts_its_unread_tables_whatever_other_keys_it_has(tmp_path):
+    document = QHAS | {"left_out": 3, "data": QHAS["data"] | {"dominant_path": {"data": [{}, {}]}}}
+    assert reading(tmp_path, document).metadata["left_out"] == {"dominant_path": 2}
+
+
 def test_ai_hub_counts_the_estimate_when_layers_have_no_times(tmp_path):
     result = reading(tmp_path, {**AI_HUB, "execution_detail": [{"name": "conv"}]})
     assert result.column("name", counted=True) == ["estimated_inference_time"]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import spanfold
 from spanfold.model.columns import COMPACT, COMPUTED, SCHEMA, VOCABULARY, compact_batch
-from spanfold.model.header import Header, Notice, Source, Track
+from spanfold.model.header import Backlog, Header, Notice, Source, Track
 from spanfold.model.spool import Spool
 from tests.readers.stored.tables import FROZEN, SUFFIXES, frozen_table, written
 from tests.support import cli
@@ -52,6 +52,7 @@ SOURCES = st.builds(
     metadata_events=st.sampled_from([(), ('{"ts": -1.5}', "{}")]),
     warnings=st.lists(st.builds(Notice, TEXT, TEXT, TEXT, SIZE), max_size=2).map(tuple),
     cuts=st.lists(TEXT, max_size=2).map(tuple),
+    backlogs=st.lists(st.builds(Backlog, INT64, TEXT, SIZE), max_size=2).map(tuple),
 )
 
 

@@ -28,7 +28,7 @@ from spanfold.support.workers import jobs
 _T = TypeVar("_T")
 
 # Profiles with more records than this between them are summed one after the other, to save memory.
-_AT_ONCE = 8_000_000
+_AT_ONCE = 2_000_000
 _DEVICE_TIMES = {
     "window_ns": "window",
     "busy_ns": "busy",
@@ -137,10 +137,13 @@ class Comparison:
 def compare(
     base: Profile, new: Profile, by: str | None, groups: Groups | None, token: str | None
 ) -> Comparison:
-    return compare_loaded(Database(base, token), Database(new, token), by, groups)
+    return compare_loaded(Database(base, token), Database(new, token), by, groups, only_once=True)
 
 
-def compare_loaded(base: Database, new: Database, by: str | None, groups: Groups | None) -> Comparison:
+def compare_loaded(
+    base: Database, new: Database, by: str | None, groups: Groups | None, only_once: bool = False
+) -> Comparison:
+    """If large sides are compared `only_once`, the call paths of each are freed once they are summed."""
     sides = base, new
     chosen = by or ("group" if groups is not None else _default(*sides))
     check(chosen, catalog.DIFF, groups)
@@ -148,7 +151,7 @@ def compare_loaded(base: Database, new: Database, by: str | None, groups: Groups
 
     def entries_of(side: Database) -> pa.Table:
         found = _entries(side, chosen, rules, by is None)
-        if not fits(side.profile):  # two sides' call paths would take twice the memory
+        if not fits(side.profile) or (only_once and not _are_small(*sides)):
             side.forget()
         return found
 
@@ -172,9 +175,12 @@ def compare_loaded(base: Database, new: Database, by: str | None, groups: Groups
     return Comparison(table, chosen, *sides)
 
 
+def _are_small(*sides: Database) -> bool:
+    return sum(known_rows(each.profile) or 0 for each in sides) <= _AT_ONCE
+
+
 def _on_both(ask: Callable[[Database], _T], *sides: Database) -> list[_T]:
-    profiles = [each.profile for each in sides]
-    at_once = sum(known_rows(each) or 0 for each in profiles) <= _AT_ONCE and profiles[0] is not profiles[1]
+    at_once = _are_small(*sides) and sides[0] is not sides[1]
     with ThreadPoolExecutor(min(jobs(), 2) if at_once else 1) as pool:
         return list(pool.map(ask, sides))
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.analysis.database import Database, definition
+from spanfold.analysis.database import Database
 from spanfold.analysis.summary import figures
 from spanfold.errors import warn
 
@@ -39,7 +39,7 @@ def paired(database: Database, old: pa.Table, now: pa.Table) -> pa.Table:
         if section not in before or section not in after:
             whose = "base" if section in before else "new"
             warn(f"only the {whose} profile has {section}, so it cannot be compared")
-    return database.query(str(definition("changes")), old=old, now=now, by_share=by_share)
+    return database.query("changes", old=old, now=now, by_share=by_share)
 
 
 def total(table: pa.Table, column: str, status: str | None = None) -> float:

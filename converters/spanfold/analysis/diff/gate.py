@@ -9,7 +9,7 @@ from itertools import chain
 import pyarrow as pa
 
 from spanfold.analysis.cases import family, naming_labels, variants
-from spanfold.analysis.database import Database, Row, definition
+from spanfold.analysis.database import Database, Row
 from spanfold.analysis.diff import sides
 from spanfold.analysis.diff.outcome import (
     ELAPSED,
@@ -93,7 +93,7 @@ def judge(base: Database, new: Database, limit: float | None, only_elapsed: bool
 def judge_sums(base: Database, new: Database, entries: pa.Table, limit: float | None) -> Verdict:
     """Each section's sum in a table of `diff`, or each entry's share where there is no section in common."""
     cases = []
-    for row in base.rows(str(definition("summed_changes")), entries=entries):
+    for row in base.rows("summed_changes", entries=entries):
         old, now = (Figure(*[row[side]] * 4) for side in ("base", "new"))
         case = _compared(Case(row["name"], row["measure"], row["unit"], "run", old, now), old, now, limit)
         if case.measure == "share":
@@ -114,7 +114,7 @@ def _figures(*databases: Database) -> Iterator[dict[_Key, dict[int, Row]]]:
         cached = [any(each.code == CACHED_TOKENS for each in source.warnings) for source in own]
         table = table.append_column("is_cached", pa.array(cached, pa.bool_()))
         found = defaultdict[_Key, dict[int, Row]](dict)
-        for row in database.rows(str(definition("cases")), qualifiers=table, by_layer=not all(layered)):
+        for row in database.rows("cases", qualifiers=table, by_layer=not all(layered)):
             found[row["name"], row["measure"], row["unit"], row["per"]][row["place"]] = row
         yield found
 

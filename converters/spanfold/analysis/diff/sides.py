@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from spanfold.analysis.cases import family, settings
-from spanfold.analysis.database import Database, definition
+from spanfold.analysis.database import Database
 from spanfold.analysis.diff.outcome import Difference
 from spanfold.analysis.relations import DROPS_WORK
 from spanfold.producers.damage import INCOMPLETE
@@ -16,14 +16,6 @@ _WHOSE = ("the base", "the new profile")
 _FACTS = {"device", "world size", "model", "build", "batch size"}
 # Amounts of work that differ by less are alike.
 _UNLIKE = 0.03
-# So many launches, and this share of a source's, may lack their kernels because the recording ended.
-_QUEUED, _QUEUED_SHARE = 32, 0.1
-_UNFINISHED = """
-select coalesce(max(queued / (queued + done)), 0) as share
-from lost_launches
-join (select source_id, count(distinct launch_id) as done from device_work group by all) using (source_id)
-where queued > $few
-"""
 _BATCHES = "select distinct tokens from samples where benchmark like '%(batch of %' order by tokens"
 # Kernels say most of how much work was done, and then operators.
 _CALLS = """
@@ -98,10 +90,10 @@ def damage(*sides: Database) -> Iterator[str]:
 def lacks(*sides: Database) -> Iterator[str]:
     """Why a side is incomplete. Devices are only counted, as a job may be given any of a machine's."""
     yield from damage(*sides)
-    shares = [each.rows(_UNFINISHED, few=_QUEUED)[0]["share"] for each in sides]
-    for whose, share in zip(_WHOSE, shares, strict=True):
-        if share > min(shares) + _QUEUED_SHARE:
-            yield f"{whose} is incomplete: the last {percent(share)} of its launches have no kernels"
+    unfinished = [each.rows("from unfinished")[0] for each in sides]
+    for whose, row in zip(_WHOSE, unfinished, strict=True):
+        if row["excess"] > min(each["share"] for each in unfinished):
+            yield f"{whose} is incomplete: the last {percent(row['share'])} of its launches have no kernels"
     places = [each.rows(_JOBS) for each in sides]
     producers = [{family(row["producer"]) for row in rows} for rows in places]
     for producer in sorted(producers[0] & producers[1]):
@@ -121,7 +113,7 @@ def lacks(*sides: Database) -> Iterator[str]:
 
 def unlike_work(base: Database, new: Database) -> str | None:
     """As between recordings that a timer ended, or of loops of different lengths."""
-    [row] = base.rows(str(definition("like_work")), old=base.query(_CALLS), now=new.query(_CALLS))
+    [row] = base.rows("like_work", old=base.query(_CALLS), now=new.query(_CALLS))
     if abs(change := row["ratio"] - 1) < _UNLIKE:
         return None
     return (

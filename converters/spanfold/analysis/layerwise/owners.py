@@ -45,7 +45,8 @@ class Owners:
     one that activation checkpointing runs again does not, and works for the call that it repeats.
     """
 
-    def __init__(self, host: Records, flows: Records) -> None:
+    def __init__(self, records: Records) -> None:
+        host = records.take(records.span & ~records.role.among(*DEVICE_WORK))
         is_module = host.role.among("module")
         order = np.lexsort((~is_module, -host.numbers("duration_ns", 0), host.numbers("start_ns")))
         self.host = host = host.take(order)
@@ -54,6 +55,7 @@ class Owners:
         self.parent = self._nest()
 
         is_step = host.labels("name").where(torch.is_backward_step) & self.is_operator
+        flows = records.take(records.labels("kind").among("flow"))
         forward = backward.forward_operators(host, self.parent, is_step, flows)
         is_backward = is_step | (forward >= 0)
         self.is_scope = self.is_module | is_backward
@@ -101,8 +103,3 @@ class Owners:
         holder = np.where(self.outer_scope[inner] >= 0, self.outer_scope[inner], root[inner])
         np.subtract.at(own, holder, self.duration[inner])
         return own
-
-
-def owners_of(records: Records) -> Owners:
-    on_host = records.span & ~records.role.among(*DEVICE_WORK)
-    return Owners(records.take(on_host), records.take(records.labels("kind").among("flow")))

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from spanfold.analysis.layerwise.names import module_names, operator_name
 from spanfold.analysis.layerwise.nodes import TIMES, node_table
-from spanfold.analysis.layerwise.owners import owners_of
+from spanfold.analysis.layerwise.owners import Owners
 from spanfold.analysis.layerwise.replayed import ReplayedModules
 from spanfold.model.arrays import Ints, nullable
 from spanfold.model.columns import DEVICE_WORK
@@ -22,7 +22,7 @@ class SpanNodes:
     """Nodes are numbered with calls, device work, calls inside graphs, and an outside group for each step."""
 
     def __init__(self, records: Records) -> None:
-        self._owners = owners_of(records)
+        self._owners = Owners(records)
         self._work = records.take(records.span & records.role.among(*DEVICE_WORK))
         self._launch = self._owners.host.find(self._work.numbers("launch_id"))
         self._calls = np.flatnonzero(self._owners.is_call)

@@ -15,7 +15,7 @@ from spanfold.model.arrays import Ints, integers, nullable
 from spanfold.model.forest import depth_first
 from spanfold.model.profile import Profile
 from spanfold.trees import walks
-from spanfold.trees.labels import classes
+from spanfold.trees.labels import Labels, classes
 
 _SUMMARY = ("id", "parent_id", "depth", "name", "path", "role", "calls", *TIMES, "share")
 _INDEX = re.compile(r"(?<![^.])\d+(?![^.])")
@@ -33,9 +33,8 @@ def model_tree(profile: Profile) -> pa.Table:
 def module_summary(profile: Profile) -> pa.Table:
     """The model tree, with the rows merged that have the same names from the root, as identical layers do."""
     nodes = profile_nodes(profile, traces=False)
-    paths = nodes["path"].combine_chunks().dictionary_encode()
-    folded = pa.array([_INDEX.sub("*", path) for path in paths.dictionary.to_pylist()], pa.string())
-    nodes = nodes.set_column(NODES.get_field_index("path"), "path", folded.take(paths.indices))
+    folded = Labels.from_arrow(nodes["path"]).map(lambda path: _INDEX.sub("*", path))
+    nodes = nodes.set_column(NODES.get_field_index("path"), "path", folded.arrow())
     return listed(merged(nodes, "name", "path", "role")).select(_SUMMARY)
 
 
@@ -60,8 +59,7 @@ def numbers(table: pa.Table, column: str) -> Ints:
 
 def merged(nodes: pa.Table, *keys: str) -> pa.Table:
     """`nodes` with one node for all that agree in `keys` from the root down, in order of first appearance."""
-    encoded = (nodes[key].combine_chunks().dictionary_encode(null_encoding="encode") for key in keys)
-    label, _ = classes(*(integers(each.indices) for each in encoded))
+    label, _ = classes(*(Labels.from_arrow(nodes[key]).codes for key in keys))
     parent = numbers(nodes, "parent")
     alike = walks.paths(parent, label)
     kept, group = np.unique(alike.example[alike.of_row], return_inverse=True)
@@ -76,10 +74,9 @@ def merged(nodes: pa.Table, *keys: str) -> pa.Table:
 def listed(nodes: pa.Table) -> pa.Table:
     """`nodes` depth first, with `id`, `parent_id`, `depth` and `share`. The outside groups come last."""
     is_group = pc.equal(nodes["role"], "group").fill_null(False).to_numpy()
-    moved = np.argsort(is_group, kind="stable")
-    parent = walks.at(np.argsort(moved), numbers(nodes, "parent")[moved])
-    order = depth_first(parent, np.arange(len(parent)))
-    nodes, parent = nodes.take(moved[order]), walks.at(np.argsort(order), parent[order])
+    parent = numbers(nodes, "parent")
+    order = depth_first(parent, np.argsort(is_group, kind="stable"))
+    nodes, parent = nodes.take(order), walks.at(np.argsort(order), parent[order])
 
     time = numbers(nodes, "device_ns") + numbers(nodes, "backward_device_ns")
     if not time.any():

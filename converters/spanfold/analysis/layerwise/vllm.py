@@ -19,6 +19,7 @@ from spanfold.model.profile import Profile, inputs_of, scan
 from spanfold.producers.private import without_hosts
 from spanfold.support.files import identity, replacing
 from spanfold.support.text import cell_text
+from spanfold.trees.labels import split
 
 Tree = Literal["summary", "model"]
 
@@ -134,9 +135,7 @@ def _phases(profile: Profile, nodes: pa.Table) -> Iterator[pa.Table]:
     numbered = {key: number for number, key in enumerate(sorted(set(keys)))}
     phase = np.zeros(len(nodes), np.int64)
     phase[roots] = [numbered[key] for key in keys]
-    phase = phase[nearest(parent, parent < 0)]
-    order = np.argsort(phase, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(phase[order])) + 1) if len(nodes) else ():
+    for rows in split(phase[nearest(parent, parent < 0)]):
         above = np.where(parent[rows] < 0, -1, np.searchsorted(rows, parent[rows]))
         yield nodes.take(rows).set_column(0, "parent", pa.array(above))
 

@@ -4,7 +4,7 @@ with each as (
     select
         path, source_id, callers.op, callers.shape, device_ns, kernels, duration_ns, cycles, calls, bytes,
         if(in_graph, try(json_extract(extra, '$.captured')::varchar), args) as arguments
-    from records
+    from called
     join launched using (row)
     join callers using (path)
 ),

@@ -6,9 +6,8 @@ described as materialized (
     select
         source_id, id, path, row, parameters_row, inputs_row, name, op,
         json_extract(if(json_valid(args), args, '{}'), $message_keys) as recorded
-    from records
+    from message_records
     semi join kernels using (source_id)
-    where work_type = 'communication' or row in (parameters_row, inputs_row)
 ),
 
 jobs as (select source_id, run, max(world_size) over (partition by run) as world_size from sources)

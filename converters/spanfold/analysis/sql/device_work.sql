@@ -10,8 +10,7 @@ with spans as materialized (
 
 launches as (
     select source_id, id as launch_id, track_id, start_ns, start_ns + duration_ns as end_ns, role
-    from records as calls
-    semi join spans on calls.id = spans.launch_id and calls.source_id = spans.source_id
+    from launch_records
 ),
 
 linked as (

@@ -2,13 +2,15 @@
 with by_place as (
     select
         run, name, benchmark, phase, measure, unit, per, median(value) as middle, sum(covers) as covers,
-        median(tokens) filter (phase = 'prefill') as prompt
-    from samples
+        median(tokens) filter (phase = 'prefill') as prompt,
+        list(distinct source_id) over (partition by run, name) as source_ids
+    from (select *, concat_ws(': ', variant, benchmark) as name from samples join variants using (source_id))
     group by run, name, benchmark, phase, measure, unit, per, source_id, device_id
 )
 
 select
     run, name, min(benchmark) as benchmark, min(phase) as phase, measure, unit, per,
-    max(middle) as amount, count(*) as places, max(covers) as covers, max(prompt) as prompt
+    max(middle) as amount, count(*) as places, max(covers) as covers, max(prompt) as prompt,
+    first(source_ids) as source_ids
 from by_place
 group by run, name, measure, unit, per

@@ -1,6 +1,6 @@
 -- What the gate and `trend` go by: a row for each measure of each sample of each case, on each rank or process.
 -- A sample is a whole step or a stage. A recording that has neither is one sample.
---   name      The case, which is its `benchmark` and whatever tells its source from the others.
+--   benchmark With whatever tells its source from the others, this names the case.
 --   measure   `elapsed`, `device work`, or a sum on another basis, such as `device cycles`.
 --   value     In `unit`, and `per` token, call, step or run.
 --   covers    The time of the whole sample, in `unit`. Only the first of a sample's measures has it.
@@ -150,10 +150,9 @@ measured as (
 )
 
 select
-    run, job, source_id, rank, device_id, concat_ws(': ', variant, benchmark) as name, benchmark, phase,
+    run, job, source_id, rank, device_id, benchmark, phase,
     measure, unit, per, step, tokens, layers, total / times as value, covers::double as covers
 from measured
 join sources using (source_id)
-join variants using (source_id)
 join jobs using (source_id)
 where value is not null

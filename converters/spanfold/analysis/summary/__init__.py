@@ -5,7 +5,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from spanfold.analysis import catalog, names
-from spanfold.analysis.database import Database, definition
+from spanfold.analysis.database import Database
 from spanfold.analysis.summary import flat, rates
 from spanfold.analysis.summary.groups import QUESTIONS, Groups, Rules, built_in, load
 from spanfold.analysis.summary.tree import tree
@@ -109,7 +109,7 @@ def uncaptured(database: Database) -> tuple[float, float]:
     """The time of the replayed work that needs a capture to have an operator, and that of all device work."""
     sources = database.profile.header.sources
     joined = [each.id for each in sources if any(n.code.startswith(captured.CODE) for n in each.warnings)]
-    [row] = database.rows(str(definition("uncaptured")), joined=joined)
+    [row] = database.rows("uncaptured", joined=joined)
     return row["replayed"], row["whole"]
 
 

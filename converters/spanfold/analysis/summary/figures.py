@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.analysis import phases
-from spanfold.analysis.database import Database, definition
+from spanfold.analysis.database import Database
 from spanfold.analysis.summary.percentiles import lengths_of, percentiles
 from spanfold.analysis.walked import all_paths, communicates
 from spanfold.model.arrays import Ints, Mask, booleans
@@ -91,7 +91,7 @@ def figures(
         _percentiles(database, each, calls) for each in entries if in_full and each.unit in ("ns", "cycles")
     ]
     return database.query(
-        str(definition("figures")),
+        "figures",
         entries=listed,
         operator_calls=calls,
         percentiles=pa.concat_tables([_PERCENTILES.empty_table(), *timed]),
@@ -106,7 +106,7 @@ def _percentiles(database: Database, entries: Entries, calls: pa.Table) -> pa.Ta
     """Of the calls that are spans."""
     _, path, records = database.once(all_paths)
     by_itself = entries.has_amount & entries.is_call & records.span & ~entries.is_launched
-    own = lengths_of(database.profile, entries.unit, path, np.where(by_itself, entries.entry, -1))
+    own = lengths_of(database.cached, entries.unit, path, np.where(by_itself, entries.entry, -1))
     calls = calls.filter(pc.equal(calls["unit"], entries.unit))
     launched = calls["entry"].to_numpy(), calls["length"].to_numpy()
     found = percentiles(itertools.chain(own, [launched]), len(records), len(path))

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.analysis import names
-from spanfold.analysis.database import Database, definition
+from spanfold.analysis.database import Database
 from spanfold.analysis.summary.figures import FIGURES, SECTION, Entries, figures, parts_by
 from spanfold.analysis.summary.groups import QUESTIONS, Rules, Sorter
 from spanfold.analysis.walked import all_paths, operators
@@ -111,7 +111,7 @@ def table(database: Database, key: Key, in_full: bool = True) -> pa.Table:
         "holds_only": key.name.take(example).among(names.NO_OPERATOR, NO_LAYER) | (key.calls is None),
     }
     found = database.query(
-        str(definition("flat")),
+        "flat",
         figures=figures(
             database, entries, in_full=in_full, stages=records.labels("name") if key.of_stages else None
         ),

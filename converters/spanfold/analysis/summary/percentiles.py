@@ -22,31 +22,28 @@ def lengths_of(profile: Profile, unit: str, path: Ints, entry_of_path: Ints) -> 
         rows = np.flatnonzero(TIMED.test(batch))
         entry = entry_of_path[path[first : first + len(rows)]]
         first += len(rows)
-        yield entry[entry >= 0], integers(batch[_COLUMNS[unit]])[rows[entry >= 0]]
+        yield entry[entry >= 0], integers(batch[_COLUMNS[unit]])[rows[entry >= 0]].astype(np.int64)
 
 
 def percentiles(parts: Iterable[tuple[Ints, Ints]], entries: int, most: int) -> pa.Table:
     """By nearest rank, for each entry that has a length. There are at `most` so many lengths."""
     # An entry and a length in one number sort many times faster than the two apart.
     bits = 63 - entries.bit_length()
-    packed, sizes, count = np.empty(most, np.int64), np.zeros(entries, np.int64), 0
+    mask, packed, count = (1 << bits) - 1, np.empty(most, np.int64), 0
     longer: list[tuple[int, int]] = []
     for entry, length in parts:
-        packed[count : count + len(entry)] = entry.astype(np.int64) << bits | np.minimum(
-            length, (1 << bits) - 1
-        )
-        too_long = length >= (1 << bits) - 1
+        packed[count : count + len(entry)] = entry.astype(np.int64) << bits | np.minimum(length, mask)
+        too_long = length >= mask
         longer += zip(entry[too_long].tolist(), length[too_long].tolist(), strict=True)
-        np.add.at(sizes, entry, 1)
         count += len(entry)
     packed = packed[:count]
     packed.sort()
-    found = np.flatnonzero(sizes)
-    before, mask = (np.cumsum(sizes) - sizes)[found], (1 << bits) - 1
+    bounds = np.searchsorted(packed, np.arange(entries + 1) << bits)
+    found = np.flatnonzero(sizes := np.diff(bounds))
 
     def at(percent: int) -> Floats:
-        places = before + (sizes[found] * percent - 1) // 100
-        values = packed[places] & mask
+        places = bounds[found] + (sizes[found] * percent - 1) // 100
+        values: Ints = packed[places] & mask
         if longer:  # these were capped, and are last in their entries
             capped = np.flatnonzero(packed & mask == mask)
             values[values == mask] = np.array(sorted(longer))[

@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.database import Database, definition
+from spanfold.analysis.database import Database
+from spanfold.analysis.streams import on_paths
 from spanfold.analysis.summary import flat
 from spanfold.analysis.walked import all_paths, call_rows, operators
 from spanfold.model.arrays import Mask
@@ -33,7 +34,7 @@ group by call_row
 def by_shape(database: Database, key: flat.Key) -> pa.Table:
     """`key` is by operator and shape. ggml's matrix products go by their weight, which one can change."""
     assert key.shape is not None
-    records, found = database.once(all_paths).records, database.once(operators)
+    (_, path_of_row, records), found = database.once(all_paths), database.once(operators)
     # Nodes of a compiled graph, which have an `op`, and measured totals can have counts of their own.
     may_count = (records.labels("op").present | ~records.span) & ~records.labels("basis").among("predicted")
     is_call = (key.name.among(*formulas.FORMULAS) & key.shape.present) | may_count
@@ -41,8 +42,9 @@ def by_shape(database: Database, key: flat.Key) -> pa.Table:
     is_call &= (found.owner == np.arange(len(records))) | found.in_graph
     callers = {"path": np.arange(len(records)), "op": key.name.arrow(), "shape": key.shape.arrow()}
     calls = database.query(
-        str(definition("calls")),
+        "calls",
         callers=pa.table(callers | {"in_graph": found.in_graph}).filter(is_call),
+        called=on_paths(path_of_row, is_call),
         launched=_device_time(database, is_call),
         keys=[f'$."{each}"' for each in formulas.KEYS],
     )
@@ -62,7 +64,7 @@ def by_shape(database: Database, key: flat.Key) -> pa.Table:
     by_weight = Labels.of(np.arange(len(records)), map(weights.get, range(len(records)))).take(found.owner)
     shape = key.shape.replace(by_weight.present, by_weight)
     return database.query(
-        str(definition("rates")),
+        "rates",
         calls=calls.append_column("cost", pa.array(costs, pa.list_(pa.float64()))),
         keys=pa.table(callers | {"shape": shape.arrow()}),
         shapes=(table := flat.table(database, replace(key, shape=shape))).append_column(

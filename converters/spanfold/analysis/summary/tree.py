@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from spanfold.analysis.database import Database, definition
+from spanfold.analysis.database import Database
 from spanfold.analysis.names import merged_layers
 from spanfold.analysis.summary.figures import FIGURES, SECTION, Entries, figures
 from spanfold.analysis.walked import all_paths
@@ -34,7 +34,7 @@ def tree(database: Database) -> pa.Table:
         }
         nodes.append(pa.table(node))
     found = figures(database, entries, of_totals=True)
-    return _depth_first(database.query(str(definition("tree")), figures=found, nodes=pa.concat_tables(nodes)))
+    return _depth_first(database.query("tree", figures=found, nodes=pa.concat_tables(nodes)))
 
 
 def _depth_first(table: pa.Table) -> pa.Table:

@@ -1,10 +1,11 @@
 """The events of a recording, from torch's private profiler API, as plain data."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import methodcaller
 from typing import Any, NamedTuple
 
 from spanfold.model.columns import BATCH_ROWS
+from spanfold.model.modules import PARAMETERS, PATH
 
 COUNTERS = ("hardware_counters", "xpu_scope_profiler", "mtia_counters")
 
@@ -14,6 +15,8 @@ _FLOWS = {1: "fwdbwd", 2: "ac2g"}
 
 # A flow's category and id, and whether it starts here.
 Flow = tuple[str, int, bool]
+# The args to add to a module's span, by its name and start.
+ModuleDetails = dict[tuple[str, int], dict[str, Any]]
 
 
 class Activities(NamedTuple):
@@ -29,28 +32,24 @@ class Activities(NamedTuple):
     flow: Sequence[Flow | None]
 
 
-class ModuleCall(NamedTuple):
-    name: str
-    start_ns: int
-    # `id()` of the module.
-    address: int
-    parameters: dict[str, dict[str, Any]]
-
-
 def listed(results: Any) -> Iterator[Activities]:
     """From a torch that hands over Kineto's own activities, as 2.13 does."""
     found = results.trace_activities()
     return (_columns(found[first : first + BATCH_ROWS]) for first in range(0, len(found), BATCH_ROWS))
 
 
-def module_calls(results: Any) -> Iterator[ModuleCall]:
+def module_details(results: Any, paths: Mapping[int, str]) -> ModuleDetails:
+    """`paths` has the attribute path of each module by its `id()`."""
+    found: ModuleDetails = {}
     for event in tree(results):
         if event.tag.name == "PyCall" and (module := event.typed[1].module) is not None:
-            parameters = {
-                name: {"dtype": str(tensor.dtype).removeprefix("torch."), "shape": list(tensor.sizes)}
-                for name, tensor, _ in module.parameters
-            }
-            yield ModuleCall(event.name, event.start_time_ns, module.self_ptr, parameters)
+            details = found[event.name, event.start_time_ns] = {}
+            if module.self_ptr in paths:
+                details[PATH] = paths[module.self_ptr]
+            for name, tensor, _ in module.parameters:
+                described = {"dtype": str(tensor.dtype).removeprefix("torch."), "shape": list(tensor.sizes)}
+                details.setdefault(PARAMETERS, {})[name] = described
+    return found
 
 
 def tree(results: Any) -> Iterator[Any]:

@@ -3,12 +3,12 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
 
-from spanfold.capture.torch.activities import Activities, ModuleCall, listed, module_calls
+from spanfold.capture.torch.activities import Activities, ModuleDetails, listed, module_details
 from spanfold.capture.torch.rebuilt import rebuilt
 from spanfold.errors import SpanfoldError
 
@@ -80,9 +80,8 @@ class Results:
     def export(self, path: str) -> None:
         """Have torch write its own file, which Kineto does only once."""
         with _private_api():
-            (self._results.save if self._results is self._profiler else self._profiler.export_chrome_trace)(
-                path
-            )
+            is_bare = self._results is self._profiler
+            (self._results.save if is_bare else self._profiler.export_chrome_trace)(path)
 
     def metadata(self) -> dict[str, Any]:
         """What the export has beside its events."""
@@ -104,9 +103,9 @@ class Results:
                 raise UnexpectedError("another backend than Kineto recorded the device")
             yield from (listed(self._results) if self.complete else rebuilt(self._results, os.getpid()))
 
-    def module_calls(self) -> list[ModuleCall]:
+    def module_details(self, paths: Mapping[int, str]) -> ModuleDetails:
         with _private_api():
-            return list(module_calls(self._results))
+            return module_details(self._results, paths)
 
     def _device_is_elsewhere(self) -> bool:
         """Cuspy, once called the CUPTI monitor, records the device apart and adds it only to the export."""

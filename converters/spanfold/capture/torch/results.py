@@ -3,7 +3,6 @@
 import contextlib
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from spanfold.errors import SpanfoldError
 from spanfold.model.arrays import NULL, integers, is_any, nullable
 from spanfold.model.devices import device_work
 from spanfold.model.header import Notices
-from spanfold.model.profile import Bounds, Profile, derive, scan
+from spanfold.model.profile import Profile, derive, scan, with_columns
 from spanfold.producers.private import without_private
 from spanfold.readers import read_stream
 from spanfold.readers.input import Options
@@ -44,7 +43,7 @@ def read_profiler(source: object, model: Any = None, *, export: bool = False) ->
     if results.unmarked_steps:
         notices.add("no-steps", "torch ignores step() without a schedule; give it one, or use Recorder")
     try:
-        trace = with_modules(trace, results.module_calls(), paths)
+        trace = with_modules(trace, results.module_details(paths))
     except UnexpectedError as error:
         notices.add("no-module-details", f"{_torch()} gave no paths or parameters for modules ({error})")
     (described,) = trace.header.sources
@@ -93,17 +92,15 @@ def _exported(results: Results) -> Profile:
 def _without_step(trace: Profile, number: int) -> Profile:
     """`trace` with that step's span as a mere annotation, and nothing in the step."""
 
-    def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
-        for batch in scan(trace, list(dict.fromkeys([*columns, "step", "role"])), within):
-            step, role = integers(batch["step"]), batch["role"]
-            demoted = (step == number) & is_any(role, "step")
-            changed = {
-                "step": nullable(np.where(step == number, NULL, step)),
-                "role": pc.if_else(demoted, "annotation", role.cast(pa.string())).dictionary_encode(),
-            }
-            yield pa.record_batch([changed.get(name, batch[name]) for name in columns], names=list(columns))
+    def step(batch: pa.RecordBatch) -> pa.Array:
+        steps = integers(batch["step"])
+        return nullable(np.where(steps == number, NULL, steps))
 
-    return derive(trace, scanner=scanner)
+    def role(batch: pa.RecordBatch) -> pa.Array:
+        demoted = (integers(batch["step"]) == number) & is_any(batch["role"], "step")
+        return pc.if_else(demoted, "annotation", batch["role"].cast(pa.string())).dictionary_encode()
+
+    return with_columns(trace, {"step": step, "role": role}, reads=["step"])
 
 
 def _has_device_work(trace: Profile) -> bool:

@@ -11,7 +11,7 @@ from spanfold.edit.cut import outcome
 from spanfold.edit.cut.backlog import backlogs
 from spanfold.edit.cut.plan import Plan
 from spanfold.edit.cut.pushdown import first_start, has_only, narrowed, of_ranks
-from spanfold.edit.cut.records import count_exceeded, relinked, without_args
+from spanfold.edit.cut.records import relinked, without_args
 from spanfold.edit.cut.selection import checked
 from spanfold.errors import SpanfoldError
 from spanfold.model.profile import Profile, derive
@@ -43,7 +43,7 @@ def cut(
     if not isinstance(profile, Profile):
         raise SpanfoldError("cut takes a profile; get one from spanfold.read")
     selection = checked(window_ns, steps, ranks, tracks, categories, drop_python, drop_args, min_duration_ns)
-    first = first_start(profile) if selection.window else None
+    first = first_start(profile) if selection.window_ns else None
     selection = selection.anchored(first)
     whole = of_ranks(profile, selection.ranks) if selection.ranks else profile
     result = narrowed(whole, selection, first)
@@ -52,11 +52,8 @@ def cut(
         if not plan.rows:
             raise outcome.nothing_kept(profile, selection)
         outcome.warn_of_gaps(result.header, selection, plan)
-        if has_only(whole, plan.passed):
-            result = whole
-        else:
-            header = outcome.with_exceeded(outcome.pruned(result.header, plan), count_exceeded(result, plan))
-            result = relinked(result, plan, header)
+        keeps_all = has_only(whole, plan.passed)
+        result = whole if keeps_all else relinked(result, plan, outcome.pruned(result.header, plan))
     elif selection.ranks is not None and not result.header.sources:
         raise outcome.nothing_kept(profile, selection)
     outcome.warn_of_missing_ranks(profile.header, selection)

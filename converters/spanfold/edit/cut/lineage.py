@@ -64,9 +64,8 @@ class Lineage:
         ancestor, packed = ancestor[settled], place[settled] | handed
         telling = order[(ancestor[order] != NULL) | (packed[order] != 0)]
         if len(telling):
-            self._blocks.append(
-                self._arrays.put(np.stack([ids[telling], ancestor[telling], packed[telling]]))
-            )
+            table = np.stack([ids[telling], ancestor[telling], packed[telling]])
+            self._blocks.append(self._arrays.put(table))
             self._ranges = np.concatenate([self._ranges, ids[telling[[0, -1]], None]], axis=1)
         return _unpacked(ancestor[above], packed[above])
 
@@ -82,10 +81,8 @@ class Lineage:
         asked = np.flatnonzero(ids != NULL)
         asked = asked[np.argsort(ids[asked], kind="stable")]
         wanted = ids[asked]
-        lows, highs = (
-            np.searchsorted(wanted, self._ranges[0]),
-            np.searchsorted(wanted, self._ranges[1], "right"),
-        )
+        lows = np.searchsorted(wanted, self._ranges[0])
+        highs = np.searchsorted(wanted, self._ranges[1], "right")
         for block in np.flatnonzero(lows < highs).tolist():
             table, part = self._arrays.get(self._blocks[block]), slice(lows[block], highs[block])
             place = find(table[0], wanted[part])

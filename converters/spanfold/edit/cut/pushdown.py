@@ -1,5 +1,6 @@
 """Reads only the parts of a profile where a cut's ranks, steps and window can have records."""
 
+import heapq
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -48,7 +49,7 @@ def of_ranks(profile: Profile, ranks: list[range]) -> Profile:
     tracks = tuple(track for track in header.tracks if track.source_id in ids)
 
     def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
-        batches = scan(profile, list(dict.fromkeys(["source_id", *columns])), within)
+        batches = scan(profile, ["source_id", *columns], within)
         return (batch for source, batch in by_source(batches) if source in ids)
 
     header = replace(header, sources=tuple(sources), tracks=tracks)
@@ -60,7 +61,7 @@ def narrowed(profile: Profile, selection: Selection, first: int | None) -> Profi
     """Every record that can pass, and as few others as may be."""
     if steps := selection.steps:
         profile = _bounded(profile, {"step": (steps[0][0], steps[-1][-1])})
-    if not selection.window or first is None or not _can_skip(profile, "id"):
+    if not selection.window_ns or first is None or not _can_skip(profile, "id"):
         return profile
     near = _between(profile, first, *(window := selection.limits()))
     wider = _with_arrows(profile, near, *window)
@@ -113,10 +114,8 @@ def _with_arrows(profile: Profile, near: Profile, low: int, high: int) -> tuple[
             origin, time = integers(batch["origin_id"]), integers(batch["start_ns"], low)
             order = np.argsort(origin)
             first_id, last_id, start, end = origins[source].T
-            begin, stop = (
-                np.searchsorted(origin[order], first_id),
-                np.searchsorted(origin[order], last_id, "right"),
-            )
+            begin = np.searchsorted(origin[order], first_id)
+            stop = np.searchsorted(origin[order], last_id, "right")
             for search in np.flatnonzero(begin < stop).tolist():
                 times = np.append(time[order[begin[search] : stop[search]]], [start[search], end[search]])
                 low, high = min(low, int(times.min())), max(high, min(int(times.max()) + 1, _HIGHEST))
@@ -140,27 +139,24 @@ def _between(profile: Profile, first: int, low: int, high: int) -> Profile:
     if low <= first:
         return profile
     edges = [_LOWEST, *(low - (low - first) // share for share in (4, 16, 64, 256))]
-    early: dict[str, list[pa.RecordBatch]] = defaultdict(list)
+    early = []
     for start, stop in itertools.pairwise(edges):
         bounds = {"start_ns": (start, stop - 1), "duration_ns": (low - stop + 1, _HIGHEST)}
         for source, batch in by_source(scan(profile, None, bounds)):
             starts = integers(batch["start_ns"])
-            early[source].append(
-                batch.filter((start <= starts) & (starts < stop) & in_window(batch, low - 1, high))
-            )
+            reaches = (start <= starts) & (starts < stop) & in_window(batch, low - 1, high)
+            early.append((source, batch.filter(reaches)))
+    places = {source.id: place for place, source in enumerate(profile.header.sources)}
+    early.sort(key=lambda each: places[each[0]])
     rest = _bounded(profile, {"start_ns": (edges[-1], _HIGHEST)})
-    order = [source.id for source in profile.header.sources]
+
+    def only_late(batch: pa.RecordBatch) -> pa.RecordBatch:
+        is_late = integers(batch["start_ns"]) >= edges[-1]
+        return batch if is_late.all() else batch.filter(is_late)
 
     def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
-        waiting = dict.fromkeys(order)
-        needed = list(dict.fromkeys(["source_id", "start_ns", *columns]))
-        for source, batch in by_source(scan(rest, needed, within)):
-            while source in waiting:
-                del waiting[due := next(iter(waiting))]
-                yield from early[due]
-            late = integers(batch["start_ns"]) >= edges[-1]
-            yield batch if late.all() else batch.filter(late)
-        for source in waiting:
-            yield from early[source]
+        needed = ["source_id", "start_ns", *columns]
+        late = by_source(map(only_late, scan(rest, needed, within)))
+        return (batch for _, batch in heapq.merge(early, late, key=lambda each: places[each[0]]))
 
     return derive(profile, scanner=scanner, counted=True)

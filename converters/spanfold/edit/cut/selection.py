@@ -21,71 +21,75 @@ COLUMNS = ("kind", "role", "category", "track_id", "step", "start_ns", "duration
 
 
 class Selection(NamedTuple):
-    """None leaves an option out. Ranges are sorted and apart; once anchored, the window is on the clock."""
+    """The arguments of `cut`. Ranges are sorted and apart; once anchored, the window is on the clock."""
 
-    window: tuple[int | None, int | None] | None
+    window_ns: tuple[int | None, int | None] | None
     steps: list[range] | None
     ranks: list[range] | None
     tracks: list[str] | None
     categories: list[str] | None
     drop_python: bool
     drop_args: bool
-    min_duration: int | None
+    min_duration_ns: int | None
 
     @property
     def splits_sources(self) -> bool:
-        options = (self.window, self.steps, self.tracks, self.categories, self.min_duration)
+        options = (self.window_ns, self.steps, self.tracks, self.categories, self.min_duration_ns)
         return self.drop_python or any(option is not None for option in options)
 
     def anchored(self, first: int | None) -> "Selection":
-        if self.window is None:
+        if self.window_ns is None:
             return self
         start, end = (
-            time if time is None or time >= UNIX_TIME_NS else time + (first or 0) for time in self.window
+            time if time is None or time >= UNIX_TIME_NS else time + (first or 0) for time in self.window_ns
         )
         if start is not None and end is not None and start >= end:
             raise SpanfoldError("the window does not end after it starts; give the earlier time first")
-        return self._replace(window=(start, end))
+        return self._replace(window_ns=(start, end))
 
     def limits(self) -> tuple[int, int]:
         """The first time in the window, and the first after it."""
-        start, end = self.window or (None, None)
+        start, end = self.window_ns or (None, None)
         return int(NULL) + 1 if start is None else start, int(INT64_MAX) if end is None else end
 
     def words(self) -> tuple[str, ...]:
         """Each option as the header records it."""
-        start, end = self.window or (None, None)
+        start, end = self.window_ns or (None, None)
         ends = [f"{word} {time} ns" for word, time in (("from", start), ("until", end)) if time is not None]
         stated = (
             self.ranks and f"ranks {spelled(self.ranks)}",
             self.steps and f"steps {spelled(self.steps)}",
-            self.window and " ".join(["window", *ends]),
+            self.window_ns and " ".join(["window", *ends]),
             self.tracks and f"tracks {', '.join(self.tracks)}",
             self.categories and f"categories {', '.join(self.categories)}",
             self.drop_python and "without Python frames",
-            self.min_duration and f"without durations under {exact_time(self.min_duration)}",
+            self.min_duration_ns and f"without durations under {exact_time(self.min_duration_ns)}",
             self.drop_args and "without args",
         )
         return tuple(each for each in stated if isinstance(each, str))
 
 
 def checked(
-    window: Any,
+    window_ns: Any,
     steps: Any,
     ranks: Any,
     tracks: Any,
     categories: Any,
     drop_python: bool,
     drop_args: bool,
-    min_duration: Any,
+    min_duration_ns: Any,
 ) -> Selection:
-    """What the user passed, in the types that `Selection` declares."""
-    shortest = 0 if min_duration is None else _integer("minimum duration", min_duration)
+    """The arguments of `cut`, in the types that `Selection` declares."""
+    shortest = 0 if min_duration_ns is None else _integer("minimum duration", min_duration_ns)
     if shortest < 0:
         raise SpanfoldError(f"the minimum duration {exact_time(shortest)} is negative; give a positive time")
-    numbers = ranges_of("steps", steps), ranges_of("ranks", ranks)
+    numbers = _ranges("steps", steps), _ranges("ranks", ranks)
     names = _names("tracks", tracks), _names("categories", categories)
-    return Selection(_window(window), *numbers, *names, drop_python, drop_args, shortest or None)
+    return Selection(_window(window_ns), *numbers, *names, drop_python, drop_args, shortest or None)
+
+
+def _several(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, range | str) else [value]
 
 
 def _integer(option: str, value: Any) -> int:
@@ -109,14 +113,12 @@ def _window(window: Any) -> tuple[int | None, int | None] | None:
     return None if start is None and end is None else (start, end)
 
 
-def ranges_of(option: str, numbers: Any) -> list[range] | None:
+def _ranges(option: str, numbers: Any) -> list[range] | None:
     """A number, a range or several of either, as sorted ranges that are apart."""
     if numbers is None:
         return None
     pieces: list[range] = []
-    for item in (
-        numbers if isinstance(numbers, Iterable) and not isinstance(numbers, range | str) else [numbers]
-    ):
+    for item in _several(numbers):
         if isinstance(item, range) and item.step == 1:
             stop = NO_END if item.stop == NO_END else _integer(option, item.stop)
             pieces.append(range(_integer(option, item.start), stop))
@@ -131,7 +133,7 @@ def ranges_of(option: str, numbers: Any) -> list[range] | None:
 def _names(option: str, names: Any) -> list[str] | None:
     if names is None:
         return None
-    found = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    found = _several(names)
     if not found or not all(isinstance(name, str) for name in found):
         raise SpanfoldError(f"{option}: give one or more names, or leave the option out")
     return found
@@ -200,7 +202,7 @@ class Sieve:
 
     def passes(self, batch: pa.RecordBatch) -> Mask:
         selection, keep = self._selection, np.ones(batch.num_rows, np.bool_)
-        if selection.window:
+        if selection.window_ns:
             keep &= in_window(batch, *selection.limits()) | is_any(batch["kind"], "flow")
         if selection.steps:
             keep &= among(integers(batch["step"]), selection.steps)
@@ -212,7 +214,7 @@ class Sieve:
             keep &= is_any(batch["category"], *wanted) | is_any(batch["kind"], "flow")
         if selection.drop_python:
             keep &= ~is_any(batch["role"], "function")
-        if selection.min_duration:
-            short = integers(batch["duration_ns"], INT64_MAX) < selection.min_duration
+        if selection.min_duration_ns:
+            short = integers(batch["duration_ns"], INT64_MAX) < selection.min_duration_ns
             keep &= ~(short & is_any(batch["kind"], "span", "total"))
         return keep

@@ -1,20 +1,20 @@
 """What a replayed kernel keeps of the call that was captured for it, in `extra`."""
 
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from spanfold.model.arrays import Ints, Mask
+from spanfold.producers.cuda import GRAPH_LAUNCH
 from spanfold.support.viewers import CAPTURED
 from spanfold.trees.labels import Labels, classes
 from spanfold.trees.records import Records
 
 # How the codes of the pairing's warnings begin.
 CODE = "graph-"
-
-_GRAPH_LAUNCH = re.compile(r"(?:cuda|cu|hip)GraphLaunch")
 
 
 class Module(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -40,13 +40,6 @@ class _Extra(msgspec.Struct):
     captured: Call | None = None
 
 
-class OperatorRows(NamedTuple):
-    """The paired `rows` that have an operator, and for each the `first` that the same call launched."""
-
-    rows: Ints
-    first: Ints
-
-
 class Captured(NamedTuple):
     """The paired `rows`. Row `rows[i]` was captured as `calls[code[i]]`."""
 
@@ -54,15 +47,14 @@ class Captured(NamedTuple):
     code: Ints
     calls: list[Call]
 
-    def operator_rows(self, records: Records) -> OperatorRows:
+    def operator_rows(self, records: Records) -> tuple[Ints, Ints]:
+        """The paired rows that have an operator, and for each the first that the same call launched."""
         known: dict[int | None, int] = {None: 0}
         numbers = [known.setdefault(call.operator, len(known)) for call in self.calls]
         operator = np.array(numbers, np.int64)[self.code]
         rows = self.rows[operator > 0]
-        if not len(rows):
-            return OperatorRows(rows, rows)
-        call, example = classes(records.launch[rows] + 1, operator[operator > 0])
-        return OperatorRows(rows, rows[example[call]])
+        call, example = classes(records.launch[rows], operator[operator > 0])
+        return rows, rows[example[call]]
 
 
 def captured(records: Records) -> Captured:
@@ -79,17 +71,15 @@ def captured(records: Records) -> Captured:
 
 
 def _call(extra: str | None) -> Call | None:
-    try:
-        return (
-            msgspec.json.decode(extra, type=_Extra).captured if extra and f'"{CAPTURED}"' in extra else None
-        )
-    except (msgspec.DecodeError, RecursionError):
-        return None  # another tool's key of the same name
+    if extra and f'"{CAPTURED}"' in extra:
+        with suppress(msgspec.DecodeError, RecursionError):  # another tool's key of the same name
+            return msgspec.json.decode(extra, type=_Extra).captured
+    return None
 
 
 def replayed(records: Records) -> Mask:
     """The kernels and copies that a graph launch started."""
-    launches = records.labels("name").where(_GRAPH_LAUNCH.match)
+    launches = records.labels("name").where(re.compile(GRAPH_LAUNCH).match)
     if not launches.any():
         return launches
     by_graph = np.append(launches, False)[records.launch]

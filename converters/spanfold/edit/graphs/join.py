@@ -1,6 +1,7 @@
 """Writes what a capture trace knows onto the kernels of a replay trace."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -12,11 +13,14 @@ from msgspec.structs import replace
 from spanfold.edit.graphs import pairing, traces
 from spanfold.edit.graphs.captured import CODE
 from spanfold.errors import SpanfoldError, warn
-from spanfold.model.arrays import NULL, Ints, find, integers, is_any, labels, nullable
+from spanfold.model.arrays import Ints, find, integers, labels, nullable
+from spanfold.model.columns import by_source
 from spanfold.model.header import Notice, Notices, source_title
+from spanfold.model.json_text import raw_members
 from spanfold.model.profile import Bounds, Profile, derive, inputs_of, scan
 from spanfold.support.viewers import CAPTURED
-from spanfold.trees.records import Records, by_source
+from spanfold.trees import records as loading
+from spanfold.trees.records import Records
 
 _DOUBTS = {
     pairing.BY_KIND: "the captured calls name no kernels, so only counts and kinds check the pairing",
@@ -30,7 +34,10 @@ _LOST = "a captured kernel or copy is missing from its graph's launch; the other
 
 
 class _Paired(NamedTuple):
-    """The work with id `ids[i]`, in order of id, has the value `columns[name][code[i]]` in each column."""
+    """The work with id `ids[i]`, in order of id, has the value `columns[name][code[i]]` in each column.
+
+    A last code of -1 is for all other records.
+    """
 
     ids: Ints
     code: Ints
@@ -49,7 +56,7 @@ def join_capture(profile: Profile, capture: Profile, *, strict: bool = False) ->
             raise SpanfoldError(f"{message}; refused in strict mode, leave that off to go on")
         warn(message)
 
-    graphs = [graph for each in by_source(capture, traces.COLUMNS) for graph in traces.graphs(each)]
+    graphs = [graph for each in loading.by_source(capture, traces.COLUMNS) for graph in traces.graphs(each)]
     if not graphs:
         raise SpanfoldError(
             "the capture has no launches between StreamBeginCapture and StreamEndCapture; "
@@ -57,7 +64,7 @@ def join_capture(profile: Profile, capture: Profile, *, strict: bool = False) ->
         )
     sources = {each.id: each for each in profile.header.sources}
     paired: dict[str, _Paired] = {}
-    for records in by_source(profile, (*traces.COLUMNS, "extra")):
+    for records in loading.by_source(profile, (*traces.COLUMNS, "extra")):
         if replays := list(traces.replays(records)):
             source = traces.source_of(records)
             own = [graph for graph in graphs if graph.rank == source.rank]
@@ -70,10 +77,9 @@ def join_capture(profile: Profile, capture: Profile, *, strict: bool = False) ->
         report("the profile has no work from a graph launch, so the capture adds nothing")
 
     def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
-        for batch in scan(profile, list(dict.fromkeys((*columns, "source_id", "id"))), within):
-            for source_id in paired.keys() & set(batch["source_id"].unique().to_pylist()):
-                batch = _filled(batch, source_id, paired[source_id])
-            yield batch
+        needed = [*columns, "source_id", "id"]
+        for source, batch in by_source(scan(profile, needed, within)):
+            yield _filled(batch, paired[source]) if source in paired else batch
 
     header = replace(profile.header, sources=tuple(sources.values()))
     return derive(profile, header=header, scanner=scanner, inputs=inputs_of(capture), counted=True)
@@ -107,9 +113,7 @@ def _pair(
         if (key := (id(fit.nodes), *replay.modules, extra.codes[work].tobytes())) not in first_code:
             first_code[key] = len(nodes)
             nodes += known
-            extras += (
-                _extra(*each, replay.modules) for each in zip(known, extra.take(work).tolist(), strict=True)
-            )
+            extras += map(partial(_extra, replay.modules), known, extra.take(work).tolist())
         rows.append(work)
         codes.append(first_code[key] + np.arange(len(work)))
 
@@ -130,32 +134,27 @@ def _pair(
         "layer": nullable(np.array([node.layer for node in nodes], np.int64)),
         "extra": pa.array(extras, pa.string()),
     }
-    return _Paired(ids[order], np.concatenate(codes)[order], columns), notices.all()
+    return _Paired(ids[order], np.append(np.concatenate(codes)[order], -1), columns), notices.all()
 
 
-def _extra(node: traces.Node, other: str | None, around: list[str]) -> str:
+def _extra(around: list[str], node: traces.Node, other: str | None) -> str:
     """A kernel's `extra`, without the modules that the replay itself has `around` the graph launch."""
     pairs = zip(node.call.modules, around, strict=False)
     # The number after a class counts its instances within one trace.
     shared = takewhile(lambda each: each[0].name.rpartition("_")[0] == each[1].rpartition("_")[0], pairs)
     call = replace(node.call, modules=node.call.modules[len(list(shared)) :])
-    members = msgspec.json.decode(other or "{}", type=dict[str, msgspec.Raw])
+    members = raw_members(other or "{}")
     return msgspec.json.encode({**members, CAPTURED: call}).decode()
 
 
-def _filled(batch: pa.RecordBatch, source_id: str, paired: _Paired) -> pa.RecordBatch:
-    place = np.where(is_any(batch["source_id"], source_id), find(paired.ids, integers(batch["id"])), -1)
-    rows = np.flatnonzero(place >= 0)
-    code = paired.code[place[rows]]
-    for name in paired.columns.keys() & set(batch.schema.names) if len(rows) else ():
+def _filled(batch: pa.RecordBatch, paired: _Paired) -> pa.RecordBatch:
+    code = paired.code[find(paired.ids, integers(batch["id"]))]
+    for name in paired.columns.keys() & set(batch.schema.names) if (code >= 0).any() else ():
         old, new = batch[name], paired.columns[name]
         if name == "layer":
-            values, given = integers(old).copy(), integers(new)[code]
-            values[rows] = np.where(given == NULL, values[rows], given)
-            column = nullable(values)
+            column = new.take(nullable(code, -1)).fill_null(old)
         else:
-            values = integers(old.indices, -1).copy()
-            values[rows] = len(old.dictionary) + code
-            column = labels(values, pa.concat_arrays([old.dictionary, new]))
+            codes = np.where(code < 0, integers(old.indices, -1), len(old.dictionary) + code)
+            column = labels(codes, pa.concat_arrays([old.dictionary, new]))
         batch = batch.set_column(batch.schema.get_field_index(name), name, column)
     return batch

@@ -54,9 +54,8 @@ def pair(graphs: Sequence[Graph], replays: Sequence[Replay]) -> Iterator[tuple[R
             yield replay, TOO_SMALL if known[run] else NO_GRAPH
     for members in tied.values():
         chosen = _choose(graphs, [fits for _, fits in members])
-        yield from (
-            (replay, chosen[place] if chosen else AMBIGUOUS) for place, (replay, _) in enumerate(members)
-        )
+        for place, (replay, _) in enumerate(members):
+            yield replay, chosen[place] if chosen else AMBIGUOUS
 
 
 def _whole_fits(graphs: Sequence[Graph], kernels: tuple[str, ...], one_stream: bool) -> Iterator[Fit]:
@@ -88,19 +87,15 @@ def _partial_fits(
 def _in_order(nodes: list[Node], names: Sequence[str], kernels: Sequence[str]) -> list[Node | None]:
     """A kernel's node is known if its earliest and its latest possible place have the same."""
 
-    def places(order: range, wanted: Sequence[str]) -> list[int | None]:
-        rest = iter(order)
-        return [next((place for place in rest if names[place] == kernel), None) for kernel in wanted]
+    def places(step: int) -> list[int]:
+        rest = iter(range(len(names))[::step])
+        found = [next((place for place in rest if names[place] == kernel), -1) for kernel in kernels[::step]]
+        return found[::step]
 
-    found: list[Node | None] = []
-    forwards = range(len(names))
-    for first, last in zip(
-        places(forwards, kernels), places(forwards[::-1], kernels[::-1])[::-1], strict=True
-    ):
-        if first is None or last is None:
-            return []
-        found.append(nodes[first] if nodes[first] == nodes[last] else None)
-    return found
+    if -1 in (earliest := places(1)):
+        return []
+    pairs = zip(earliest, places(-1), strict=True)
+    return [nodes[first] if nodes[first] == nodes[last] else None for first, last in pairs]
 
 
 def _within_names(nodes: list[Node], names: Sequence[str], kernels: Sequence[str]) -> list[Node | None]:

@@ -1,7 +1,8 @@
 """The graphs in a capture trace, and the launches of graphs in a replay trace."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 import msgspec
@@ -9,9 +10,11 @@ import numpy as np
 
 from spanfold.edit.graphs.captured import Call, Module, replayed
 from spanfold.model.arrays import NULL, Ints, Mask, run_starts
-from spanfold.model.forest import nearest
+from spanfold.model.forest import nearest, skipping
 from spanfold.model.header import Source
+from spanfold.model.json_text import raw_members
 from spanfold.model.modules import PARAMETERS, PATH
+from spanfold.producers import cuda
 from spanfold.producers.steps import batch_size
 from spanfold.trees.labels import Labels
 from spanfold.trees.records import Records
@@ -20,13 +23,8 @@ from spanfold.trees.walks import at
 COLUMNS = ("parent_id", "launch_id", "relation", "name", "start_ns", "duration_ns", "layer", "shape")
 KERNEL, COPY, FILL = "(kernel)", "(copy)", "(fill)"
 
-_API = r"(?:cuda|cu|hip)\w*?"
-_BEGIN, _END = re.compile(_API + "StreamBeginCapture"), re.compile(_API + "StreamEndCapture")
-_CALLS = {
-    KERNEL: re.compile(_API + "Launch(?:Cooperative)?Kernel"),
-    COPY: re.compile(r"(?:cuda|cu|hip)Memcpy"),
-    FILL: re.compile(r"(?:cuda|cu|hip)Memset"),
-}
+_BEGIN, _END = re.compile(cuda.BEGIN_CAPTURE), re.compile(cuda.END_CAPTURE)
+_CALLS = {KERNEL: re.compile(cuda.KERNEL_LAUNCH), COPY: re.compile(cuda.COPY), FILL: re.compile(cuda.FILL)}
 # A graph may run a copy or a fill as a kernel of the driver's own.
 _WORK = {
     COPY: re.compile(r"(?i)\[?(?:cuda )?memcpy|__amd_rocclr_copy"),
@@ -74,19 +72,19 @@ def graphs(records: Records) -> Iterator[Graph]:
     nodes = _nodes(records, calls, kind.take(calls))
 
     source = source_of(records)
-    size = name.map(lambda text: (found := _GRAPH_SIZE.search(text)) and found[1])
-    sized = nearest(records.parent, size.present & records.role.among("annotation", "step"))
-    in_file_name = _GRAPH_SIZE.search(source.name)
-    outermost = _outermost_module(records)
+    size, group = _passes(records, _graph_size)
     track, ends = records.numbers("track_id"), _in_time_order(records, name.where(_END.match))
     for begin in _in_time_order(records, name.where(_BEGIN.match)).tolist():
         for end in ends[(track[ends] == track[begin]) & (start[ends] >= start[begin])][:1]:
             first, last = np.searchsorted(start[calls], [start[begin], start[end]])
             if first < last:
-                holder = int(sized[calls[first]])
-                given = size.texts[size.codes[holder]] if holder >= 0 else in_file_name and in_file_name[1]
-                group = next(row for row in (int(sized[begin]), int(outermost[begin]), begin) if row >= 0)
-                yield Graph(nodes[first:last], int(given) if given else None, source.rank, (source.id, group))
+                given = size.texts[size.codes[calls[first]]] or _graph_size(source.name)
+                own_pass = source.id, int(group[begin])
+                yield Graph(nodes[first:last], int(given) if given else None, source.rank, own_pass)
+
+
+def _graph_size(name: str) -> str | None:
+    return found[1] if (found := _GRAPH_SIZE.search(name)) else None
 
 
 def _nodes(records: Records, calls: Ints, kinds: Labels) -> list[Node]:
@@ -99,36 +97,23 @@ def _nodes(records: Records, calls: Ints, kinds: Labels) -> list[Node]:
 
     def given(row: int, *keys: str) -> dict[str, object]:
         text = args.get(row) or ""
-        found = msgspec.json.decode(text, type=dict[str, msgspec.Raw]) if text.startswith("{") else {}
+        found = raw_members(text) if text.startswith("{") else {}
         return {key: msgspec.json.decode(found[key]) for key in keys if key in found}
 
+    @cache
     def module(row: int) -> Module:
         details = given(row, PATH, PARAMETERS)
         text = msgspec.json.encode(details).decode() if details else None
         return Module(int(ids[row]), name.texts[name.codes[row]] or "", text)
 
-    modules = {row: module(row) for row in {row for each in stacks for row in each}}
+    ops, shapes = name.take(operators).tolist(), records.labels("shape").take(operators).tolist()
     nodes = []
-    for row, kind, operator, op, shape, number, stack in zip(
-        calls.tolist(),
-        map(str, kinds.tolist()),
-        operators.tolist(),
-        name.take(operators).tolist(),
-        records.labels("shape").take(operators).tolist(),
-        layers.tolist(),
-        stacks,
-        strict=True,
-    ):
+    for place, (kind, operator) in enumerate(zip(kinds.tolist(), operators.tolist(), strict=True)):
         inputs = given(operator, "Input type", "Concrete Inputs")
-        call = Call(
-            int(ids[operator]) if operator >= 0 else None,
-            op,
-            tuple(modules[each] for each in stack),
-            inputs.get("Input type"),
-            inputs.get("Concrete Inputs"),
-            shape,
-        )
-        nodes.append(Node(str(given(row, "kernel").get("kernel") or kind), number, call))
+        types, values = inputs.get("Input type"), inputs.get("Concrete Inputs")
+        operator_id = int(ids[operator]) if operator >= 0 else None
+        call = Call(operator_id, ops[place], tuple(map(module, stacks[place])), types, values, shapes[place])
+        nodes.append(Node(str(given(calls[place], "kernel").get("kernel") or kind), int(layers[place]), call))
     return nodes
 
 
@@ -144,21 +129,13 @@ def replays(records: Records) -> Iterator[Replay]:
     firsts = np.flatnonzero(run_starts(records.launch[work]))
     launches = records.launch[work[firsts]]
 
-    size = name.map(lambda text: str(batch_size(text) or "") or None)
-    sized = nearest(records.parent, size.present & records.role.among("annotation", "step"))[launches]
-    group = np.where(sized >= 0, sized, _outermost_module(records)[launches])
-    for rows, batch, holder, stack in zip(
-        np.split(work, firsts[1:]),
-        size.take(sized).tolist(),
-        np.where(group >= 0, group, launches).tolist(),
-        _modules(records, launches),
-        strict=True,
-    ):
-        one_stream = bool((track[rows] == track[rows[0]]).all())
-        modules = [name.texts[name.codes[row]] or "" for row in stack]
-        yield Replay(
-            rows, tuple(texts[kernel.codes[rows]]), one_stream, int(batch) if batch else None, holder, modules
-        )
+    size, group = _passes(records, lambda text: str(batch_size(text) or "") or None)
+    sizes = [int(each) if each else None for each in size.take(launches).tolist()]
+    stacks = list(_modules(records, launches))
+    for place, rows in enumerate(np.split(work, firsts[1:])):
+        kernels, one_stream = tuple(texts[kernel.codes[rows]]), bool((track[rows] == track[rows[0]]).all())
+        modules = [name.texts[name.codes[row]] or "" for row in stacks[place]]
+        yield Replay(rows, kernels, one_stream, sizes[place], int(group[launches[place]]), modules)
 
 
 def source_of(records: Records) -> Source:
@@ -170,9 +147,15 @@ def _in_time_order(records: Records, wanted: Mask) -> Ints:
     return rows[np.argsort(records.numbers("start_ns")[rows], kind="stable")]
 
 
-def _outermost_module(records: Records) -> Ints:
-    is_module = records.role.among("module")
-    return nearest(records.parent, is_module & (at(nearest(records.parent, is_module), records.parent) < 0))
+def _passes(records: Records, size_in: Callable[[str], str | None]) -> tuple[Labels, Ints]:
+    """For each row, the batch size that an annotation around it gives, and the row that stands for its pass.
+
+    That is the annotation, or else its outermost module, or else the row itself.
+    """
+    size, is_module = records.labels("name").map(size_in), records.role.among("module")
+    sized = nearest(records.parent, size.present & records.role.among("annotation", "step"))
+    module = nearest(records.parent, is_module & (skipping(records.parent, is_module) < 0))
+    return size.take(sized), np.select([sized >= 0, module >= 0], [sized, module], np.arange(len(records)))
 
 
 def _modules(records: Records, rows: Ints) -> Iterator[list[int]]:

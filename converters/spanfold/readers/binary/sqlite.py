@@ -11,27 +11,38 @@ from typing import Any
 
 import adbc_driver_manager as adbc
 import adbc_driver_sqlite
-import numpy as np
 import pyarrow as pa
 
-from spanfold.model.arrays import Ints, decoded, find, integers, labels
+from spanfold.model.arrays import decoded, find, integers, labels, nullable
 from spanfold.model.columns import BATCH_ROWS
 from spanfold.readers.input import Input, content_id
 from spanfold.support.files import temporary_path, writing
 
+_DAMAGED = "the SQLite file is cut short or damaged"
 
-class Strings:
-    """Texts that other tables refer to by `id`."""
 
-    def __init__(self, database: "Database", table: str, column: str, clause: str = "") -> None:
-        schema = pa.schema({"id": pa.int64(), column.partition("|")[0]: pa.string()})
-        ids, texts = (
-            pa.Table.from_batches(database.batches(table, "id", column, clause), schema).sort_by("id").columns
-        )
-        self._ids, self._texts = integers(ids.combine_chunks()), texts.combine_chunks()
+class Lookup:
+    """Columns of a table that other tables refer to by `id`."""
 
-    def __call__(self, ids: pa.Array | Ints) -> pa.DictionaryArray:
-        return labels(find(self._ids, ids if isinstance(ids, np.ndarray) else integers(ids)), self._texts)
+    def __init__(
+        self, database: "Database", table: str, numbers: str = "", texts: str = "", where: str = ""
+    ) -> None:
+        batches = database.batches(table, f"id {numbers}", texts, where)
+        whole = pa.Table.from_batches(batches, _schema(f"id {numbers}", texts))
+        # Not SQL's `order by`, which puts an id that is stored as the text 10 before 2.
+        listed = integers(whole["id"].combine_chunks())
+        if (listed[1:] < listed[:-1]).any():
+            whole = whole.take(listed.argsort(kind="stable"))
+        whole = whole.slice(whole["id"].null_count)  # a row with no id would be found by every null
+        ids, *self._columns = (column.combine_chunks() for column in whole.columns)
+        self._ids = integers(ids)
+
+    def text(self, ids: pa.Array) -> pa.DictionaryArray:
+        return labels(find(self._ids, integers(ids)), self._columns[-1])
+
+    def numbers(self, ids: pa.Array) -> list[pa.Array]:
+        rows = nullable(find(self._ids, integers(ids)), -1)
+        return [column.take(rows) for column in self._columns]
 
 
 class Database:
@@ -41,10 +52,11 @@ class Database:
         self._connection, self._cleanup, self.source_id = connection, cleanup, source_id
         # Views and virtual tables are left out: they could run for ever.
         self.tables: dict[str, set[str]] = {}
-        for table, column in self._rows(
+        listed = self._batches(
             "select t.name, c.name from sqlite_master t, pragma_table_info(t.name) c"
             " where t.type = 'table' and t.rootpage > 0"
-        ):
+        )
+        for table, column in _tuples(listed):
             self.tables.setdefault(table, set()).add(column)
 
     def batches(
@@ -61,15 +73,11 @@ class Database:
             present = [f'"{name}"' for name in names.split("|") if name in self.tables[table]]
             return f"coalesce({', '.join(present)})" if len(present) > 1 else (*present, "null")[0]
 
+        schema, values = _schema(numbers, texts), list(map(column, numbers.split()))
         # The driver takes a column's type from its first rows, so text is never null.
-        wanted = {name: (column(name), pa.int64()) for name in numbers.split()}
-        wanted |= {name: (f"ifnull(cast({column(name)} as text), '')", pa.string()) for name in texts.split()}
-        values = ", ".join(value for value, _ in wanted.values())
-        for batch in self._batches(f"select {values} from {_quoted(table)} {clause}"):
-            columns = zip(wanted.items(), batch.columns, strict=True)
-            yield pa.record_batch(
-                {name.partition("|")[0]: _as(kind, each) for (name, (_, kind)), each in columns}
-            )
+        values += [f"ifnull(cast({column(name)} as text), '')" for name in texts.split()]
+        for batch in self._batches(f"select {', '.join(values)} from {_quoted(table)} {clause}"):
+            yield pa.record_batch(list(map(_as, schema.types, batch.columns)), schema)
 
     def rows(self, table: str, numbers: str, texts: str = "", clause: str = "") -> Iterator[tuple[Any, ...]]:
         """`batches`, for small tables."""
@@ -80,11 +88,8 @@ class Database:
         return set(_tuples(each.aggregate([]) for each in groups))
 
     def count(self, table: str, clause: str = "") -> int:
-        [(rows,)] = self._rows(f"select count(*) from {_quoted(table)} {clause}")
+        [(rows,)] = _tuples(self._batches(f"select count(*) from {_quoted(table)} {clause}"))
         return int(rows)
-
-    def _rows(self, query: str) -> Iterator[tuple[Any, ...]]:
-        return _tuples(self._batches(query))
 
     def _batches(self, query: str) -> Iterator[pa.RecordBatch]:
         statement = self._cleanup.enter_context(adbc.AdbcStatement(self._connection))
@@ -100,40 +105,40 @@ def opened(source: Input) -> Iterator[Database]:
     # SQLite notices pages that are missing, but fills the last one with zeros.
     page_bytes = int.from_bytes(source.head[16:18])
     if path.stat().st_size % (page_bytes if page_bytes > 1 else 1 << 16):
-        raise source.error(
-            "the SQLite file is cut short or damaged (its last page is not whole); copy it again"
-        )
+        raise source.error(f"{_DAMAGED} (its last page is not whole); copy it again")
     # A writer that was stopped leaves a log beside it. Applying it changes both, so copy them.
     logs = [log for end in ("-wal", "-journal") if os.path.isfile(log := f"{path}{end}")]  # noqa: PTH113
     address, source_id = f"{path.as_uri()}?mode=ro&immutable=1", source.source_id
     try:
         with contextlib.ExitStack() as cleanup:
             if any(map(os.path.getsize, logs)):
-                address, source_id = _copied(path, logs, cleanup).as_uri(), _with_logs(source_id, logs)
+                address, source_id = _copied(path, logs, source_id, cleanup)
             database = cleanup.enter_context(adbc_driver_sqlite.connect(address))
             yield Database(cleanup.enter_context(adbc.AdbcConnection(database)), cleanup, source_id)
     except (adbc.Error, pa.ArrowException, OSError, UnicodeDecodeError) as error:
         cause = str(error).partition("\n")[0].rpartition(": ")[2][:100].rstrip(".")
-        raise source.error(f"the SQLite file is cut short or damaged ({cause}); export it again") from None
+        raise source.error(f"{_DAMAGED} ({cause}); export it again") from None
 
 
-def _copied(path: Path, logs: list[str], cleanup: contextlib.ExitStack) -> Path:
+def _copied(path: Path, logs: list[str], source_id: str, cleanup: contextlib.ExitStack) -> tuple[str, str]:
+    """The address of a copy of the file and its logs, and an id for them all."""
     with writing(tempfile.gettempdir()):
         copy = cleanup.enter_context(temporary_path())
         for file in (str(path), *logs):
             shutil.copyfile(file, f"{copy}{file.removeprefix(str(path))}")
-    return copy
-
-
-def _with_logs(source_id: str, logs: list[str]) -> str:
     for log in map(Path, logs):
-        with log.open("rb") as file:
-            source_id = content_id(source_id.encode() + hashlib.file_digest(file, "sha1").digest())
-    return source_id
+        with log.open("rb") as content:
+            source_id = content_id(source_id.encode() + hashlib.file_digest(content, "sha1").digest())
+    return copy.as_uri(), source_id
 
 
 def _quoted(table: str) -> str:
     return '"{}"'.format(table.replace('"', '""'))
+
+
+def _schema(numbers: str, texts: str) -> pa.Schema:
+    kinds = dict.fromkeys(numbers.split(), pa.int64()) | dict.fromkeys(texts.split(), pa.string())
+    return pa.schema({names.partition("|")[0]: kind for names, kind in kinds.items()})
 
 
 def _as(kind: pa.DataType, column: pa.Array) -> pa.Array:

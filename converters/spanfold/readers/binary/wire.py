@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from spanfold.model.arrays import Ints, decoded
+from spanfold.model.arrays import Ints, booleans, combined, decoded, first_rows, integers
 from spanfold.support.varint import read_varint
 
 Bytes = npt.NDArray[np.uint8]
@@ -85,8 +86,8 @@ class Messages:
     def _where(self, field: int, wire_type: int) -> Ints:
         return np.flatnonzero(self._tag == field << 3 | wire_type)
 
-    def _column(self, found: Ints, values: Ints) -> Ints:
-        column = np.zeros(self.rows, np.int64)
+    def _column(self, found: Ints, values: Ints, absent: int = 0) -> Ints:
+        column = np.full(self.rows, absent, np.int64)
         column[self._row[found]] = values[found]  # of several, the last holds
         return column
 
@@ -95,9 +96,20 @@ class Messages:
         present[self._row[self._where(field, wire_type)]] = True
         return present
 
-    def number(self, field: int, wire_type: int = VARINT) -> Ints:
-        """The field's 64 bits for each message, or 0."""
-        return self._column(self._where(field, wire_type), self._value)
+    def number(self, field: int, wire_type: int = VARINT, absent: int = 0) -> Ints:
+        """The field's 64 bits for each message."""
+        return self._column(self._where(field, wire_type), self._value, absent)
+
+    def optional(self, field: int, dtype: npt.DTypeLike = np.int64) -> pa.Array:
+        """The varint or double for each message, or null."""
+        wire_type = FIXED64 if dtype is np.float64 else VARINT
+        return pa.array(self.number(field, wire_type).view(dtype), mask=~self.has(field, wire_type))
+
+    def text(self, field: int) -> pa.StringArray:
+        """The field's text for each message, or null."""
+        if not (present := self.has(field, NESTED)).any():
+            return pa.nulls(self.rows, pa.string())
+        return pc.if_else(booleans(present), self.nested(field).text(), None)
 
     def nested(self, field: int) -> Slices:
         """The field's bytes for each message, or none."""
@@ -105,11 +117,31 @@ class Messages:
         end = self._column(found, self._after)
         return Slices(self._data, end - self._column(found, self._value), end)
 
+    def child(self, field: int, rows: Ints | slice = slice(None)) -> "Messages":
+        """`nested` as messages, for all rows or for some."""
+        return Messages(self.nested(field).take(rows))
+
     def repeated(self, field: int) -> tuple[Ints, Slices]:
         """Every value of the field, message by message, and the row of each."""
         found = self._by_message(field, NESTED)
         end = self._after[found]
         return self._row[found], Slices(self._data, end - self._value[found], end)
+
+    def children(self, field: int) -> tuple[Ints, "Messages"]:
+        """`repeated` as messages."""
+        owner, listed = self.repeated(field)
+        return owner, Messages(listed)
+
+    def distinct(self, field: int, scope: Ints | None = None) -> tuple[Ints, Ints, "Messages"]:
+        """`children` that mostly recur: the row of each, which distinct one it is, and the distinct ones.
+
+        Those of rows that differ in `scope` are distinct, whatever their bytes.
+        """
+        owner, listed = self.repeated(field)
+        code = integers(listed.binary().dictionary_encode().indices)
+        if scope is not None:
+            code = combined(code, scope[owner])
+        return owner, code, Messages(listed.take(first_rows(code)))
 
     def numbers(self, field: int, wire_type: int = VARINT) -> tuple[Ints, Ints]:
         """As `repeated`, for numbers that are not packed."""

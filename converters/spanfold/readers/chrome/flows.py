@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from spanfold.model.arrays import run_starts
 from spanfold.readers.chrome.json.decode import id_number
@@ -18,21 +17,18 @@ def anchor(events: Events) -> None:
     opens_run = run_starts(flows - np.arange(len(flows)))
     before = flows[opens_run][np.cumsum(opens_run) - 1] - 1
     anchored = (before >= 0) & events.where(lambda each: each.kind == "span")[events.code[before]]
-    anchored &= (events.start[before] == events.start[flows]) & (
-        events.tracks(before) == events.tracks(flows)
-    )
+    anchored &= events.start[before] == events.start[flows]
+    anchored &= events.tracks(before) == events.tracks(flows)
     events.put("at", flows[anchored], before[anchored])
 
 
 def add_bound_flows(events: Events) -> None:
     """A span with `bind_id` and `flow_out` or `flow_in` stands for a flow point, which becomes a record."""
-    if not len(written := events.sparse("extra")):
+    if not len(rows := events.rows(lambda each: each.kind == "span", events.with_extra('[{,]"bind_id":'))):
         return
-    written = written[matching(events.texts.all(), '"bind_id"')[written.values]]
-    rows = events.rows(lambda each: each.kind == "span", written.rows)
-    extra = events.labels("extra", rows).cast(pa.string())
+    extra = events.strings("extra", rows)
     leaves, arrives = (matching(extra, f'[{{,]"flow_{way}":true') for way in ("out", "in"))
-    if not (bound := matching(extra, '[{,]"bind_id":') & (leaves | arrives)).any():
+    if not (bound := leaves | arrives).any():
         return
     rows, ids = rows[bound], []
 

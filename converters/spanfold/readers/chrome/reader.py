@@ -35,17 +35,17 @@ def is_own(metadata: Mapping[str, object]) -> bool:
 def load_trace(source: Input, dialect_name: str | None) -> tuple[TimelineBuilder, Source, dict[str, Raw]]:
     """The events, ready to be finished, and what the trace says beside them."""
     notices = Notices()
-    text, timeline = TraceText(source, notices, dialects.ARG_COLUMNS), TimelineBuilder(source.name, notices)
+    text, timeline = TraceText(source, notices), TimelineBuilder(source.name, notices)
     trace = Trace(timeline)
     with contextlib.closing(text.pieces()) as pieces:
         for piece in pieces:
             trace.add(piece)
     trace.metadata = text.metadata
+    for event in trace.metadata_events.starts:
+        trace.tracks.declare(event)
     if not trace.events.count and any(each.code in ("cut-short", "skipped-event") for each in notices.all()):
         raise source.error("the file is cut short or damaged before its first whole event; export it again")
-    if trace.not_events:
-        message = "a value among the events is not an object; skipped"
-        notices.add("not-an-event", message, count=trace.not_events)
+    notices.add("not-an-event", "a value among the events is not an object; skipped", count=trace.not_events)
 
     dialect = dialects.choose(trace, dialect_name)
     described = describe_source(source, text, trace, dialect.producer)
@@ -59,7 +59,7 @@ def load_trace(source: Input, dialect_name: str | None) -> tuple[TimelineBuilder
     flows.anchor(trace.events)
     flows.add_bound_flows(trace.events)
     dialect.interpret(trace)
-    if dialect.interpret is dialects.kineto.interpret and not text.metadata.keys() & {KEY, HEADER_KEY}:
+    if dialect.interpret is dialects.kineto.interpret and not is_own(text.metadata):
         report_device_like(trace.events, list(trace.tracks.names()))
     restore_captured(trace.events)
     trace.tracks.register(timeline)

@@ -6,6 +6,7 @@ Such a trace has a top-level "spanfold" key with the header, and one on each eve
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from typing import Annotated, Any
 
 import msgspec
@@ -96,20 +97,13 @@ def _records(source: Input, events: pa.RecordBatch, header: Header) -> pa.Record
     except msgspec.ValidationError as error:
         name = events["name"][len(records)].as_py() or ""
         raise _damaged(source, str(error), f"event {name[:60]!r}") from error
-    columns = dict(
-        zip(_Record.__struct_fields__, zip(*map(msgspec.structs.astuple, records), strict=True), strict=True)
-    )
-    made: dict[str, Any] = columns | {"name": events["name"], "category": events["category"]}
-    made["extra"] = list(map(_text, columns["extra"]))
-    made["args"] = [
-        _text(raw) if raw else drawn
-        for raw, drawn in zip(columns["args"], events["args"].to_pylist(), strict=True)
-    ]
+    made: dict[str, Any] = {name: list(map(attrgetter(name), records)) for name in _Record.__struct_fields__}
+    made |= {"name": events["name"], "category": events["category"], "extra": list(map(_text, made["extra"]))}
+    drawn = events["args"].to_pylist()
+    made["args"] = [_text(raw) if raw else text for raw, text in zip(made["args"], drawn, strict=True)]
     for name, implied in track_columns(header).items():
-        made[name] = [
-            implied.get(track) if text is None else text
-            for text, track in zip(columns[name], columns["track_id"], strict=True)
-        ]
+        stated = zip(made[name], made["track_id"], strict=True)
+        made[name] = [implied.get(track) if text is None else text for text, track in stated]
     if not set(made["kind"]) <= set(VOCABULARY["kind"]):
         raise _damaged(source, "an event's `kind` is unknown")
     if not set(made["source_id"]) <= {each.id for each in header.sources}:

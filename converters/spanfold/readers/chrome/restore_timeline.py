@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import NULL, Ints, combined, integers, is_any, labels, valid
+from spanfold.model.arrays import NULL, Ints, combined, first_rows, integers, is_any, labels, valid
 from spanfold.model.header import Header, Notice, header_from_json
 from spanfold.model.profile import Profile, scan
 from spanfold.readers.events.read_back import OwnColumns, read_back, register_tracks
@@ -59,7 +59,7 @@ def _add(timeline: TimelineBuilder, batch: pa.RecordBatch, tracks: Ints, operati
 
     described = [batch[name] for name in ("kind", "category", "phase")]
     plain = combined(*(integers(column.indices) for column in described))
-    example = np.unique(plain, return_index=True)[1]
+    example = first_rows(plain)
     types = [
         EventType(kind, 0, category, phase=phase)
         for kind, category, phase in zip(*(each.take(example).to_pylist() for each in described), strict=True)
@@ -80,6 +80,5 @@ def _add(timeline: TimelineBuilder, batch: pa.RecordBatch, tracks: Ints, operati
     own.put(timeline.events, first)
     drawn = is_any(written, LAUNCH_MARK)
     timeline.events.drop(np.flatnonzero(drawn) + first)
-    return np.stack([parent, integers(batch["origin_id"])])[
-        :, drawn & valid(batch["origin_id"]) & (parent >= 0)
-    ]
+    launches = drawn & valid(batch["origin_id"]) & (parent >= 0)
+    return np.stack([parent[launches], integers(batch["origin_id"])[launches]])

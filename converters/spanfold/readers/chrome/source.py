@@ -7,11 +7,9 @@ import msgspec
 
 from spanfold.model.arrays import INT64_MAX
 from spanfold.model.header import Source
-from spanfold.readers.chrome.json.text import TraceText
+from spanfold.readers.chrome.json.text import YEAR_2001_NS, TraceText
 from spanfold.readers.chrome.trace import Trace
 from spanfold.readers.input import Input
-
-_YEAR_2001_NS = 10**18
 
 
 class _Distributed(msgspec.Struct):
@@ -20,16 +18,8 @@ class _Distributed(msgspec.Struct):
 
 def describe_source(source: Input, text: TraceText, trace: Trace, producer: str) -> Source:
     metadata = dict(text.metadata)
-    base = None
-    if written := metadata.pop("baseTimeNanoseconds", None):
-        exact = _decoded(written, Decimal)  # a script that saves the trace again may add `.0`
-        if (
-            exact is None
-            or not exact.is_finite()
-            or exact.copy_abs() >= INT64_MAX
-            or exact != (base := int(exact))
-        ):
-            raise source.error("baseTimeNanoseconds is not a whole number that fits in 64 bits; correct it")
+    written = metadata.pop("baseTimeNanoseconds", None)
+    base = _base_time(source, written) if written else None
     distributed = _decoded(metadata.get("distributedInfo", b"null"), _Distributed)
     starts = trace.events.start
     sampled = int(starts[:: len(starts) // 64 + 1].max(initial=0))
@@ -37,13 +27,20 @@ def describe_source(source: Input, text: TraceText, trace: Trace, producer: str)
         id=source.source_id,
         producer=producer,
         dialect="array" if text.bare else "object",
-        clock="unix" if (base or 0) + sampled >= _YEAR_2001_NS else "",
+        clock="unix" if (base or 0) + sampled >= YEAR_2001_NS else "",
         rank=distributed.rank if distributed and 0 <= distributed.rank < 2**31 else None,
         base_time_ns=base,
         metadata=msgspec.json.format(msgspec.json.encode(metadata), indent=-1).decode() if metadata else "",
         metadata_events=trace.metadata_events.texts(),
         metadata_repeats=trace.metadata_events.repeats,
     )
+
+
+def _base_time(source: Input, written: msgspec.Raw) -> int:
+    exact = _decoded(written, Decimal)  # a script that saves the trace again may add `.0`
+    if exact is None or not exact.is_finite() or exact.copy_abs() >= INT64_MAX or exact != int(exact):
+        raise source.error("baseTimeNanoseconds is not a whole number that fits in 64 bits; correct it")
+    return int(exact)
 
 
 def _decoded(text: bytes | msgspec.Raw, shape: type) -> Any:

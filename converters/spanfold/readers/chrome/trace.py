@@ -59,12 +59,11 @@ class Trace:
                 self.events.put(column, rows + first, _labels(values, texts))
         self.odd_starts |= {row + first: text for row, text in piece.odd_starts.items()}
         self.odd_durations |= {row + first: text for row, text in piece.odd_durations.items()}
-        declares = np.array([each.phase == "M" for each in piece.signatures])
+        declares = np.array([each.ph == "M" for each in piece.signatures])
         if declares.any():
             rows = np.flatnonzero(declares[piece.signature_codes])
             self.events.drop(rows + first)
-            for text in self.metadata_events.add(piece, rows, names, args):
-                self.tracks.declare(text)
+            self.metadata_events.add(piece, rows, names, args)
 
     def categories(self) -> set[str | None]:
         return {each.category for each in self.events.types}
@@ -78,9 +77,8 @@ class Trace:
         for first in range(0, len(rows), BATCH_ROWS):
             texts = self.events.args(rows[first : first + BATCH_ROWS])
             objects = pc.binary_join_element_wise(pc.if_else(matching(texts, r"^\{"), texts, "{}"), ",", "")
-            for parts, values in zip(
-                found, arg_values(b"[%b]" % bytes(joined_bytes(objects)[:-1]), keys), strict=True
-            ):
+            columns = arg_values(b"[%b]" % bytes(joined_bytes(objects)[:-1]), keys)
+            for parts, values in zip(found, columns, strict=True):
                 written = pa.array(map(bytes, values), pa.binary()).cast(pa.string())
                 quoted = matching(written, '^"')
                 strings = msgspec.json.decode(msgspec.json.encode(list(compress(values, quoted))))
@@ -118,17 +116,12 @@ class Trace:
         local, code = written("local"), events.code[rows]
         category = pa.array([each.category for each in events.types], pa.string()).dictionary_encode()
         process = np.where(local < 0, -1, self.tracks.process_numbers()[events.tracks(rows)])
-        keys = (
-            integers(category.indices, -1)[code],
-            *map(written, ("id", "global", "scope")),
-            local,
-            process,
-        )
-        events.put("operation", rows, combined(*keys))
+        ids = map(written, ("id", "global", "scope"))
+        events.put("operation", rows, combined(integers(category.indices, -1)[code], *ids, local, process))
 
     def _code(self, signature: Signature) -> int:
         if (code := self._codes.get(signature)) is None:
-            phase, category, pid, tid, scope, binding = signature
+            phase, category, pid, tid, scope, binding = msgspec.structs.astuple(signature)
             phase = _RENAMED.get(phase, phase)
             extra = {key: value for key, value in (("s", scope), ("bp", binding)) if value is not None}
             meant = EventType(
@@ -146,11 +139,6 @@ class Trace:
 
 def matching(texts: pa.Array, pattern: str) -> Mask:
     return is_true(pc.match_substring_regex(texts, pattern))
-
-
-def whole_numbers(texts: pa.Array, pattern: str = r"^(?P<n>-?\d{1,18})$") -> pa.Array:
-    """The integer that the group `n` finds in each text, or null."""
-    return pc.struct_field(pc.extract_regex(texts, pattern), "n").cast(pa.int64())
 
 
 def _labels(codes: Ints, texts: pa.Array | list[str] | list[bytes]) -> pa.DictionaryArray:

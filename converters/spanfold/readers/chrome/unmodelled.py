@@ -20,23 +20,17 @@ def drop_empty_events(trace: Trace) -> None:
 def report_unmodelled(trace: Trace) -> None:
     events = trace.events
     rows = events.rows(lambda each: each.kind == "other" and not each.edge and each.phase != "M")
-    if len(rows := np.setdiff1d(rows, events.sparse("dropped").rows) if len(rows) else rows):
-        phases = sorted(
-            {(events.types[code].phase or "none")[:10] for code in np.unique(events.code[rows]).tolist()}
-        )
-        samples = " (P is a stack sample)" if "P" in phases else ""
-        message = (
-            f"an event of phase {', '.join(phases[:20])}{samples} is not modelled; kept as an `other` record"
-        )
+    if len(rows) and len(rows := np.setdiff1d(rows, events.sparse("dropped").rows)):
+        phases = sorted({(events.types[code].phase or "none")[:10] for code in np.unique(events.code[rows])})
+        listed = ", ".join(phases[:20]) + (" (P is a stack sample)" if "P" in phases else "")
+        message = f"an event of phase {listed} is not modelled; kept as an `other` record"
         events.warn(rows, "unknown-phase", message)
-    samples_text = bytes(trace.metadata.get("samples", b""))
-    if samples_text.startswith(b"[") and (
-        count := len(msgspec.json.decode(samples_text, type=list[msgspec.Raw]))
-    ):
-        events.notices.add(
-            "stack-samples", f"it holds {counted(count, 'stack sample')}, which spanfold does not read"
-        )
+
+    def report(code: str, what: str) -> None:
+        events.notices.add(code, f"it holds {what}, which spanfold does not read")
+
+    samples = bytes(trace.metadata.get("samples", b""))
+    if samples.startswith(b"[") and (count := len(msgspec.json.decode(samples, type=list[msgspec.Raw]))):
+        report("stack-samples", counted(count, "stack sample"))
     if len(trace.metadata.get("systemTraceEvents", b"")) > len('""'):
-        events.notices.add(
-            "system-trace", "it holds a system trace (systemTraceEvents), which spanfold does not read"
-        )
+        report("system-trace", "a system trace (systemTraceEvents)")

@@ -8,16 +8,13 @@ from spanfold.readers.text import refusals
 from spanfold.readers.text.csv_table import Table, find_table
 
 _PLAIN = ("path", "value")
-_PREDICTED = ("fw_compute", "bw_compute")
+PREDICTED = ("fw_compute", "bw_compute")
 _MEASURED = ("time", "comp", "dp_wait")
 _JSON = re.compile(r"[\s\[]*\{")
 
 
-def _find(text: str) -> tuple[tuple[str, ...], Table] | None:
-    for required in (_PLAIN, _PREDICTED, _MEASURED):
-        if table := find_table(text, required):
-            return required, table
-    return None
+def _find(text: str) -> Table | None:
+    return find_table(text, _PLAIN) or find_table(text, PREDICTED) or find_table(text, _MEASURED)
 
 
 def recognise(source: Input) -> bool:
@@ -30,14 +27,11 @@ def read(source: Input, options: Options) -> Profile:
     from spanfold.readers.estimate.sheet import Sheet
 
     text = source.text()
-    if (found := _find(text)) is None:
+    if (table := _find(text)) is None:
         raise source.error(
             refusals.incomplete_table(text)
             or "found no header with path,value,unit or with HyperParallel's columns; check the first row"
         )
-    reader = {
-        _PLAIN: paths.read,
-        _PREDICTED: hyperparallel.read_predicted,
-        _MEASURED: hyperparallel.read_measured,
-    }[found[0]]
-    return reader(Sheet(source, found[1], text), options)
+    reader = paths if table.columns.keys() >= set(_PLAIN) else hyperparallel
+    profile: Profile = reader.read(Sheet(source, table, text), options)
+    return profile

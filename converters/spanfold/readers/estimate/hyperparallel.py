@@ -1,12 +1,12 @@
 """One row of the tables that HyperParallel's estimator writes or takes. Each row is another strategy."""
 
 from collections.abc import Collection
-from typing import Any
 
 from spanfold.model.columns import Basis
 from spanfold.model.profile import Profile
 from spanfold.model.tree import Node, TreeBuilder, group
-from spanfold.readers.estimate.sheet import Row, Sheet
+from spanfold.readers.estimate import PREDICTED
+from spanfold.readers.estimate.sheet import Sheet
 from spanfold.readers.estimate.units import SCORE, amount, fits
 from spanfold.readers.input import Options, content_id
 
@@ -18,14 +18,12 @@ _MEASURED_PARTS = ("comp", *(f"{dim}_wait" for dim in ("dp", "mp", "ep", "cp", "
 _DIMENSIONS = ("dp", "ep", "mp", "cp", "pp", "vpp", "mb", "mbs", "sp", "op")
 
 
-def read_predicted(sheet: Sheet, options: Options) -> Profile:
-    """`debug.csv`, the ranking, or `_estimates.csv`, whose `time` is measured and so stays in `args`."""
-    total = "total" if "total" in sheet.columns else "score"
-    return _read(sheet, options, total, _PARTS, options.unit or SCORE, "predicted")
-
-
-def read_measured(sheet: Sheet, options: Options) -> Profile:
-    """The measurements that the estimator is fitted to. What the parts leave of `time` is idle."""
+def read(sheet: Sheet, options: Options) -> Profile:
+    if sheet.columns.keys() >= set(PREDICTED):
+        # `debug.csv`, the ranking, or `_estimates.csv`, whose `time` is measured and so stays in `args`.
+        total = "total" if "total" in sheet.columns else "score"
+        return _read(sheet, options, total, _PARTS, options.unit or SCORE, "predicted")
+    # The measurements that the estimator is fitted to. What the parts leave of `time` is idle.
     if options.unit not in (None, "ms"):
         raise sheet.source.error("HyperParallel's measurements are always in ms; leave out --unit")
     return _read(sheet, options, "time", _MEASURED_PARTS, "ms", "wall")
@@ -46,15 +44,16 @@ def _read(
         )
     sheet.find_decimal_mark(names)
     _check_rows(sheet, names)
-    nodes = {
-        column: Node(names[column], basis=basis, role="stage", **_amount(sheet, row, column, unit))
-        for column in names
-        if row.cells.get(column)
-    }
+    nodes = {}
+    for column in filter(row.cells.get, names):
+        if not fits(value := sheet.number(row, column), unit):
+            cause = f"{row.cells[column]} {unit} is over a century; if it is a score, omit --unit"
+            raise sheet.error(row, cause)
+        nodes[column] = Node(
+            names[column], op=names[column], basis=basis, role="stage", **amount(value, unit)
+        )
     root = nodes.pop(total, None) or group("step", list(nodes.values()))
-    root.role, root.children = "step", list(nodes.values())
-    for part in root.children:
-        part.op = part.name
+    root.role, root.op, root.children = "step", None, list(nodes.values())
     root.args = {_label(name): text for name, text in row.cells.items() if text and name not in names}
     builder.metadata = {"strategy": strategy, "strategies": len(sheet.rows)}
     if blank := [names[name] for name, text in row.cells.items() if name in names and not text]:
@@ -62,12 +61,8 @@ def _read(
     process = "estimate" if basis == "predicted" else "measurement"
     builder.add(root, builder.track(process, f"strategy {strategy}"), f"line {row.line}")
     dialect = "hyperparallel" if basis == "predicted" else "hyperparallel-measured"
-    return builder.finish(_source_id(sheet, strategy), "estimate", dialect)
-
-
-def _source_id(sheet: Sheet, strategy: int) -> str:
-    """Two strategies of one file are two sources, so that their rows keep distinct keys."""
-    return content_id(f"{sheet.source.source_id} {strategy}".encode())
+    # Two strategies of one file are two sources, so that their rows keep distinct keys.
+    return builder.finish(content_id(f"{sheet.source.source_id} {strategy}".encode()), "estimate", dialect)
 
 
 def _strategy(sheet: Sheet, chosen: int | None) -> int:
@@ -88,13 +83,6 @@ def _check_rows(sheet: Sheet, columns: Collection[str]) -> None:
         if figure is None:
             raise sheet.error(row, "has no figures, so it is not a strategy; delete the row")
         sheet.number(row, figure)
-
-
-def _amount(sheet: Sheet, row: Row, column: str, unit: str) -> dict[str, Any]:
-    value = sheet.number(row, column)
-    if not fits(value, unit):
-        raise sheet.error(row, f"{row.cells[column]} {unit} is over a century; if it is a score, omit --unit")
-    return amount(value, unit)
 
 
 def _label(column: str) -> str:

@@ -20,7 +20,7 @@ _BASES: dict[str, Basis] = {
 }
 _COLUMNS = ("path", "value", "unit", "basis")
 _LAYER = re.compile(r"(?:layers?|blk|blocks?)[._ -]?([0-9]{1,9})", re.IGNORECASE)
-PASSES = ("forward", "backward", "recompute")
+_PASSES = ("forward", "backward", "recompute")
 
 
 @dataclass(eq=False)
@@ -119,7 +119,7 @@ def _trees(entries: list[_Entry]) -> list[Node]:
         node = group(entry.name, children) if entry.leaf is None else Node(entry.name, **entry.leaf)
         if layer := _LAYER.fullmatch(entry.name):
             node.layer, node.role = int(layer[1]), "layer"
-        elif entry.name in PASSES and not children:
+        elif entry.name in _PASSES and not children:
             node.role = "stage"
         elif entry.name and all(child.role == "stage" for child in children):
             node.role = "operator"

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import NULL, Ints, Mask, booleans, combined, integers, joined_bytes, labels, valid
+from spanfold.model.arrays import Ints, Mask, booleans, combined, integers, joined_bytes, labels, valid
 from spanfold.model.header import Notices
 from spanfold.producers.steps import NUMBERED_STEP, SERVER_STEP
 from spanfold.readers.events.overlaps import nested
@@ -22,6 +22,13 @@ EPOCH_NS = 10**17
 def joined(*parts: pa.Array | str) -> pa.Array:
     """The parts of each row end to end, as text; null if any is."""
     return pc.binary_join_element_wise(*(p if isinstance(p, str) else p.cast(pa.string()) for p in parts), "")
+
+
+def joined_by_row(items: pa.Array, owner: Ints, rows: int, separator: str) -> pa.Array:
+    """The items of each row end to end, or null if it has none. `owner`, the row of each item, ascends."""
+    bounds = np.searchsorted(owner, np.arange(rows + 1)).astype(np.int32)
+    lists = pa.ListArray.from_arrays(bounds, items, mask=booleans(np.diff(bounds) == 0))
+    return pc.binary_join(lists, separator)
 
 
 def quoted(texts: pa.Array) -> pa.Array:
@@ -76,15 +83,13 @@ def in_range(times: Ints) -> Mask:
 
 
 def report_unsound(sound: Mask, notices: Notices, place: str) -> None:
-    if not sound.all():
-        cause = "an event has no usable time, or ends before it starts; left out"
-        notices.add("unusable-time", cause, place, int((~sound).sum()))
+    cause = "an event has no usable time, or ends before it starts; left out"
+    notices.add("unusable-time", cause, place, int((~sound).sum()))
 
 
 def report_graph_runs(notices: Notices, count: int, option: str) -> None:
-    if count:
-        cause = "a CUDA graph ran as one span, so kernel totals leave out its kernels"
-        notices.add("nsys-graph-runs", f"{cause}; record with {option} to see them", count=count)
+    cause = "a CUDA graph ran as one span, so kernel totals leave out its kernels"
+    notices.add("nsys-graph-runs", f"{cause}; record with {option} to see them", count=count)
 
 
 def with_sound_times(
@@ -100,7 +105,7 @@ def with_sound_times(
 def mark_steps(events: Events, ranges: Ints) -> None:
     """Ranges named like steps are steps, but for those inside another: `iter 0` in `step 3` is no step 0."""
     steps = _mark_outermost(events, events.named(NUMBERED_STEP, ranges))
-    events.put("step", steps, step_numbers(events.names(steps)))
+    events.put("step", steps, whole_numbers(events.strings("name", steps), NUMBERED_STEP))
     mark_server_steps(events, ranges)
 
 
@@ -116,7 +121,6 @@ def _mark_outermost(events: Events, rows: Ints) -> Ints:
     return steps
 
 
-def step_numbers(names: pa.DictionaryArray) -> Ints:
-    """The number in each name such as `ProfilerStep#3`, `step 3` or `iteration_3`, or NULL."""
-    numbers = pc.struct_field(pc.extract_regex(names.dictionary, NUMBERED_STEP), "n").cast(pa.int64())
-    return np.append(integers(numbers), NULL)[integers(names.indices, -1)]
+def whole_numbers(texts: pa.Array, pattern: str = r"^(?P<n>-?\d{1,18})$") -> pa.Array:
+    """The integer that the group `n` finds in each text, or null."""
+    return pc.struct_field(pc.extract_regex(texts, pattern), "n").cast(pa.int64())

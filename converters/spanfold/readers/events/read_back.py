@@ -11,9 +11,8 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from spanfold.model.arrays import Ints, Mask, combined, integers, is_true
+from spanfold.model.arrays import Ints, Mask, combined, first_rows, integers
 from spanfold.model.columns import VOCABULARY, Basis, Relation
 from spanfold.model.header import Header, Notice, Source
 from spanfold.model.profile import Profile, known_rows, scan
@@ -60,7 +59,7 @@ class OwnColumns:
     def types(self, timeline: TimelineBuilder, codes: Ints, plain: Sequence[EventType]) -> Ints:
         """The type code of each event: that of `plain[code]` with its role, basis and relation."""
         numbers, made = combined(codes, self._codes), []
-        for row in np.unique(numbers, return_index=True)[1].tolist():
+        for row in first_rows(numbers).tolist():
             own, each = self._all[self._codes[row]], plain[codes[row]]
             role = own.role if own.role in VOCABULARY["role"] else None
             each = each._replace(role=role, basis=own.basis, relation=own.relation)
@@ -79,17 +78,16 @@ class _Extra(msgspec.Struct):
 
 def restore_captured(events: Events) -> None:
     """A Chrome trace that was written as it was read has a replayed kernel's operator only in `extra`."""
-    rows = events.sparse("extra").rows
+    if not len(rows := events.with_extra(rf'"{CAPTURED}":\{{')):
+        return
     extra = events.labels("extra", rows)
-    paired = np.flatnonzero(is_true(pc.match_substring(extra.dictionary, f'"{CAPTURED}":{{')))
-    calls = [_Call()] * len(extra.dictionary) if len(paired) else []
-    for code in paired.tolist():
+    calls = [_Call()] * len(extra.dictionary)
+    for code, text in enumerate(extra.dictionary.to_pylist()):
         with suppress(msgspec.DecodeError, RecursionError):  # another tool's key of the same name
-            calls[code] = msgspec.json.decode(extra.dictionary[code].as_py(), type=_Extra).call
-    for column, field in (("launch_op", "name"), ("launch_shape", "shape")) if calls else ():
-        events.put(
-            column, rows, pa.array([getattr(each, field) for each in calls], pa.string()).take(extra.indices)
-        )
+            calls[code] = msgspec.json.decode(text, type=_Extra).call
+    for column, field in (("launch_op", "name"), ("launch_shape", "shape")):
+        texts = pa.array([getattr(each, field) for each in calls], pa.string())
+        events.put(column, rows, texts.take(extra.indices))
 
 
 def register_tracks(timeline: TimelineBuilder, header: Header) -> Ints:

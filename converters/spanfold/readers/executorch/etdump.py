@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import NULL, Ints, Mask, combined, first_rows, integers
+from spanfold.model.arrays import NULL, Ints, Mask, combined, decoded, first_rows, integers
 from spanfold.model.nesting import Nester, nesting_order
 from spanfold.model.profile import Profile
 from spanfold.model.tree import TreeBuilder
@@ -52,14 +52,11 @@ def read(source: Input, options: Options) -> Profile:
 
 
 def _events(buffer: FlatBuffer) -> _Events:
-    block, listed = buffer.table_columns(np.array(buffer.tables(buffer.root(), 1), np.int64), 3)
+    block, listed = buffer.tables(buffer.tables(buffer.root, 1)[1], 3)
     tables = buffer.children(listed, 0)  # none for an allocation or a debug value
     block, tables = block[tables > 0], tables[tables > 0]
-    own, delegated, number = (
-        buffer.texts(tables, 0),
-        buffer.texts(tables, 4),
-        buffer.scalars(tables, 3, "<i4"),
-    )
+    own, delegated = decoded(buffer.strings(tables, 0)), decoded(buffer.strings(tables, 4))
+    number = buffer.scalars(tables, 3, "<i4")
     numbered = pc.utf8_replace_slice(pa.array(number).cast(pa.large_string()), 0, 0, "delegate op ")
     is_delegated = pc.equal(own, "")
     name = pc.if_else(is_delegated, pc.if_else(pc.equal(delegated, ""), numbered, delegated), own)

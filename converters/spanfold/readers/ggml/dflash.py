@@ -2,9 +2,10 @@
 
 import re
 
-from spanfold.readers.ggml.dflash_tree import KV_NODES, MAIN_NODES, Counters, report
+from spanfold.model.tree import Node
+from spanfold.readers.ggml.dflash_tree import KV_NODES, MAIN_NODES, Counters, nested
 from spanfold.readers.ggml.dialect import COUNT
-from spanfold.readers.ggml.drafting import STAGES, Drafting, Head
+from spanfold.readers.ggml.drafting import Drafting, Report
 from spanfold.readers.text.numbers import MS, NUMBER, nanoseconds
 
 _SECTION = re.compile(r"statistics dflash ([a-z_ ]{1,40}):\s*")
@@ -42,10 +43,9 @@ class DFlash(Drafting):
 
     def start(self) -> None:
         super().start()
-        self._head: Head | None = None
+        self._open: Report | None = None
         self._sections: dict[str, str] = {}
         self._counters = Counters()
-        self._place = ("", 0)
         self.server.before_finish.append(self.close)
 
     def reads(self, kind: str) -> bool:
@@ -55,44 +55,35 @@ class DFlash(Drafting):
         if section := _SECTION.search(line):
             if section[1] in self._sections or len(self._sections) >= _MOST_SECTIONS:
                 self.close()
-            if not (self._head or self._sections):
-                self._place = self.server.thread, number
+            self._open = self._open or Report(Node(self.name), self.server.thread, number, requests=0)
             text = self._sections[section[1]] = line[section.end() :].strip()
             if section[1] not in _UNTIMED and not _read_section(section[1], text, self._counters):
                 self.notice("damaged", "part of a DFlash line is cut short or damaged; skipped it", number)
-        elif head := self.head(line, number):
+        elif report := self.report(line, number):
             self.close()
-            self._head, self._place = head, (head.thread, number)
+            self._open = report
         return False
 
     def close(self) -> None:
-        if not (self._head or self._sections):
+        if not self._open:
             return
-        head, counters = self._head, self._counters
-        args: dict[str, object] = dict(self._sections)
-        if head:
-            args |= head.args
-            counters.times |= {stage: head.counters[f"{stage}_ns"] for stage in STAGES}
-            counters.calls |= {stage: head.counters[f"{stage}_calls"] for stage in STAGES}
-            for stage, key in (("draft", "gen_tokens"), ("accept", "acc_tokens")):
-                if key in head.counters:
-                    counters.tokens[stage] = head.counters[key]
-        self._check()
-        if counters.times:
-            self.place(report(counters, args), head, *self._place)
-        self._head, self._sections, self._counters = None, {}, Counters()
-
-    def _check(self) -> None:
-        number = self._place[1]
-        if "kv" in self._sections and "stages" not in self._sections:
-            self.notice("cut-short", "a DFlash report is cut short before its 'stages' line", number)
-        if self._head and self._sections and (requests := self._head.counters["begin_calls"]) > 1:
+        report, sections, counters = self._open, self._sections, self._counters
+        self._open, self._sections, self._counters = None, {}, Counters()
+        for stage in report.tree.children:
+            counters.times[stage.name], counters.calls[stage.name] = stage.duration_ns or 0, stage.calls or 0
+            if stage.tokens is not None:
+                counters.tokens[stage.name] = stage.tokens
+        if "kv" in sections and "stages" not in sections:
+            self.notice("cut-short", "a DFlash report is cut short before its 'stages' line", report.line)
+        if sections and report.requests > 1:
             self.notice(
                 "earlier-requests",
-                f"begin, draft and accept cover {requests:,} requests here and the timers inside them only "
-                "the last; give the log from the server's start",
-                number,
+                f"begin, draft and accept cover {report.requests:,} requests here and the timers inside them "
+                "only the last; give the log from the server's start",
+                report.line,
             )
+        if counters.times:
+            self.place(report._replace(tree=nested(counters, sections | (report.tree.args or {}))))
 
 
 def _read_section(section: str, text: str, counters: Counters) -> bool:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from spanfold.model.tree import Node, TreeBuilder
-from spanfold.readers.ggml.dflash_tree import KV_NODES, MAIN_NODES, Counters, report
+from spanfold.readers.ggml.dflash_tree import KV_NODES, MAIN_NODES, Counters, nested
 from spanfold.readers.input import Input
 from spanfold.readers.text.documents import load
 from spanfold.readers.text.numbers import NUMBER, US, decimal, nanoseconds
@@ -80,7 +80,7 @@ def _report(fields: Any, source: Input) -> Node:
         raise source.error(
             "no DFlash times at the top level; save fields like graph_kv_node_k_proj_us as one flat object"
         )
-    return report(counters, args)
+    return nested(counters, args)
 
 
 def _key(field: str) -> str:

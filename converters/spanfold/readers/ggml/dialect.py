@@ -38,13 +38,10 @@ class GgmlDialect(Dialect):
     def add(self, root: Node, thread: str, number: int) -> None:
         root.category, root.role, root.step = self.name, "step", self.steps
         self.builder.add(root, self.builder.track(self.process, thread), f"line {number}")
-        is_counted = root.basis == "wall" and root.relation == "part"
-        self.tally(1, (root.duration_ns or 0) if is_counted else 0)
+        self.steps += 1
+        if root.basis == "wall" and root.relation == "part":
+            self.wall_ns += root.duration_ns or 0
         self._timed |= bool(root.duration_ns or root.cycles)
-
-    def tally(self, steps: int, wall_ns: int) -> None:
-        self.steps += steps
-        self.wall_ns += wall_ns
 
     def settle(self, found: Sequence[Dialect]) -> bool:
         if self.steps and not (self._timed or self.wall_ns):

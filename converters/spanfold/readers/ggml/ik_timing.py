@@ -108,7 +108,8 @@ class IkTiming(GgmlDialect):
             layer=np.append(ik_batches.layers(lines, parent, batch), np.full(batches, NULL)),
             step=np.append(np.full(count, NULL), self.steps + np.arange(batches)),
         )
-        self.tally(batches, sum(totals.tolist()))
+        self.steps += batches
+        self.wall_ns += sum(totals.tolist())
         return count
 
 

@@ -19,17 +19,14 @@ def quoted(*keys: str) -> tuple[str, ...]:
     return tuple(f"{quote}{key}{quote}" for key in keys for quote in "\"'")
 
 
-def any_key(*keys: str) -> re.Pattern[str]:
-    return re.compile(rf"""["'](?:{"|".join(keys)})["']\s?:""")
-
-
 class Objects(GgmlDialect):
     """Finds each object by a key, and reads it from its opening brace or else from that key on."""
 
     looked_at = limits.LINE_BYTES
-    key: ClassVar[re.Pattern[str]]
+    keys: ClassVar[tuple[str, ...]]
 
     def start(self) -> None:
+        self._key = re.compile(rf"""["'](?:{"|".join(self.keys)})["']\s?:""")
         self._lines: list[str] = []
         self._opened = 0
 
@@ -53,7 +50,7 @@ class Objects(GgmlDialect):
         return False
 
     def _find(self, line: str, at: int, number: int) -> int:
-        if not (key := self.key.search(line, at)):
+        if not (key := self._key.search(line, at)):
             return -1
         self._opened = number
         return self.opening(line, at, key.start())
@@ -81,25 +78,13 @@ class Objects(GgmlDialect):
             self._finish(is_whole=False)
 
 
-# The first and last keys that each tool prints, and the first that it needs when they are sorted.
-_BENCH_KEYS = (
-    "build_commit",
-    "samples_ts",
-    "samples_ns",
-    "avg_ns",
-    "n_prompt",
-    "n_kv_max",
-    "n_kv",
-    "speed_pp",
-)
-
-
 class BenchObjects(Objects):
     """Hands the JSON and JSONL of the benchmarks to `Bench`."""
 
     name = "bench"
-    markers = quoted(*_BENCH_KEYS)
-    key = any_key(*_BENCH_KEYS)
+    # The first and last keys that each tool prints, and the first that it needs when they are sorted.
+    keys = ("build_commit", "samples_ts", "samples_ns", "avg_ns", "n_prompt", "n_kv_max", "n_kv", "speed_pp")
+    markers = quoted(*keys)
 
     def take(self, fields: dict[str, Any], number: int) -> None:
         has_times = fields.keys() & {"avg_ns", "avg_ts", "t_pp", "t_tg"}

@@ -9,17 +9,13 @@ import msgspec
 from spanfold.model.tree import Node, group
 from spanfold.producers.private import file_name
 from spanfold.readers.ggml.dialect import GgmlDialect, Precedence
-from spanfold.readers.ggml.objects import Objects, any_key, quoted
+from spanfold.readers.ggml.objects import Objects, quoted
 from spanfold.readers.ggml.server import count_timed_tokens
 from spanfold.readers.ggml.summaries import DECODE, PREFILL
 from spanfold.readers.text.chat_stats import ChatDialect, ChatStats
 from spanfold.readers.text.documents import Count
 from spanfold.readers.text.numbers import MS, nanoseconds
 from spanfold.support.text import listed
-
-# The first key as the server prints it and as `jq -S` sorts it, and those that every object has.
-_TIMINGS_KEYS = ("cache_n", "draft_n", "prompt_n", "prompt_ms", "predicted_n", "predicted_ms")
-_OLLAMA_KEYS = ("total_duration", "eval_count", "eval_duration")
 
 # What a response says around its timings: whether more of it follows, its model, and a debugging copy.
 _AROUND = re.compile(
@@ -86,8 +82,9 @@ class Timings(_Responses):
 
     name = "server-timings"
     process = "llama.cpp responses"
-    markers = quoted(*_TIMINGS_KEYS, "stop", "finish_reason", "model", "__verbose")
-    key = any_key(*_TIMINGS_KEYS)
+    # The first key as the server prints it and as `jq -S` sorts it, and those that every object has.
+    keys = ("cache_n", "draft_n", "prompt_n", "prompt_ms", "predicted_n", "predicted_ms")
+    markers = quoted(*keys, "stop", "finish_reason", "model", "__verbose")
 
     def start(self) -> None:
         super().start()
@@ -148,8 +145,8 @@ class OllamaObjects(_Responses):
 
     name = "ollama-json"
     process = "Ollama responses"
-    markers = quoted(*_OLLAMA_KEYS, "model")
-    key = any_key(*_OLLAMA_KEYS)
+    keys = ("total_duration", "eval_count", "eval_duration")
+    markers = quoted(*keys, "model")
 
     def take(self, fields: dict[str, Any], number: int) -> None:
         # Any program may log one of these keys.

@@ -8,8 +8,9 @@ from spanfold.readers.ggml.dialect import COUNT, Precedence
 from spanfold.readers.ggml.summaries import DECODE, PREFILL, REUSED, Layout, Summary
 from spanfold.readers.text.numbers import MS, US, nanoseconds
 
+# A slot and a task, as the server and the older one print them.
 _SLOT = re.compile(
-    rf"print_timing: id\s+({COUNT}) \| task ({COUNT})|id_slot\"?[=:]({COUNT})[ ,]\"?id_task\"?[=:]({COUNT})"
+    rf'(?:print_timing: id\s+|id_slot"?[=:])({COUNT})(?: \| task |[ ,]"?id_task"?[=:])({COUNT})'
 )
 _DRAFTS = re.compile(rf"\(\s*({COUNT}) accepted /\s*({COUNT}) generated\)")
 # Minutes, seconds, milliseconds and microseconds since the server started.
@@ -47,7 +48,7 @@ class ServerSummary(Summary):
     def thread(self) -> str:
         """That of the slot last named."""
         named = self._announced or self._request
-        return f"slot {_slot_and_task(named)[0]}" if named else "requests"
+        return f"slot {named[1]}" if named else "requests"
 
     def wants(self, line: str, layout: Layout) -> bool:
         if "task" in line:
@@ -104,7 +105,7 @@ class ServerSummary(Summary):
                 callback()
             thread = "requests"
             if self._request:
-                slot, task = _slot_and_task(self._request)
+                slot, task = self._request.groups()
                 self.args |= {"slot": int(slot), "task": int(task)}
                 thread = f"slot {slot}"
             self._undo_rounding()
@@ -124,7 +125,7 @@ class ServerSummary(Summary):
 
     def _check_concurrent(self, request: Node) -> None:
         this, last = self._request, self._previous
-        if not (this and last and _slot_and_task(this)[0] != _slot_and_task(last)[0]):
+        if not (this and last and this[1] != last[1]):
             return
         end, last_end = _printed_at(this.string), _printed_at(last.string)
         if end and last_end and 0 <= end - last_end < (request.duration_ns or 0) - MS:
@@ -162,17 +163,10 @@ def _rate(text: str) -> float:
         return 0
 
 
-def _slot_and_task(named: re.Match[str]) -> tuple[str, str]:
-    return (named[1], named[2]) if named[1] else (named[3], named[4])
-
-
 def _differ(one: re.Match[str], other: re.Match[str]) -> bool:
     """Whether two lines name different requests. A task's number may be cut short by the line's end."""
-    if one[0] == other[0]:
-        return False
-    (slot, task), (other_slot, other_task) = _slot_and_task(one), _slot_and_task(other)
     whole = one.end() < len(one.string) and other.end() < len(other.string)
-    return slot != other_slot or (task != other_task and whole)
+    return one[1] != other[1] or (one[2] != other[2] and whole)
 
 
 def _printed_at(line: str) -> int | None:

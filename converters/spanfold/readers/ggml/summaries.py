@@ -1,7 +1,9 @@
 """The `LABEL time = X ms` rows that llama.cpp prints after a run. Its server prints the like."""
 
 import re
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Collection
+from functools import partial
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -12,6 +14,9 @@ from spanfold.readers.text.layouts import Fields, by_layout, fields
 from spanfold.readers.text.numbers import MS, NUMBER, nanoseconds
 
 PREFILL, DECODE = "prompt eval", "eval"
+
+# A summary's rows, by name.
+Rows = dict[str, Node]
 
 _LIBRARY = re.compile(r"(?:llama_print_timings|(?:llama|common)_perf_(?:[a-z]{1,16}_)?print):", re.IGNORECASE)
 REUSED = re.compile(rf"graphs reused =\s*({COUNT})", re.IGNORECASE)
@@ -61,7 +66,7 @@ class Summary(GgmlDialect):
     root: ClassVar[str]
 
     def start(self) -> None:
-        self.rows: dict[str, Node] = {}
+        self.rows: Rows = {}
         self.args: dict[str, Any] = {}
         self.opened = 0
         # A row that stops early, whose rest may be on the next line.
@@ -74,7 +79,7 @@ class Summary(GgmlDialect):
         if not self.wants(line, layout) or not layout.label:
             return False
         if layout.figures:
-            self._read(line, layout, layout.figures(line), number)
+            self._read(layout, layout.figures(line), number)
             return False
         self._broken = line, layout, number
         return True
@@ -87,11 +92,11 @@ class Summary(GgmlDialect):
         assert self._broken
         (line, layout, number), self._broken = self._broken, None
         if time := _TIME.match(line + rest, layout.label_end):
-            self._read(line + rest, layout, time.groups(""), number)
+            self._read(layout, time.groups(""), number)
         else:
             self.damaged(number)
 
-    def _read(self, line: str, layout: Layout, figures: tuple[str, ...], number: int) -> None:
+    def _read(self, layout: Layout, figures: tuple[str, ...], number: int) -> None:
         time, count, unit, ms_per_token, per_second, rest = figures
         node = Node(_NAMES[layout.label], nanoseconds(time, MS), role="stage")
         if node.name != layout.label:
@@ -112,7 +117,7 @@ class Summary(GgmlDialect):
         self.opened = self.opened or number
         self.rows[node.name] = node
 
-    def tree(self, rows: dict[str, Node], args: dict[str, Any], opened: int) -> Node:
+    def tree(self, rows: Rows, args: dict[str, Any], opened: int) -> Node:
         load, total = rows.pop("load", None), rows.pop("total", None)
         if rest := rows.pop("unaccounted", None):
             args["unaccounted_ns"] = rest.duration_ns
@@ -143,14 +148,6 @@ class Summary(GgmlDialect):
         self.finish()
 
 
-class _Run(NamedTuple):
-    rows: dict[str, Node]
-    previous: dict[str, Node]
-    args: dict[str, Any]
-    opened: int
-    of_draft_model: bool
-
-
 class RunSummary(Summary):
     name = "run-summary"
     process = "llama.cpp runs"
@@ -160,9 +157,9 @@ class RunSummary(Summary):
 
     def start(self) -> None:
         super().start()
-        self._previous: dict[str, Node] = {}
+        self._previous: Rows = {}
         # Times are printed to 0.01 ms, so one that stands still once may be chance.
-        self._readings = Readings(self.builder, self.options.cumulative, 2, self._add_run)
+        self._readings = Readings(self.builder, self.options.cumulative, proofs=2)
         self._of_draft_model = False
 
     def wants(self, line: str, layout: Layout) -> bool:
@@ -176,23 +173,33 @@ class RunSummary(Summary):
         return True
 
     def finish(self) -> None:
-        if self.rows:
-            run = _Run(self.rows, self._previous, self.args, self.opened, self._of_draft_model)
-            self._readings.add(run, _change(self.rows, self._previous), f"line {self.opened}")
-            self._previous, self._of_draft_model = self.rows, False
+        if rows := self.rows:
+            change = change_since(rows, self._previous, (PREFILL, DECODE))
+            prompt = rows.get(PREFILL)
+            if change == "grew" and prompt and prompt.duration_ns and prompt == self._previous[PREFILL]:
+                change = "resumed"
+            add = partial(self._add_run, rows, self._previous, self.args, self.opened, self._of_draft_model)
+            self._readings.add(add, change, f"line {self.opened}")
+            self._previous, self._of_draft_model = rows, False
         super().finish()
 
-    def _add_run(self, run: _Run, is_cumulative: bool) -> None:
-        rows = (is_cumulative and _since(run.rows, run.previous)) or dict(run.rows)
-        self._check_timers(rows, run.opened)
-        tree = self.tree(rows, run.args, run.opened)
-        if run.of_draft_model:
+    def _add_run(
+        self, rows: Rows, previous: Rows, args: dict[str, Any], opened: int, is_draft: bool, subtract: bool
+    ) -> None:
+        if subtract and rows.keys() != {"load"}:
+            rows = added_since(rows, previous)
+            rows.pop("load", None)
+        else:
+            rows = dict(rows)
+        self._check_timers(rows, opened)
+        tree = self.tree(rows, args, opened)
+        if is_draft:
             # The clocks of a draft model and its target run at the same time.
             tree.name, tree.relation = "draft model", "overlap"
         if tree.children:
-            self.add(tree, "draft model" if run.of_draft_model else "runs", run.opened)
+            self.add(tree, "draft model" if is_draft else "runs", opened)
 
-    def _check_timers(self, rows: dict[str, Node], opened: int) -> None:
+    def _check_timers(self, rows: Rows, opened: int) -> None:
         """With its timers off, as llama-bench has them, llama.cpp counts tokens and prints times of 0."""
         evals = [rows[name] for name in (PREFILL, DECODE) if name in rows]
         if not any(row.duration_ns for row in evals) and any(row.tokens for row in evals):
@@ -210,24 +217,22 @@ class RunSummary(Summary):
         self._readings.settle()
 
 
-def _change(rows: dict[str, Node], previous: dict[str, Node]) -> Change:
-    """The time of loading tells a process, as a reset keeps it."""
+def change_since(rows: Rows, previous: Rows, timers: Collection[str]) -> Change:
+    """Only growth of the `timers` counts. The time of loading tells a process, as a reset keeps it."""
     if rows.get("load") != previous.get("load") or rows.keys() != previous.keys():
         return "new"
-    added = _since(rows, previous)
-    if any(min(row.duration_ns or 0, row.calls or 0, row.tokens or 0) < 0 for row in added.values()):
-        return "fell"
-    if not (
-        grown := [added[name] for name in (PREFILL, DECODE) if name in added and added[name].duration_ns]
-    ):
-        return "same"
-    if any(row.tokens == 0 for row in grown):
-        return "measured"
-    is_prompt_still = PREFILL in rows and rows[PREFILL].duration_ns and rows[PREFILL] == previous[PREFILL]
-    return "resumed" if is_prompt_still else "grew"
+    change: Change = "same"
+    for name, row in rows.items():
+        time = (row.duration_ns or 0) - (previous[name].duration_ns or 0)
+        count = None if row.tokens is None else row.tokens - (previous[name].tokens or 0)
+        if time < 0 or (count or 0) < 0:
+            return "fell"
+        if time and name in timers and change != "measured":
+            change = "measured" if count == 0 else "grew"
+    return change
 
 
-def _since(rows: dict[str, Node], previous: dict[str, Node]) -> dict[str, Node]:
+def added_since(rows: Rows, previous: Rows) -> Rows:
     """What each row added to the previous summary."""
     added = {}
     for name, row in rows.items():
@@ -236,6 +241,5 @@ def _since(rows: dict[str, Node], previous: dict[str, Node]) -> dict[str, Node]:
             for measure in ("duration_ns", "calls", "tokens")
             if (value := getattr(row, measure)) is not None
         }
-        if name != "load":
-            added[name] = msgspec.structs.replace(row, **changes)
+        added[name] = msgspec.structs.replace(row, **changes)
     return added

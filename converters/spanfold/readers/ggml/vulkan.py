@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.dialect import COUNT, GgmlDialect
-from spanfold.readers.text.layouts import Fields, by_layout, fields
 from spanfold.readers.text.numbers import NUMBER, US, nanoseconds
 
 _HEADING = re.compile(r"Vulkan Timings:?\s*$", re.IGNORECASE)
@@ -38,10 +37,9 @@ class Vulkan(GgmlDialect):
         self._prefix: tuple[str, ...] = ()
 
     def feed(self, line: str, number: int) -> bool:
-        figures, name_end = _row_layout(line)
-        if figures:
-            if like := _row_like(line[:name_end], self._prefix):
-                self._row(like, figures(line), number)
+        if row := _ROW.search(line):
+            if like := _row_like(line[: row.start()], self._prefix):
+                self._row(like, row.groups(""), number)
             # The next line may be a row that is cut before its marker.
             return bool(self._opened)
         if heading := _HEADING.search(line):
@@ -127,12 +125,6 @@ def _graph_name(rows: list[Node]) -> str:
     if not (one or many) or not any(row.op == "ROPE" for row in rows):
         return "graph"
     return "decode graph" if not many else "prefill graph" if many > one else "mixed graph"
-
-
-@by_layout
-def _row_layout(line: str) -> tuple[Fields | None, int]:
-    """A row's figures, and where its name ends."""
-    return (fields(row), row.start()) if (row := _ROW.search(line)) else (None, 0)
 
 
 @lru_cache(maxsize=1 << 12)

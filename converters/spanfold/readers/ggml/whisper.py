@@ -1,13 +1,14 @@
 """The `whisper_print_timings` lines that whisper.cpp prints after a run."""
 
 import re
+from functools import partial
 from pathlib import PureWindowsPath
-from typing import NamedTuple
 
 from spanfold.model.tree import Node, group
 from spanfold.readers.ggml.setup import THREADS
+from spanfold.readers.ggml.summaries import Rows, added_since, change_since
 from spanfold.readers.text.benchmarks import Benchmark
-from spanfold.readers.text.cumulative import Change, Readings
+from spanfold.readers.text.cumulative import Readings
 from spanfold.readers.text.numbers import MS, NUMBER, nanoseconds
 
 _TIMINGS = "whisper_print_timings"
@@ -17,17 +18,6 @@ _MODEL = re.compile(r"whisper_\w{1,64}: loading model from '(.{1,400})'", re.IGN
 # The decoder's passes are filed by size: one token, 2 to 15 (as in a beam search), or more.
 _DECODER = {"decode": "decode", "batchd": "decode batchd", "prompt": "prefill prompt"}
 
-# Each label's nanoseconds, and its runs if they were counted.
-_Rows = dict[str, tuple[int, int | None]]
-
-
-class _Run(NamedTuple):
-    rows: _Rows
-    # What they added to the previous run's.
-    added: _Rows
-    fallbacks: dict[str, int]
-    line: int
-
 
 class Whisper(Benchmark):
     producer = "ggml"
@@ -36,11 +26,12 @@ class Whisper(Benchmark):
 
     def start(self) -> None:
         super().start()
-        self._rows: _Rows = {}
-        self._previous: _Rows = {}
+        # A row's runs are held as its tokens until the whole run shows what they are.
+        self._rows: Rows = {}
+        self._previous: Rows = {}
         self._fallbacks: dict[str, int] = {}
         self._opened = 0
-        self._readings = Readings(self.builder, self.options.cumulative, 1, self._add_run)
+        self._readings = Readings(self.builder, self.options.cumulative, proofs=1)
 
     def feed(self, line: str, number: int) -> bool:
         _, is_timing, text = " ".join(line.lower().split()).partition(_TIMINGS)
@@ -59,7 +50,8 @@ class Whisper(Benchmark):
             self._opened = self._opened if self._rows else number
             # A count of 0 is printed as 1, also where nothing was counted.
             is_counted = row[3] and not (label == "sample" and row[3] == "1" and time)
-            self._rows[label] = time, (int(row[3]) if time else 0) if is_counted else None
+            runs = (int(row[3]) if time else 0) if is_counted else None
+            self._rows[label] = Node(label, time, tokens=runs)
             if label == "total":
                 self._end_run()
         elif is_timing and re.match(r": ?\w", text):
@@ -72,46 +64,30 @@ class Whisper(Benchmark):
 
     def _end_run(self) -> None:
         if rows := self._rows:
-            change, added = _change(rows, self._previous)
-            self._readings.add(
-                _Run(rows, added, self._fallbacks, self._opened), change, f"line {self._opened}"
-            )
+            add = partial(self._add_run, rows, self._previous, self._fallbacks, self._opened)
+            self._readings.add(add, change_since(rows, self._previous, rows), f"line {self._opened}")
             self._previous, self._rows, self._fallbacks = rows, {}, {}
 
-    def _add_run(self, run: _Run, is_cumulative: bool) -> None:
-        rows = run.added if is_cumulative else run.rows
+    def _add_run(
+        self, rows: Rows, previous: Rows, fallbacks: dict[str, int], line: int, subtract: bool
+    ) -> None:
+        rows = added_since(rows, previous) if subtract else rows
         stages = [_stage(label, rows) for label in rows if label != "total"]
-        root = group("transcription", stages, args={"fallbacks": run.fallbacks} if run.fallbacks else None)
+        root = group("transcription", stages, args={"fallbacks": fallbacks} if fallbacks else None)
         if "total" in rows:
-            root.duration_ns, root.role, root.calls = rows["total"][0], "step", 1
+            root.duration_ns, root.role, root.calls = rows["total"].duration_ns, "step", 1
         if not rows.keys() >= {"encode", "decode", "total"}:
-            self.notice("cut-short", "whisper.cpp's timings lack encode, decode or total", run.line)
-        self.add(root, "runs", run.line)
+            self.notice("cut-short", "whisper.cpp's timings lack encode, decode or total", line)
+        self.add(root, "runs", line)
 
 
-def _change(rows: _Rows, before: _Rows) -> tuple[Change, _Rows]:
-    """The time of loading tells a process, as a reset keeps it."""
-    if rows.keys() != before.keys() or rows.get("load") != before.get("load"):
-        return "new", rows
-    added = {
-        label: (time - before[label][0], runs and runs - (before[label][1] or 0))
-        for label, (time, runs) in rows.items()
-    }
-    if any(time < 0 or (runs or 0) < 0 for time, runs in added.values()):
-        return "fell", rows
-    if any(time and runs == 0 for time, runs in added.values()):
-        return "measured", added
-    return "same" if rows == before else "grew", added
-
-
-def _stage(label: str, rows: _Rows) -> Node:
-    time, runs = rows[label]
-    stage = Node(_DECODER.get(label, label), time, role="stage")
+def _stage(label: str, rows: Rows) -> Node:
+    stage = Node(_DECODER.get(label, label), rows[label].duration_ns, role="stage")
     # Before there was `batchd`, a decoder's runs were passes of any size.
     if label in _DECODER and "batchd" in rows:
-        stage.tokens = runs
+        stage.tokens = rows[label].tokens
     else:
-        stage.calls = runs
+        stage.calls = rows[label].tokens
     if label == "load":  # it is outside the total once a program has reset the timers
         stage.relation = "overlap"
     return stage

@@ -9,9 +9,8 @@ from pathlib import Path, PurePath
 from spanfold.errors import SpanfoldError, warn
 from spanfold.readers import formats
 from spanfold.support import s3
-from spanfold.support.files import STANDARD_STREAM, describe, identity, reading
+from spanfold.support.files import STANDARD_STREAM, identity, reading
 
-_WILDCARD = re.compile(r"[*?[]")
 _NUMBER = re.compile(r"([0-9]+)")
 # A dataset's file, below the dataset: its run and its input's name, percent-encoded, and a hash.
 DATASET_KEY = re.compile(r"run=([^/]+)/input=([^/]+)/[0-9a-f]{16}\.parquet$")
@@ -70,12 +69,7 @@ def absolute(location: str) -> str:
 
 
 def is_within(location: str, directory: str) -> bool:
-    outer = _steps(directory)
-    return _steps(location)[: len(outer)] == outer
-
-
-def _steps(location: str) -> tuple[str, ...]:
-    return PurePath(absolute(location)).parts
+    return PurePath(absolute(location)).is_relative_to(absolute(directory))
 
 
 def natural_key(path: str) -> list[list[str | int]]:
@@ -90,15 +84,13 @@ def _stands_for_many(location: str) -> bool:
             return s3.is_many(location)
     if os.path.exists(location):  # noqa: PTH110 (pathlib raises on a name that is too long)
         return Path(location).is_dir() and _entries(Path(location)) != [str(Path(location))]
-    return bool(_WILDCARD.search(location))
+    return glob.has_magic(location)
 
 
 def _entries(directory: Path) -> list[str]:
     """What to read in a directory. The files that a format claims are one input, named as the directory."""
-    try:
+    with reading(str(directory)):
         entries = [entry for entry in directory.iterdir() if not entry.name.startswith((".", "_"))]
-    except OSError as error:
-        raise SpanfoldError(f"{directory}: cannot read it: {describe(error)}; check the path") from error
     claimed = set(formats.claimed(str(directory)))
     return [str(each) for each in sorted(entries) if each not in claimed] + [str(directory)] * bool(claimed)
 
@@ -121,7 +113,7 @@ def _walk(pending: list[str], seen: set[str | None]) -> Iterator[str]:
     """The files at or below `pending`. Links are followed, and no directory is entered twice."""
     while pending:
         path = Path(pending.pop())
-        try:
+        with reading(str(path)):
             if path.is_file() or not path.exists():  # a broken link is reported when it is read
                 yield str(path)
             elif path.is_dir() and (directory := identity(str(path))) not in seen:
@@ -129,5 +121,3 @@ def _walk(pending: list[str], seen: set[str | None]) -> Iterator[str]:
                 entries = _entries(path)
                 yield from (entry for entry in entries if entry == str(path))
                 pending += [entry for entry in reversed(entries) if entry != str(path)]
-        except OSError as error:
-            raise SpanfoldError(f"{path}: cannot read it: {describe(error)}; check the path") from error

@@ -98,7 +98,7 @@ def _is_profile(location: str) -> bool:
         return True
     try:
         with opened(location) as source:
-            if any(reader.recognise(source) is formats.Answer.YES for reader in formats.readers()):
+            if formats.sure_of(source):
                 return True
         read_location(location)  # only a scan tells a log of timings from other text
     except SpanfoldError:

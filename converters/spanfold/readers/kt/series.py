@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
 
 import msgspec
 
@@ -29,14 +29,6 @@ _IDLE = "every KT counter is zero; collect the stats after a training step, and 
 _TELLING_NS, _TELLING_PRINTED_NS = 1_000, 1_000_000
 
 
-class _Reading(NamedTuple):
-    taken: Snapshot
-    # The last counters of the same layers.
-    earlier: Layers
-    step: int
-    place: str
-
-
 class Series:
     """Adds a tree to the builder for each snapshot, remembering only the last counters of each layer."""
 
@@ -49,7 +41,7 @@ class Series:
         self._step = -1
         self._lone_layers: set[int | None] = set()
         self._last: Layers = {}
-        self._readings = Readings(builder, cumulative, 1, self._add_step)
+        self._readings = Readings(builder, cumulative, proofs=1)
 
     def start_from(self, baseline: Snapshot) -> None:
         self._last.update(baseline.layers)
@@ -78,10 +70,10 @@ class Series:
                 "this step counts from that reset",
                 place,
             )
-        self._readings.add(_Reading(taken, earlier, self._step, place), change, place)
+        self._readings.add(partial(self._add_step, taken, earlier, self._step, place), change, place)
 
-    def _add_step(self, reading: _Reading, is_cumulative: bool) -> None:
-        taken, earlier, step, place = reading
+    def _add_step(self, taken: Snapshot, earlier: Layers, step: int, place: str, is_cumulative: bool) -> None:
+        """`earlier` holds the last counters of the same layers."""
         layers = dict(taken.layers)
         if is_cumulative:
             layers |= {number: _difference(layers[number], before) for number, before in earlier.items()}

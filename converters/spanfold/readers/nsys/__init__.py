@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from spanfold.model.profile import Profile
 
 SQLITE = b"SQLite format 3\0"
+_REPORT = b"NVIDIA Tegra Profiler Report"
 
 
 def recognise(source: Input) -> Answer:
@@ -33,6 +34,4 @@ def read(source: Input, options: Options) -> "Profile":
 
 def _is_report(source: Input) -> bool:
     named = source.name.lower().removesuffix(".gz").endswith((".nsys-rep", ".qdrep"))
-    return source.head.startswith(b"NVIDIA Tegra Profiler Report") or (
-        named and not source.head.startswith(SQLITE)
-    )
+    return source.head.startswith(_REPORT) or (named and not source.head.startswith(SQLITE))

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import Ints, booleans, find, integers, labels
+from spanfold.model.arrays import Ints, booleans, find, integers, is_true, labels
 from spanfold.model.profile import Profile
 from spanfold.readers import NotAProfileError
 from spanfold.readers.binary.sqlite import Database, opened
@@ -26,6 +26,8 @@ from spanfold.readers.nsys import nvtx
 from spanfold.readers.nsys.places import CUPTI, ID_BITS, Places
 from spanfold.support.text import counted, listed
 from spanfold.timeline import Chunk, TimelineBuilder
+
+_Args = dict[str, pa.Array]
 
 _ON_DEVICE = "globalPid deviceId contextId streamId correlationId graphNodeId"
 _OTHER_HOST_TABLES = {
@@ -78,7 +80,7 @@ class _Tables:
             for rows in self._batches(table, "globalTid nameId"):
                 code = self._timeline.event_type("span", category=category, role=role)
                 track = mapped(self._places.thread, integers(rows["globalTid"], 0))
-                self._add(rows, code, self._places.strings(rows["nameId"]), track=track)
+                self._add(rows, code, self._places.strings(rows["nameId"]), {}, track=track)
         self._kernels()
         self._copies()
         self._graph_runs()
@@ -87,10 +89,8 @@ class _Tables:
 
     def _calls(self) -> None:
         def event_type(thread: int, is_driver: int) -> int:
-            category = "cuda_driver" if is_driver else "cuda_runtime"
-            return self._timeline.event_type(
-                "span", self._places.thread(thread), category=category, role="runtime"
-            )
+            track, category = self._places.thread(thread), "cuda_driver" if is_driver else "cuda_runtime"
+            return self._timeline.event_type("span", track, category=category, role="runtime")
 
         for rows in self._batches(f"{CUPTI}RUNTIME", "globalTid nameId eventClass correlationId returnValue"):
             if (repeats := integers(rows["eventClass"]) == _BACKTRACE).any():
@@ -100,27 +100,20 @@ class _Tables:
             thread, ids = integers(rows["globalTid"], 0), integers(rows["correlationId"])
             names = self._places.strings(rows["nameId"])
             codes, texts = integers(names.indices, -1), names.dictionary.to_pylist()
-            kinds = [
-                next((n for n, call in enumerate(_WAITS.values()) if re.search(call, t)), -1) for t in texts
-            ]
-            wait = np.array([*kinds, -1])[codes]
+            waits = [is_true(pc.match_substring_regex(names.dictionary, call)) for call in _WAITS.values()]
+            wait = np.append(np.select(waits, range(len(waits)), -1), -1)[codes]
             self._waits.append(np.stack([_keys(thread, ids), wait])[:, wait >= 0])
             failure = pc.if_else(pc.equal(rows["returnValue"], 0), None, rows["returnValue"])
-            self._add(
-                rows,
-                mapped(event_type, thread, integers(rows["eventClass"]) == 1),
-                labels(codes, [re.sub(r"_v\d{4,6}$", "", text) for text in texts]),
-                args=json_objects(
-                    json_members({"correlation": rows["correlationId"], "return value": failure})
-                ),
-                correlation_id=self._places.own_ids(thread >> ID_BITS, ids),
-            )
+            members = {"correlation": rows["correlationId"], "return value": failure}
+            types = mapped(event_type, thread, integers(rows["eventClass"]) == 1)
+            names = labels(codes, [re.sub(r"_v\d{4,6}$", "", text) for text in texts])
+            ids = self._places.own_ids(thread >> ID_BITS, ids)
+            self._add(rows, types, names, members, correlation_id=ids)
 
     def _kernels(self) -> None:
-        sizes = (
-            "gridX gridY gridZ blockX blockY blockZ registersPerThread staticSharedMemory dynamicSharedMemory"
-        )
-        for rows in self._batches(f"{CUPTI}KERNEL", f"{_ON_DEVICE} {sizes} demangledName|shortName"):
+        sizes = "gridX gridY gridZ blockX blockY blockZ"
+        needs = "registersPerThread staticSharedMemory dynamicSharedMemory"
+        for rows in self._batches(f"{CUPTI}KERNEL", f"{_ON_DEVICE} {sizes} {needs} demangledName|shortName"):
             args = {
                 "registers per thread": rows["registersPerThread"],
                 "shared memory": pc.add(rows["staticSharedMemory"], rows["dynamicSharedMemory"]),
@@ -138,9 +131,8 @@ class _Tables:
             self._add_on_device(rows, "gpu_memcpy", "copy", name, {"bytes": rows["bytes"]})
         for rows in self._batches(f"{CUPTI}MEMSET", f"{_ON_DEVICE} bytes value memKind"):
             name = named(lambda kind: f"Memset ({_MEMORIES.get(kind, 'Unknown')})", integers(rows["memKind"]))
-            self._add_on_device(
-                rows, "gpu_memset", "copy", name, {key: rows[key] for key in ("bytes", "value")}
-            )
+            args = {"bytes": rows["bytes"], "value": rows["value"]}
+            self._add_on_device(rows, "gpu_memset", "copy", name, args)
 
     def _graph_runs(self) -> None:
         for rows in self._batches(f"{CUPTI}GRAPH_TRACE", f"{_ON_DEVICE} graphId graphExecId"):
@@ -162,18 +154,16 @@ class _Tables:
         counts = {table: export.count(table) for table in timed if table not in self._read}
         if skipped := [f"{table} ({counted(rows, 'row')})" for table, rows in counts.items() if rows]:
             notices.add("nsys-tables-skipped", f"these tables are not read: {listed(skipped)}")
-        stated = (
-            text for severity, text in export.rows(_DIAGNOSTICS, "severity", "text") if severity in (2, 3)
-        )
+        diagnostics = export.rows(_DIAGNOSTICS, "severity", "text")
+        stated = (text for severity, text in diagnostics if severity in (2, 3))
         # That a process made no use of CUDA or NVTX is no fault of the recording.
         news = [text.partition("\n")[0][:300] for text in stated if "Does the process use" not in text]
         codes = {text: min(number, _MOST_DIAGNOSTICS) for number, text in enumerate(dict.fromkeys(news), 1)}
         for text in news:
             notices.add(f"nsys-diagnostic-{codes[text]}", f"Nsight Systems reported: {text}")
         if not self._timeline.events.count:
-            notices.add(
-                "no-events", "the export holds no events; check what `nsys profile --trace` was given"
-            )
+            cause = "the export holds no events; check what `nsys profile --trace` was given"
+            notices.add("no-events", cause)
 
     def _batches(self, table: str, columns: str) -> Iterator[pa.RecordBatch]:
         self._read.add(table)
@@ -182,29 +172,26 @@ class _Tables:
                 yield rows
 
     def _add_on_device(
-        self, rows: pa.RecordBatch, category: str, role: str, name: pa.Array | str, args: dict[str, pa.Array]
+        self, rows: pa.RecordBatch, category: str, role: str, name: pa.Array | str, args: _Args
     ) -> None:
         process, device = integers(rows["globalPid"], 0) >> ID_BITS, integers(rows["deviceId"], 0)
-        stream, ids = integers(rows["streamId"]), integers(rows["correlationId"])
+        stream = integers(rows["streamId"])
+        ids = self._places.own_ids(process, integers(rows["correlationId"]))
         if role == "sync":
             track = mapped(self._places.waiting_stream, process, device, stream, integers(rows["contextId"]))
         else:
             track = mapped(self._places.stream, process, device, stream)
         shared = {"context": "contextId", "stream": "streamId", "correlation": "correlationId"}
         members = {key: rows[column] for key, column in shared.items()} | args
-        self._add(
-            rows,
-            self._timeline.event_type("span", category=category, role=role),
-            name,
-            track=track,
-            args=json_objects(json_members(members | {"graph node id": rows["graphNodeId"]})),
-            correlation_id=self._places.own_ids(process, ids),
-            bytes=args.get("bytes"),
-        )
+        members["graph node id"] = rows["graphNodeId"]
+        code = self._timeline.event_type("span", category=category, role=role)
+        self._add(rows, code, name, members, track=track, correlation_id=ids, bytes=args.get("bytes"))
 
-    def _add(self, rows: pa.RecordBatch, code: Ints | int, name: pa.Array | str, **columns: Any) -> None:
-        start, end = integers(rows["start"]), integers(rows["end"])
-        self._timeline.add(Chunk(code, name, self._places.on_clock(start), end - start, **columns))
+    def _add(
+        self, rows: pa.RecordBatch, code: Ints | int, name: pa.Array | str, args: _Args, **more: Any
+    ) -> None:
+        start, end, text = integers(rows["start"]), integers(rows["end"]), json_objects(json_members(args))
+        self._timeline.add(Chunk(code, name, self._places.on_clock(start), end - start, args=text, **more))
 
 
 def _keys(global_ids: Ints, correlation_ids: Ints) -> Ints:

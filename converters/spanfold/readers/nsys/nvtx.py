@@ -21,10 +21,11 @@ TABLE = "NVTX_EVENTS"
 
 # Each event type has a second number for events that were imported from text.
 _PUSHED, _STARTED, _MARKS = (59, 70), (60, 71), (34, 65)
+_TIMED = (*_PUSHED, *_STARTED, *_MARKS)
 _DOMAIN_CREATED = 75
 _NAMING = (33, 39, _DOMAIN_CREATED, 76)
 _PAYLOAD = "int64Value|uint64Value|int32Value|uint32Value|doubleValue|floatValue|jsonText"
-_BINARY = f"where length(binaryData) > 0 and eventType in {(*_PUSHED, *_STARTED, *_MARKS)}"
+_BINARY = f"where length(binaryData) > 0 and eventType in {_TIMED}"
 _NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?$"
 
 
@@ -48,33 +49,23 @@ def add_nvtx(export: Database, places: Places, timeline: TimelineBuilder) -> Non
     numbers = "start end eventType globalTid domainId textId jsonTextId"
     for rows in export.batches(TABLE, numbers, f"text {_PAYLOAD}"):
         kind = integers(rows["eventType"])
-        if not (timed := np.isin(kind, (*_PUSHED, *_STARTED, *_MARKS))).all():
-            if unknown := int((~timed & ~np.isin(kind, _NAMING)).sum()):
-                timeline.notices.add(
-                    "nsys-nvtx-type", "an event of an unknown type was skipped", TABLE, unknown
-                )
-            rows = rows.filter(booleans(timed))
+        timed, cause = np.isin(kind, _TIMED), "an event of an unknown type was skipped"
+        timeline.notices.add("nsys-nvtx-type", cause, TABLE, int((~timed & ~np.isin(kind, _NAMING)).sum()))
+        rows = rows if timed.all() else rows.filter(booleans(timed))
         if not (rows := with_sound_times(rows, timeline.notices, TABLE, open_ended=True)).num_rows:
             continue
         kind, start, end = (integers(rows[name]) for name in ("eventType", "start", "end"))
         is_mark = np.isin(kind, _MARKS)
-        if unended := int(((end == NULL) & ~is_mark).sum()):
-            cause = "a range has no end; kept as a span of unknown duration"
-            timeline.notices.add("begin-without-end", cause, TABLE, unended)
+        cause = "a range has no end; kept as a span of unknown duration"
+        timeline.notices.add("begin-without-end", cause, TABLE, int(((end == NULL) & ~is_mark).sum()))
         name, suffixes = _without_suffixes(text_or_string(rows["text"], rows["textId"]))
         is_operator = np.logical_or.reduce([valid(each) for each in suffixes.values()])
         thread, domain = integers(rows["globalTid"], 0), integers(rows["domainId"])
         members = {**suffixes, "payload": text_or_string(rows["int64Value"], rows["jsonTextId"])}
-        timeline.add(
-            Chunk(
-                mapped(event_type, thread, kind, domain, is_operator),
-                name,
-                places.on_clock(start),
-                np.where((end == NULL) | is_mark, NULL, end - start),
-                args=json_objects(json_members({key: _json(each) for key, each in members.items()})),
-                shape=suffixes["sizes"],
-            )
-        )
+        args = json_objects(json_members({key: _json(each) for key, each in members.items()}))
+        types = mapped(event_type, thread, kind, domain, is_operator)
+        length = np.where((end == NULL) | is_mark, NULL, end - start)
+        timeline.add(Chunk(types, name, places.on_clock(start), length, args=args, shape=suffixes["sizes"]))
     mark_steps(timeline.events, timeline.events.rows(lambda each: each.kind == "span"))
     if "binaryData" in export.tables.get(TABLE, ()) and (binary := export.count(TABLE, _BINARY)):
         timeline.notices.add("nsys-nvtx-payload", "an event's binary payload was left out", TABLE, binary)

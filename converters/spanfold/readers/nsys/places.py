@@ -5,12 +5,13 @@ from pathlib import PurePath
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 from msgspec.structs import replace
 
 from spanfold.model.arrays import NULL, Ints
 from spanfold.model.header import Source
 from spanfold.producers.runs import RANKS_NUMBERED
-from spanfold.readers.binary.sqlite import Database, Strings
+from spanfold.readers.binary.sqlite import Database, Lookup
 from spanfold.readers.events.columns import EPOCH_NS, TIME_LIMIT
 from spanfold.readers.input import Input, content_id
 from spanfold.timeline import TimelineBuilder
@@ -20,6 +21,7 @@ CUPTI = "CUPTI_ACTIVITY_KIND_"
 ID_BITS = 24
 
 _ID = (1 << ID_BITS) - 1
+_MOST_RANKS = 2**31
 _NO_STREAM = (NULL, 0xFFFFFFFF)
 _WORK = ("KERNEL", "MEMCPY", "MEMSET", "GRAPH_TRACE")
 # An export also holds the environment and the program's output, so only these are copied.
@@ -29,29 +31,25 @@ _METADATA = ("EXPORT_PRODUCT_VERSION", "EXPORT_SCHEMA_VERSION")
 class Places:
     def __init__(self, export: Database, timeline: TimelineBuilder) -> None:
         self._export, self._timeline = export, timeline
-        self.strings = Strings(export, "StringIds", "value")
+        self.strings = Lookup(export, "StringIds", texts="value").text
         starts = export.rows("TARGET_INFO_SESSION_START_TIME", "utcEpochNs")
         self._base_ns: int | None = min((ns for (ns,) in starts if ns and 0 < ns < TIME_LIMIT), default=None)
         self._is_unix = bool(self._base_ns)
         self._gpus = dict(export.rows("TARGET_INFO_GPU", "id", "name"))
         self._uuids = dict(export.rows("TARGET_INFO_GPU", "id", "uuid"))
-        self._ordinals = {
-            (pid, n): gpu for pid, n, gpu in export.rows("TARGET_INFO_CUDA_DEVICE", "pid cudaId gpuId")
-        }
+        ordinals = export.rows("TARGET_INFO_CUDA_DEVICE", "pid cudaId gpuId")
+        self._ordinals = {(pid, device): gpu for pid, device, gpu in ordinals}
         self._processes = dict(export.rows("PROCESSES", "globalPid", "name"))
-        self._threads = {
-            thread: name
-            for batch in export.batches("ThreadNames", "globalTid nameId")
-            for thread, name in zip(batch[0].to_pylist(), self.strings(batch[1]).to_pylist(), strict=True)
-        }
+        self._threads: dict[int, str | None] = {}
+        for threads, names in (each.columns for each in export.batches("ThreadNames", "globalTid nameId")):
+            self._threads.update(zip(threads.to_pylist(), self.strings(names).to_pylist(), strict=True))
         # A sync row's own device is not to be trusted, but its context is.
         self._devices: dict[tuple[int, int], int] = {}
         used: dict[int, set[int]] = defaultdict(set)
         kernels: dict[int, set[int]] = defaultdict(set)
         for kind in _WORK:
-            for owner, context, device, name in export.distinct(
-                CUPTI + kind, "globalPid contextId deviceId demangledName"
-            ):
+            found = export.distinct(CUPTI + kind, "globalPid contextId deviceId demangledName")
+            for owner, context, device, name in found:
                 process = (owner or 0) >> ID_BITS
                 self._devices[process, context] = device or 0
                 used[process].add(device or 0)
@@ -59,9 +57,7 @@ class Places:
         # A launcher gives rank N the Nth GPU that the process sees, or lets each process see only its own.
         order = {p: (p >> ID_BITS, min(own), self._gpu(p, min(own)), p) for p, own in used.items()}
         self._ranks = self._find_ranks(sorted(order, key=order.__getitem__), kernels)
-        self._owners = sorted(
-            {*used, *self._ranks}, key=lambda p: (p not in self._ranks, self._ranks.get(p), p)
-        )
+        self._owners = sorted({*used, *self._ranks}, key=lambda p: (self._ranks.get(p, _MOST_RANKS), p))
         self._sources = {process: number for number, process in enumerate(self._owners)}
         self._has_others = False
 
@@ -126,13 +122,10 @@ class Places:
 
     def _find_ranks(self, processes: list[int], kernels: dict[int, set[int]]) -> dict[int, int]:
         recorded = self._export.rows("MPI_RANKS", "globalTid rank")
-        if ranks := {
-            (thread or 0) >> ID_BITS: rank
-            for thread, rank in recorded
-            if rank is not None and 0 <= rank < 2**31
-        }:
+        stated = ((thread or 0, rank) for thread, rank in recorded if rank is not None)
+        if ranks := {thread >> ID_BITS: rank for thread, rank in stated if 0 <= rank < _MOST_RANKS}:
             return ranks
-        names = {p: self.strings(np.array([*kernels[p]])).dictionary.to_pylist() for p in processes}
+        names = {p: self.strings(pa.array(kernels[p])).dictionary.to_pylist() for p in processes}
         peers = [p for p in processes if any(name.startswith("nccl") for name in names[p])]
         if len(peers) < 2:
             return {}
@@ -157,9 +150,8 @@ class Places:
         """Equal for processes that share a GPU. It is a hash, so that no serial number is copied."""
         if process in self._ranks and not self._ordinals:  # each may call a GPU of its own 0
             return content_id(f"{self._export.source_id} {process} {gpu}".encode())
-        return content_id(
-            (self._uuids.get(gpu) or f"{self._export.source_id} {process >> ID_BITS} {gpu}").encode()
-        )
+        identity = self._uuids.get(gpu) or f"{self._export.source_id} {process >> ID_BITS} {gpu}"
+        return content_id(identity.encode())
 
     def _gpu(self, process: int, device: int) -> int:
         """The machine's number for what the process calls `device`."""

@@ -11,15 +11,15 @@ import zlib
 from typing import TYPE_CHECKING
 
 from spanfold.readers.input import HEAD_BYTES, Input, Options
+from spanfold.support.varint import LENGTH
 
 if TYPE_CHECKING:
     from spanfold.model.profile import Profile
 
-_LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
-_COMPRESSED = re.compile(rb"\x0a%b\x92\x03%b" % (_LENGTH, _LENGTH))
+_COMPRESSED = re.compile(rb"\x0a%b\x92\x03%b" % (LENGTH, LENGTH))
 # A packet of spanfold's own or, from release 1.0, the group that holds all tracks.
 _OWN = re.compile(
-    rb"\x0a%b(?:[\x82\x8a]\xb5\x0a|\xe2\x03%b\x08\x01\x12%b[^\n]*profile)" % (_LENGTH, _LENGTH, _LENGTH)
+    rb"\x0a%b(?:[\x82\x8a]\xb5\x0a|\xe2\x03%b\x08\x01\x12%b[^\n]*profile)" % (LENGTH, LENGTH, LENGTH)
 )
 _NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 

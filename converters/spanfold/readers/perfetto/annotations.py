@@ -7,22 +7,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import Ints, booleans, combined, integers, nullable, valid
-from spanfold.model.header import Notices
-from spanfold.readers.binary.wire import FIXED64, NESTED, Messages, Slices
-from spanfold.readers.events.columns import joined, quoted
-from spanfold.readers.perfetto.interned import LimitError, Tables, repeated, text_of
+from spanfold.model.arrays import Ints, booleans, first_rows, is_true
+from spanfold.readers.binary.wire import NESTED, Messages
+from spanfold.readers.events.columns import joined, joined_by_row, quoted
+from spanfold.readers.perfetto.interned import LimitError, repeated
+from spanfold.readers.perfetto.trace import Trace
 from spanfold.support import limits
 from spanfold.support.perfetto_fields import Annotation, Interned
+from spanfold.timeline import Events
 
-_NUMBERS = {
-    "correlation": "correlation_id",
-    "corr_id": "correlation_id",
-    "bytes": "bytes",
-    "copy_bytes": "bytes",
-}
-_NUMBERS |= {"begin_ns": "begin_ns", "end_ns": "end_ns"}
-_SHAPES = ("Input Dims", "Input dims")
+# The column that each key fills. Of two for one column, the later counts.
+_COLUMNS = {"corr_id": "correlation_id", "correlation": "correlation_id"}
+_COLUMNS |= {"copy_bytes": "bytes", "bytes": "bytes", "Input dims": "shape", "Input Dims": "shape"}
 _UNREAD = '"(protobuf message, not read)"'
 
 
@@ -34,117 +30,75 @@ class Members(NamedTuple):
     owner: Ints
     code: Ints
 
-    def objects(self, rows: int) -> pa.StringArray:
-        """Each row's JSON object, or null if it has no members."""
+    def text(self, rows: int) -> pa.StringArray:
+        """What each row's JSON object has between its braces, or null if it has no members."""
         members = joined(quoted(self.key.fill_null("")), ":", self.value.fill_null("null"))
-        return _enclosed("{", repeated(members, self.code), self.owner, rows, "}")
+        return joined_by_row(repeated(members, self.code), self.owner, rows, ",")
 
-    def columns(self, rows: int) -> dict[str, pa.Array]:
-        """Correlation ids, sizes and shapes, and the times that rocprofv3 repeats."""
-        known = integers(pc.index_in(self.key, pa.array([*_NUMBERS, *_SHAPES])), -1)
-        found: dict[str, pa.Array] = {}
-        for number in np.unique(known[known >= 0]).tolist():
-            name, distinct = [*_NUMBERS.values(), *["shape"] * len(_SHAPES)][number], known == number
-            values = self.value.filter(distinct)
-            if name == "shape":  # release 1.0 wrote the list as a string
-                values = pc.replace_substring_regex(values, r'^"(\[[][\d,\s-]*)"$', r"\1")
-            else:
-                whole = pc.and_(
-                    pc.ascii_is_decimal(values), pc.less_equal(_padded(values), str(2**63 - 1).rjust(20))
-                )
-                values = pc.if_else(whole, values, None).cast(pa.int64())
-            uses, place = np.flatnonzero(distinct[self.code]), np.full(rows, -1)
-            place[self.owner[uses]] = (np.cumsum(distinct) - 1)[self.code[uses]]
-            column = values.take(nullable(place, -1))
-            found[name] = pc.coalesce(found[name], column) if name in found else column
-        return found
+    def of(self, key: str, is_shape: bool = False) -> tuple[Ints, pa.Array]:
+        """The rows that have `key`, and their values: as shapes, or else those that are whole numbers."""
+        if not (chosen := is_true(pc.equal(self.key, key))).any():
+            return self.owner[:0], pa.nulls(0)
+        values, uses = self.value.filter(chosen), np.flatnonzero(chosen[self.code])
+        if is_shape:  # release 1.0 wrote the list as a string
+            values = pc.replace_substring_regex(values, r'^"(\[[][\d,\s-]*)"$', r"\1")
+        else:
+            fits = pc.less_equal(pc.ascii_lpad(values, 20), str(2**63 - 1).rjust(20))
+            values = pc.if_else(pc.and_(pc.ascii_is_decimal(values), fits), values, None).cast(pa.int64())
+        return self.owner[uses], values.take((np.cumsum(chosen) - 1)[self.code[uses]])
+
+    def put_columns(self, events: Events, first: int) -> None:
+        """Give correlation ids, sizes and shapes to the events from row `first` on."""
+        for key, column in _COLUMNS.items():
+            rows, values = self.of(key, is_shape=column == "shape")
+            events.put(column, first + rows, values)
 
 
-def _padded(digits: pa.StringArray) -> pa.StringArray:
-    return pc.ascii_lpad(digits, 20)
+def annotations(trace: Trace, holders: Messages, field: int, epoch: Ints, depth: int = 0) -> Members:
+    """Those in a field. Most repeat, so each distinct one is decoded once."""
+    if depth > limits.JSON_DEPTH // 2:
+        raise LimitError(f"an argument nests over {limits.JSON_DEPTH // 2} deep")
+    owner, code, found = holders.distinct(field, epoch)
+    epoch, names = epoch[owner[first_rows(code)]], trace.tables[Interned.ANNOTATION_NAMES]
+    key = pc.coalesce(found.text(Annotation.NAME_TEXT), names.text(epoch, found, Annotation.NAME))
+    present = np.flatnonzero(np.bincount(np.minimum(found.fields()[1], 99))).tolist()
+    values = (_value(trace, found, each, epoch, depth) for each in present)
+    value = pc.coalesce(pa.nulls(found.rows, pa.string()), *filter(None, values))
+    if not depth:
+        message = "an argument's value is a protobuf message, which is not read"
+        trace.notices.add("value-not-read", message, count=pc.ends_with(value, _UNREAD).take(code).true_count)
+    return Members(key, value, owner, code)
 
 
-def _enclosed(opening: str, items: pa.StringArray, owner: Ints, rows: int, closing: str) -> pa.StringArray:
-    counts = np.bincount(owner, minlength=rows)
-    lists = pa.ListArray.from_arrays(
-        np.append(0, np.cumsum(counts)).astype(np.int32), items, mask=booleans(counts == 0)
-    )
-    return joined(opening, pc.binary_join(lists, ","), closing)
-
-
-class Annotations:
-    def __init__(self, tables: Tables, notices: Notices) -> None:
-        self._names, self._strings = tables[Interned.ANNOTATION_NAMES], tables[Interned.ANNOTATION_STRINGS]
-        self._notices = notices
-
-    def members(self, holders: Messages, field: int, epoch: Ints, depth: int = 0) -> Members:
-        """The annotations in a field. Most repeat, so each distinct one is decoded once."""
-        if depth > limits.JSON_DEPTH // 2:
-            raise LimitError(f"an argument nests over {limits.JSON_DEPTH // 2} deep")
-        owner, listed = holders.repeated(field)
-        code = combined(integers(listed.binary().dictionary_encode().indices), epoch[owner])
-        example = np.empty(code.max(initial=-1) + 1, np.int64)
-        example[code] = np.arange(len(code))
-        key, value = self._decoded(listed.take(example), epoch[owner[example]], depth)
-        if not depth and pc.any(unread := pc.ends_with(value, _UNREAD)).as_py():
-            message = "an argument's value is a protobuf message, which is not read"
-            self._notices.add("value-not-read", message, count=unread.take(code).true_count)
-        return Members(key, value, owner, code)
-
-    def _decoded(self, listed: Slices, epoch: Ints, depth: int) -> tuple[pa.StringArray, pa.StringArray]:
-        found = Messages(listed)
-        key = pc.coalesce(
-            text_of(found, Annotation.NAME_TEXT), self._names.text(epoch, found, Annotation.NAME)
-        )
-        values = [pa.nulls(found.rows, pa.string())]
-        for field in np.flatnonzero(np.bincount(np.minimum(found.fields()[1], 99))).tolist():
-            if (value := self._value(found, field, epoch, depth)) is not None:
-                values.append(value)
-        return key, pc.coalesce(*values)
-
-    def _value(self, found: Messages, field: int, epoch: Ints, depth: int) -> pa.Array | None:
-        """The JSON of one of the fields that can hold a value, where it is present."""
-        match field:
-            case Annotation.ENTRIES:
-                return self.members(found, field, epoch, depth + 1).objects(found.rows)
-            case Annotation.ITEMS:  # an empty list cannot be told from no value, and is far more common
-                items = self.members(found, field, epoch, depth + 1)
-                return _enclosed(
-                    "[", repeated(items.value.fill_null("[]"), items.code), items.owner, found.rows, "]"
-                )
-            case Annotation.TEXT:
-                return quoted(text_of(found, field))
-            case Annotation.STRING:
-                entry = self._strings.of(epoch, found, field)
-                texts, is_json = (
-                    repeated(self._strings.texts, entry),
-                    valid(repeated(self._strings.own, entry)),
-                )
-                return pc.coalesce(_json_or_string(pc.if_else(booleans(is_json), texts, None)), quoted(texts))
-            case Annotation.JSON:
-                return _json_or_string(text_of(found, field))
-            case Annotation.DOUBLE:
-                absent = ~found.has(field, FIXED64)
-                return _doubles(pa.array(found.number(field, FIXED64).view(np.float64), mask=absent))
-            case Annotation.BOOL | Annotation.INT | Annotation.UINT | Annotation.POINTER:
-                bits = found.number(field)
-                typed = (
-                    bits != 0
-                    if field == Annotation.BOOL
-                    else bits
-                    if field == Annotation.INT
-                    else bits.view(np.uint64)
-                )
-                return pa.array(typed, mask=~found.has(field)).cast(pa.string())
-            case Annotation.OLD_NESTED | Annotation.PROTO:
-                return pc.if_else(booleans(found.has(field, NESTED)), _UNREAD, None)
-        return None
-
-
-def _doubles(doubles: pa.Array) -> pa.StringArray:
-    """As JSON, which has no NaN or infinity."""
-    texts = pc.replace_substring_regex(doubles.cast(pa.string()), r"^-?\d+$", r"\0.0")
-    return pc.if_else(pc.is_finite(doubles), texts, joined('"', texts, '"'))
+def _value(trace: Trace, found: Messages, field: int, epoch: Ints, depth: int) -> pa.StringArray | None:
+    """The JSON of one of the fields that can hold a value, where it is present."""
+    match field:
+        case Annotation.ENTRIES:
+            return joined("{", annotations(trace, found, field, epoch, depth + 1).text(found.rows), "}")
+        case Annotation.ITEMS:  # an empty list cannot be told from no value, and is far more common
+            items = annotations(trace, found, field, epoch, depth + 1)
+            texts = repeated(items.value.fill_null("[]"), items.code)
+            return joined("[", joined_by_row(texts, items.owner, found.rows, ","), "]")
+        case Annotation.TEXT:
+            return quoted(found.text(field))
+        case Annotation.STRING:
+            strings = trace.tables[Interned.ANNOTATION_STRINGS]
+            entry = strings.of(epoch, found, field)
+            texts, is_json = repeated(strings.texts, entry), repeated(strings.own, entry).is_valid()
+            return pc.coalesce(_json_or_string(pc.if_else(is_json, texts, None)), quoted(texts))
+        case Annotation.JSON:
+            return _json_or_string(found.text(field))
+        case Annotation.DOUBLE:  # JSON has no NaN or infinity
+            doubles = found.optional(field, np.float64)
+            texts = pc.replace_substring_regex(doubles.cast(pa.string()), r"^-?\d+$", r"\0.0")
+            return pc.if_else(pc.is_finite(doubles), texts, quoted(texts))
+        case Annotation.BOOL:
+            return found.optional(field).cast(pa.bool_()).cast(pa.string())
+        case Annotation.INT | Annotation.UINT | Annotation.POINTER:
+            return found.optional(field, np.int64 if field == Annotation.INT else np.uint64).cast(pa.string())
+        case Annotation.OLD_NESTED | Annotation.PROTO:
+            return pc.if_else(booleans(found.has(field, NESTED)), _UNREAD, None)
+    return None
 
 
 def _json_or_string(texts: pa.StringArray) -> pa.StringArray:

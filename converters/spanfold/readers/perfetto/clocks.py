@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spanfold.model.arrays import NULL, Ints, run_starts
+from spanfold.model.arrays import NULL, Ints, Mask, run_starts
 from spanfold.model.nesting import by_group
 from spanfold.readers.binary.wire import NESTED, Messages
 from spanfold.readers.events.columns import TIME_LIMIT
@@ -14,99 +14,81 @@ from spanfold.readers.perfetto.sequences import State
 from spanfold.support.perfetto_fields import Clock, Descriptor, Event, Packet
 
 _OF_SEQUENCES = range(Clock.OF_SEQUENCE, 2 * Clock.OF_SEQUENCE)
+# Real snapshots have about ten, and every pair is kept.
+_MOST_CLOCKS = 64
 
 
 @dataclass
 class _SequenceClock:
-    """It read `reading` when the global clock `base` read `base_ns`."""
+    """Its 0 is `zero_ns` on the global clock `base`. An incremental one is at 0 after each timestamp."""
 
-    reading: int
-    unit: int
     base: int
-    base_ns: int
-    # For an incremental clock, the sum of the timestamps since.
-    elapsed: int | None
+    zero_ns: int
+    unit: int
+    is_incremental: bool
+
+    def on_base(self, stamps: Ints) -> Ints:
+        ns = (np.cumsum(stamps) if self.is_incremental else stamps) * self.unit + self.zero_ns
+        if self.is_incremental:
+            self.zero_ns = int(ns[-1])
+        return ns
 
 
 class Clocks:
     def __init__(self) -> None:
         self.primary: int = Clock.BOOT
-        self._of_sequences: dict[tuple[int, int], _SequenceClock] = {}
+        self._of_sequences: dict[int, dict[int, _SequenceClock]] = defaultdict(dict)
         self._last_us: dict[int, int] = {}
         # For two global clocks, the readings that they had together.
         self._readings: dict[int, dict[int, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
 
     def times(self, packets: Messages, state: State) -> tuple[Ints, Ints]:
         """Each packet's nanoseconds, or NULL, and the global clock that they are on, or 0 for the trace's."""
-        time = np.where(packets.has(Packet.TIMESTAMP), packets.number(Packet.TIMESTAMP), NULL)
-        clock, has_snapshot = state.clock.copy(), packets.has(Packet.CLOCK_SNAPSHOT, NESTED)
-        snapshots = _snapshots(packets, np.flatnonzero(has_snapshot))
-        for primary, readings in snapshots.values():
-            self._note(primary, readings)
+        time, clock = packets.number(Packet.TIMESTAMP, absent=NULL), state.clock.copy()
         relative = (clock >= _OF_SEQUENCES.start) & (clock < _OF_SEQUENCES.stop) & (time != NULL)
-        rows = np.flatnonzero(relative | has_snapshot)
-        rows = rows[by_group(state.sequence[rows])]
-        stretches = np.flatnonzero(run_starts(state.sequence[rows]) | has_snapshot[rows])
-        for stretch in np.split(rows, stretches)[1:]:
-            sequence = int(state.sequence[stretch[0]])
-            if has_snapshot[stretch[0]]:
-                self._set(sequence, snapshots[stretch[0]][1])
-            stretch = stretch[relative[stretch]]
-            for number in np.unique(state.clock[stretch]).tolist():
-                mine = stretch[state.clock[stretch] == number]
-                time[mine], clock[mine] = self._from_sequence(sequence, number, time[mine])
-        if (
-            packets.has(Packet.OLD_THREAD, NESTED) | (packets.has(Packet.EVENT, NESTED) & (time == NULL))
-        ).any():
+        started = self._note_snapshots(packets)
+        for rows in _stretches(relative, state.sequence, packets.has(Packet.CLOCK_SNAPSHOT, NESTED)):
+            own = self._of_sequences[state.sequence[rows[0]]]
+            own |= started[rows[0]]
+            for number in np.unique(state.clock[rows[relative[rows]]]).tolist():
+                mine, found = rows[relative[rows] & (state.clock[rows] == number)], own.get(number)
+                time[mine], clock[mine] = (found.on_base(time[mine]), found.base) if found else (NULL, 0)
+        untimed = packets.has(Packet.EVENT, NESTED) & (time == NULL)
+        if untimed.any() or packets.has(Packet.OLD_THREAD, NESTED).any():
             time = np.where(time == NULL, self._event_times(packets, state.sequence), time)
         return time, clock
 
     def _event_times(self, packets: Messages, sequence: Ints) -> Ints:
         """Old events have microseconds of their own: whole, or on from their thread's descriptor."""
-        event, thread = (Messages(packets.nested(field)) for field in (Packet.EVENT, Packet.OLD_THREAD))
-        time = np.where(event.has(Event.TIME_US), event.number(Event.TIME_US), NULL)
+        event, thread = packets.child(Packet.EVENT), packets.child(Packet.OLD_THREAD)
+        time, delta = event.number(Event.TIME_US, absent=NULL), event.number(Event.DELTA_US)
         restarts, reference = thread.has(Descriptor.TIME_US), thread.number(Descriptor.TIME_US)
-        rows = np.flatnonzero(restarts | event.has(Event.DELTA_US))
-        rows, delta = rows[by_group(sequence[rows])], event.number(Event.DELTA_US)
-        for run in np.split(rows, np.flatnonzero(run_starts(sequence[rows]) | restarts[rows]))[1:]:
-            if (
-                start := reference[run[0]] if restarts[run[0]] else self._last_us.get(sequence[run[0]])
-            ) is not None:
-                time[run] = start + np.cumsum(delta[run])
-                self._last_us[sequence[run[0]]] = time[run[-1]]
+        for rows in _stretches(event.has(Event.DELTA_US), sequence, restarts):
+            start = reference[rows[0]] if restarts[rows[0]] else self._last_us.get(sequence[rows[0]])
+            if start is not None:
+                time[rows] = start + np.cumsum(delta[rows])
+                self._last_us[sequence[rows[0]]] = time[rows[-1]]
         return np.where((time >= 0) & (time < TIME_LIMIT // 1000), time * 1000, NULL)
 
-    def _note(self, primary: int, readings: dict[int, tuple[int, int, bool]]) -> None:
-        self.primary = primary or self.primary
-        now = {
-            clock: reading * unit
-            for clock, (reading, unit, _) in readings.items()
-            if clock not in _OF_SEQUENCES
-        }
-        for clock, ns in now.items():
-            for other in now.keys() - {clock}:
-                self._readings[clock][other].append((_wrapped(ns), _wrapped(now[other])))
-
-    def _set(self, sequence: int, readings: dict[int, tuple[int, int, bool]]) -> None:
-        bases = [
-            clock for clock in (self.primary, *readings) if clock in readings and clock not in _OF_SEQUENCES
-        ]
-        for clock, (reading, unit, incremental) in readings.items():
-            if clock in _OF_SEQUENCES and bases:
-                base_ns = _wrapped(readings[bases[0]][0] * readings[bases[0]][1])
-                elapsed = 0 if incremental else None
-                self._of_sequences[sequence, clock] = _SequenceClock(
-                    reading, unit, bases[0], base_ns, elapsed
-                )
-
-    def _from_sequence(self, sequence: int, number: int, stamps: Ints) -> tuple[Ints | int, int]:
-        if (clock := self._of_sequences.get((sequence, number))) is None:
-            return NULL, 0
-        if clock.elapsed is None:
-            return (stamps - clock.reading) * clock.unit + clock.base_ns, clock.base
-        elapsed = np.cumsum(stamps) + clock.elapsed
-        clock.elapsed = int(elapsed[-1])
-        return elapsed * clock.unit + clock.base_ns, clock.base
+    def _note_snapshots(self, packets: Messages) -> dict[int, dict[int, _SequenceClock]]:
+        """Keep the readings of global clocks. Returns the clocks that each packet starts for its sequence."""
+        rows, snapshots = packets.children(Packet.CLOCK_SNAPSHOT)
+        self.primary = next(filter(None, snapshots.number(Clock.PRIMARY).tolist()[::-1]), self.primary)
+        owner, clocks = snapshots.children(Clock.CLOCKS)
+        columns = map(clocks.number, (Clock.ID, Clock.TIMESTAMP, Clock.UNIT, Clock.INCREMENTAL))
+        by_snapshot = np.split(np.column_stack([*columns]), np.searchsorted(owner, range(snapshots.rows)))[1:]
+        started: dict[int, dict[int, _SequenceClock]] = defaultdict(dict)
+        for row, listed in zip(rows.tolist(), by_snapshot, strict=True):
+            readings = listed[:_MOST_CLOCKS].tolist()
+            now = {id: _wrapped(n * (unit or 1)) for id, n, unit, _ in readings if id not in _OF_SEQUENCES}
+            for one, other in itertools.permutations(now, 2):
+                self._readings[one][other].append((now[one], now[other]))
+            for id, reading, unit, incremental in readings:
+                if id in _OF_SEQUENCES and now:
+                    base = self.primary if self.primary in now else next(iter(now))
+                    zero_ns = now[base] if incremental else _wrapped(now[base] - reading * (unit or 1))
+                    started[row][id] = _SequenceClock(base, zero_ns, unit or 1, bool(incremental))
+        return started
 
     def on_primary(self, clock: int, times: Ints) -> Ints | None:
         """By the latest snapshot before each time. None if no chain of snapshots joins the two clocks."""
@@ -129,22 +111,11 @@ class Clocks:
         return 0 if self.primary == Clock.REAL else pairs[0][1] - pairs[0][0] if pairs else None
 
 
-def _snapshots(packets: Messages, rows: Ints) -> dict[int, tuple[int, dict[int, tuple[int, int, bool]]]]:
-    """For each of `rows`: the clock that it calls primary, and each clock's reading, unit and kind."""
-    snapshots = Messages(packets.nested(Packet.CLOCK_SNAPSHOT).take(rows))
-    found: dict[int, tuple[int, dict[int, tuple[int, int, bool]]]] = {
-        row: (primary, {})
-        for row, primary in zip(rows.tolist(), snapshots.number(Clock.PRIMARY).tolist(), strict=True)
-    }
-    owner, listed = snapshots.repeated(Clock.CLOCKS)
-    clocks = Messages(listed)
-    columns = (
-        clocks.number(each).tolist() for each in (Clock.ID, Clock.TIMESTAMP, Clock.UNIT, Clock.INCREMENTAL)
-    )
-    for row, number, reading, unit, incremental in zip(rows[owner].tolist(), *columns, strict=True):
-        if len(found[row][1]) < _OF_SEQUENCES.start:  # real ones have about ten, and every pair is kept
-            found[row][1][number] = reading, unit or 1, bool(incremental)
-    return found
+def _stretches(chosen: Mask, sequence: Ints, restarts: Mask) -> list[Ints]:
+    """The chosen packets of each sequence, from each of `restarts` to the next."""
+    rows = np.flatnonzero(chosen | restarts)
+    rows = rows[by_group(sequence[rows])]
+    return np.split(rows, np.flatnonzero(run_starts(sequence[rows]) | restarts[rows]))[1:]
 
 
 def _wrapped(number: int) -> int:

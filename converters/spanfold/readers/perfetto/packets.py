@@ -9,6 +9,7 @@ from spanfold.errors import SpanfoldError
 from spanfold.model.header import Notices
 from spanfold.readers.binary.wire import NESTED, Messages, Slices, WireError, field_starts, read_varints
 from spanfold.readers.input import Input
+from spanfold.readers.perfetto.interned import LimitError
 from spanfold.support import limits
 from spanfold.support.perfetto_fields import TRACE_PACKET, Packet
 
@@ -46,9 +47,8 @@ class Packets:
         self._start = self._end = 0
 
     def damaged(self, cause: str = "a packet is not sound protobuf") -> SpanfoldError:
-        place = (
-            f"bytes {self._start:,} to {self._end:,}" if self._start < self._end else f"byte {self._end:,}"
-        )
+        start, end = self._start, self._end
+        place = f"bytes {start:,} to {end:,}" if start < end else f"byte {end:,}"
         return self._source.error(f"the trace is damaged: {cause}; copy or record it again", place)
 
     def blocks(self) -> Iterator[Messages]:
@@ -73,7 +73,7 @@ class Packets:
             self._start = self._end
             raise self.damaged("no packet starts here")
         if len(pending) > limits.EVENT_BYTES:
-            raise self._too_large()
+            raise LimitError(f"a packet holds over {limits.EVENT_BYTES // limits.MIB} MiB")
         block = Messages(packets)
         if (block.has(Packet.COMPRESSED, NESTED) | block.has(Packet.ZSTD, NESTED)).any():
             yield from self._expanded(block, packets)
@@ -113,7 +113,7 @@ class Packets:
         except (zlib.error, zstd.ZstdError) as error:
             raise self.damaged("a compressed packet cannot be inflated") from error
         if len(content) > limits.EVENT_BYTES:
-            raise self._too_large()
+            raise LimitError(f"a packet holds over {limits.EVENT_BYTES // limits.MIB} MiB")
         if not inflater.eof:
             raise self.damaged("a compressed packet ends early")
         self._inflated += len(content)
@@ -124,8 +124,3 @@ class Packets:
                 "`traceconv decompress_packets` first"
             )
         return content
-
-    def _too_large(self) -> SpanfoldError:
-        return self._source.error(
-            f"a packet holds over {limits.EVENT_BYTES // limits.MIB} MiB; check that the file is not damaged"
-        )

@@ -13,16 +13,10 @@ from spanfold.readers.events.device_like import report_device_like
 from spanfold.readers.perfetto.trace import Trace
 from spanfold.readers.perfetto.tracks import Place
 from spanfold.readers.rocprof.records import agent_of_copy
+from spanfold.timeline import Sparse
 
-_TORCH = {
-    "cpu_op",
-    "user_annotation",
-    "python_function",
-    "cuda_runtime",
-    "cuda_driver",
-    "kernel",
-    "gpu_memcpy",
-}
+# Its category `kernel` tells it only in GPU packets, which have a role from the start.
+_TORCH = {"cpu_op", "user_annotation", "python_function", "cuda_runtime", "cuda_driver", "gpu_memcpy"}
 _ROCPROF: dict[str | None, Role] = {
     **dict.fromkeys(("hip_api", "hsa_api", "rccl_api", "rocdecode_api", "rocjpeg_api"), "runtime"),
     "marker_api": "annotation",
@@ -35,12 +29,13 @@ _AGENT = re.compile(r"(?i)^(?:COMPUTE |COPY to )?(agent|GPU)?[ \[-]*(\d+)")
 def interpret(trace: Trace, places: list[Place]) -> str:
     """Returns the producer's name. `places`, by track number, may be added to."""
     categories = {each.category for each in trace.events.types}
-    has_gpu_packets = any(each.role and each.category in _TORCH for each in trace.events.types)
-    stated = trace.take("stated", 3)
-    if categories & _ROCPROF.keys() and len(stated[0]):
+    has_gpu_packets = any(each.role and each.category in {"kernel", *_TORCH} for each in trace.events.types)
+    begins, ends = (Sparse(*trace.take(key, 2)) for key in ("begin_ns", "end_ns"))
+    timed = begins[(begins.values != NULL) & (ends.at(begins.rows) != NULL)]
+    if categories & _ROCPROF.keys() and len(timed):
         producer = "rocprofv3"
-        _rocprof(trace, places, *stated)
-    elif has_gpu_packets or categories & _TORCH - {"kernel"}:
+        _rocprof(trace, places, timed.rows, timed.values, ends.at(timed.rows))
+    elif has_gpu_packets or categories & _TORCH:
         producer = "kineto"
         _torch(trace, places)
     else:
@@ -86,6 +81,7 @@ def _rocprof(trace: Trace, places: list[Place], rows: Ints, begin: Ints, end: In
 def _place_on_gpus(trace: Trace, places: list[Place], rows: Ints) -> None:
     """A track may be a stream that several GPUs share, or a copy's target, so the GPU is taken from args."""
     events, args, agents = trace.events, trace.events.args(rows), {"": 0}
+    numbers = {place: number for number, place in reversed(list(enumerate(places)))}
 
     def arg(key: str) -> Ints:
         found = pc.struct_field(pc.extract_regex(args, rf'"{key}":"?(?P<agent>[\w -]+)'), "agent")
@@ -97,10 +93,11 @@ def _place_on_gpus(trace: Trace, places: list[Place], rows: Ints) -> None:
         name = places[old].thread or places[old].process
         found = _AGENT.search(list(agents)[agent] or name)
         gpu = "GPU" if not found else f"GPU {found[2]}" if found[1] == "GPU" else f"GPU agent {found[2]}"
-        places.append(Place(gpu, name))
-        return numbers.setdefault(places[-1], len(places) - 1)
+        if (place := Place(gpu, name)) not in numbers:
+            numbers[place] = len(places)
+            places.append(place)
+        return numbers[place]
 
-    numbers = {place: number for number, place in reversed(list(enumerate(places)))}
     own, copied = arg("agent"), agent_of_copy(events.names(rows), arg("src_agent"), arg("dst_agent"))
     agent = np.where(own > 0, own, copied)
     events.retype(rows[agent == NULL], role=None, relation="overlap")

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from spanfold.model.arrays import Ints, Mask
+from spanfold.model.arrays import Ints
 from spanfold.model.header import Source, header_from_json
 from spanfold.model.profile import Profile
 from spanfold.readers import read_stream
@@ -65,7 +65,7 @@ class _Reader:
         self._source, self.trace = source, Trace(source.name)
         self.packets = Packets(source, self.trace.notices)
         self._sequences, self._clocks = Sequences(self.trace.notices), Clocks()
-        self._gpu_counters, self._description = gpu.Counters(self.trace), list[bytes]()
+        self._gpu_counters, self._description = gpu.Counters(), list[bytes]()
 
     def add(self, packets: Messages) -> None:
         trace, state = self.trace, self._sequences.follow(packets)
@@ -73,41 +73,36 @@ class _Reader:
         self._description += packets.repeated(OWN)[1].binary().to_pylist()
         trace.is_own = bool(self._description)
         trace.tracks.describe(packets)
-        self._gpu_counters.describe(*trace.tables.add(packets, state.epoch))
+        rows, interned = packets.children(Packet.INTERNED)
+        for table in trace.tables.values():
+            table.add(state.epoch[rows], interned)
+        self._gpu_counters.describe(state.epoch[rows], interned)
         rows, fields = packets.fields()
         read = np.zeros(packets.rows, np.bool_)
         read[rows[np.isin(fields, _READ)]] = True
-        self._count(
-            "skipped-packet", "a packet is of a kind that holds no track or GPU event; skipped", ~read
-        )
+        message = "a packet is of a kind that holds no track or GPU event; skipped"
+        trace.notices.add("skipped-packet", message, count=int((~read).sum()))
 
         for field, add in (
             (Packet.EVENT, add_events),
             (Packet.GPU_WORK, gpu.add_work),
-            (Packet.GPU_COUNTERS, lambda _, block: self._gpu_counters.add(block)),
+            (Packet.GPU_COUNTERS, self._gpu_counters.add),
         ):
             present = packets.has(field, NESTED)
-            self._count(
-                "state-lost", "an event needs earlier packets that were lost; left out", present & state.lost
-            )
+            message = "an event needs earlier packets that were lost; left out"
+            trace.notices.add("state-lost", message, count=int((present & state.lost).sum()))
             present &= ~state.lost
             report_unsound(in_range(time[present]), trace.notices, "")
             if len(rows := np.flatnonzero(present & in_range(time))):
                 inherited = (each[rows] for each in (state.epoch, time, clock, state.default_track))
-                add(trace, Block(Messages(packets.nested(field).take(rows)), *inherited))
+                add(trace, Block(packets.child(field, rows), *inherited))
         for table in trace.tables.values():
             table.keep(self._sequences.open_epochs)
 
-    def _count(self, code: str, message: str, rows: Mask) -> None:
-        if rows.any():
-            self.trace.notices.add(code, message, count=int(rows.sum()))
-
     def _join(self) -> None:
         trace = self.trace
-        if unknown := sum(table.unknown for table in trace.tables.values()):
-            trace.notices.add(
-                "unknown-text", "an event names a text that no packet defines; kept without it", count=unknown
-            )
+        message = "an event names a text that no packet defines; kept without it"
+        trace.notices.add("unknown-text", message, count=sum(each.unknown for each in trace.tables.values()))
         slices.link_flows(trace, slices.join_slices(trace, self._clocks))
         slices.finish_counters(trace)
 
@@ -130,12 +125,12 @@ class _Reader:
             )
         self._join()
         if is_own(source.head):
-            places, owners, sources = grouped.layout(trace.tracks)
+            places, first_lanes, sources = grouped.layout(trace.tracks)
+            self._move_to(first_lanes)
         else:
-            places = list(map(trace.tracks.place, trace.tracks.keys))
-            owners, sources = np.arange(len(places)), [Source()]
+            places, sources = list(map(trace.tracks.place, trace.tracks.keys)), [Source()]
         producer = producers.interpret(trace, places)
-        self._move_to(register(trace, places, np.append(owners, np.arange(len(owners), len(places)))))
+        self._move_to(register(trace, places))
         offset = self._clocks.unix_offset()
         is_unix = offset == 0 or trace.events.start[0] >= _YEAR_2001_NS
         described = Source(
@@ -145,13 +140,10 @@ class _Reader:
             clock="unix" if is_unix else "monotonic" if offset or producer == "rocprofv3" else "",
             metadata=f'{{"unixOffsetNs":{offset}}}' if offset and not is_unix else "",
         )
-        ids = [f"{described.id}-{number}" if number else described.id for number in range(len(sources))]
-        return trace.timeline.finish(
-            *(
-                replace(described, id=id, rank=each.rank, name=each.name)
-                for id, each in zip(ids, sources, strict=True)
-            )
-        )
+        for number, each in enumerate(sources):
+            id = f"{described.id}-{number}" if number else described.id
+            sources[number] = replace(described, id=id, rank=each.rank, name=each.name)
+        return trace.timeline.finish(*sources)
 
     def own_timeline(self) -> Profile:
         trace = self.trace

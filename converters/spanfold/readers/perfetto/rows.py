@@ -11,16 +11,15 @@ from spanfold.readers.perfetto.trace import Trace
 from spanfold.readers.perfetto.tracks import Place
 
 
-def register(trace: Trace, places: Sequence[Place], owners: Ints) -> Ints:
-    """Tracks with one number in `owners` are lanes of one thread, and that is the number of one of them."""
-    places, tracks = _apart(trace, places, owners), np.zeros(len(places), np.int64)
+def register(trace: Trace, places: Sequence[Place]) -> Ints:
+    places, tracks = _apart(trace, places), np.zeros(len(places), np.int64)
     for number in sorted(range(len(places)), key=lambda each: places[each].process.startswith("GPU")):
-        process, thread, pid, tid, source = places[owners[number]]
+        process, thread, pid, tid, source = places[number]
         tracks[number] = trace.timeline.track(process, thread, pid=pid, tid=tid, source=source)
     return tracks
 
 
-def _apart(trace: Trace, places: Sequence[Place], owners: Ints) -> list[Place]:
+def _apart(trace: Trace, places: Sequence[Place]) -> list[Place]:
     """Tracks of one name share a row only while they take turns.
 
     track  busy      row
@@ -29,12 +28,12 @@ def _apart(trace: Trace, places: Sequence[Place], owners: Ints) -> list[Place]:
     io     12 to 15  io
     """
     events, found, sharing = trace.events, list(places), defaultdict(list)
-    for number in np.unique(owners).tolist():
-        sharing[places[number]].append(number)
+    for number, place in enumerate(places):
+        sharing[place].append(number)
     rows = events.rows(lambda each: each.kind in ("span", "instant") and len(sharing[places[each.track]]) > 1)
-    owner, first, last = owners[events.tracks(rows)], np.full(len(places), INT64_MAX), np.full(len(places), 0)
-    np.minimum.at(first, owner, events.start[rows])
-    np.maximum.at(last, owner, events.start[rows] + np.maximum(events.duration[rows], 0))
+    track, first, last = events.tracks(rows), np.full(len(places), INT64_MAX), np.full(len(places), 0)
+    np.minimum.at(first, track, events.start[rows])
+    np.maximum.at(last, track, events.start[rows] + np.maximum(events.duration[rows], 0))
     for place, numbers in sharing.items():
         busy: list[tuple[int, int]] = []
         free: list[int] = []

@@ -7,7 +7,7 @@ import numpy as np
 from spanfold.model.arrays import NULL, Ints, Mask, run_starts
 from spanfold.model.header import Notices
 from spanfold.model.nesting import by_group
-from spanfold.readers.binary.wire import NESTED, Messages
+from spanfold.readers.binary.wire import Messages
 from spanfold.readers.events.columns import mapped
 from spanfold.readers.perfetto.tracks import old_threads
 from spanfold.support.perfetto_fields import Defaults, Packet
@@ -60,10 +60,9 @@ class Sequences:
         if dropped.any():  # it is also set on a sequence's first packet
             numbers, firsts = np.unique(sequence, return_index=True)
             opens[firsts[numbers >= known]] = True
-        if count := int((dropped & ~opens & (packets.number(Packet.FIRST) == 0)).sum()):
-            self._notices.add(
-                "packets-lost", "the recorder lost packets; slices may be missing or end late", count=count
-            )
+        count = int((dropped & ~opens & (packets.number(Packet.FIRST) == 0)).sum())
+        message = "the recorder lost packets; slices may be missing or end late"
+        self._notices.add("packets-lost", message, count=count)
 
         changes = np.full((4, packets.rows), NULL)
         changes[_INTACT, dropped] = 0
@@ -71,10 +70,9 @@ class Sequences:
         changes[_INTACT, cleared], changes[_CLOCK:, cleared] = 1, 0
         rows, uuids, _ = old_threads(packets)
         changes[_TRACK, rows] = uuids
-        rows = np.flatnonzero(packets.has(Packet.DEFAULTS, NESTED))
-        defaults = Messages(packets.nested(Packet.DEFAULTS).take(rows))
+        rows, defaults = packets.children(Packet.DEFAULTS)
         changes[_CLOCK, rows] = defaults.number(Defaults.CLOCK)
-        changes[_TRACK, rows] = Messages(defaults.nested(Defaults.EVENT)).number(Defaults.TRACK)
+        changes[_TRACK, rows] = defaults.child(Defaults.EVENT).number(Defaults.TRACK)
         epoch, intact, clock, track = self._carried(sequence, changes)
         lost = (flags & Packet.NEEDS_STATE != 0) & (intact == 0)
         named = packets.number(Packet.CLOCK)

@@ -46,8 +46,8 @@ def join_slices(trace: Trace, clocks: Clocks) -> Sparse:
     events.warn(
         np.sort(row[unended]), "begin-without-end", "a slice has no end; kept as a span of unknown duration"
     )
-    if strays := int((~opens).sum()) - len(ends):
-        trace.notices.add("end-without-begin", "the end of a slice has no begin; left out", count=strays)
+    strays = int((~opens).sum()) - len(ends)
+    trace.notices.add("end-without-begin", "the end of a slice has no begin; left out", count=strays)
     events.drop(row[~opens & (row >= 0)])
     begins, ends = row[begins[row[ends] >= 0]], row[ends[row[ends] >= 0]]
     for first in range(0, len(ends), BATCH_ROWS):

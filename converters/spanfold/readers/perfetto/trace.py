@@ -4,14 +4,11 @@ from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from spanfold.model.arrays import Ints
-from spanfold.model.header import Notices
 from spanfold.model.scratch_columns import Column
 from spanfold.readers.binary.wire import Messages
-from spanfold.readers.perfetto.annotations import Annotations
-from spanfold.readers.perfetto.interned import Tables
+from spanfold.readers.perfetto.interned import TABLES, Table
 from spanfold.readers.perfetto.tracks import Tracks
 from spanfold.timeline import TimelineBuilder
 
@@ -30,11 +27,9 @@ class Trace:
     """Until the end, an event's track is a number of `tracks`, and its time is on its own clock."""
 
     def __init__(self, name: str) -> None:
-        self.notices = Notices()
-        self.timeline = TimelineBuilder(name, self.notices)
-        self.events = self.timeline.events
-        self.tables, self.tracks = Tables(), Tracks()
-        self.annotations = Annotations(self.tables, self.notices)
+        self.timeline = TimelineBuilder(name)
+        self.events, self.notices = self.timeline.events, self.timeline.notices
+        self.tables, self.tracks = {field: Table(field) for field in TABLES}, Tracks()
         self.is_own = False
         self._kept: dict[str, list[Column]] = defaultdict(list)
 
@@ -47,9 +42,3 @@ class Trace:
 
     def take(self, name: str, width: int) -> list[Ints]:
         return [column.release() for column in self._kept.pop(name, [])] or [np.empty(0, np.int64)] * width
-
-    def put_columns(self, rows: Ints, columns: dict[str, pa.Array]) -> None:
-        for name in columns.keys() & {"correlation_id", "bytes", "shape"}:
-            self.events.put(
-                name, rows, columns[name].dictionary_encode() if name == "shape" else columns[name]
-            )

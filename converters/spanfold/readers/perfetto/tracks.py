@@ -3,12 +3,10 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-import numpy as np
+import pyarrow as pa
 
 from spanfold.model.arrays import Ints
 from spanfold.readers.binary.wire import NESTED, Messages
-from spanfold.readers.events.columns import mapped
-from spanfold.readers.perfetto.interned import text_of
 from spanfold.support.perfetto_fields import OWN, Descriptor, Packet
 
 _DEEPEST = 100
@@ -35,9 +33,6 @@ class Tracks:
     def number(self, key: int | Place) -> int:
         return self.keys.setdefault(key, len(self.keys))
 
-    def numbers(self, uuids: Ints) -> Ints:
-        return mapped(self.number, uuids)
-
     def described(self, key: int | Place) -> dict[str, Any]:
         return self._described.get(key, {}) if isinstance(key, int) else {}
 
@@ -47,39 +42,32 @@ class Tracks:
     def describe(self, packets: Messages) -> None:
         _, uuids, threads = old_threads(packets)
         ids = (threads.number(field).tolist() for field in (Descriptor.PID, Descriptor.TID))
-        titles = text_of(threads, Descriptor.THREAD_NAME).to_pylist()
+        titles = threads.text(Descriptor.THREAD_NAME).to_pylist()
         for uuid, pid, tid, title in zip(uuids.tolist(), *ids, titles, strict=True):
             self._described[uuid].update({"pid": pid, "tid": tid} | ({"thread_name": title} if title else {}))
-        _, listed = packets.repeated(Packet.TRACK)
-        if not listed.rows:
-            return
-        tracks = Messages(listed)
-        process, thread, counter = (
-            Messages(tracks.nested(field))
-            for field in (Descriptor.PROCESS, Descriptor.THREAD, Descriptor.COUNTER)
-        )
+        _, tracks = packets.children(Packet.TRACK)
+        process, thread = tracks.child(Descriptor.PROCESS), tracks.child(Descriptor.THREAD)
+        counter, is_counter = tracks.child(Descriptor.COUNTER), tracks.has(Descriptor.COUNTER, NESTED)
         names = (Descriptor.NAME, Descriptor.STATIC_NAME, Descriptor.ATRACE_NAME)
         fields = [
-            *(("name", text_of(tracks, field).to_pylist()) for field in reversed(names)),
-            ("thread_name", text_of(thread, Descriptor.THREAD_NAME).to_pylist()),
-            ("process_name", text_of(process, Descriptor.PROCESS_NAME).to_pylist()),
-            ("parent", _numbers(tracks, Descriptor.PARENT)),
-            ("merge_key", _numbers(tracks, Descriptor.MERGE_KEY)),
-            ("own", _numbers(tracks, OWN)),
-            *(("pid", _numbers(each, Descriptor.PID)) for each in (process, thread)),
-            ("tid", _numbers(thread, Descriptor.TID)),
-            ("is_counter", [each or None for each in tracks.has(Descriptor.COUNTER, NESTED).tolist()]),
-            ("multiplier", _numbers(counter, Descriptor.MULTIPLIER)),
-            ("is_incremental", _numbers(counter, Descriptor.INCREMENTAL)),
+            *(("name", tracks.text(field)) for field in reversed(names)),
+            ("thread_name", thread.text(Descriptor.THREAD_NAME)),
+            ("process_name", process.text(Descriptor.PROCESS_NAME)),
+            ("parent", tracks.optional(Descriptor.PARENT)),
+            ("merge_key", tracks.optional(Descriptor.MERGE_KEY)),
+            ("own", tracks.optional(OWN)),
+            *(("pid", each.optional(Descriptor.PID)) for each in (process, thread)),
+            ("tid", thread.optional(Descriptor.TID)),
+            ("is_counter", pa.array(is_counter, mask=~is_counter)),
+            ("multiplier", counter.optional(Descriptor.MULTIPLIER)),
+            ("is_incremental", counter.optional(Descriptor.INCREMENTAL)),
         ]
+        fields = [(name, values.to_pylist()) for name, values in fields if values.null_count < tracks.rows]
         for row, uuid in enumerate(tracks.number(Descriptor.UUID).tolist()):
             known = self._described[uuid]
             known.update((name, values[row]) for name, values in fields if values[row] not in (None, ""))
-            if (
-                "pid" in known
-                and "tid" not in known
-                and (name := known.get("process_name", known.get("name")))
-            ):
+            name = known.get("process_name", known.get("name"))
+            if name and "pid" in known and "tid" not in known:
                 self._process_names[known["pid"]] = name
 
     def place(self, key: int | Place) -> Place:
@@ -97,9 +85,8 @@ class Tracks:
                 break
             track = self.described(track["parent"])
         if "pid" not in track:
-            *above, name = path or [
-                "global" if not key or track.get("is_counter") else f"track {key % 2**64}"
-            ]
+            unnamed = "global" if not key or track.get("is_counter") else f"track {key % 2**64}"
+            *above, name = path or [unnamed]
             return Place(" / ".join(above), name) if above else Place(name, None)
         pid, tid = track["pid"], track.get("tid")
         if tid is not None:
@@ -111,10 +98,5 @@ class Tracks:
 
 def old_threads(packets: Messages) -> tuple[Ints, Ints, Messages]:
     """The packets that name their sequence's thread without a track, a uuid for each, and those threads."""
-    rows, listed = packets.repeated(Packet.OLD_THREAD)
-    threads = Messages(listed)
+    rows, threads = packets.children(Packet.OLD_THREAD)
     return rows, threads.number(Descriptor.PID) << 32 ^ threads.number(Descriptor.TID) ^ 1 << 62, threads
-
-
-def _numbers(messages: Messages, field: int) -> list[int | None]:
-    return list(np.where(messages.has(field), messages.number(field).astype(object), None))  # type: ignore[call-overload]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from spanfold.model.arrays import Ints
 from spanfold.model.tree import TreeBuilder
 from spanfold.readers.binary.flatbuffer import FlatBuffer, LayoutError
 from spanfold.readers.input import Input
@@ -57,42 +58,53 @@ def read(source: Input, builder: TreeBuilder) -> str:
 
 
 def _log(buffer: FlatBuffer, metadata: dict[str, Any]) -> list[Call]:
-    header = buffer.child(buffer.root(), 0)
-    versions = [buffer.text(header, 4), buffer.text(header, 5)]
-    if buffer.scalar(header, 0, "<I") != _MICROSECOND or not all(v and v.isprintable() for v in versions):
+    header = buffer.children(buffer.root, 0)
+    versions = _texts(buffer, header, 4) + _texts(buffer, header, 5)
+    if buffer.scalars(header, 0, "<u4") != _MICROSECOND or not all(v and v.isprintable() for v in versions):
         raise LayoutError("its header lacks the time scale or the versions")
-    metadata["Epoch Timestamp"] = buffer.scalar(header, 1, "<Q")
-    metadata["Steady Clock Timestamp"] = buffer.scalar(header, 2, "<Q")
+    metadata["Epoch Timestamp"] = buffer.scalars(header, 1, "<u8").item()
+    metadata["Steady Clock Timestamp"] = buffer.scalars(header, 2, "<u8").item()
     metadata["versions"] = versions
+    _, messages = buffer.tables(buffer.root, 1)
+    times = buffer.children(messages, 2)
+    methods, listed = buffer.scalars(messages, 1, "u1").tolist(), _events(buffer, messages, 0)
+    starts, stops = (buffer.scalars(times, slot, "<u8").tolist() for slot in (0, 1))
     calls = []
-    for number, message in enumerate(buffer.tables(buffer.root(), 1), 1):
-        method = buffer.scalar(message, 1, "<B")
-        listed = _events(buffer, message, 0)
+    for at, (method, start, stop) in enumerate(zip(methods, starts, stops, strict=True)):
+        call = Call(_METHODS.get(method, f"METHOD {method}"), f"message {at + 1}", events=listed[at])
         if method == _THROUGHPUT:
-            metadata.setdefault("throughput", []).append({event.name: event.value for event in listed})
+            metadata.setdefault("throughput", []).append({event.name: event.value for event in call.events})
             continue
-        call = Call(_METHODS.get(method, f"METHOD {method}"), f"message {number}", events=listed)
-        if times := buffer.child(message, 2):
-            start, stop = buffer.scalar(times, 0, "<Q"), buffer.scalar(times, 1, "<Q")
-            if stop < start:
-                raise LayoutError(f"message {number} ends before it starts")
-            if stop:
-                call.start_us, call.time_us = start, stop - start
+        if stop < start:
+            raise LayoutError(f"{call.place} ends before it starts")
+        if stop:
+            call.start_us, call.time_us = start, stop - start
         calls.append(call)
     return calls
 
 
-def _events(buffer: FlatBuffer, parent: int, depth: int) -> list[Event]:
+def _events(buffer: FlatBuffer, parents: Ints, depth: int) -> list[list[Event]]:
+    """The events under each of `parents`."""
+    if not len(parents):
+        return []
     if depth > events.DEPTH:
         raise LayoutError(f"its events are nested over {events.DEPTH} deep")
-    found = []
-    for table in buffer.tables(parent, 4):
-        kind, number = buffer.scalar(table, 1, "<I"), buffer.scalar(table, 2, "<Q")
-        unit = _UNITS.get(buffer.scalar(table, 3, "<I"), "")
-        event = Event(buffer.text(table, 0).strip(), number, unit, _events(buffer, table, depth + 1))
-        if kind == _RESOURCES:
+    rows, tables = buffer.tables(parents, 4)
+    children, names = _events(buffer, tables, depth + 1), _texts(buffer, tables, 0)
+    kinds, units = (buffer.scalars(tables, slot, "<u4").tolist() for slot in (1, 3))
+    found: list[list[Event]] = [[] for _ in parents]
+    for at, number in enumerate(buffer.scalars(tables, 2, "<u8").tolist()):
+        event = Event(names[at].strip(), number, _UNITS.get(units[at], ""), children[at])
+        if kinds[at] == _RESOURCES:
             event.value = events.resources(number)
-        elif kind in _OVERLAPPING or unit == "object":
+        elif kinds[at] in _OVERLAPPING or event.unit == "object":
             event.value = None
-        found.append(event)
+        found[rows[at]].append(event)
     return found
+
+
+def _texts(buffer: FlatBuffer, tables: Ints, slot: int) -> list[str]:
+    try:
+        return [text.decode() for text in buffer.strings(tables, slot).to_pylist()]
+    except UnicodeDecodeError as error:
+        raise LayoutError("a name is not text") from error

@@ -1,6 +1,5 @@
 """Turns calls and their events into trees in which no time is counted twice."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from spanfold.model.columns import Basis
@@ -27,15 +26,13 @@ class CallTrees:
         # The calls that this log's backend is known to close with a `QNN (...) time` row.
         self._closed: set[str] = set()
 
-    def add(self, calls: Sequence[Call]) -> None:
-        made = [call for call in calls if call.happened]
+    def add(self, calls: list[Call]) -> None:
         at = 0
-        while at < len(made):
-            building = _included(made, at)
-            if building:
-                self._add_init(made[at], building)
+        while at < len(calls):
+            if building := _included(calls, at):
+                self._add_init(calls[at], building)
             else:
-                self._put(self._tree(made[at]), made[at])
+                self._put(self._tree(calls[at]), calls[at])
             at += 1 + len(building)
 
     def _put(self, tree: Node, call: Call) -> None:
@@ -152,17 +149,15 @@ class CallTrees:
         if amount is None:
             _keep(owner, event.name, event.value)
             return [node for child in event.children for node in self._nodes(child, call, owner, basis)]
-        if event.unit == events.CYCLES:
-            basis = "device"
         if operator:
-            node = names.identified_operator(event.name, category="node", basis=basis)
+            node = names.identified_operator(event.name, category="node")
         else:
-            node = Node(event.name, category="backend", role="stage", basis=basis)
+            node = Node(event.name, category="backend", role="stage")
         if event.unit == events.CYCLES:
-            node.cycles = round(amount)
+            node.cycles, basis = round(amount), "device"
         else:
             node.duration_ns = nanoseconds(amount, US)
-        node.calls = None if call.statistic else 1
+        node.basis, node.calls = basis, None if call.statistic else 1
         args = {**(node.args or {}), **(event.args or {})}
         if event.name.lower() in _OVERLAPS:
             node.relation = "overlap"

@@ -81,9 +81,7 @@ def read_directory(location: str, tables: list[Path]) -> Profile:
 def _table(source: Input, builder: TreeBuilder, prefix: str | None) -> tuple[int, list[Node]]:
     document = load(source)
     table = convert(document, _Table, source, _WHAT)
-    builder.metadata |= {
-        str(key): value for key, value in document.items() if key not in ("latency", "layers")
-    }
+    builder.metadata |= {key: value for key, value in document.items() if key not in ("latency", "layers")}
     layers = []
     for key, layer in table.layers.items():
         if layer.name not in (None, key):

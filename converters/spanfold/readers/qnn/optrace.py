@@ -8,7 +8,6 @@ from spanfold.readers.qnn import names
 from spanfold.readers.qnn.document import TraceEvent, count, load_trace
 
 _NON_EXECUTED_TID = 1
-_LEFT_OUT = {"s": "flows", "t": "flows", "f": "flows"}
 
 
 def read(source: Input, builder: TreeBuilder) -> str:
@@ -18,8 +17,8 @@ def read(source: Input, builder: TreeBuilder) -> str:
     slices: list[TraceEvent] = []
     counters: list[TraceEvent] = []
     for index, event in enumerate(trace.events):
-        if event.ph in _LEFT_OUT:
-            left_out[_LEFT_OUT[event.ph]] += 1
+        if event.ph in ("s", "t", "f"):
+            left_out["flows"] += 1
         elif event.ph == "C" and event.ts is not None:
             counters.append(event)
         elif event.ph == "X" and event.tid == _NON_EXECUTED_TID and "Duration (cycles)" not in event.args:

@@ -1,6 +1,6 @@
 """QHAS, the HTP analysis summary: one inference's ops, and tables that regroup the same cycles."""
 
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -16,8 +16,12 @@ Row = dict[str, Any]
 _WHAT = "a QHAS summary"
 
 
-class _Table(msgspec.Struct, Generic[T]):
-    data: list[T] = []
+class _Summary(msgspec.Struct):
+    data: dict[str, Any]
+
+
+class _Table(msgspec.Struct):
+    data: list[Any] = []
 
 
 class _Thread(msgspec.Struct):
@@ -28,7 +32,6 @@ class _Thread(msgspec.Struct):
 class _Core(msgspec.Struct):
     timeline_cycles: Count
     graph_execute_us: Amount = 0
-    htp_resources: _Table[_Thread] = msgspec.field(default_factory=_Table)
 
 
 class _Instance(msgspec.Struct, gc=False):
@@ -52,103 +55,83 @@ class _Type(msgspec.Struct):
     instances: Count | None = None
 
 
-class _Tables(msgspec.Struct):
-    htp_overall_summary: _Table[_Core] = msgspec.field(default_factory=_Table)
-    htp_op_instances: _Table[_Instance] = msgspec.field(default_factory=_Table)
-    qnn_op_instances_nodes: _Table[_Node] = msgspec.field(default_factory=_Table)
-    qnn_op_types: _Table[_Type] = msgspec.field(default_factory=_Table)
-    htp_op_types: _Table[_Type] = msgspec.field(default_factory=_Table)
-
-
-class _Summary(msgspec.Struct):
-    data: _Tables
-
-
 def read(source: Input, builder: TreeBuilder) -> str:
     document = load(source)
     tables = convert(document, _Summary, source, _WHAT).data
     builder.metadata |= {key: value for key, value in document.items() if key != "data"}
-    raw: dict[str, list[Row]] = {
-        name: table["data"]
-        for name, table in document["data"].items()
-        if isinstance(table, dict) and isinstance(table.get("data"), list)
-    }
+    timelines = [_timeline(*row, source) for row in _take(tables, "htp_overall_summary", _Core, source)]
+    instances = _take(tables, "htp_op_instances", _Instance, source)
+    nodes = [_node(*row) for row in _take(tables, "qnn_op_instances_nodes", _Node, source)]
+    _add_instances(instances, {node.name: node.op for node in nodes}, builder)
+    _add_regrouping("qnn_op_instances_nodes", nodes, builder)
+    for name in ("qnn_op_types", "htp_op_types"):
+        _add_regrouping(name, [_type(*row) for row in _take(tables, name, _Type, source)], builder)
+    for timeline in timelines:
+        builder.add(timeline, builder.track(names.PROCESS, "htp_overall_summary (restated)"))
     # Among these is the dominant path, whose cycles each instance also carries.
-    if left_out := {n: len(rows) for n, rows in raw.items() if rows and n not in _Tables.__struct_fields__}:
+    unread = {name: table.get("data") for name, table in tables.items() if isinstance(table, dict)}
+    if left_out := {name: len(rows) for name, rows in unread.items() if rows and isinstance(rows, list)}:
         builder.metadata["left_out"] = left_out
-    _add_instances(tables, raw.get("htp_op_instances", []), builder)
-    _add_regroupings(tables, raw, builder)
-    for core, row in zip(tables.htp_overall_summary.data, raw.get("htp_overall_summary", []), strict=True):
-        builder.add(_core(core, row), builder.track(names.PROCESS, "htp_overall_summary (restated)"))
-    _check_whole(tables, builder)
+
+    used = sum(thread.cycles or 0 for timeline in timelines for thread in timeline.children)
+    listed = sum(op.cycles for op, _ in instances) if instances else sum(node.cycles or 0 for node in nodes)
+    if listed < used:
+        builder.notices.add(
+            "qnn-missing-nodes",
+            f"the listed ops hold {listed:,} of the {used:,} cycles that the threads used; rows are missing",
+        )
     return "qhas"
 
 
-def _add_instances(tables: _Tables, rows: list[Row], builder: TreeBuilder) -> None:
-    instances = tables.htp_op_instances.data
-    types = {
-        node.qnn_op: node.qnn_op_type or op_type(node.qnn_op) for node in tables.qnn_op_instances_nodes.data
-    }
+def _take(holder: Row, name: str, shape: type[T], source: Input) -> list[tuple[T, Row]]:
+    """Remove a table from `holder`. Each of its rows comes as a `shape`, and with all its fields."""
+    what = f"the table {name} of {_WHAT}"
+    rows = convert(holder.pop(name, {}), _Table, source, what).data
+    return list(zip(convert(rows, list[shape], source, what), rows, strict=True))  # type: ignore[valid-type]
+
+
+def _add_instances(
+    instances: list[tuple[_Instance, Row]], types: dict[str, str | None], builder: TreeBuilder
+) -> None:
     tracks = {
         (htp, tid): builder.track(f"Core {htp}", names.htp_thread(tid))
-        for htp, tid in sorted({(op.htp, op.tid) for op in instances})
+        for htp, tid in sorted({(op.htp, op.tid) for op, _ in instances})
     }
-    for op, row in sorted(zip(instances, rows, strict=True), key=lambda pair: pair[0].start_cycle):
+    for op, row in sorted(instances, key=lambda pair: pair[0].start_cycle):
         span = names.operator(op.htp_op, start_cycle=op.start_cycle, cycles=op.cycles, args=row, step=1)
         span.category, span.op, span.layer = "htp op", types.get(op.qnn_op), names.layer_of(op.qnn_op)
         span.shape = names.shape(row.get("dims"))
         builder.add(span, tracks[op.htp, op.tid])
 
 
-def _add_regroupings(tables: _Tables, raw: dict[str, list[Row]], builder: TreeBuilder) -> None:
-    """Only the finest table that has rows is counted."""
-    regroupings = {
-        "qnn_op_instances_nodes": [
-            names.operator(
-                node.qnn_op, cycles=node.cycles, op=node.qnn_op_type or op_type(node.qnn_op), category="node"
-            )
-            for node in tables.qnn_op_instances_nodes.data
-        ],
-        "qnn_op_types": [_type_row(kind) for kind in tables.qnn_op_types.data],
-        "htp_op_types": [_type_row(kind) for kind in tables.htp_op_types.data],
-    }
-    for name, nodes in regroupings.items():
-        for node, row in zip(nodes, raw.get(name, []), strict=True):
-            node.args = row
-        if nodes:
-            table = group(name, nodes, category="table", step=1)
-            table.relation = "alternative" if builder.rows else "part"
-            builder.add(table, builder.track(names.PROCESS, f"{name} (restated)" if builder.rows else name))
+def _add_regrouping(name: str, nodes: list[Node], builder: TreeBuilder) -> None:
+    """Only the first table that has rows is counted, so the finest comes first."""
+    if nodes:
+        table = group(name, nodes, category="table", step=1)
+        table.relation = "alternative" if builder.rows else "part"
+        builder.add(table, builder.track(names.PROCESS, f"{name} (restated)" if builder.rows else name))
 
 
-def _type_row(kind: _Type) -> Node:
-    return names.operator(kind.op, cycles=kind.cycles, calls=kind.instances, op=kind.op, category="op type")
+def _node(node: _Node, row: Row) -> Node:
+    op = node.qnn_op_type or op_type(node.qnn_op)
+    return names.operator(node.qnn_op, cycles=node.cycles, op=op, category="node", args=row)
 
 
-def _core(core: _Core, row: Row) -> Node:
+def _type(kind: _Type, row: Row) -> Node:
+    return names.operator(
+        kind.op, cycles=kind.cycles, calls=kind.instances, op=kind.op, category="op type", args=row
+    )
+
+
+def _timeline(core: _Core, row: Row, source: Input) -> Node:
     """The cycles that went by, and how many of them each thread used."""
-    listed = row.get("htp_resources", {}).get("data", [])
-    threads = [
-        Node(names.htp_thread(thread.tid), cycles=thread.cycles_used, relation="parallel", args=args)
-        for thread, args in zip(core.htp_resources.data, listed, strict=True)
-    ]
-    for thread in threads:
-        thread.role, thread.basis = "stage", "device"
-    args = {key: value for key, value in row.items() if key != "htp_resources"}
-    if core.graph_execute_us:
-        args["estimated_clock_mhz"] = round(core.timeline_cycles / core.graph_execute_us, 1)
-    timeline = Node("timeline", children=threads, cycles=core.timeline_cycles, calls=1, step=1, args=args)
+    timeline = Node("timeline", cycles=core.timeline_cycles, calls=1, step=1, args=row)
     timeline.role, timeline.category = "step", "table"
     timeline.relation, timeline.basis = "alternative", "device"
+    for thread, args in _take(row, "htp_resources", _Thread, source):
+        used = Node(names.htp_thread(thread.tid), cycles=thread.cycles_used, args=args)
+        used.role, used.relation, used.basis = "stage", "parallel", "device"
+        timeline.children.append(used)
+    if core.graph_execute_us:
+        row["estimated_clock_mhz"] = round(core.timeline_cycles / core.graph_execute_us, 1)
     return timeline
-
-
-def _check_whole(tables: _Tables, builder: TreeBuilder) -> None:
-    cores = tables.htp_overall_summary.data
-    used = sum(thread.cycles_used for core in cores for thread in core.htp_resources.data)
-    counted = tables.htp_op_instances.data or tables.qnn_op_instances_nodes.data
-    if (listed := sum(row.cycles for row in counted)) < used:
-        builder.notices.add(
-            "qnn-missing-nodes",
-            f"the listed ops hold {listed:,} of the {used:,} cycles that the threads used; rows are missing",
-        )

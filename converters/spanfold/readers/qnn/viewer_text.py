@@ -100,8 +100,8 @@ class _Report:
         self._set_up: list[Call] = []
         self._statistics: list[Call] = []
         self._tear_down: list[Call] = []
-        # The calls of the report's first half, each with its number of events.
-        self._printed: dict[str, list[tuple[Call, int]]] = {}
+        # The calls of the report's first half.
+        self._printed: dict[str, list[Call]] = {}
         self._call: Call | None = None
         self._indents: list[int] = []
         self._from_backend = False
@@ -140,7 +140,8 @@ class _Report:
         self._is_doubted = self._is_doubted and not (event and _LIKE_A_ROW.search(line))
         if event is None:
             return False
-        if call.name == _UNNAMED and event.level is not None and event.level in _levels(call):
+        levels = (earlier.level for earlier in call.events)
+        if call.name == _UNNAMED and event.level is not None and event.level in levels:
             self.open(call := Call(_UNNAMED, call.place))
         if event.unit == "inf/sec":
             self._builder.metadata[event.name] = event.value
@@ -163,36 +164,28 @@ class _Report:
             named = (event.call for event in call.events if event.call)
             call.name = next(named, events.EXECUTE if has_nodes else _UNNAMED)
         if call.number is not None:
-            self._add_set_up()
-            self._trees.add([call])
+            self._trees.add([*self._set_up, call])
+            self._set_up = []
         elif call.statistic:
             self._statistics.append(call)
         elif self._from_backend and call.name in self._printed:
             # The HTP reader prints set-up a second time. Whichever copy has more rows is kept.
             first, *others = self._printed[call.name][:2]
-            if not others and events.count_events(call.events) > first[1]:
-                first[0].events = call.events
+            if not others and events.count_events(call.events) > events.count_events(first.events):
+                first.events = call.events
         else:
             (self._tear_down if call.name == events.DEINIT else self._set_up).append(call)
             if not self._from_backend:
-                self._printed.setdefault(call.name, []).append((call, events.count_events(call.events)))
-
-    def _add_set_up(self) -> None:
-        self._trees.add(self._set_up)
-        self._set_up = []
+                self._printed.setdefault(call.name, []).append(call)
 
     def finish(self) -> bool:
         """Add what is left. Returns whether the report had any timings."""
         self.open(None)
-        self._add_set_up()
+        self._trees.add(self._set_up)
         self._trees.add(self._statistics + self._tear_down)
         if self._trees.added and not self._statistics and not self._trees.inferences:
             self._builder.notices.add(*NO_INFERENCE)
         return self._trees.added
-
-
-def _levels(call: Call) -> set[int | None]:
-    return {event.level for event in call.events}
 
 
 def _is_closed(call: Call) -> bool:

@@ -7,18 +7,17 @@ import contextlib
 from collections.abc import Iterator
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import find, integers, nullable
 from spanfold.model.profile import Profile
 from spanfold.readers import NotAProfileError
-from spanfold.readers.binary.sqlite import Database, Strings, opened
+from spanfold.readers.binary.sqlite import Database, Lookup, opened
 from spanfold.readers.input import Input
 from spanfold.readers.rocprof.records import SIZES, Gpu, Process, Recording
 
 _METADATA, _SCHEMA = "rocpd_metadata", "3"
+_HAS_MESSAGE = """where instr(extdata, '"message"')"""
 # The column of each name that `Process` takes.
 _SPAN = {"start": "start", "end": "end", "event": "event_id"}
 _KERNEL = _SPAN | {name: f"{name}_id" for name in ("kernel", "agent", "queue", "stream", "dispatch")}
@@ -51,22 +50,6 @@ def read(source: Input) -> Profile:
     return recording.finish(database.source_id, "rocpd")
 
 
-class _Lookup:
-    """Columns of numbers, by the `id` of their row."""
-
-    def __init__(self, database: Database, table: str, columns: str) -> None:
-        schema = pa.schema(dict.fromkeys(["id", *columns.split()], pa.int64()))
-        self._table = pa.Table.from_batches(database.batches(table, f"id {columns}"), schema)
-        if (np.diff(integers(self._table["id"].combine_chunks())) < 0).any():
-            self._table = self._table.sort_by("id")
-        self._table = self._table.combine_chunks()
-        self._ids = integers(self._table["id"].combine_chunks())
-
-    def __call__(self, ids: pa.Array, *columns: str) -> list[pa.Array]:
-        rows = nullable(find(self._ids, integers(ids)), -1)
-        return [self._table[name].take(rows).combine_chunks() for name in columns]
-
-
 class _Tables:
     def __init__(self, database: Database, suffix: str, recording: Recording) -> None:
         self._database, self._suffix, self._recording = database, suffix, recording
@@ -75,17 +58,17 @@ class _Tables:
         gpus = {id: Gpu(number or 0, product) for id, number, kind, product in agents if kind == "GPU"}
         [pid] = next(database.rows(self._table("info_process"), "pid"), [0])
         self._process = Process(recording, pid or 0, gpus)
-        self._strings = Strings(database, self._table("string"), "string")
-        self._events = _Lookup(database, self._table("event"), "stack_id category_id")
+        self._strings = Lookup(database, self._table("string"), texts="string").text
+        self._events = Lookup(database, self._table("event"), "stack_id category_id")
 
     def add_all(self) -> None:
         database, process = self._database, self._process
         self._add_regions()
-        symbols = Strings(database, self._table("info_kernel_symbol"), "display_name|kernel_name")
+        symbols = Lookup(database, self._table("info_kernel_symbol"), texts="display_name|kernel_name")
         for rows in self._batches("kernel_dispatch", _KERNEL):
-            process.add_kernels(pa.record_batch(rows | {"name": symbols(rows["kernel"])}))
+            process.add_kernels(rows | {"name": symbols.text(rows["kernel"])})
         for rows in self._batches("memory_copy", _COPY):
-            process.add_copies(pa.record_batch(rows | {"name": self._strings(rows["name"])}))
+            process.add_copies(rows | {"name": self._strings(rows["name"])})
         for table, columns in database.tables.items():
             holds_records = "event_id" in columns and "position" not in columns  # not a call's arguments
             if holds_records and table.endswith(self._suffix) and table not in self._read:
@@ -94,30 +77,30 @@ class _Tables:
     def _add_regions(self) -> None:
         """A marker's text is in its event's JSON. Marks, and calls that took no time, are samples."""
         database = self._database
-        threads = _Lookup(database, self._table("info_thread"), "tid")
-        tracks = _Lookup(database, self._table("track"), "tid name_id")
-        details = Strings(database, self._table("event"), "extdata", """where instr(extdata, '"message"')""")
+        threads = Lookup(database, self._table("info_thread"), "tid")
+        tracks = Lookup(database, self._table("track"), "tid name_id")
+        details = Lookup(database, self._table("event"), texts="extdata", where=_HAS_MESSAGE)
 
         def add(rows: dict[str, pa.Array], thread: pa.Array, name: pa.Array) -> None:
             rows["name"] = rows["operation"] = self._strings(name)
-            if (texts := details(rows["event"])).null_count < len(texts):
+            if (texts := details.text(rows["event"])).null_count < len(texts):
                 decoded = list(map(_decoded, texts.dictionary.to_pylist()))
                 for column, key in (("name", "message"), ("operation", "operation")):
                     stated = pa.array([getattr(each, key) or None for each in decoded], pa.string())
                     rows[column] = pc.coalesce(stated.take(texts.indices), rows[column].cast(pa.string()))
                     rows[column] = rows[column].dictionary_encode()
-            more = {"thread": threads(thread, "tid")[0], "domain": self._strings(rows["category"])}
-            self._process.add_regions(pa.record_batch(rows | more))
+            more = {"thread": threads.numbers(thread)[0], "domain": self._strings(rows["category"])}
+            self._process.add_regions(rows | more)
 
         for rows in self._batches("region", _SPAN | {"thread": "tid", "name": "name_id"}):
             add(rows, rows["thread"], rows["name"])
         for rows in self._batches("sample", {"start": "timestamp", "event": "event_id", "track": "track_id"}):
-            add(rows | {"end": rows["start"]}, *tracks(rows["track"], "tid", "name_id"))
+            add(rows | {"end": rows["start"]}, *tracks.numbers(rows["track"]))
 
     def _batches(self, kind: str, columns: dict[str, str]) -> Iterator[dict[str, pa.Array]]:
         for batch in self._database.batches(self._table(kind), " ".join(columns.values())):
             rows = dict(zip(columns, batch.columns, strict=True))
-            rows["id"], rows["category"] = self._events(rows["event"], "stack_id", "category_id")
+            rows["id"], rows["category"] = self._events.numbers(rows["event"])
             yield rows
 
     def _table(self, kind: str) -> str:

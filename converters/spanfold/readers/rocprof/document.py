@@ -127,19 +127,17 @@ def _add(recording: Recording, read: _Process, scratch: Scratch) -> None:
         if key == "kernel_dispatch":
             for rows in _batches(records, _KERNEL):
                 name = named(lambda n: symbols.get(n) or f"kernel {n}", integers(rows["kernel"], 0))
-                process.add_kernels(pa.record_batch(rows | {"name": name}))
+                process.add_kernels(rows | {"name": name})
         elif key == "memory_copy":
             for rows in _batches(records, _COPY):
-                process.add_copies(pa.record_batch(rows | {"name": operation(rows)}))
+                process.add_copies(rows | {"name": operation(rows)})
         elif key.endswith("_api"):
             for rows in _batches(records, _CALL):
                 name = rows["operation"] = operation(rows)
                 if key == MARKERS:
                     message = pa.array(map(messages.get, rows["id"].to_pylist()), pa.string())
                     name = pc.coalesce(message, name.cast(pa.string())).dictionary_encode()
-                process.add_regions(
-                    pa.record_batch(rows | {"name": name, "domain": constant(key, len(name))})
-                )
+                process.add_regions(rows | {"name": name, "domain": constant(key, len(name))})
         else:
             recording.skipped[key] += sum(map(len, records))
 

@@ -30,6 +30,8 @@ from spanfold.timeline import Chunk, TimelineBuilder
 MARKERS = "marker_api"
 SIZES = tuple(f"{size}_size_{axis}" for size in ("grid", "workgroup") for axis in "xyz")
 
+Columns = dict[str, pa.Array]
+
 
 class Gpu(NamedTuple):
     number: int
@@ -49,20 +51,12 @@ class Recording:
         if skipped := [f"{name[:60]} ({counted(n, 'record')})" for name, n in self.skipped.items() if n]:
             notices.add("rocprof-lists-skipped", f"these records are not read: {listed(skipped)}")
         if not events.count:
-            notices.add(
-                "no-events", "the file holds no events; record with --kernel-trace or --runtime-trace"
-            )
-        sources = [
-            Source(
-                content_id(f"{source_id} {number}".encode()) if number else source_id,
-                "rocprofv3",
-                dialect,
-                "monotonic",
-                each.name,
-                metadata=each.metadata(),
-            )
-            for number, each in enumerate(self.processes or [Process(self, 0, {})])
-        ]
+            cause = "the file holds no events; record with --kernel-trace or --runtime-trace"
+            notices.add("no-events", cause)
+        sources = []
+        for number, each in enumerate(self.processes or [Process(self, 0, {})]):
+            id = content_id(f"{source_id} {number}".encode()) if number else source_id
+            sources.append(Source(id, "rocprofv3", dialect, "monotonic", each.name, metadata=each.metadata()))
         return self.timeline.finish(*sources)
 
 
@@ -71,29 +65,27 @@ class Process:
 
     def __init__(self, recording: Recording, pid: int, gpus: Mapping[int, Gpu], name: str = "") -> None:
         self.pid, self.gpus, self.name = pid, dict(gpus), name
-        self._timeline, self._skipped, self._source = (
-            recording.timeline,
-            recording.skipped,
-            len(recording.processes),
-        )
+        self._timeline, self._skipped = recording.timeline, recording.skipped
+        self._source = len(recording.processes)
         recording.processes.append(self)
 
     def metadata(self) -> str:
         gpus = [{"id": each.number, "name": each.product} for each in self.gpus.values()]
         return msgspec.json.encode({"pid": self.pid or None, "deviceProperties": gpus}).decode()
 
-    def add_regions(self, rows: pa.RecordBatch) -> None:
+    def add_regions(self, columns: Columns) -> None:
         """Calls and markers. They have a `name`, an `operation`, a `domain` and a `thread`."""
-        domains = [*rows["domain"].dictionary.to_pylist(), "regions of no category"]
-        codes = integers(rows["domain"].indices, len(domains) - 1)
+        domains = [*columns["domain"].dictionary.to_pylist(), "regions of no category"]
+        codes = integers(columns["domain"].indices, len(domains) - 1)
         categories = list(map(category_of, domains))
-        if (unread := np.array([each is None for each in categories])[codes]).any():
-            for code, count in zip(*np.unique(codes[unread], return_counts=True), strict=True):
-                self._skipped[domains[code]] += int(count)
-        rows = with_sound_times(rows.filter(booleans(~unread)), self._timeline.notices, "calls and markers")
+        unread = np.array([each is None for each in categories])[codes]
+        for code, count in zip(*np.unique(codes[unread], return_counts=True), strict=True):
+            self._skipped[domains[code]] += int(count)
+        rows = pa.record_batch(columns).filter(booleans(~unread))
+        rows = with_sound_times(rows, self._timeline.notices, "calls and markers")
         codes = integers(rows["domain"].indices)
-        length, is_marker = _durations(rows), np.array([each == MARKERS for each in categories])[codes]
-        is_mark = is_marker & (is_any(rows["operation"], "roctxMarkA") | (length == 0))
+        is_mark = is_any(rows["operation"], "roctxMarkA") | (integers(rows["end"]) == integers(rows["start"]))
+        is_mark &= np.array([each == MARKERS for each in categories])[codes]
         # These ranges may end on another thread, and need not nest.
         is_apart = is_any(rows["operation"], "roctxRangeStartA", "roctxProcessRangeA")
 
@@ -108,17 +100,13 @@ class Process:
             )
 
         types = mapped(event_type, codes, integers(rows["thread"], 0), is_mark, is_apart)
-        self._add(rows, types, np.where(is_mark, NULL, length), {})
+        self._add(rows, types, {}, is_mark)
 
-    def add_kernels(self, rows: pa.RecordBatch) -> None:
+    def add_kernels(self, columns: Columns) -> None:
         """They have `name`, `agent`, `queue`, `stream`, `dispatch`, `shared` and `SIZES`."""
-        rows = with_sound_times(rows, self._timeline.notices, "kernels")
-        items, block = [rows[name] for name in SIZES[:3]], [rows[name] for name in SIZES[3:]]
-        # rocprofv3 counts a grid in work-items, and every other profiler in blocks.
-        sizes = [pc.max_element_wise(each, 1, skip_nulls=False) for each in block]
-        grid = [
-            pc.divide(pc.add(n, pc.subtract(size, 1)), size) for n, size in zip(items, sizes, strict=True)
-        ]
+        rows = with_sound_times(pa.record_batch(columns), self._timeline.notices, "kernels")
+        block = [rows[name] for name in SIZES[3:]]
+        grid = map(_in_blocks, [rows[name] for name in SIZES[:3]], block)
         args = {"stream": rows["stream"], "dispatch id": rows["dispatch"], "shared memory": rows["shared"]}
 
         def event_type(agent: int, queue: int) -> int:
@@ -126,13 +114,11 @@ class Process:
             return self._timeline.event_type("span", track, category="kernel", role="kernel")
 
         types = mapped(event_type, integers(rows["agent"], 0), integers(rows["queue"], 0))
-        self._add(
-            rows, types, _durations(rows), args | {"grid": json_list(*grid), "block": json_list(*block)}
-        )
+        self._add(rows, types, args | {"grid": json_list(*grid), "block": json_list(*block)})
 
-    def add_copies(self, rows: pa.RecordBatch) -> None:
+    def add_copies(self, columns: Columns) -> None:
         """They have a `name`, the agents `origin` and `target`, a `stream` and `bytes`."""
-        rows = with_sound_times(rows, self._timeline.notices, "copies")
+        rows = with_sound_times(pa.record_batch(columns), self._timeline.notices, "copies")
 
         def event_type(agent: int) -> int:
             if agent == NULL:
@@ -141,9 +127,7 @@ class Process:
             return self._timeline.event_type("span", track, category="gpu_memcpy", role="copy")
 
         agent = agent_of_copy(rows["name"], integers(rows["origin"], 0), integers(rows["target"], 0))
-        self._add(
-            rows, mapped(event_type, agent), _durations(rows), {k: rows[k] for k in ("stream", "bytes")}
-        )
+        self._add(rows, mapped(event_type, agent), {"stream": rows["stream"], "bytes": rows["bytes"]})
 
     def thread(self, tid: int, suffix: str = "") -> int:
         return self._timeline.track(
@@ -165,7 +149,8 @@ class Process:
             name, thread, pid=f'"{name}"', tid=tid, labels=labels, source=self._source
         )
 
-    def _add(self, rows: pa.RecordBatch, types: Ints, length: Ints, args: dict[str, pa.Array]) -> None:
+    def _add(self, rows: pa.RecordBatch, types: Ints, args: Columns, is_mark: Mask | bool = False) -> None:
+        length = np.where(is_mark, NULL, integers(rows["end"]) - integers(rows["start"]))
         text = json_objects(json_members({"correlation": rows["id"]} | args))
         more: Any = {"args": text, "correlation_id": rows["id"], "bytes": args.get("bytes")}
         self._timeline.add(Chunk(types, rows["name"], rows["start"], length, **more))
@@ -187,5 +172,7 @@ def agent_of_copy(name: pa.DictionaryArray, origin: Ints, target: Ints) -> Ints:
     return np.select([named("HOST_TO_HOST"), named("TO_HOST")], [NULL, origin], target)
 
 
-def _durations(rows: pa.RecordBatch) -> Ints:
-    return integers(rows["end"]) - integers(rows["start"])
+def _in_blocks(items: pa.Array, block: pa.Array) -> pa.Array:
+    """rocprofv3 counts a grid in work-items, and every other profiler in blocks."""
+    size = pc.max_element_wise(block, 1, skip_nulls=False)
+    return pc.divide(pc.add(items, pc.subtract(size, 1)), size)

@@ -12,7 +12,7 @@ from spanfold.model.columns import Role
 from spanfold.readers import NotAProfileError
 from spanfold.readers.events.columns import report_unsound
 from spanfold.readers.input import Input
-from spanfold.readers.rocprof.records import MARKERS, Process
+from spanfold.readers.rocprof.records import MARKERS, Columns, Process
 from spanfold.timeline import Chunk, TimelineBuilder
 
 _DOMAINS = "domain"
@@ -31,17 +31,12 @@ _ROLES: dict[str, Role] = {"kernel": "kernel", "gpu_memcpy": "copy", MARKERS: "a
 
 
 def add_totals(
-    timeline: TimelineBuilder,
-    process: Process,
-    source: Input,
-    rows: pa.RecordBatch,
-    had: Collection[str | None],
+    timeline: TimelineBuilder, process: Process, source: Input, columns: Columns, had: Collection[str | None]
 ) -> None:
     """`had` are the categories that the process has records of, which their statistics only restate."""
-    texts = PurePath(source.name).name.lower(), rows["name"][0].as_py()
-    found = (
-        category for text in texts for category, pattern in _CATEGORIES.items() if re.search(pattern, text)
-    )
+    rows, file = pa.record_batch(columns), PurePath(source.name).name
+    texts = file.lower(), rows["name"][0].as_py()
+    found = (each for text in texts for each, pattern in _CATEGORIES.items() if re.search(pattern, text))
     if (category := next(found, None)) is None:
         category, cause = "kernel", "only the file's name tells kernels from markers; read as kernels"
         timeline.notices.add("rocprof-statistics-kind", cause)
@@ -50,13 +45,11 @@ def add_totals(
     if category in had:
         return
     sound = (integers(rows["calls"]) != NULL) & (integers(rows["total"]) != NULL)
-    report_unsound(sound, timeline.notices, PurePath(source.name).name)
+    report_unsound(sound, timeline.notices, file)
     rows, role = rows.filter(booleans(sound)), _ROLES.get(category, "runtime")
     on_host = category.endswith("_api")
     # Ranges hold each other, and one library's calls hold another's, by amounts that are not stated.
     repeats = category == MARKERS or (on_host and any(each and each.endswith("_api") for each in had))
-    track = process.whole("host" if on_host else "GPU")
-    code = timeline.event_type(
-        "total", track, category=category, role=role, relation="overlap" if repeats else "part"
-    )
+    track, relation = process.whole("host" if on_host else "GPU"), "overlap" if repeats else "part"
+    code = timeline.event_type("total", track, category=category, role=role, relation=relation)
     timeline.add(Chunk(code, rows["name"], np.full(rows.num_rows, NULL), rows["total"], calls=rows["calls"]))

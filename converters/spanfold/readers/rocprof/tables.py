@@ -17,7 +17,7 @@ from spanfold.model.profile import Profile, derive
 from spanfold.readers import NotAProfileError
 from spanfold.readers.input import Input, content_id, opened
 from spanfold.readers.rocprof import CSV_NAME
-from spanfold.readers.rocprof.records import SIZES, Gpu, Process, Recording
+from spanfold.readers.rocprof.records import SIZES, Columns, Gpu, Process, Recording
 from spanfold.readers.rocprof.statistics import add_totals
 from spanfold.readers.text.csv_table import Table, find_table
 from spanfold.support import limits
@@ -36,22 +36,12 @@ _KINDS = {
 _SHARED = {"guid": "guid", "id": "correlation_id", "start": _TIMES[0], "end": _TIMES[1]}
 _KERNEL = {"name": "kernel_name", "shared": "lds_block_size", **{name: name for name in SIZES}}
 _KERNEL |= {name: f"{name}_id" for name in ("agent", "queue", "stream", "dispatch")}
-_COPY = {
-    "origin": "source_agent_id",
-    "target": "destination_agent_id",
-    "stream": "stream_id",
-    "bytes": "bytes",
-}
+_COPY = {"name": "direction", "stream": "stream_id", "bytes": "bytes"}
+_COPY |= {"origin": "source_agent_id", "target": "destination_agent_id"}
 _COLUMNS = {
-    "regions": {
-        "name": "function",
-        "domain": "domain",
-        "pid": "process_id",
-        "thread": "thread_id",
-        **_SHARED,
-    },
+    "regions": {"name": "function", "domain": "domain", "pid": "process_id", "thread": "thread_id"} | _SHARED,
     "kernels": _KERNEL | _SHARED,
-    "copies": {"name": "direction", **_COPY, **_SHARED},
+    "copies": _COPY | _SHARED,
     "stats": {"name": "name", "guid": "guid", "calls": "calls", "total": "totaldurationns"},
 }
 _TEXTS, _AGENTS = ("name", "domain", "guid"), ("agent", "origin", "target")
@@ -83,8 +73,8 @@ def read_file(source: Input) -> Profile:
 def read_directory(directory: str, paths: Sequence[Path]) -> Profile:
     recording, ids = Recording(directory), []
     prefixes: dict[str, list[tuple[str, Path]]] = defaultdict(list)
-    for path, name in zip(paths, map(CSV_NAME.fullmatch, (path.name for path in paths)), strict=True):
-        if name and name[2] != "domain_stats":
+    for path in paths:
+        if (name := CSV_NAME.fullmatch(path.name)) and name[2] != "domain_stats":
             prefixes[name[1] or ""].append((name[2], path))
     for prefix, kinds in prefixes.items():
         title = f"{PurePath(directory).name}: {prefix}" if len(prefixes) > 1 else ""
@@ -142,7 +132,7 @@ class _Files:
         rows = _typed(texts, process)
         if kind == "regions":
             process.pid = process.pid or pc.first(rows["pid"]).as_py() or 0
-            process.add_regions(rows.append_column("operation", rows["name"]))
+            process.add_regions(rows | {"operation": rows["name"]})
         else:
             (process.add_kernels if kind == "kernels" else process.add_copies)(rows)
 
@@ -171,10 +161,8 @@ def _batches(
         for rows in read.rename_columns(list(columns)).to_batches():
             times = rows[time]
             odd = times.filter(pc.invert(pc.ascii_is_decimal(times)))
-            odd = odd.filter(
-                pc.and_not(*(pc.match_substring_regex(odd, each) for each in (r"^\s*\d", _WHOLE)))
-            )
-            if len(odd):
+            odd = odd.filter(pc.match_substring_regex(odd, r"^\s*\d"))
+            if len(odd := odd.filter(_numbers(odd).is_null())):
                 raise source.error(
                     f"the time {odd[0].as_py()[:40]!r} is not whole nanoseconds, as when a spreadsheet has "
                     "saved it; give the file that rocprofv3 wrote"
@@ -206,17 +194,13 @@ def _escaped(row: re.Match[str]) -> str:
     return row[1] + re.sub('""?', '""', row[2]) + row[3]
 
 
-def _typed(texts: pa.RecordBatch, process: Process) -> pa.RecordBatch:
+def _typed(texts: pa.RecordBatch, process: Process) -> Columns:
     def typed(name: str) -> pa.Array:
-        if name in _AGENTS:
-            return _agents(texts[name].dictionary_encode(), process)
-        return (
-            pc.utf8_trim_whitespace(texts[name]).dictionary_encode()
-            if name in _TEXTS
-            else _numbers(texts[name])
-        )
+        if name in _TEXTS:
+            return pc.utf8_trim_whitespace(texts[name]).dictionary_encode()
+        return _agents(texts[name].dictionary_encode(), process) if name in _AGENTS else _numbers(texts[name])
 
-    return pa.record_batch({name: typed(name) for name in texts.schema.names})
+    return {name: typed(name) for name in texts.schema.names}
 
 
 def _numbers(texts: pa.Array) -> pa.Array:

@@ -29,13 +29,13 @@ class StoredFile:
         footer_bytes = footer_size(content.read_at(max(0, self.size - _ENDING_BYTES), _ENDING_BYTES))
         with self.refusing_damage():
             checked = find_checksums(content.read_at, self.size, footer_bytes)
-        self._reader, self.has_checksums = checked or content, checked is not None
+        self._read_at, self.has_checksums = checked or content.read_at, checked is not None
         if isinstance(content, InMemory):
             self.verify()
 
     def read_at(self, offset: int, size: int) -> bytes:
         with self.refusing_damage():
-            return self._reader.read_at(offset, min(size, self.size - offset)) if offset < self.size else b""
+            return self._read_at(offset, min(size, self.size - offset)) if offset < self.size else b""
 
     def chunks(self) -> Iterator[bytes]:
         return (self.read_at(offset, CHUNK_BYTES) for offset in range(0, self.size, CHUNK_BYTES))

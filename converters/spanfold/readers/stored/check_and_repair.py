@@ -52,9 +52,8 @@ def check_and_repair(stored: Stored, no_repair: bool) -> Profile:
 def _with_labels(header: Header, stored: Stored) -> Header:
     """Older releases and other tools drop the header's labels, and keep the column."""
     # A scan of protobuf parses all of it.
-    has_column = (
-        header.format_version not in BEFORE_1_2 if stored.columns is None else "labels" in stored.columns
-    )
+    is_recent = header.format_version not in BEFORE_1_2
+    has_column = is_recent if stored.columns is None else "labels" in stored.columns
     found: dict[str | None, str] = {}
     for batch in stored.scanner(["source_id", "labels"], {}) if has_column else ():
         codes = (integers(batch[name].indices, -1) for name in ("source_id", "labels"))
@@ -96,9 +95,7 @@ def _checked(stored: Stored, no_repair: bool) -> Profile:
     columns = _in_protobuf(filled) if stored.columns is None else stored.columns
     wanted = (name for name, need in _DERIVED.items() if need in filled)
     missing = [name for name in wanted if name not in (filled if bare else columns)]
-    placed = all(name in columns for name in _PLACING) and filled["track_id"] == max(
-        filled[name] for name in _PLACING
-    )
+    placed = all(name in columns and filled[name] <= filled["track_id"] for name in _PLACING)
     if not (bare or missing or notices.all()) and placed and in_order(profile):
         return profile
     # Two tables with no header may be different parts of one source, which a merge tells by their metadata.
@@ -116,14 +113,13 @@ def _census(profile: Profile) -> tuple[int, Counter[str]]:
     """The number of rows, and of values in each column that may be left out, and of some kinds of row."""
     names = ["source_id", "id", *LINKS, *_DERIVED, *_PLACING, "kind", "duration_ns", "cycles"]
     filled = Counter[str]()
-    for batch in scan(profile, list(dict.fromkeys(names))):
+    for batch in scan(profile, names):
         filled.update({name: len(batch) - batch[name].null_count for name in batch.schema.names})
         filled["rows"] += len(batch)
         filled["spans"] += int(is_any(batch["kind"], "span").sum())
         filled["spans or totals"] += int(is_any(batch["kind"], "span", "total").sum())
-        filled["holders"] += sum(
-            pc.greater(batch[whole], batch[own]).true_count for _, whole, own in MEASURES
-        )
+        for _, whole, own in MEASURES:
+            filled["holders"] += pc.greater(batch[whole], batch[own]).true_count
     return filled["rows"], +filled
 
 
@@ -143,7 +139,7 @@ def _keyed(stored: Stored, filled: Counter[str]) -> Profile:
 
     def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
         first, wanted = 0, pa.schema(map(schema_of(profile).field, columns))
-        for batch in scan(profile, list(dict.fromkeys([*columns, "rank"]))):
+        for batch in scan(profile, [*columns, "rank"]):
             made = dict(zip(batch.schema.names, batch.columns, strict=True))
             if "id" not in filled:
                 made["id"] = pa.array(np.arange(first, first + batch.num_rows, dtype=np.int64))

@@ -1,48 +1,46 @@
 """What a Parquet file's footer says without its rows: which row groups to read."""
 
-from functools import cached_property
-
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spanfold.model.profile import Bounds
+from spanfold.readers.stored.access import StoredFile
 
 
 class Footer:
-    def __init__(self, file: pa.NativeFile, metadata: pq.FileMetaData) -> None:
-        self._file, self._metadata = file, metadata
+    def __init__(self, file: StoredFile) -> None:
+        # Format 1.0 set no bound on the header, so it may pass Arrow's default limit.
+        self.parsed = pq.ParquetFile(file.open(), thrift_string_size_limit=min(file.size, 2**31 - 1))
+        self._file, self.metadata = file, self.parsed.metadata
         self._known: dict[str, list[pq.ColumnChunkMetaData]] = {}
-        sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
-        if sum(sizes) != metadata.num_rows or min(sizes, default=0) < 0:
+        self._groups = list(map(self.metadata.row_group, range(self.metadata.num_row_groups)))
+        self.sizes = [group.num_rows for group in self._groups]
+        if sum(self.sizes) != self.metadata.num_rows or min(self.sizes, default=0) < 0:
             raise pa.ArrowInvalid("its row groups do not add up to its rows")
-
-    @cached_property
-    def _columns(self) -> list[str]:
-        return [column.path for column in self._metadata.schema]
 
     def groups_within(self, within: Bounds) -> list[int]:
         """The row groups that may have a row inside the bounds."""
-        ruled_out = {
-            group
-            for name, (low, high) in within.items()
-            for group, chunk in enumerate(self._chunks(name))
-            if (known := chunk.statistics) is not None
-            and (
-                known.null_count == chunk.num_values
-                or (known.has_min_max and (known.max < low or known.min > high))
-            )
-        }
-        return [group for group in range(self._metadata.num_row_groups) if group not in ruled_out]
+        groups = list(range(len(self.sizes)))
+        for name, bounds in within.items():
+            if chunks := self._chunks(name):
+                groups = [group for group in groups if _may_hold(chunks[group], *bounds)]
+        return groups
 
     def _chunks(self, name: str) -> list[pq.ColumnChunkMetaData]:
-        if name not in self._known and name in self._columns:
+        if name not in self._known and name in (paths := [column.path for column in self.metadata.schema]):
             # On a damaged footer `column` aborts the process, while planning a read raises an error.
-            planner = pq.ParquetFile(self._file, metadata=self._metadata, pre_buffer=True)
+            planner = pq.ParquetFile(self._file.open(), metadata=self.metadata, pre_buffer=True)
             next(planner.iter_batches(1, columns=[name], use_threads=False), None)
-            groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
-            chunks = [group.column(self._columns.index(name)) for group in groups]
-            kind = self._metadata.schema.column(self._columns.index(name)).physical_type
+            chunks = [group.column(paths.index(name)) for group in self._groups]
+            kind = self.metadata.schema.column(paths.index(name)).physical_type
             if any(chunk.physical_type != kind for chunk in chunks):  # on which `statistics` aborts
                 raise pa.ArrowInvalid(f"column {name} has two types")
             self._known[name] = chunks
         return self._known.get(name, [])
+
+
+def _may_hold(chunk: pq.ColumnChunkMetaData, low: int, high: int) -> bool:
+    if (known := chunk.statistics) is None:
+        return True
+    is_outside = known.has_min_max and (known.max < low or known.min > high)
+    return known.null_count != chunk.num_values and not is_outside

@@ -10,7 +10,7 @@ from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
 from spanfold.model import profile_pb2
-from spanfold.model.arrays import Ints, booleans, nullable
+from spanfold.model.arrays import Ints, booleans, labels, nullable
 from spanfold.model.columns import COMPACT, LABEL, compact_batch
 from spanfold.model.header import header_from_json
 from spanfold.model.profile import Bounds, Profile
@@ -68,25 +68,19 @@ def _fields(file: StoredFile) -> Iterator[tuple[int, int, int]]:
     """The number, start and end of each field."""
     start = 0
     while start < file.size:
-        key, end = _varint(file, start)
-        if key & 7 in (0, 2):
-            value, end = _varint(file, end)
-            end += value if key & 7 == 2 else 0
-        elif key & 7 in (1, 5):
-            end += 8 if key & 7 == 1 else 4
+        opening = file.read_at(start, 2 * MOST_BYTES)
+        try:
+            key, size = read_varint(opening)
+            value, size = read_varint(opening, size) if key & 7 in (0, 2) else (0, size)
+        except IndexError:
+            raise file.damaged("a number is not whole", f"byte {start:,}") from None
+        # What follows the key and any varint, by wire type.
+        rest = {0: 0, 1: 8, 2: value, 5: 4}.get(key & 7)
         is_bare_batch = key >> 3 == profile_pb2.Profile.BATCHES_FIELD_NUMBER and key & 7 != 2
-        if key < 8 or key & 7 not in (0, 1, 2, 5) or end > file.size or is_bare_batch:
+        if key < 8 or rest is None or (end := start + size + rest) > file.size or is_bare_batch:
             raise file.damaged("a field is not whole", f"byte {start:,}")
         yield key >> 3, start, end
         start = end
-
-
-def _varint(file: StoredFile, offset: int) -> tuple[int, int]:
-    try:
-        value, size = read_varint(file.read_at(offset, MOST_BYTES))
-    except IndexError:
-        raise file.damaged("a number is not whole", f"byte {offset:,}") from None
-    return value, offset + size
 
 
 def _parse(file: StoredFile, start: int, end: int) -> profile_pb2.Profile:
@@ -104,9 +98,7 @@ def _batch(message: profile_pb2.Batch, schema: pa.Schema, renamed: dict[str, str
     rows = message.row_count
     if rows != len(message.kind.indexes):
         raise ValueError(f"a batch of {rows:,} rows has {len(message.kind.indexes):,} kinds")
-    stored: dict[str, Any] = {
-        renamed.get(c.name, c.name): getattr(c, _form(c)) for c in message.added_columns
-    }
+    stored = {renamed.get(c.name, c.name): getattr(c, _form(c)) for c in message.added_columns}
     stored |= {name: getattr(message, name) for name in _FIELDS if message.HasField(name)}
     columns = {
         field.name: _column(field, stored[field.name], message) for field in schema if field.name in stored
@@ -139,9 +131,5 @@ def _texts(field: pa.Field, indexes: Ints, strings: Sequence[str]) -> pa.Array:
         texts = pa.array(strings, pa.string()).take(nullable(used))
     else:
         texts = pa.array(list(map(strings.__getitem__, used.tolist())), pa.string())
-    places = np.cumsum(is_used, dtype=np.int32) - np.int32(1)
-    if field.type != LABEL:
-        return texts.take(nullable(places[indexes], -1))
-    distinct = texts.dictionary_encode()
-    places = np.append(distinct.indices.to_numpy(), np.int32(-1))[places]
-    return pa.DictionaryArray.from_arrays(nullable(places[indexes], -1), distinct.dictionary, safe=False)
+    places = (np.cumsum(is_used, dtype=np.int32) - np.int32(1))[indexes]
+    return labels(places, texts) if field.type == LABEL else texts.take(nullable(places, -1))

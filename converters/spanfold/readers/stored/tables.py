@@ -34,28 +34,21 @@ Batches = Callable[[list[str], Bounds], Iterable[pa.RecordBatch]]
 
 def read_parquet(source: Input) -> Stored:
     file = StoredFile(source, "Parquet", partial(footer_size, magic=PARQUET))
-
-    def parsed() -> tuple[pq.ParquetFile, Footer]:
-        # Format 1.0 set no bound on the header, so it may pass Arrow's default limit.
-        plain = pq.ParquetFile(file.open(), thrift_string_size_limit=min(file.size, 2**31 - 1))
-        return plain, Footer(file.open(), plain.metadata)
-
     is_small = file.size < _SMALL_BYTES
-    described = parsed if is_small else cache(parsed)
+    described = partial(Footer, file) if is_small else cache(partial(Footer, file))
     with file.refusing_damage():
-        plain, _ = described()
-        schema, rows = plain.schema_arrow, plain.metadata.num_rows
+        footer = described()
+        schema, rows = footer.parsed.schema_arrow, footer.metadata.num_rows
         texts = {field.name for field in schema if field.type == pa.string()}
     labels = [field.name for field in COMPACT if field.type == LABEL and field.name in texts]
 
     def batches(columns: list[str], within: Bounds) -> Iterator[pa.RecordBatch]:
-        plain, footer = described()
-        metadata, use_threads = plain.metadata, jobs() > 1 and not is_small
+        footer, use_threads = described(), jobs() > 1 and not is_small
         parquet = pq.ParquetFile(
-            file.open(), metadata=metadata, read_dictionary=labels, page_checksum_verification=True
+            file.open(), metadata=footer.metadata, read_dictionary=labels, page_checksum_verification=True
         )
         for group in footer.groups_within(within):
-            left = metadata.row_group(group).num_rows
+            left = footer.sizes[group]
             for batch in parquet.iter_batches(BATCH_ROWS, [group], columns, use_threads=use_threads):
                 if lost := set(columns) - set(batch.schema.names):
                     raise pa.ArrowInvalid(f"column {min(lost)!r} has no data")

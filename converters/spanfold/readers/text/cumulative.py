@@ -5,12 +5,10 @@ others grow is: two measurements would differ.
 """
 
 from collections.abc import Callable
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 from spanfold.model.tree import TreeBuilder
 from spanfold.readers.input import AmbiguousError
-
-T = TypeVar("T")
 
 # How a reading differs from the one before it.
 #   new       It has none before it, or is of another run.
@@ -21,31 +19,32 @@ T = TypeVar("T")
 #   resumed   Some are higher, and a timer stands exactly still.
 Change = Literal["new", "fell", "measured", "same", "grew", "resumed"]
 
+# Adds a reading to the profile, once it is told whether to subtract the one before.
+Reading = Callable[[bool], None]
+
 _MOST_HELD = 100
 
 
-class Readings(Generic[T]):
-    """Holds readings until it is known what they are. Then `take` is told whether to subtract the last.
+class Readings:
+    """Holds readings until it is known what they are.
 
     `cumulative` is the user's word, if given. A timer must stand still `proofs` times to rule out chance.
     """
 
-    def __init__(
-        self, builder: TreeBuilder, cumulative: bool | None, proofs: int, take: Callable[[T, bool], None]
-    ) -> None:
-        self._builder, self._cumulative, self._proofs, self._take = builder, cumulative, proofs, take
-        self._held: list[tuple[T, str]] = []
+    def __init__(self, builder: TreeBuilder, cumulative: bool | None, proofs: int) -> None:
+        self._builder, self._cumulative, self._proofs = builder, cumulative, proofs
+        self._held: list[tuple[Reading, str]] = []
         self._rises = self._proven = 0
         self._is_reset = False
 
-    def add(self, reading: T, change: Change, place: str) -> None:
+    def add(self, reading: Reading, change: Change, place: str) -> None:
         if self._cumulative is not None:
-            self._take(reading, self._cumulative and change not in ("new", "fell"))
+            reading(self._cumulative and change not in ("new", "fell"))
         elif change in ("new", "fell", "measured"):
             self._is_reset |= change != "new"
             self.settle()
             self._rises = self._proven = 0
-            self._take(reading, False)
+            reading(False)
         else:
             self._held.append((reading, place))
             self._rises += change != "same"
@@ -70,7 +69,7 @@ class Readings(Generic[T]):
                     "what was added since the last (--no-cumulative reads them as they are)"
                 )
                 self._builder.notices.add("cumulative-counters", cause, place)
-            self._take(reading, is_cumulative)
+            reading(is_cumulative)
 
     @property
     def is_in_doubt(self) -> bool:

@@ -184,8 +184,8 @@ def _overlapping(profile: Profile, categories: Collection[str]) -> Profile:
     """`profile` with those categories' roots of wall time as `overlap`."""
 
     def scanner(columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
-        needed = dict.fromkeys([*columns, "relation", "category", "basis", "parent_id"])
-        for batch in scan(profile, list(needed), within):
+        needed = [*columns, "relation", "category", "basis", "parent_id"]
+        for batch in scan(profile, needed, within):
             roots = ~valid(batch["parent_id"]) & is_any(batch["basis"], "wall")
             words = [*batch["relation"].dictionary.to_pylist(), "overlap"]
             codes = integers(batch["relation"].indices).copy()

@@ -32,15 +32,10 @@ class _Layer(msgspec.Struct, rename="camel"):
 def read_profile(source: Input) -> Profile:
     first, *rest = documents.load(source)
     count = documents.convert(first, _Count, source, "trtexec's profile").count
-    layers = [
-        layer(
-            each.name,
-            nanoseconds(each.time_ms, MS),
-            count,
-            nanoseconds(m, MS) if (m := each.median_ms) else None,
-        )
-        for each in documents.convert(rest, list[_Layer], source, "trtexec's profile")
-    ]
+    layers = []
+    for each in documents.convert(rest, list[_Layer], source, "trtexec's profile"):
+        median_ns = nanoseconds(each.median_ms, MS) if each.median_ms else None
+        layers.append(layer(each.name, nanoseconds(each.time_ms, MS), count, median_ns))
     builder = TreeBuilder(source.name)
     step = profiled(layers, source, builder.notices)
     step.step = 0

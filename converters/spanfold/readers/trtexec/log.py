@@ -32,14 +32,8 @@ class Log(Benchmark):
     producer = PRODUCER
     name = "trtexec"
     markers = (
-        *(
-            "running tensorrt.trtexec",
-            "selected device: ",
-            ", layertype: ",
-            "=== profile (",
-            "avg. time",
-            "avg.(ms)",
-        ),
+        *("running tensorrt.trtexec", "selected device: ", ", layertype: "),
+        *("=== profile (", "avg. time", "avg.(ms)"),
         *("timing trace has", "compute time: ", "total host walltime: "),
     )
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spanfold.model.arrays import NULL, Ints, Mask, combined, find
+from spanfold.model.arrays import NULL, Ints, combined, find
 from spanfold.readers.xplane.plane import Events
 from spanfold.timeline import Chunk, Sparse, TimelineBuilder
 from spanfold.timeline.links import neighbours
@@ -18,13 +18,15 @@ class Links:
         self._tpu_work: dict[int, list[Ints]] = {}
         self._groups: list[Sparse] = []
 
-    def note(self, events: Events, first_row: int, plane: int, is_work: Mask, is_span: Mask) -> None:
-        rows = first_row + np.arange(len(is_work))
+    def note(self, events: Events, first_row: int, plane: int, code: Ints) -> None:
+        rows, types = first_row + np.arange(len(code)), self._timeline.events
+        is_span = types.where(lambda each: each.kind == "span")[code]
         where = np.full(len(rows), plane if events.plane.device else -1)
         for found, stat in ((self._producers, "_p"), (self._consumers, "_c")):
             ids = events.number(stat)
             found.append(np.stack([rows, events.number(f"{stat}t"), ids, where])[:, (ids != NULL) & is_span])
         if events.plane.device == "TPU":
+            is_work = is_span & types.where(lambda each: each.role == "kernel")[code]
             self._tpu_work.setdefault(plane, []).append(rows[is_work])
         groups = Sparse.of(events.number("group_id"))
         self._groups.append(Sparse(rows[groups.rows], groups.values))
@@ -37,12 +39,9 @@ class Links:
 
     def _pairs(self) -> tuple[Ints, Ints, Ints]:
         """Each consumer that has a producer on the host: the latest before it, or else the first after."""
-        producers, consumers = (
-            np.concatenate(self._producers, axis=1),
-            np.concatenate(self._consumers, axis=1),
-        )
+        producers = np.hstack(self._producers)
         producers = producers[:, producers[3] < 0]
-        both = np.concatenate([producers, consumers], axis=1)
+        both = np.hstack([producers, *self._consumers])
         order = np.argsort(self._timeline.events.start[both[0]], kind="stable")
         (row, kind, context, plane), consumes = both[:, order], order >= producers.shape[1]
         key, turn = combined(kind, context), np.arange(len(row))

@@ -4,15 +4,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import NULL, Ints, Mask, combined, integers, is_any, nullable
-from spanfold.model.columns import BATCH_ROWS
-from spanfold.readers.events.columns import json_members
+from spanfold.model.arrays import NULL, Ints, combined, integers, is_any, nullable
+from spanfold.readers.events.columns import json_members, json_objects
 from spanfold.readers.xplane.plane import Events, number_in
 from spanfold.timeline import TimelineBuilder
 
 # PyTorch's numbers for kinds of device.
 _CPU, _GPU, _XLA = 0, 1, 9
 _KEYS = ("Total Allocated", "Total Reserved", "Device Type", "Device Id", "Addr", "Bytes")
+# The args of one such event are about 500 bytes, and are copied several times as they are rewritten.
+_BATCH_ROWS = 4096
 
 
 class Memory:
@@ -21,13 +22,13 @@ class Memory:
         # A column for each event: its row, its allocator, and the value of each of `_KEYS`.
         self._noted: list[Ints] = []
 
-    def note(self, events: Events, first_row: int, name: pa.DictionaryArray, is_memory: Mask) -> None:
+    def note(self, events: Events, first_row: int, name: pa.DictionaryArray, code: Ints) -> None:
+        is_memory = self._events.where(lambda each: each.role == "memory")[code]
         if not is_memory.any():
             return
         allocator, size = events.text("allocator_name"), events.number("allocation_bytes")
-        known = [
-            self._allocators.setdefault(n, len(self._allocators)) for n in allocator.dictionary.to_pylist()
-        ]
+        numbers = self._allocators
+        known = [numbers.setdefault(each, len(numbers)) for each in allocator.dictionary.to_pylist()]
         gpu, tpu = number_in(allocator, "^GPU_(?:collectivememory_)?"), events.number("index_on_host")
         columns = [
             np.arange(len(size)) + first_row,
@@ -47,13 +48,10 @@ class Memory:
         rows, allocator, *values = noted[:, np.argsort(self._events.start[noted[0]], kind="stable")]
         device = combined(values[2], values[3])
         values[:2] = (_of_devices(total, device, combined(device, allocator)) for total in values[:2])
-        for part in (slice(first, first + BATCH_ROWS) for first in range(0, len(rows), BATCH_ROWS)):
-            members = json_members(
-                {key: nullable(each[part]) for key, each in zip(_KEYS, values, strict=True)}
-            )
-            opened = pc.utf8_slice_codeunits(self._events.args(rows[part]), 0, -1)
-            args = pc.binary_join_element_wise(opened, *members, "}", "", null_handling="replace")
-            self._events.put("args", rows[part], args)
+        for part in (slice(first, first + _BATCH_ROWS) for first in range(0, len(rows), _BATCH_ROWS)):
+            columns = {key: nullable(each[part]) for key, each in zip(_KEYS, values, strict=True)}
+            opened = pc.utf8_slice_codeunits(self._events.args(rows[part]), 0, -1)  # less its last brace
+            self._events.put("args", rows[part], json_objects([opened, *json_members(columns)]))
 
 
 def _of_devices(total: Ints, device: Ints, allocator: Ints) -> Ints:

@@ -37,7 +37,7 @@ class Plane:
         self.stat_names, self.metadata = Table.of(fields, 5), Table.of(fields, 4)
         self.shared_stats = Stats(self.metadata.entries, 5, self.stat_names)
         self.display_names = self.metadata.entries.nested(4).text()
-        lines = Messages(fields.repeated(3)[1])
+        _, lines = fields.children(3)
         names, titles = (lines.nested(field).text().to_pylist() for field in (2, 11))
         self.lines = list(map(Line, lines.number(1).tolist(), names, titles, lines.number(3).tolist()))
         self._line, self._events = lines.repeated(4)
@@ -60,42 +60,34 @@ class Events:
         self.metadata = find(plane.metadata.ids, fields.number(1))
         self.offset_ps, self.duration_ps = fields.number(2), fields.number(3)
         # An event that counts occurrences has no start.
-        self.calls = np.where(fields.has(5), fields.number(5), NULL)
+        self.calls = fields.number(5, absent=NULL)
         self.sound = in_range(self.offset_ps) & in_range(self.duration_ps) & (self.duration_ps >= 0)
         self.sound &= (self.calls >= 0) | (self.calls == NULL)
         self.stats = Stats(fields, 4, plane.stat_names)
 
-    def of_metadata(self, texts: pa.Array) -> pa.DictionaryArray:
-        return labels(self.metadata, texts)
-
     def number(self, stat: str) -> Ints:
-        own = self.stats.number(stat)
-        return np.where(
-            own == NULL, np.append(self.plane.shared_stats.number(stat), NULL)[self.metadata], own
-        )
+        own, shared = self.stats.number(stat), self.plane.shared_stats.number(stat)
+        return np.where(own == NULL, np.append(shared, NULL)[self.metadata], own)
 
     def text(self, stat: str) -> pa.DictionaryArray:
-        shared = self.plane.shared_stats.text(stat)
-        found = [self.stats.text(stat), None if shared is None else shared.take(nullable(self.metadata, -1))]
-        return first_of(len(self.line), *found)
+        own, shared = self.stats.text(stat), self.plane.shared_stats.text(stat)
+        return first_of(own, shared.take(nullable(self.metadata, -1))) if len(shared.dictionary) else own
 
 
-def first_of(rows: int, *columns: pa.DictionaryArray | None) -> pa.DictionaryArray:
+def first_of(*columns: pa.DictionaryArray) -> pa.DictionaryArray:
     """For each row, the first text that is not null."""
-    codes, texts = np.full(rows, -1), [pa.array([], pa.string())]
+    codes, before = np.full(len(columns[0]), -1), 0
     for column in columns:
-        if column is not None and column.null_count < rows:
-            own = integers(column.indices, -1)
-            codes = np.where((codes < 0) & (own >= 0), own + sum(map(len, texts)), codes)
-            texts.append(column.dictionary)
-    return labels(codes, pa.concat_arrays(texts))
+        own = integers(column.indices, -1)
+        codes = np.where((codes < 0) & (own >= 0), own + before, codes)
+        before += len(column.dictionary)
+    return labels(codes, pa.concat_arrays([column.dictionary for column in columns]))
 
 
 def extracted(column: pa.DictionaryArray, pattern: str) -> pa.DictionaryArray:
     """What the group `found` of a regular expression matches in each text, or null."""
-    return labels(
-        integers(column.indices, -1), pc.struct_field(pc.extract_regex(column.dictionary, pattern), "found")
-    )
+    found = pc.struct_field(pc.extract_regex(column.dictionary, pattern), "found")
+    return labels(integers(column.indices, -1), found)
 
 
 def number_in(column: pa.DictionaryArray, before: str) -> Ints:

@@ -10,18 +10,11 @@ from spanfold.model.arrays import NULL, Ints, Mask
 from spanfold.model.header import Source
 from spanfold.model.profile import Profile
 from spanfold.readers.binary.wire import NESTED, Messages, Slices, WireError
-from spanfold.readers.events.columns import (
-    EPOCH_NS,
-    TIME_LIMIT,
-    in_range,
-    json_objects,
-    mark_server_steps,
-    report_unsound,
-)
+from spanfold.readers.events.columns import EPOCH_NS, TIME_LIMIT, in_range, mark_server_steps, report_unsound
 from spanfold.readers.input import Input
 from spanfold.readers.xplane.lines import check_streams
 from spanfold.readers.xplane.links import Links
-from spanfold.readers.xplane.meaning import Meaning, is_memory, is_work
+from spanfold.readers.xplane.meaning import Meaning
 from spanfold.readers.xplane.memory import Memory
 from spanfold.readers.xplane.plane import Events, Plane
 from spanfold.readers.xplane.stats import Stats, Table
@@ -74,8 +67,8 @@ class _Space:
             if (name := fields.nested(2).text()[0].as_py()) == _SCOPES:
                 continue
             stats = Stats(fields, 6, Table.of(fields, 5))
-            if (stated := json_objects([stats.members()])) and stated.null_count == 0:
-                metadata[name] = msgspec.Raw(stated[0].as_py())
+            if members := stats.members()[0].as_py():
+                metadata[name] = msgspec.Raw(f"{{{members[1:]}}}")
             if 0 < (start := int(stats.number("profile_start_time")[0])) < TIME_LIMIT // 2:
                 self._base_ns, self._is_unix = start, True
         for number, message in enumerate(self._each(planes), 1):
@@ -85,15 +78,13 @@ class _Space:
         self._memory.add()
         stated = [text for field in (2, 3) for text in space.repeated(field)[1].text().to_pylist()]
         for number, text in enumerate(stated, 1):
-            notices.add(
-                f"xplane-message-{min(number, _MOST_MESSAGES)}", f"the profiler reported: {text[:300]}"
-            )
+            code = f"xplane-message-{min(number, _MOST_MESSAGES)}"
+            notices.add(code, f"the profiler reported: {text[:300]}")
         if not self._timeline.events.count:
             if any(each.code == "cut-short" for each in notices.all()):
                 raise self._source.error("the XPlane file ends before any events are whole; copy it again")
-            notices.add(
-                "no-events", "the file holds no events; check that work ran while the profiler was on"
-            )
+            cause = "the file holds no events; check that work ran while the profiler was on"
+            notices.add("no-events", cause)
         return Source(
             self._source.source_id,
             "xla",
@@ -120,9 +111,8 @@ class _Space:
     def _each(self, planes: Slices) -> Iterator[Slices]:
         """Each through a view of its own, so that its pages are let go after it."""
         for row in range(planes.rows):
-            yield planes.take(slice(row, row + 1))._replace(
-                data=np.frombuffer(self._content.view(), np.uint8)
-            )
+            data = np.frombuffer(self._content.view(), np.uint8)
+            yield planes.take(slice(row, row + 1))._replace(data=data)
 
     def _add_plane(self, plane: Plane, number: int) -> None:
         if not plane.lines:
@@ -158,25 +148,18 @@ class _Space:
         self, events: Events, meaning: Meaning, role: Ints, columns: dict[str, Any], origin: Ints, plane: int
     ) -> None:
         notices, place = self._timeline.notices, events.plane.name
-        code, is_instant = meaning.types(events, role)
+        code = meaning.types(events, role)
         # Ends are rounded, not durations, so that what nests in picoseconds still does.
         edges_ps = np.stack([events.offset_ps, events.offset_ps + events.duration_ps])
         start, end = edges_ps // 1000 + (edges_ps % 1000 >= 500)
-        if rounded := int((edges_ps % 1000).any(axis=0).sum()):
-            cause = "times in picoseconds were rounded to the nearest nanosecond"
-            notices.add("xplane-rounded", cause, place, rounded)
-        if unnamed := int((events.metadata < 0).sum()):
-            notices.add(
-                "xplane-unnamed", "an event's name is not in the file; kept without one", place, unnamed
-            )
-        is_total = events.calls != NULL
-        chunk = Chunk(
-            code,
-            start_ns=np.where(is_total, NULL, origin + start),
-            duration_ns=np.where(is_instant, NULL, end - start),
-            calls=events.calls,
-            **columns,
-        )
+        cause = "times in picoseconds were rounded to the nearest nanosecond"
+        notices.add("xplane-rounded", cause, place, int((edges_ps % 1000).any(axis=0).sum()))
+        cause = "an event's name is not in the file; kept without one"
+        notices.add("xplane-unnamed", cause, place, int((events.metadata < 0).sum()))
+        is_instant = self._timeline.events.where(lambda each: each.kind == "instant")[code]
+        length = np.where(is_instant, NULL, end - start)
+        start = np.where(events.calls == NULL, origin + start, NULL)
+        chunk = Chunk(code, start_ns=start, duration_ns=length, calls=events.calls, **columns)
         first = self._timeline.add(chunk)
-        self._links.note(events, first, plane, is_work(role) & ~is_total, ~is_total & ~is_instant)
-        self._memory.note(events, first, columns["name"], is_memory(role))
+        self._links.note(events, first, plane, code)
+        self._memory.note(events, first, columns["name"], code)

@@ -1,15 +1,14 @@
 """XPlane's stats: the attributes of a plane, of an event, or of all events with one name."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import NULL, Ints, Mask, booleans, find, integers, nullable
-from spanfold.readers.binary.wire import FIXED64, NESTED, Messages
-from spanfold.readers.events.columns import joined, quoted
+from spanfold.model.arrays import NULL, Ints, find, integers, is_any, labels
+from spanfold.readers.binary.wire import NESTED, Messages
+from spanfold.readers.events.columns import joined, joined_by_row, quoted
 
 _ID, _DOUBLE, _UNSIGNED, _SIGNED, _STRING, _BYTES, _REFERENCE = range(1, 8)
 
@@ -23,9 +22,9 @@ class Table(NamedTuple):
 
     @classmethod
     def of(cls, plane: Messages, field: int) -> "Table":
-        pairs = Messages(plane.repeated(field)[1])
+        _, pairs = plane.children(field)
         order = np.argsort(pairs.number(1), kind="stable")
-        entries = Messages(pairs.nested(2).take(order))
+        entries = pairs.child(2, order)
         return cls(pairs.number(1)[order], entries, entries.nested(2).text())
 
 
@@ -38,34 +37,23 @@ class Stats:
     """
 
     def __init__(self, owners: Messages, field: int, names: Table) -> None:
-        self._rows, self._names = owners.rows, names.names
-        self._row, stats = owners.repeated(field)
-        encoded = stats.binary().dictionary_encode()
-        self._stat = integers(encoded.indices)
-        examples = np.empty(len(encoded.dictionary), np.int64)
-        examples[self._stat] = np.arange(stats.rows)
-        self._distinct = distinct = Messages(stats.take(examples))
+        self._row, self._stat, distinct = owners.distinct(field)
+        self._rows, self._names, self._distinct = owners.rows, names.names, distinct
         self._key = find(names.ids, distinct.number(_ID))
-        used = np.flatnonzero(np.bincount(self._key + 1)[1:])
-        self._keys = dict(zip(used.tolist(), self._names.take(used).to_pylist(), strict=True))
-        self._is_integer = distinct.has(_SIGNED) | distinct.has(_UNSIGNED)
-        self._integer = np.where(
-            self._is_integer, distinct.number(_SIGNED) | distinct.number(_UNSIGNED), NULL
-        )
+        self._keys = labels(self._key, names.names)
+        signed = distinct.number(_SIGNED, absent=NULL)
+        self._integer = np.where(distinct.has(_UNSIGNED), distinct.number(_UNSIGNED), signed)
         # A reference stands for the name of the stat with that id.
         self._reference = np.where(distinct.has(_REFERENCE), find(names.ids, distinct.number(_REFERENCE)), -1)
+        self._texts = pa.concat_arrays([names.names, distinct.text(_STRING)])
+        self._text = np.where(self._reference < 0, len(names.ids) + np.arange(distinct.rows), self._reference)
 
     def number(self, name: str) -> Ints:
         """The stat's 64 bits for each row, or NULL."""
-        stat = self._of_rows(name)
-        return np.full(self._rows, NULL) if stat is None else np.append(self._integer, NULL)[stat]
+        return self._by_row(name, self._integer, NULL)
 
-    def text(self, name: str) -> pa.DictionaryArray | None:
-        if (stat := self._of_rows(name)) is None:
-            return None
-        stats = nullable(stat, -1).dictionary_encode()
-        texts = self._texts(integers(stats.dictionary)).dictionary_encode()
-        return texts.take(stats.indices)
+    def text(self, name: str) -> pa.DictionaryArray:
+        return labels(self._by_row(name, self._text, -1), self._texts)
 
     def sizes(self) -> Ints:
         """For each row, at least the bytes of text that its references and keys stand for."""
@@ -74,43 +62,24 @@ class Stats:
         return np.bincount(self._row, weights, self._rows).astype(np.int64)
 
     def members(self) -> pa.Array:
-        """`,"key":value` for each stat of a row, end to end. Bytes are given by their size alone."""
+        """`,"key":value` for each stat of a row, end to end, or null. Bytes are given by their size alone."""
         distinct = self._distinct
-        doubles = distinct.number(_DOUBLE, FIXED64).view(np.float64)
-        is_double, is_unsigned = distinct.has(_DOUBLE, FIXED64), distinct.has(_UNSIGNED)
-        data = distinct.nested(_BYTES)
-        cases: tuple[tuple[Mask, Callable[[Ints], pa.Array]], ...] = (
-            (self._is_integer & ~is_unsigned, lambda at: pa.array(self._integer[at])),
-            (is_unsigned, lambda at: pa.array(self._integer[at].view(np.uint64))),
-            (is_double & np.isfinite(doubles), lambda at: pa.array(doubles[at])),
-            (is_double & ~np.isfinite(doubles), lambda at: quoted(pa.array(doubles[at]))),
-            (distinct.has(_STRING, NESTED) | (self._reference >= 0), lambda at: quoted(self._texts(at))),
-            (
-                distinct.has(_BYTES, NESTED),
-                lambda at: joined('"(', pa.array((data.end - data.start)[at]), ' bytes)"'),
-            ),
+        doubles, data = distinct.optional(_DOUBLE, np.float64), distinct.nested(_BYTES)
+        values = pc.coalesce(
+            joined('"(', pa.array(data.end - data.start, mask=~distinct.has(_BYTES, NESTED)), ' bytes)"'),
+            quoted(self._texts.take(self._text)),
+            pc.if_else(pc.is_finite(doubles), doubles.cast(pa.string()), quoted(doubles)),
+            distinct.optional(_UNSIGNED, np.uint64).cast(pa.string()),
+            distinct.optional(_SIGNED).cast(pa.string()),
+            "null",
         )
-        place, values = np.zeros(distinct.rows, np.int64), [pa.array(["null"])]
-        for chosen, value in cases:
-            if len(at := np.flatnonzero(chosen)):
-                place[at] = sum(map(len, values)) + np.arange(len(at))
-                values.append(value(at).cast(pa.string()))
-        keys = joined(",", quoted(pa.array([*self._keys.values(), "(unnamed)"])), ":")
-        key = find(np.array(list(self._keys), np.int64), self._key) % len(keys)
-        members = joined(keys.take(key), pa.concat_arrays(values).take(place)).take(self._stat)
-        bounds = np.searchsorted(self._row, np.arange(self._rows + 1)).astype(np.int32)
-        return pc.binary_join(pa.ListArray.from_arrays(bounds, members), "")
+        keys = quoted(self._keys.dictionary).take(self._keys.indices).fill_null('"(unnamed)"')
+        return joined_by_row(joined(",", keys, ":", values).take(self._stat), self._row, self._rows, "")
 
-    def _of_rows(self, name: str) -> Ints | None:
-        """For each row, which distinct stat it has of this name, or -1."""
-        if not (keys := [key for key, each in self._keys.items() if each == name]):
-            return None
-        found = np.flatnonzero(np.isin(self._key, keys)[self._stat])
-        stat = np.full(self._rows, -1)
-        stat[self._row[found]] = self._stat[found]
-        return stat
-
-    def _texts(self, stats: Ints) -> pa.Array:
-        own = self._distinct.nested(_STRING).take(stats).text()
-        own = pc.if_else(booleans(self._distinct.has(_STRING, NESTED)[stats]), own, None)
-        return pc.coalesce(self._names.take(nullable(self._reference[stats], -1)), own)
+    def _by_row(self, name: str, values: Ints, absent: int) -> Ints:
+        """Each row's value for the stat of this name, from those of the distinct stats."""
+        column = np.full(self._rows, absent)
+        if (is_named := is_any(self._keys, name)).any():
+            uses = np.flatnonzero(is_named[self._stat])
+            column[self._row[uses]] = values[self._stat[uses]]
+        return column

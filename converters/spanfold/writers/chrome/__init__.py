@@ -13,6 +13,7 @@ import msgspec
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import INT64_MAX, integers, valid
 from spanfold.model.header import header_to_json
+from spanfold.model.json_text import raw_members
 from spanfold.model.profile import Profile, scan
 from spanfold.model.tracks import DERIVED_STEPS
 from spanfold.support import workers
@@ -30,12 +31,7 @@ _NUMBERED = (*lanes.COLUMNS, "id", "value")
 
 
 def write(profile: Profile, sink: BinaryIO) -> None:
-    header = profile.header
-    as_read = (
-        len(header.sources) == 1 and is_chrome_trace(header.sources[0]) and not isinstance(profile, Drawing)
-    )
-    as_read = as_read and all(track.name != DERIVED_STEPS for track in header.tracks)
-    as_read = as_read and not _lost_its_flows(profile)
+    header, as_read = profile.header, _can_go_as_read(profile)
     launches = arrows.Arrows()
     first, last, records, unjoined = INT64_MAX, 0, 0, 0
     for batch in scan(profile, ["start_ns", "flow_id", *(["origin_id"] if as_read else arrows.COLUMNS)]):
@@ -54,7 +50,7 @@ def write(profile: Profile, sink: BinaryIO) -> None:
     members: dict[str, Any]
     if as_read:
         threads, columns = WrittenThreads(header, base), list(COLUMNS)
-        members = msgspec.json.decode(header.sources[0].metadata or "{}", type=dict[str, msgspec.Raw])
+        members = raw_members(header.sources[0].metadata or "{}")
     elif isinstance(profile, Drawing):
         threads = NumberedThreads(header, profile.tracks_of_totals)
         columns = [*COLUMNS, *_NUMBERED, *details.DRAWING_COLUMNS, ORIGINAL]
@@ -68,7 +64,7 @@ def write(profile: Profile, sink: BinaryIO) -> None:
     sink.write(declarations[1:])
     skip = 0 if declarations else 1  # every event brings the comma before it
     encoder = Encoder(header, base, launches, as_read)
-    placed = map(threads.place, scan(profile, list(dict.fromkeys(columns))))
+    placed = map(threads.place, scan(profile, columns))
     with contextlib.closing(workers.in_threads(encoder.encode, placed, workers.jobs())) as texts:
         for text in texts:
             sink.write(text[skip:])
@@ -82,9 +78,12 @@ def write(profile: Profile, sink: BinaryIO) -> None:
         )
 
 
-def _lost_its_flows(profile: Profile) -> bool:
-    """Back from Perfetto, a trace has no phases, and launches in place of the flows that gave them."""
-    return any(
+def _can_go_as_read(profile: Profile) -> bool:
+    sources, tracks = profile.header.sources, profile.header.tracks
+    if len(sources) != 1 or not is_chrome_trace(sources[0]) or isinstance(profile, Drawing):
+        return False
+    # Back from Perfetto, a trace has no phases, and launches in place of the flows that gave them.
+    return all(track.name != DERIVED_STEPS for track in tracks) and not any(
         (valid(batch["launch_id"]) & ~valid(batch["correlation_id"]) & ~valid(batch["phase"])).any()
         for batch in scan(profile, ["launch_id", "correlation_id", "phase"])
     )

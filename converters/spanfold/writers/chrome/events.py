@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, Ints, Mask, integers, is_any, joined_bytes, labels, nullable, valid
 from spanfold.model.header import Header, Source
+from spanfold.model.json_text import raw_members
 from spanfold.readers.events.columns import joined, quoted
 from spanfold.support.text import microseconds
 from spanfold.support.viewers import KEY, LAUNCH_MARK
@@ -25,7 +25,6 @@ COLUMNS = (
 # Perfetto takes only numbers as flow ids, and a float holds this many bits of one.
 _EXACT_BITS = (1 << 53) - 1
 _FRACTIONS = pa.array([microseconds(ns)[1:] for ns in range(1000)])
-_MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _LAUNCH_POINTS = pa.array(
     f',\n{{"ph":{phase},"cat":"launch","name":"launch","{KEY}":{LAUNCH_MARK},"id":'
     for phase in ('"s"', '"f","bp":"e"')
@@ -119,9 +118,7 @@ class Encoder:
             unique = (integers(batch["flow_id"], 0) * len(sources) + place) & _EXACT_BITS
             ids = nullable(np.where(flows, unique, NULL)).cast(pa.string())
             return [members, _where(flows, ',"id":'), ids]
-        flows &= ~is_any(
-            extra, *(text for text in extra.dictionary.to_pylist() if "id" in _MEMBERS.decode(text))
-        )
+        flows &= ~is_any(extra, *(text for text in extra.dictionary.to_pylist() if "id" in raw_members(text)))
         return [members, _where(flows, ',"id":'), pc.if_else(flows, ids, None)]
 
 
@@ -145,7 +142,7 @@ def _phases(batch: pa.RecordBatch) -> pa.DictionaryArray:
 
 def _of_end(extra: str) -> str:
     """The members that an end event had apart from its begin's."""
-    end = bytes(_MEMBERS.decode(extra).get("end", b"")).decode() if '"end"' in extra else ""
+    end = bytes(raw_members(extra).get("end", b"")).decode() if '"end"' in extra else ""
     return "," + end[1:-1] if end.startswith('{"') else ""
 
 

@@ -11,12 +11,11 @@ import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, Ints, integers, is_any, nullable
 from spanfold.model.header import Header, source_title
+from spanfold.model.json_text import raw_members
 from spanfold.support.text import microseconds
 from spanfold.support.viewers import lane_stride
 from spanfold.writers.slices.details import combinations, is_async
 from spanfold.writers.slices.lanes import Lanes
-
-_MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class Placed(NamedTuple):
@@ -37,7 +36,7 @@ class WrittenThreads:
     def declarations(self) -> bytes:
         source = self._header.sources[0]
         shift = (source.base_time_ns or 0) + source.offset_ns - self._base
-        events = list(map(_MEMBERS.decode, source.metadata_events))
+        events = list(map(raw_members, source.metadata_events))
         for event in events:
             if "ts" in event:
                 whole, _, fraction = bytes(event["ts"]).partition(b".")

@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, Ints, Mask, booleans, integers, is_any, labels, nullable, valid
-from spanfold.model.columns import COMPACT, COMPUTED, LABEL, compact_batch
+from spanfold.model.columns import COMPACT, COMPUTED, compact_batch
 from spanfold.model.header import Header, track_columns
 from spanfold.model.profile import Bounds, Profile, scan
-from spanfold.writers.flame import needs_layout
+from spanfold.writers.flame import is_in_cycles, is_moved, origin
 from spanfold.writers.flame.lanes import Family, Lanes
-from spanfold.writers.flame.layout import Bars, Layout, fitting
-from spanfold.writers.flame.order import Trees, find_trees, totals_of
+from spanfold.writers.flame.layout import Layout, fitting
+from spanfold.writers.flame.order import find_trees
 from spanfold.writers.flame.scales import Scales
 from spanfold.writers.slices.details import (
     DRAWING_COLUMNS,
@@ -29,7 +29,7 @@ from spanfold.writers.slices.details import (
 # One more column: the record as it was, in JSON.
 ORIGINAL = "original"
 _SCHEMA = pa.schema([*COMPACT, *DRAWN, (ORIGINAL, pa.string())])
-_PLACING = (*needs_layout.COLUMNS, "source_id", "track_id", "duration_ns", "cycles")
+_PLACING = ("kind", "start_ns", "start_cycle", "source_id", "track_id", "duration_ns", "cycles")
 _PLACED = ("start_ns", "duration_ns", "track_id")
 
 
@@ -38,15 +38,13 @@ class Drawing(Profile):
         trees = find_trees(profile)
         self.original = trees.profile
         self._scales, self._lanes = Scales(profile, clock_mhz), Lanes(profile.header)
-        self._origin = needs_layout.origin(profile)
+        self._origin = origin(profile)
         in_use = set()
         for batch in scan(profile, _PLACING):
-            in_use.update(np.unique(integers(batch["track_id"])[~needs_layout.is_moved(batch)]).tolist())
-            self._in_cycles(batch.filter(needs_layout.in_cycles(batch)))
-        self._bars = Bars(*np.empty((4, 0), np.int64))
-        if len(trees.parent):
-            self._bars = Layout(trees, self._scales).place(self._lanes, self._origin)
-        self._parent_names = _parent_names(trees, self._bars.apart_from)
+            in_use.update(np.unique(integers(batch["track_id"])[~is_moved(batch)]).tolist())
+            self._in_cycles(batch.filter(is_in_cycles(batch)))
+        self._bars = Layout(trees, self._scales).place(self._lanes, self._origin)
+        self._parent_names = trees.names.take(nullable(self._bars.apart_from, -1))
         # The tracks that are no timeline.
         self.tracks_of_totals = frozenset(np.unique(self._bars.lane).tolist())
         header = msgspec.structs.replace(profile.header, tracks=self._lanes.tracks(in_use))
@@ -64,11 +62,11 @@ class Drawing(Profile):
             start = fitting(self._origin + scale.drawn(since))
             end = fitting(self._origin + scale.drawn(since + np.maximum(cycles[rows], 0)))
             placed[:2, rows] = start, np.where(cycles[rows] == NULL, NULL, end - start)
-            placed[2, rows] = self._lanes.first(Family(track, scale, is_timeline=True)).id
+            placed[2, rows] = self._lanes.with_room(Family(track, scale, is_timeline=True)).id
         return placed
 
     def _batches(self, columns: Sequence[str], within: Bounds) -> Iterator[pa.RecordBatch]:
-        needed = {*_PLACING, *columns, "calls"}
+        needed = {*_PLACING, *columns, "calls", "role", "parent_id"}
         wanted = pa.schema(map(_SCHEMA.field, columns))
         rows = done = 0
         needed |= set(COMPACT.names) - set(COMPUTED) if ORIGINAL in needed else set()
@@ -76,7 +74,7 @@ class Drawing(Profile):
             totals = is_any(batch["kind"], "total")
             bars = slice(done, done := done + int(totals.sum()))
             made = dict(zip(batch.schema.names, batch.columns, strict=True))
-            made |= self._moved(batch, totals, bars, columns)
+            made |= self._moved(batch, totals, bars)
             if ORIGINAL in columns:
                 drawn = compact_batch(made, batch.num_rows, pa.schema(map(_SCHEMA.field, DRAWING_COLUMNS)))
                 changed = has_details(details_of(drawn), batch.num_rows) | is_any(batch["kind"], "counter")
@@ -84,35 +82,25 @@ class Drawing(Profile):
             yield compact_batch(made, batch.num_rows, wanted)
             rows += batch.num_rows
 
-    def _moved(
-        self, batch: pa.RecordBatch, totals: Mask, bars: slice, columns: Sequence[str]
-    ) -> dict[str, pa.Array]:
+    def _moved(self, batch: pa.RecordBatch, totals: Mask, bars: slice) -> dict[str, pa.Array]:
         placed = np.stack([integers(batch[name]).astype(np.int64) for name in _PLACED])
         placed[2, ~valid(batch["track_id"])] = NULL
         placed[:, totals] = [column[bars] for column in self._bars[:3]]
-        if (in_cycles := needs_layout.in_cycles(batch)).any():
+        if (in_cycles := is_in_cycles(batch)).any():
             placed[:, in_cycles] = self._in_cycles(batch.filter(in_cycles))
-        made = dict(zip(_PLACED, map(nullable, placed), strict=True))
-        made["kind"] = _replaced(batch["kind"], totals, "span")
-        if "role" in columns:  # a kernel that really ran holds nothing, but the total of one may
-            made["role"] = _replaced(batch["role"], totals, None)
         name = np.full(batch.num_rows, -1)
         name[totals] = integers(self._parent_names.indices[bars], -1)
-        if "parent_id" in columns:
-            made["parent_id"] = nullable(np.where(name >= 0, NULL, integers(batch["parent_id"])))
-        if "moved" in columns:
-            duration, calls = integers(batch["duration_ns"]), integers(batch["calls"])
-            mean = (duration + calls // 2) // np.maximum(calls, 1)
-            made["ns_per_call"] = nullable(np.where((calls > 1) & (duration >= 0), mean, NULL))
-            made["moved"] = booleans(totals | in_cycles)
-            made["parent"] = labels(name, self._parent_names.dictionary)
-        return made
-
-
-def _parent_names(trees: Trees, parents: Ints) -> pa.DictionaryArray:
-    names = [batch["name"] for batch in totals_of(trees.profile, ["name"])]
-    names.append(pa.array(trees.holder_names, pa.string()).dictionary_encode())
-    return pa.chunked_array(names, LABEL).combine_chunks().take(nullable(parents, -1))
+        duration, calls = integers(batch["duration_ns"]), integers(batch["calls"])
+        mean = (duration + calls // 2) // np.maximum(calls, 1)
+        return dict(zip(_PLACED, map(nullable, placed), strict=True)) | {
+            "kind": _replaced(batch["kind"], totals, "span"),
+            # A kernel that really ran holds nothing, but the total of one may.
+            "role": _replaced(batch["role"], totals, None),
+            "parent_id": nullable(np.where(name >= 0, NULL, integers(batch["parent_id"]))),
+            "ns_per_call": nullable(np.where((calls > 1) & (duration >= 0), mean, NULL)),
+            "moved": booleans(totals | in_cycles),
+            "parent": labels(name, self._parent_names.dictionary),
+        }
 
 
 def _replaced(column: pa.DictionaryArray, rows: Mask, text: str | None) -> pa.Array:

@@ -1,5 +1,6 @@
 """The tracks that a drawing adds: who has room on them, what they are called and where they are listed."""
 
+import itertools
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,10 +10,9 @@ from spanfold.model.header import Header, Track
 from spanfold.support.viewers import TOTALS
 from spanfold.writers.flame.scales import NO_LENGTH, Scale
 
-EXCESS = "past the parent's end"
-MOST_LANES = 256
-RESTATING = ("alternative", "overlap")
-_REASONS = ("", "parallel", EXCESS, *RESTATING)
+# Why a bar is not inside its parent's, in the order in which lanes are listed.
+REASONS = ("", "parallel", "past the parent's end", "alternative", "overlap")
+PART, PARALLEL, EXCESS, ALTERNATIVE, OVERLAP = range(len(REASONS))
 
 
 class Family(NamedTuple):
@@ -21,7 +21,7 @@ class Family(NamedTuple):
     # -1 for records that name no track.
     track: int
     scale: Scale
-    reason: str = ""
+    reason: int = PART
     is_timeline: bool = False
 
 
@@ -36,28 +36,18 @@ class Lane:
 class Lanes:
     def __init__(self, header: Header) -> None:
         self._header = header
-        self._next_id = max((track.id for track in header.tracks), default=-1) + 1
+        self._ids = itertools.count(max((track.id for track in header.tracks), default=-1) + 1)
         self._families: dict[Family, list[Lane]] = defaultdict(list)
 
-    def first(self, family: Family) -> Lane:
-        lanes = self._families[family]
-        return lanes[0] if lanes else self._add(family, NULL)
-
-    def with_room(self, family: Family, start: int, most: int) -> Lane:
+    def with_room(self, family: Family, start: int = NULL, most: int = 1) -> Lane:
         """The first lane that is free from `start` on or, if all `most` are taken, the first to be free."""
         lanes = self._families[family]
         for lane in lanes:
             if lane.end <= start:
                 return lane
-        return self._add(family, start) if len(lanes) < most else min(lanes, key=lambda lane: lane.end)
-
-    def _add(self, family: Family, start: int) -> Lane:
-        self._families[family].append(lane := Lane(self._new_id(), start))
-        return lane
-
-    def _new_id(self) -> int:
-        self._next_id += 1
-        return self._next_id - 1
+        if len(lanes) < most:
+            lanes.append(Lane(next(self._ids), start))
+        return min(lanes, key=lambda lane: lane.end)
 
     def tracks(self, in_use: set[int]) -> tuple[Track, ...]:
         """Each source's tracks that are still `in_use`, followed by its lanes in processes of their own."""
@@ -68,8 +58,8 @@ class Lanes:
 
         def rank(family: Family) -> tuple[int, ...]:
             """Timelines, then the graphs of all threads next to each other, then what is beside them."""
-            tier = 2 if family.scale == NO_LENGTH else family.reason in RESTATING
-            within = _REASONS.index(family.reason), bool(family.scale.words)
+            tier = 2 if family.scale == NO_LENGTH else family.reason >= ALTERNATIVE
+            within = family.reason, bool(family.scale.words)
             return not family.is_timeline, tier, place.get(family.track, len(place)), *within
 
         processes: dict[tuple[int, str], list[Track]] = {}
@@ -81,10 +71,10 @@ class Lanes:
             unit = "" if family.is_timeline or family.scale.is_time else f", {family.scale.words}"
             title = f"{process.name}{unit} {note}"
             if (process.id, title) not in processes:
-                processes[process.id, title] = [Track(self._new_id(), None, process.source_id, title)]
+                processes[process.id, title] = [Track(next(self._ids), None, process.source_id, title)]
             members = processes[process.id, title]
             for number, lane in enumerate(self._families[family], 1):
-                words = () if family.is_timeline else (family.scale.words, family.reason)
+                words = () if family.is_timeline else (family.scale.words, REASONS[family.reason])
                 name = ", ".join(filter(None, (thread.name, *words))) + f" #{number}" * (number > 1)
                 members.append(Track(lane.id, members[0].id, process.source_id, f"{name} {note}"))
         tracks += [track for members in processes.values() for track in members]

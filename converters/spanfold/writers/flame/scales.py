@@ -5,13 +5,13 @@ from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import INT64_MAX, Ints, integers, nullable
+from spanfold.model.arrays import INT64_MAX, Ints, integers
 from spanfold.model.columns import source_runs
 from spanfold.model.profile import Profile, scan
-from spanfold.writers.slices.details import combinations
+from spanfold.trees.labels import classes
+from spanfold.trees.records import Records
 
 _BASES: dict[str | None, str] = {"cpu": "CPU time", "predicted": "predicted"}
 # A score is counted in this many parts of a drawn nanosecond, so that rounding does not build up.
@@ -43,7 +43,6 @@ class Scales:
     def __init__(self, profile: Profile, clock_mhz: float | None) -> None:
         self._rates = {source.id: source.clock_mhz for source in profile.header.sources}
         self._given_rate = clock_mhz
-        self.all = {NO_LENGTH: 0}
         self.first_cycle: dict[str, int] = {}
         largest = 0.0
         for batch in scan(profile, ["source_id", "start_cycle", "cost"]):
@@ -51,28 +50,26 @@ class Scales:
             largest = max(largest, pc.max(costs.filter(pc.is_finite(costs))).as_py() or 0)
             cycles = integers(batch["start_cycle"], INT64_MAX)
             for source, run in source_runs(batch):
-                self.first_cycle[source] = int(
-                    cycles[run].min(initial=self.first_cycle.get(source, INT64_MAX))
-                )
+                earliest = self.first_cycle.get(source, INT64_MAX)
+                self.first_cycle[source] = int(cycles[run].min(initial=earliest))
         # A score has no natural length. The largest is drawn between 0.1 and 1 s long.
         self._score_power = 9 - math.ceil(math.log10(largest)) if largest else 0
 
-    def of_totals(self, batch: pa.RecordBatch) -> tuple[Ints, Ints]:
-        """The number in `all` of the scale of each total's best measure, and its amount on that scale."""
-        ns, cycles = integers(batch["duration_ns"]), integers(batch["cycles"])
-        cost = batch["cost"].to_numpy(zero_copy_only=False)
+    def of_totals(self, totals: Records) -> tuple[list[Scale], Ints, Ints]:
+        """The scales in use, and for each total's best measure the number of its scale and its amount."""
+        ns, cycles, cost = map(totals.column, ("duration_ns", "cycles", "cost"))
         measure = np.select([ns >= 0, cycles >= 0, (cost >= 0) & (cost < math.inf)], [0, 1, 2], 3)
         amount = np.select([measure == 0, measure == 1], [ns, cycles], 0)
-        if (scored := measure == 2).any():
+        if len(scored := np.flatnonzero(measure == 2)):
             half = self._score_power // 2  # in two steps, as ten to the whole power may be no float
-            amount[scored] = np.rint(
-                cost[scored] * 10.0**half * 10.0 ** (self._score_power - half) * _SCORE_PARTS
-            )
-        keys = nullable(measure), batch["source_id"], batch["basis"], batch["cost_unit"]
-        codes, example = combinations(*keys)
-        scales = map(self._of_total, *(key.take(example).to_pylist() for key in keys))
-        numbers = np.array([self.all.setdefault(scale, len(self.all)) for scale in scales], np.int32)
-        return numbers[codes], amount
+            drawn = cost[scored] * 10.0**half * 10.0 ** (self._score_power - half)
+            amount[scored] = np.rint(drawn * _SCORE_PARTS)
+        keys = [totals.labels(name) for name in ("source_id", "basis", "cost_unit")]
+        codes, example = classes(measure, *(key.codes for key in keys))
+        scales = map(self._of_total, measure[example], *(key.take(example).tolist() for key in keys))
+        used = {NO_LENGTH: 0}
+        numbers = np.array([used.setdefault(scale, len(used)) for scale in scales], np.int32)
+        return list(used), numbers[codes], amount
 
     def _of_total(self, measure: int, source: str, basis: str | None, cost_unit: str | None) -> Scale:
         if measure < 2:

@@ -43,13 +43,12 @@ def write(profile: Profile, sink: BinaryIO, group_tracks: bool = False) -> None:
     own.describe(profile, shift, sink)
     sink.write(compressed(pa.array(tracks.processes(trackless > 0), pa.binary())))
     shown = details.DRAWING_COLUMNS if isinstance(profile, Drawing) else details.TIMELINE_COLUMNS
-    columns = dict.fromkeys([*_COLUMNS, *shown])
     encoder = functools.partial(encode, tracks=tracks, arrows=links)
-    placed = _place(profile, list(columns), tracks, shift, counts)
+    placed = _place(profile, [*_COLUMNS, *shown], tracks, shift, counts)
     with contextlib.closing(workers.in_threads(encoder, placed, workers.jobs())) as sequences:
-        for sequence in sequences:
-            sink.write(sequence.data)
-            counts["undrawn"] += sequence.counters_without_numbers
+        for sequence, without_numbers in sequences:
+            sink.write(sequence)
+            counts["undrawn"] += without_numbers
     if shift:
         warn(f"Perfetto drops negative times, so every time is drawn {shift:,} ns later")
     if counts["undrawn"]:

@@ -5,7 +5,6 @@ annotation and shifts the rest, which would falsify `Input Dims`.
 """
 
 from decimal import Decimal
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,53 +12,46 @@ import pyarrow.compute as pc
 
 from spanfold.model.arrays import Ints, integers, is_true, offsets, valid
 from spanfold.model.members import Members, doubles, unquoted
-from spanfold.support.perfetto_fields import Annotation, Event
+from spanfold.support.perfetto_fields import OWN, Annotation, Event, Interned
 from spanfold.writers import wire
 from spanfold.writers.slices.details import Columns
 
 _UNDERSCORED = str.maketrans(".[]", "___")
+# The mark of a text that is the JSON of a value, and not a string.
+_IS_JSON = wire.nested(OWN, "")
 _FRACTION = r"^-?\d+(\.\d+|(\.\d+)?[eE][-+]?\d+)$"
 
 
 class Strings:
-    """The texts that annotations refer to by number, from 1."""
+    """The interned texts that annotations refer to by number, from 1."""
 
     def __init__(self) -> None:
-        self.texts = pa.array([], pa.string())
-        # Where a text is the JSON of a value, and not a string.
-        self.is_json = np.empty(0, np.bool_)
+        self.entries = pa.array([], pa.binary())
 
-    def add(self, texts: pa.StringArray, is_json: bool) -> Ints:
-        self.texts = pa.concat_arrays([self.texts, texts])
-        self.is_json = np.append(self.is_json, np.full(len(texts), is_json))
-        return np.arange(len(self.texts) - len(texts), len(self.texts)) + 1
+    def add(self, texts: pa.StringArray, mark: bytes = b"") -> Ints:
+        added = wire.joined(wire.messages(Interned.TEXT, [], texts), mark)
+        self.entries = pa.concat_arrays([self.entries, added])
+        return np.arange(len(self.entries) - len(texts), len(self.entries)) + 1
 
 
-class Annotations(NamedTuple):
-    """Each row's encoded annotations, and the names and strings that they refer to by number."""
+def annotate(args: Members, details: Columns) -> tuple[pa.BinaryArray, dict[int, pa.BinaryArray]]:
+    """Each row's annotations, and the tables of names and strings that they refer to by number.
 
-    encoded: pa.BinaryArray
-    names: list[str]
-    strings: Strings
-
-
-def annotate(args: Members, details: Columns) -> Annotations:
-    """Each row's details and then its args, since of two with one name Perfetto keeps the later."""
-    strings = Strings()
+    Details come before args, since of two with one name Perfetto keeps the later.
+    """
+    strings, parts = Strings(), list[wire.Part]()
     encoded, names = _of_args(args, strings)
-    parts = [
-        part
-        for number, column in enumerate(details.values(), len(names) + 1)
-        for part in _of_column(column, number, strings)
-    ]
+    for number, column in enumerate(details.values(), len(names) + 1):
+        parts += _of_column(column, number, strings)
     if parts:
-        encoded = pc.binary_join_element_wise(wire.assemble(parts, len(encoded)), encoded, b"")
-    return Annotations(encoded, [*names, *details], strings)
+        encoded = wire.joined(wire.assemble(parts, len(encoded)), encoded)
+    named = wire.messages(Interned.TEXT, [], pa.array([*names, *details], pa.string()))
+    return encoded, {Interned.ANNOTATION_NAMES: named, Interned.ANNOTATION_STRINGS: strings.entries}
 
 
 def _of_column(column: pa.Array, name: int, strings: Strings) -> list[wire.Part]:
     if isinstance(column, pa.DictionaryArray):
-        numbers = np.append(strings.add(column.dictionary, False), 0)
+        numbers = np.append(strings.add(column.dictionary), 0)
         value = wire.numbers(Annotation.STRING, numbers[integers(column.indices, -1)])
     elif pa.types.is_floating(column.type):
         value = wire.fixed(Annotation.DOUBLE, column.to_numpy(zero_copy_only=False))
@@ -90,9 +82,8 @@ def _of_entries(name: Ints, values: pa.StringArray, strings: Strings) -> pa.Bina
     parts = wire.numbers(Annotation.NAME, name)
     for kind in (Annotation.INT, Annotation.STRING, Annotation.BOOL, Annotation.DOUBLE):
         if (rows := field == kind).any():
-            parts += wire.only(
-                rows, (wire.fixed if kind == Annotation.DOUBLE else wire.numbers)(kind, content * rows)
-            )
+            encode = wire.fixed if kind == Annotation.DOUBLE else wire.numbers
+            parts += wire.only(rows, encode(kind, content * rows))
     return wire.assemble(wire.wrapped(Event.ANNOTATION, parts, len(name)), len(name))
 
 
@@ -111,9 +102,8 @@ def _distinct(names: list[str]) -> list[str]:
 def _typed(values: pa.StringArray, strings: Strings) -> tuple[Ints, Ints]:
     """The annotation field for each JSON value, and the 64 bits to put in it."""
     field, content = np.full(len(values), Annotation.STRING), np.zeros(len(values), np.int64)
-    whole = pc.if_else(pc.match_substring_regex(values, r"^-?\d{1,19}$"), values, None).cast(
-        pa.decimal128(19)
-    )
+    digits = pc.if_else(pc.match_substring_regex(values, r"^-?\d{1,19}$"), values, None)
+    whole = digits.cast(pa.decimal128(19))
     fits = pc.and_(pc.greater_equal(whole, Decimal(-(2**63))), pc.less(whole, Decimal(2**63)))
     fraction, truth = doubles(values, _FRACTION), pc.index_in(values, pa.array(["false", "true"]))
     for kind, rows, bits in (
@@ -124,6 +114,6 @@ def _typed(values: pa.StringArray, strings: Strings) -> tuple[Ints, Ints]:
         field[is_true(rows)], content[is_true(rows)] = kind, integers(bits)
     is_string = is_true(pc.starts_with(values, '"'))
     is_json = (field == Annotation.STRING) & ~is_string & (np.diff(offsets(values)) > 0)
-    content[is_string] = strings.add(unquoted(values.filter(is_string)), False)
-    content[is_json] = strings.add(values.filter(is_json), True)
+    content[is_string] = strings.add(unquoted(values.filter(is_string)))
+    content[is_json] = strings.add(values.filter(is_json), _IS_JSON)
     return field, content

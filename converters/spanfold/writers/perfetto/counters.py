@@ -8,18 +8,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import (
-    Ints,
-    Mask,
-    booleans,
-    bounds_of,
-    integers,
-    is_any,
-    is_true,
-    labels,
-    nullable,
-    valid,
-)
+from spanfold.model.arrays import Ints, Mask, bounds_of, integers, is_any, is_true, labels, nullable, valid
 from spanfold.model.members import Members, doubles, unquoted
 from spanfold.writers.perfetto.tracks import Tracks
 from spanfold.writers.slices.details import combinations
@@ -50,7 +39,7 @@ def samples(batch: pa.RecordBatch, args: Members, place: Ints, tracks: Tracks) -
     keys = args.keys.dictionary_encode()
     keys = labels(integers(keys.indices)[args.entry[member]], unquoted(keys.dictionary))
     wanted = is_counter[row] | is_any(keys, *_TOTALS, *_DEVICE_KEYS)
-    row, keys = row[wanted], keys.filter(booleans(wanted))
+    row, keys = row[wanted], keys.filter(wanted)
     texts = pc.ascii_trim(args.texts(member[wanted]), '" \t\r\n')
     device = [_of_rows(texts, row, is_any(keys, key), batch.num_rows) for key in _DEVICE_KEYS]
 

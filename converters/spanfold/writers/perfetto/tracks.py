@@ -16,6 +16,7 @@ from spanfold.writers.wire import nested, number
 
 _ROOT = 1
 _LONGEST_ID = 9
+_MERGED = number(Descriptor.MERGE_BEHAVIOUR, Descriptor.MERGE_BY_KEY)
 
 
 class Tracks:
@@ -96,20 +97,11 @@ class Tracks:
         if process not in self._plain and place not in self._described:
             self._described.add(place)
             pid, tid = self._ids[place]
-            thread = number(Descriptor.PID, pid) + number(Descriptor.TID, tid)
-            yield _packet(
-                parent,
-                nested(Descriptor.THREAD, thread, nested(Descriptor.THREAD_NAME, name)),
-                _ranked(place),
-            )
-        merged = number(Descriptor.MERGE_BEHAVIOUR, Descriptor.MERGE_BY_KEY)
-        yield _plain(
-            self.first_lane + lane,
-            name,
-            parent,
-            place,
-            merged + number(Descriptor.MERGE_KEY, place + 1) + number(OWN, place + 1),
-        )
+            ids = number(Descriptor.PID, pid) + number(Descriptor.TID, tid)
+            thread = nested(Descriptor.THREAD, ids, nested(Descriptor.THREAD_NAME, name))
+            yield _packet(parent, thread, _ranked(place))
+        keys = number(Descriptor.MERGE_KEY, place + 1) + number(OWN, place + 1)
+        yield _plain(self.first_lane + lane, name, parent, place, _MERGED + keys)
 
     def counter(self, place: int, name: str, is_memory: bool) -> tuple[int, bytes]:
         """The uuid and descriptor of a counter of a thread's process, which come before its threads."""
@@ -127,9 +119,8 @@ def _usable(written: str) -> int:
 
 def _group(uuid: int, name: str, parent: int = 0, rank: int = 0) -> bytes:
     ordered = number(Descriptor.CHILD_ORDERING, Descriptor.EXPLICIT_ORDER)
-    return _plain(
-        uuid, name, parent, rank, ordered + number(Descriptor.MERGE_BEHAVIOUR, Descriptor.MERGE_NEVER)
-    )
+    apart = number(Descriptor.MERGE_BEHAVIOUR, Descriptor.MERGE_NEVER)
+    return _plain(uuid, name, parent, rank, ordered + apart)
 
 
 def _plain(uuid: int, name: str, parent: int, rank: int, rest: bytes) -> bytes:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from spanfold.model.arrays import NULL, Ints, Mask, integers, run_starts
+from spanfold.model.columns import by_source, source_runs
 
 COLUMNS = ("source_id", "id", "parent_id", "launch_id", "origin_id")
 
@@ -27,14 +28,12 @@ class Arrows:
         self._ends: dict[str, tuple[Ints, Ints]] = {}
 
     def add(self, batch: pa.RecordBatch) -> None:
-        for is_launch, (tail, head) in enumerate((("origin_id", "parent_id"), ("launch_id", "id"))):
-            if batch[tail].null_count < batch.num_rows:
-                tails, heads = integers(batch[tail]), integers(batch[head])
-                drawn = (tails != NULL) & (heads != NULL) & (tails != heads)
-                for code, source in enumerate(batch["source_id"].dictionary.to_pylist()):
-                    rows = np.flatnonzero(drawn & (integers(batch["source_id"].indices) == code))
-                    found = tails[rows], heads[rows], np.full(len(rows), is_launch)
-                    self._pairs[source].append(np.stack(found))
+        for source, rows in by_source([batch]):
+            for is_launch, (tail, head) in enumerate((("origin_id", "parent_id"), ("launch_id", "id"))):
+                tails, heads = integers(rows[tail]), integers(rows[head])
+                drawn = np.flatnonzero((tails != NULL) & (heads != NULL) & (tails != heads))
+                found = tails[drawn], heads[drawn], np.full(len(drawn), is_launch)
+                self._pairs[source].append(np.stack(found))
 
     def finish(self, with_flows: bool = True) -> None:
         """Without `with_flows`, only the launches that no flow draws are kept."""
@@ -52,15 +51,12 @@ class Arrows:
 
     def of(self, batch: pa.RecordBatch) -> Ends:
         found = [np.empty((2, 0), np.int64)]
-        for code, source in enumerate(batch["source_id"].dictionary.to_pylist()):
+        for source, run in source_runs(batch):
             if source in self._ends:
-                records, ends = self._ends[source]
-                rows = np.flatnonzero(integers(batch["source_id"].indices) == code)
-                ids = integers(batch["id"])[rows]
+                (records, ends), ids = self._ends[source], integers(batch["id"])[run]
                 low = np.searchsorted(records, ids)
                 counts = np.searchsorted(records, ids, "right") - low
                 places = np.repeat(low - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
-                found.append(np.stack([np.repeat(rows, counts), ends[places]]))
+                found.append(np.stack([np.repeat(np.arange(run.start, run.stop), counts), ends[places]]))
         rows, ends = np.concatenate(found, axis=1)
-        order = np.argsort(rows, kind="stable")
-        return Ends(rows[order], ends[order] >> 1, ends[order] & 1 == 1)
+        return Ends(rows, ends >> 1, ends & 1 == 1)

@@ -4,24 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanfold.model.arrays import (
-    Ints,
-    Mask,
-    booleans,
-    bounds_of,
-    combined,
-    first_rows,
-    integers,
-    is_any,
-    is_true,
-    labels,
-    nullable,
-    valid,
-)
+from spanfold.model.arrays import Ints, Mask, bounds_of, integers, is_any, is_true, labels, nullable, valid
 from spanfold.model.columns import LABEL
 from spanfold.model.members import members, unquoted
 from spanfold.readers.events.columns import joined, quoted
 from spanfold.support.viewers import CAPTURED
+from spanfold.trees.labels import classes
 
 Columns = dict[str, pa.Array]
 
@@ -92,7 +80,7 @@ def with_details(batch: pa.RecordBatch, details: Columns) -> pa.Array:
     taken = _keys_in_use(own, list(details))
     texts = {name: as_json(_without(column, taken[name])) for name, column in details.items()}
     rest = pc.if_else(pc.equal(inner, ""), None, joined(",", inner))
-    return pc.if_else(booleans(rows), json_object(texts, rest), args)
+    return pc.if_else(rows, json_object(texts, rest), args)
 
 
 def marks(batch: pa.RecordBatch, details: Columns) -> pa.DictionaryArray:
@@ -109,7 +97,7 @@ def marks(batch: pa.RecordBatch, details: Columns) -> pa.DictionaryArray:
     for name, usual in (("basis", "wall"), ("relation", "part")):
         columns[name] = _without(columns[name], is_any(columns[name], usual))
     texts = {name: as_json(column) for name, column in columns.items()}
-    texts["async"] = pc.if_else(booleans(apart[example]), "true", None)
+    texts["async"] = pc.if_else(apart[example], "true", None)
     return pa.DictionaryArray.from_arrays(codes, json_object(texts), safe=False)
 
 
@@ -126,8 +114,7 @@ def combinations(*columns: pa.Array) -> tuple[Ints, Ints]:
         for each in columns
         if each.null_count < len(each)
     )
-    number = combined(np.zeros(len(columns[0]), np.int32), *keys)
-    return number, first_rows(number)
+    return classes(np.zeros(len(columns[0]), np.int32), *keys)
 
 
 def as_json(column: pa.Array) -> pa.Array:

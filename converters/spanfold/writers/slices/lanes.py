@@ -28,7 +28,7 @@ class Lanes:
 
     def __init__(self, track_count: int) -> None:
         self.tracks: list[int] = []
-        self._main: dict[tuple[int, int], int] = {}
+        self._main: dict[int, dict[int, int]] = defaultdict(dict)
         self._side: dict[int, list[tuple[int, int]]] = defaultdict(list)
         self._latest = np.full(track_count, NULL)
         # The track, start and end of each open slice in a main lane, and whether it can hold others.
@@ -46,7 +46,12 @@ class Lanes:
         return rows, end[rows], self._lanes(track[rows], start[rows], end[rows], holds[rows], is_root[rows])
 
     def _lanes(self, track: Ints, start: Ints, end: Ints, holds: Mask, is_root: Mask) -> Ints:
-        self._start_afresh(np.unique(track[start < self._latest[track]]))
+        # Rows that go back in time may cross forgotten slices, so their tracks get new main lanes.
+        afresh = np.unique(track[start < self._latest[track]])
+        self._open = self._open[:, ~np.isin(self._open[0], afresh)]
+        self._latest[afresh] = NULL
+        for each in afresh.tolist():
+            self._main[each].clear()
         np.maximum.at(self._latest, track, start)
         carried = self._open.shape[1]
         slices = np.concatenate([self._open, (track, start, end, holds)], axis=1)
@@ -54,39 +59,28 @@ class Lanes:
         kept, parent = _nested(slices, is_root, carried)
 
         lane = np.full(slices.shape[1], -1)
-        keys = from_root(parent, parent >= 0) // DEPTH << 32 | slices[0][kept]
-        first = run_starts(keys)
-        lane[kept] = np.array([self._main_lane(key) for key in keys[first].tolist()], np.int64)[
-            np.cumsum(first) - 1
-        ]
+        keys = slices[0][kept], from_root(parent, parent >= 0) // DEPTH
+        first = run_starts(*keys)
+        main = list(map(self._main_lane, *(key[first].tolist() for key in keys)))
+        lane[kept] = np.array(main, np.int64)[np.cumsum(first) - 1]
         aside = np.flatnonzero(lane < 0)
         lane[aside] = [self._side_lane(*row) for row in slices[:3, aside].T.tolist()]
         self._open = slices[:, kept[slices[2][kept] > self._latest[slices[0][kept]]]]
         return lane[carried:]
 
-    def _start_afresh(self, tracks: Ints) -> None:
-        """Rows that go back in time may cross forgotten slices, so their tracks get new main lanes."""
-        if len(tracks):
-            self._open = self._open[:, ~np.isin(self._open[0], tracks)]
-            self._latest[tracks] = NULL
-            gone = set(tracks.tolist())
-            self._main = {key: lane for key, lane in self._main.items() if key[0] not in gone}
-
     def _new_lane(self, track: int) -> int:
         self.tracks.append(track)
         return len(self.tracks) - 1
 
-    def _main_lane(self, packed: int) -> int:
-        key = (packed & 0xFFFFFFFF, packed >> 32)
-        if key not in self._main:
-            self._main[key] = self._new_lane(key[0])
-        return self._main[key]
+    def _main_lane(self, track: int, tier: int) -> int:
+        if tier not in self._main[track]:
+            self._main[track][tier] = self._new_lane(track)
+        return self._main[track][tier]
 
     def _side_lane(self, track: int, start: int, end: int) -> int:
         busy_until = self._side[track]
-        lane = (
-            heapq.heappop(busy_until)[1] if busy_until and busy_until[0][0] < start else self._new_lane(track)
-        )
+        is_free = busy_until and busy_until[0][0] < start
+        lane = heapq.heappop(busy_until)[1] if is_free else self._new_lane(track)
         heapq.heappush(busy_until, (end, lane))
         return lane
 

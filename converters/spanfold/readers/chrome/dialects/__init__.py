@@ -17,7 +17,6 @@ from spanfold.readers.chrome.dialects import (
     unitrace,
     xla,
 )
-from spanfold.readers.chrome.json.decode import ArgColumns
 from spanfold.readers.chrome.trace import Trace
 from spanfold.support.viewers import HEADER_KEY
 
@@ -44,13 +43,6 @@ DIALECTS = (
     Dialect("rocprof", rocprof.recognise, rocprof.interpret, moves_events=True),
     Dialect("clang", clang.recognise, clang.interpret),
     Dialect("chrome", lambda _: True, kineto.interpret),
-)
-
-# The args of spans that the decoders copy to a column as they read, which is before the dialect is known.
-ARG_COLUMNS = ArgColumns(
-    ids=(("correlation", "correlation_id"),),
-    numbers=(("bytes", "bytes"),),
-    texts=(("Input Dims", "shape"), ("Input dims", "shape")),
 )
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from spanfold.model.arrays import NULL, valid
-from spanfold.readers.chrome.trace import Trace, whole_numbers
+from spanfold.readers.chrome.trace import Trace
+from spanfold.readers.events.columns import whole_numbers
 
 
 def recognise(trace: Trace) -> bool:

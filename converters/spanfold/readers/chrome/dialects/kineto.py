@@ -7,18 +7,18 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Container
 
-import pyarrow as pa
-
 from spanfold.model.columns import Role
 from spanfold.producers.steps import PROFILER_STEP
 from spanfold.readers.chrome.json.decode import SPAN_PHASES
-from spanfold.readers.chrome.trace import Trace, whole_numbers
+from spanfold.readers.chrome.trace import Trace
 from spanfold.readers.chrome.tracks import named
-from spanfold.readers.events.columns import mapped, mark_server_steps
+from spanfold.readers.events.columns import mapped, mark_server_steps, whole_numbers
 from spanfold.timeline import Events, EventType
 
 _KEYS = {"schemaVersion", "deviceProperties", "distributedInfo"}
-_DEVICE_ANNOTATIONS = ("gpu_user_annotation", "user")
+# Kineto does not time these. It gives each an equal part of the recording, to hang its counters on.
+_COUNTER_RANGE = "cuda_profiler_range"
+_DEVICE_ANNOTATIONS = ("gpu_user_annotation", "user", _COUNTER_RANGE)
 _ROLES: dict[str, Role] = {
     "cpu_op": "operator",
     "operator": "operator",
@@ -44,15 +44,19 @@ def recognise(trace: Trace) -> bool:
 
 
 def interpret(trace: Trace) -> None:
-    assign_roles(trace.events)
-    tracks, devices = trace.tracks, device_processes(trace)
-    place_on_devices(
-        trace.events, {number for number, lane in enumerate(tracks.lanes) if lane.pid in devices}
-    )
+    events, tracks = trace.events, trace.tracks
+    assign_roles(events)
+    devices = device_processes(trace)
+    place_on_devices(events, {number for number, lane in enumerate(tracks.lanes) if lane.pid in devices})
     # A callback gets a lane beside its stream, or a kernel of another branch of the graph would be its part.
-    callbacks = trace.events.rows(lambda each: each.category == "graph_host_node")
-    beside = mapped(tracks.beside, trace.events.tracks(callbacks))
-    trace.events.move(callbacks, beside)
+    if len(callbacks := events.rows(lambda each: each.category == "graph_host_node")):
+        events.move(callbacks, mapped(tracks.beside, events.tracks(callbacks)))
+    events.notices.add(
+        "untimed-ranges",
+        "the times of counter ranges are not measured, and are not counted; to time the kernels, record "
+        "without hardware counters",
+        count=len(events.rows(lambda each: each.category == _COUNTER_RANGE)),
+    )
     for pid in devices:  # Kineto names a device after the host's program
         declared = tracks.process_names.get(pid, "")
         unlabelled = declared if _DEVICE_LABEL.search(declared) else named("GPU", pid)
@@ -67,10 +71,10 @@ def role_of(category: str | None) -> Role | None:
 def assign_roles(events: Events) -> None:
     """Roles by category and by name, and the numbers of steps."""
     events.retype_all(lambda each: each._replace(role=role_of(each.category)))
-    events.retype(
-        events.rows(lambda each: each.role == "function", events.named("^nn\\.Module: ")), role="module"
-    )
+    events.retype(events.named(r"^nn\.Module: ", events.rows(_is_frame)), role="module")
     events.retype(events.rows(lambda each: not _is_frame(each), events.named(r"^\[memory\]$")), role="memory")
+    on_mtia = events.rows(lambda each: each.category == "mtia_ccp_events")
+    events.retype(events.named("^event_(wait|record)$", on_mtia), role="sync")
     find_steps(events, lambda each: not (_is_frame(each) or _is_overlap(each)))
     mark_server_steps(events, events.rows(_is_host_range))
 
@@ -78,7 +82,7 @@ def assign_roles(events: Events) -> None:
 def find_steps(events: Events, on_host: Callable[[EventType], bool]) -> None:
     if not len(steps := events.named(PROFILER_STEP)):
         return
-    events.put("step", steps, whole_numbers(events.names(steps).cast(pa.string()), PROFILER_STEP))
+    events.put("step", steps, whole_numbers(events.strings("name", steps), PROFILER_STEP))
     events.retype(events.rows(on_host, steps), role="step")
 
 

@@ -6,7 +6,8 @@ import pyarrow.compute as pc
 
 from spanfold.model.arrays import Ints, integers, is_true, valid
 from spanfold.model.columns import Role
-from spanfold.readers.chrome.trace import Trace, whole_numbers
+from spanfold.readers.chrome.trace import Trace
+from spanfold.readers.events.columns import whole_numbers
 
 _ROLES: dict[str | None, Role] = {
     "Session": "annotation",  # loading, initialisation and the executor: a stage would pass for an operator
@@ -31,10 +32,8 @@ def interpret(trace: Trace) -> None:
     events.retype(events.named("_fence_(before|after)$"), role="overhead")
 
     nodes = events.rows(lambda each: each.role == "operator")
-    names, (op, shape) = (
-        _node(events.names(nodes).cast(pa.string())),
-        trace.args(nodes, "op_name", "input_type_shape"),
-    )
+    names = _node(events.strings("name", nodes))
+    op, shape = trace.args(nodes, "op_name", "input_type_shape")
     events.put("name", nodes, names)
     events.put("op", nodes, op)
     events.put("shape", nodes, shape)
@@ -68,7 +67,7 @@ def _link_after_fences(trace: Trace, work: Ints, nodes: Ints) -> None:
     fences = events.named("_fence_before$")
     fence = np.append(fences, -1)[np.searchsorted(fences, work) - 1]
     node = nodes.take(np.where(fence > np.append(nodes, -1)[after - 1], after, after - 1), mode="clip")
-    same = is_true(pc.equal(trace.args(work, "op_name")[0], events.labels("op", node).cast(pa.string())))
+    same = is_true(pc.equal(trace.args(work, "op_name")[0], events.strings("op", node)))
     events.put("launch", work[same], node[same])
 
 

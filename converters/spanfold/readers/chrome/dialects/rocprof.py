@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from spanfold.model.arrays import NULL, Ints, integers, valid
-from spanfold.readers.chrome.trace import Trace, whole_numbers
-from spanfold.readers.events.columns import mapped, mark_steps
+from spanfold.readers.chrome.trace import Trace
+from spanfold.readers.events.columns import mapped, mark_steps, whole_numbers
 from spanfold.readers.events.overlaps import mark_overlap
 from spanfold.timeline.links import neighbours
 

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from spanfold.model.arrays import is_any, valid
-from spanfold.readers.chrome.trace import Trace, whole_numbers
+from spanfold.readers.chrome.trace import Trace
+from spanfold.readers.events.columns import whole_numbers
 from spanfold.readers.events.overlaps import mark_overlap, nested
 from spanfold.readers.xplane.lines import (
     CONTROL_FLOW,

@@ -2,12 +2,13 @@
 
 import gc
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import chain, compress, count, pairwise
+from itertools import compress, count
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -15,13 +16,18 @@ import numpy.typing as npt
 import xxhash
 from msgspec import Raw
 
-from spanfold.readers.chrome.json.times import ABSENT, parse_times
+from spanfold.model.json_text import raw_members
+from spanfold.readers.chrome.json.times import parse_times
 
+# Not that of `model.arrays`, which would load pyarrow in every worker process.
 Ints = npt.NDArray[np.signedinteger[Any]]
 
 SPAN_PHASES = ("X", "B", "b", "S")
 FLOW_PHASES = ("s", "t", "f")
 NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+# The args of spans that become `correlation_id`, `bytes` and `shape`, before the dialect is known. An id may
+# be written as text, and becomes a number all the same. Of the two spellings of a shape, the first counts.
+COPIED_ARGS = ("correlation", "bytes", "Input Dims", "Input dims")
 
 NO_VALUE = Raw(b"null")
 # Put between the values of a JSON array, so that they can be found again after it is minified.
@@ -29,49 +35,28 @@ _MARK = Raw(b'"\x7f"')
 _GAP = b',"\x7f",'
 
 
-class _Span(msgspec.Struct, gc=False, forbid_unknown_fields=True):
-    """The keys of a plain span. Long runs of a trace hold nothing else, and this is quicker to decode."""
+class Signature(msgspec.Struct, frozen=True, gc=False):
+    """What many events share."""
 
     ph: str | None = None
     cat: str | None = None
-    name: str | None = None
     pid: int | str | None = None
     tid: int | str | None = None
-    ts: Raw = ABSENT
-    dur: Raw = ABSENT
-    args: Raw = NO_VALUE
-
-
-class _Event(_Span, gc=False, forbid_unknown_fields=True):
-    id: int | str | None = None
     s: str | None = None
     bp: str | None = None
 
 
-class ArgColumns(NamedTuple):
-    """The args of spans to copy to a column, as (key, column). Of two for one column, the first counts."""
+class _Event(Signature, frozen=True, gc=False, forbid_unknown_fields=True):
+    name: str | None = None
+    ts: Raw = NO_VALUE
+    dur: Raw = NO_VALUE
+    args: Raw = NO_VALUE
+    id: int | str | None = None
 
-    # An id may be written as text, and becomes a number all the same.
-    ids: tuple[tuple[str, str], ...]
-    numbers: tuple[tuple[str, str], ...]
-    texts: tuple[tuple[str, str], ...]
 
-
-_SPANS, _EVENTS = msgspec.json.Decoder(list[_Span]), msgspec.json.Decoder(list[_Event])
-_MEMBERS = msgspec.json.Decoder(dict[str, Raw])
+_EVENTS = msgspec.json.Decoder(list[_Event])
 _FIELDS = {f.name: msgspec.json.Decoder(f.type) for f in msgspec.structs.fields(_Event)}
 _IDS = ("pid", "tid", "id")
-
-
-class Signature(NamedTuple):
-    """What many events share."""
-
-    phase: str | None
-    category: str | None
-    pid: int | str | None
-    tid: int | str | None
-    scope: str | None
-    binding: str | None
 
 
 @dataclass
@@ -80,7 +65,7 @@ class Piece:
 
     signatures: list[Signature]
     signature_codes: Ints
-    # A list, or an Arrow array. An event without a name has code -1.
+    # A list, or an Arrow array. An event without a name has that of None, or code -1.
     names: Any
     name_codes: Ints
     start: Ints
@@ -88,21 +73,21 @@ class Piece:
     # Row i's args are `args[args_bounds[i] : args_bounds[i + 1]]`: empty or `null` if it has none.
     args: bytes | memoryview
     args_bounds: Ints
-    odd_starts: dict[int, bytes]
-    odd_durations: dict[int, bytes]
-    not_events: int
+    odd_starts: dict[int, bytes] = field(default_factory=dict)
+    odd_durations: dict[int, bytes] = field(default_factory=dict)
+    not_events: int = 0
     numbers: dict[str, tuple[Ints, Ints]] = field(default_factory=dict)
     texts: dict[str, tuple[Ints, Ints, list[bytes]]] = field(default_factory=dict)
 
 
-def decode_piece(text: bytes, wanted: ArgColumns) -> Piece | None:
+def decode_piece(text: bytes) -> Piece | None:
     """The events of a JSON array, or None if `text` is not one."""
     collecting = gc.isenabled()
     gc.disable()
     try:
         if not text.isascii():
             text.decode()  # msgspec does not check the text that it keeps raw
-        return _columns(*_events(text), wanted)
+        return _columns(*_events(text))
     except NOT_JSON:
         return None
     finally:
@@ -110,16 +95,13 @@ def decode_piece(text: bytes, wanted: ArgColumns) -> Piece | None:
             gc.enable()
 
 
-def _events(text: bytes) -> tuple[Sequence[Any], dict[int, dict[str, Any]], int]:
+def _events(text: bytes) -> tuple[list[_Event], dict[int, dict[str, Any]], int]:
     """The events, their unmodelled keys by row, and the number of values that are not objects."""
-    for decoder in (_SPANS, _EVENTS):
-        try:
-            return decoder.decode(text), {}, 0
-        except msgspec.ValidationError:
-            continue
+    with suppress(msgspec.ValidationError):
+        return _EVENTS.decode(text), {}, 0
     values = msgspec.json.decode(text, type=list[Raw])
     events, extras = [], {}
-    for row, members in enumerate(_MEMBERS.decode(raw) for raw in values if memoryview(raw)[0] == ord("{")):
+    for row, members in enumerate(raw_members(raw) for raw in values if memoryview(raw)[0] == ord("{")):
         modelled = {}
         for key in members.keys() & _FIELDS.keys():
             try:
@@ -138,62 +120,31 @@ def _whole(number: Raw) -> bytes:
     return bytes(number).removesuffix(b".0")
 
 
-def identify(examples: bytes) -> tuple[list[Signature], Ints]:
-    """The distinct signatures of the events in a JSON array, and which each has."""
-    return _signatures(_EVENTS.decode(examples))
-
-
-def _signatures(events: Sequence[Any]) -> tuple[list[Signature], Ints]:
-    seen = _numbering()
-    if events and type(events[0]) is _Event:
-        numbered = [seen[e.ph, e.cat, e.pid, e.tid, e.s, e.bp] for e in events]
-    else:
-        numbered = [seen[e.ph, e.cat, e.pid, e.tid, None, None] for e in events]
-    return list(map(Signature._make, seen)), np.array(numbered, np.int32)
-
-
-def _names(events: Sequence[Any]) -> tuple[list[str], Ints]:
-    seen = _numbering()
-    seen[None] = -1
-    codes = np.array([seen[e.name] for e in events], np.int32)
-    return list(seen)[1:], codes
-
-
-def _columns(
-    events: Sequence[Any], extras: dict[int, dict[str, Any]], not_events: int, wanted: ArgColumns
-) -> Piece:
-    start, odd_starts = _times([e.ts for e in events])
-    duration, odd_durations = _times([e.dur for e in events])
-    args = [e.args for e in events]
+def _columns(events: list[_Event], extras: dict[int, dict[str, Any]], not_events: int) -> Piece:
+    shared, codes = _distinct((e.ph, e.cat, e.pid, e.tid, e.s, e.bp) for e in events)
+    signatures = [Signature(*each) for each in shared]
+    start, odd_starts = parse_times([e.ts for e in events])
+    duration, odd_durations = parse_times([e.dur for e in events])
+    names, args = _distinct([e.name for e in events]), [e.args for e in events]
     piece = Piece(
-        *_signatures(events),
-        *_names(events),
-        start,
-        duration,
-        *_minified(args),
-        odd_starts,
-        odd_durations,
-        not_events,
+        signatures, codes, *names, start, duration, *_minified(args), odd_starts, odd_durations, not_events
     )
 
     def rows_of(*phases: str) -> list[int]:
-        chosen = np.array([each.phase in phases for each in piece.signatures], np.bool_)
-        return list(np.flatnonzero(chosen[piece.signature_codes]).tolist())
+        chosen = np.array([each.ph in phases for each in signatures], np.bool_)
+        return list(np.flatnonzero(chosen[codes]).tolist())
 
-    _copy_args(piece, args, rows_of(*SPAN_PHASES), wanted)
-    if events and type(events[0]) is _Event:
-        _identifiers(piece, [e.id for e in events], rows_of(*FLOW_PHASES), extras)
-    text, bounds = _minified(list(extras.values()))
-    piece.texts["extra"] = _texts(list(extras), (text[begin:end] for begin, end in pairwise(bounds.tolist())))
+    _copy_args(piece, args, rows_of(*SPAN_PHASES))
+    _identifiers(piece, [e.id for e in events], rows_of(*FLOW_PHASES), extras)
+    piece.texts["extra"] = _texts(extras)
     return piece
 
 
-def _numbering() -> dict[Any, int]:
-    return defaultdict(count().__next__)
-
-
-def _times(raws: list[Raw]) -> tuple[Ints, dict[int, bytes]]:
-    return parse_times(msgspec.json.encode(raws)[1:-1], len(raws)) if raws else (np.empty(0, np.int64), {})
+def _distinct(values: Iterable[Any]) -> tuple[list[Any], Ints]:
+    """The distinct values, and which of them each is."""
+    seen: dict[Any, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(seen.__getitem__, values), np.int32)
+    return list(seen), codes
 
 
 def _compact(value: Any) -> bytes:
@@ -224,25 +175,17 @@ def arg_values(objects: bytes, keys: tuple[str, ...]) -> list[list[Raw]]:
     return [list(map(attrgetter(f"f{number}"), known)) for number in range(len(keys))]
 
 
-def _copy_args(piece: Piece, args: list[Raw], rows: list[int], wanted: ArgColumns) -> None:
+def _copy_args(piece: Piece, args: list[Raw], rows: list[int]) -> None:
     first = np.frombuffer(piece.args, np.uint8)[piece.args_bounds[rows]]
     rows = list(compress(rows, first == ord("{")))
-    keys, columns = zip(*reversed([*chain(*wanted)]), strict=True)
-    found: dict[str, dict[int, Raw]] = defaultdict(dict)
-    for column, values in zip(
-        columns, arg_values(msgspec.json.encode([args[row] for row in rows]), keys), strict=True
-    ):
-        found[column] |= {
-            row: value for row, value in zip(rows, values, strict=True) if value is not NO_VALUE
-        }
-    for key, column in (*wanted.ids, *wanted.numbers):
-        numbers = _values(list(found[column].values()))
-        if (key, column) in wanted.ids:
-            numbers = [value if type(value) is int and value < 2**63 else _id(value) for value in numbers]
-        piece.numbers[column] = _numbers(list(found[column]), numbers)
-    for column in {column for _, column in wanted.texts}:
-        where, codes, texts = _texts(list(found[column]), map(bytes, found[column].values()))
-        piece.texts[column] = where, codes, [msgspec.json.format(text, indent=-1) for text in texts]
+    ids, sizes, shapes, older_shapes = (
+        {row: value for row, value in zip(rows, values, strict=True) if value is not NO_VALUE}
+        for values in arg_values(msgspec.json.encode([args[row] for row in rows]), COPIED_ARGS)
+    )
+    numbers = [each if type(each) is int and each < 2**63 else _id(each) for each in _values([*ids.values()])]
+    piece.numbers["correlation_id"] = _numbers(list(ids), numbers)
+    piece.numbers["bytes"] = _numbers(list(sizes), _values([*sizes.values()]))
+    piece.texts["shape"] = _texts(older_shapes | shapes)
 
 
 def _values(raws: list[Raw]) -> list[Any]:
@@ -286,6 +229,6 @@ def _numbers(rows: list[int], values: list[Any]) -> tuple[Ints, Ints]:
     return np.array(rows, np.int64)[fits], np.fromiter(compress(values, fits), np.int64)
 
 
-def _texts(rows: list[int], values: Iterator[bytes]) -> tuple[Ints, Ints, list[bytes]]:
-    seen = _numbering()
-    return np.array(rows, np.int64), np.array([seen[value] for value in values], np.int64), list(seen)
+def _texts(values: dict[int, Any]) -> tuple[Ints, Ints, list[bytes]]:
+    texts, codes = _distinct(map(msgspec.json.encode, values.values()))
+    return np.array(list(values), np.int64), codes, [msgspec.json.format(text, indent=-1) for text in texts]

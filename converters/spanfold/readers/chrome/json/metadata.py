@@ -1,16 +1,16 @@
 """The members of a trace's outer object that stand before and after its events."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
 
 from spanfold.readers.chrome.json.faults import Fault, Tally, mend_string
 from spanfold.readers.chrome.json.repair import Broken, Repairer, gap_end
-from spanfold.readers.chrome.json.syntax import SPACE, STANDARD_KEY, STRING, Refused, Unfinished
+from spanfold.readers.chrome.json.syntax import KEY, STANDARD_KEY, STRING, Refused, Unfinished
 from spanfold.support import limits
 
-_KEY = re.compile(rb"(%b)%b:%b" % (STRING, SPACE, SPACE))
 _STANDARD_KEY = re.compile(STANDARD_KEY)
 _AFTER_VALUE = re.compile(rb"\s*+,[\s,]*+%b\s*+:|[\s,]*+\}[\s\0]*+\Z" % STRING)
 _AFTER_TRACE = re.compile(rb"\}(?:[\s\0]*+\Z|\s*+[\[{])")
@@ -40,7 +40,7 @@ def read_members(text: bytes, at: int, final: bool, first: bool) -> Members:
             members.stop, members.end = "}", start + 1
             return members
         members.end, first = start, False
-        key = _KEY.match(text, start)
+        key = KEY.match(text, start)
         if key and key[1] == b'"traceEvents"' and text.startswith(b"[", key.end()):
             members.stop, members.end = "[", key.end() + 1
             return members
@@ -61,19 +61,12 @@ def _member(
     if key and text.startswith((b",", b"}"), key.end()):
         return key.end(), [("missing-value", key.end())]
     if key:
-        try:
+        with suppress(Broken):
             json, end, faults = repairer.value(key.end())
-        except Broken:
-            pass
-        else:
             if end == len(text) and json[-1:] not in b'"]}':  # a number may have lost digits
                 raise Unfinished
-            following = gap_end(text, end)
-            if (
-                _AFTER_VALUE.match(text, end)
-                or _CUT_KEY.match(text, following)
-                or text[following] == ord("}")
-            ):
+            after = gap_end(text, end)
+            if _AFTER_VALUE.match(text, end) or _CUT_KEY.match(text, after) or text[after] == ord("}"):
                 name, in_name = mend_string(key[1][1:-1])
                 values[msgspec.json.decode(name)] = msgspec.Raw(json)
                 return end, [*((code, start + 1 + offset) for code, offset in in_name), *faults]

@@ -4,9 +4,8 @@ import contextlib
 import itertools
 import re
 from collections.abc import Generator, Iterator
-from functools import partial
 
-from spanfold.readers.chrome.json.decode import ArgColumns, Piece
+from spanfold.readers.chrome.json.decode import Piece
 from spanfold.readers.chrome.json.salvage import MOST_BYTES, Run, read_run
 from spanfold.readers.chrome.json.syntax import EVENT_START
 from spanfold.readers.chrome.json.template_decoder import TemplateDecoder
@@ -52,16 +51,14 @@ def cut_pieces(first: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
     yield b" %b " % last
 
 
-def read_pieces(
-    texts: Iterator[bytes], wanted: ArgColumns
-) -> Generator[tuple[bytes, Run | None], None, None]:
+def read_pieces(texts: Iterator[bytes]) -> Generator[tuple[bytes, Run | None], None, None]:
     if not (first := next(texts)).startswith(b"["):  # a small file is all in it, and needs no threads
         yield first, None
         if (following := next(texts, None)) is None:
             return
         first = following
     texts = itertools.chain([first], texts)
-    templates, processes = TemplateDecoder(wanted), workers.Processes(workers.jobs(), PIECES_WORTH_WORKERS)
+    templates, processes = TemplateDecoder(), workers.Processes(workers.jobs(), PIECES_WORTH_WORKERS)
 
     def read(text: bytes, may_split: bool = True) -> list[tuple[bytes, Run | None]]:
         found = templates.decode(text)
@@ -70,7 +67,7 @@ def read_pieces(
         if found and may_split and found.stop - found.start < len(text) // 2:
             return [each for part in _apart(text, found) for each in read(part, False)]
         small = len(text) < PIECE_BYTES // 8  # not worth starting a worker for
-        return [(text, read_run(wanted, text) if small else processes.call(partial(read_run, wanted), text))]
+        return [(text, read_run(text) if small else processes.call(read_run, text))]
 
     with (
         contextlib.closing(processes),

@@ -8,11 +8,11 @@ or the next standard key of the metadata.
 import re
 from typing import NamedTuple
 
-import msgspec
-
+from spanfold.model.json_text import raw_members
 from spanfold.readers.chrome.json.faults import Fault, mend_string
 from spanfold.readers.chrome.json.syntax import (
     GAP,
+    KEY,
     SCALAR,
     SPACE,
     STRING,
@@ -32,7 +32,6 @@ _NEAR_BYTES = 4096
 _WORD = rb"(?i:[-+]?(?:inf(?:inity)?|nan(?:\(\w*+\))?|1\.\#[a-z]++\d*+)|n/a|true|false|none)"
 _PLAIN = rb'"[ !#-\[\]-\x7f]*+"'
 _EVENT_KEY = rb'"(ph|cat|name|pid|tid|ts|dur|args|id|s|bp)"\s*+:'
-_KEY = re.compile(rb"(%b)%b:%b" % (STRING, SPACE, SPACE))
 _STRING = re.compile(STRING)
 _ATOM, _ANY_WORD = (
     re.compile(rb"(?:%b|(%b))(?=%b(?:[,\]}]|\Z))" % (SCALAR, words, SPACE))
@@ -118,7 +117,7 @@ class Repairer:
         json, end = self._parse(start)
         if self._swallowed:
             # A key that is now in a string and nowhere else shows that the string ran past its end.
-            members = msgspec.json.decode(json, type=dict[str, msgspec.Raw])
+            members = raw_members(json)
             if any(key.decode() not in members for key in self._swallowed):
                 raise self._broken()
         return Repaired(json, end, self._faults)
@@ -192,7 +191,7 @@ class Repairer:
         return end if end and self._may_end(end, False) else 0
 
     def _key(self, at: int) -> tuple[bytes, int]:
-        if not (key := _KEY.match(self._text, at)):
+        if not (key := KEY.match(self._text, at)):
             raise self._broken()
         return self._mended(at, key.end(1)) + b":", key.end()
 
@@ -257,7 +256,7 @@ class Repairer:
             if closer == _ARRAY_END:
                 following = _ELEMENT
             else:
-                following = _NEXT_EVENT_KEY if only_event_keys and depth == 1 and self._events else _KEY
+                following = _NEXT_EVENT_KEY if only_event_keys and depth == 1 and self._events else KEY
             return text.find(b",", at, end) >= 0 and bool(following.match(text, end))
         return bool(self._after.match(text, at))
 

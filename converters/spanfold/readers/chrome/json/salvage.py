@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from spanfold.readers.chrome.json.decode import ArgColumns, Piece, decode_piece
+from spanfold.readers.chrome.json.decode import Piece, decode_piece
 from spanfold.readers.chrome.json.faults import Fault, Tally
 from spanfold.readers.chrome.json.repair import Broken, Repaired, Repairer, gap_end
 from spanfold.readers.chrome.json.syntax import (
@@ -49,26 +49,22 @@ class Run:
     faults: Tally = field(default_factory=Tally)
 
 
-def read_run(wanted: ArgColumns, text: bytes) -> Run | None:
+def read_run(text: bytes) -> Run | None:
     """The events of a guessed piece, in brackets, which a comma and an event follow. Workers call this."""
     if not text.startswith(b"["):
         return None
-    piece = decode_piece(text, wanted)
+    piece = decode_piece(text)
     if piece and not (_may_be_deep(piece) and nested_over(text, limits.JSON_DEPTH + 1)):
         return Run(piece, len(text) - 1)
     try:
-        return salvage(wanted, text[1:-1] + NEXT_EVENT, False)
+        return salvage(text[1:-1] + NEXT_EVENT, False)
     except Refused:  # it counts only if the piece does start between events, which the caller knows
         return None
 
 
 def _may_be_deep(piece: Piece) -> bool:
     """A quick test that nearly every piece fails: whether one event has enough brackets to be too deep."""
-    others = [
-        *piece.texts["extra"][2],
-        *piece.odd_starts.values(),
-        *piece.odd_durations.values(),
-    ]
+    others = [*piece.texts["extra"][2], *piece.odd_starts.values(), *piece.odd_durations.values()]
     if piece.not_events or max(map(len, others), default=0) > limits.JSON_DEPTH:
         return True
     if np.diff(piece.args_bounds).max(initial=0) < 2 * limits.JSON_DEPTH:
@@ -77,9 +73,9 @@ def _may_be_deep(piece: Piece) -> bool:
     return bool(np.diff(np.searchsorted(opening, piece.args_bounds)).max() >= limits.JSON_DEPTH)
 
 
-def salvage(wanted: ArgColumns, text: bytes, final: bool) -> Run:
+def salvage(text: bytes, final: bool) -> Run:
     """The whole events at the start of `text`, which starts between two and is `final` if the file ends."""
-    if whole := _sound_rest(wanted, text, final):
+    if whole := _sound_rest(text, final):
         return whole
     repairer = Repairer(text, final, _EVENT, _AFTER_EVENT, events=True)
     run, events = Run(None, 0), bytearray(b"[")
@@ -109,13 +105,13 @@ def salvage(wanted: ArgColumns, text: bytes, final: bool) -> Run:
             run.faults.add(faults)
             faults.clear()
     if len(events) > 1:
-        run.piece = decode_piece(bytes(events[:-1]) + b"]", wanted)
+        run.piece = decode_piece(bytes(events[:-1]) + b"]")
         if run.piece is None:
             raise Refused("the events after this place cannot be decoded; export the trace again", 0)
     return run
 
 
-def _sound_rest(wanted: ArgColumns, text: bytes, final: bool) -> Run | None:
+def _sound_rest(text: bytes, final: bool) -> Run | None:
     """All the events up to the list's `]`, if they need no repair."""
     if len(text) > min(MOST_BYTES, limits.EVENT_BYTES):
         return None
@@ -123,7 +119,7 @@ def _sound_rest(wanted: ArgColumns, text: bytes, final: bool) -> Run | None:
         events = (listed := b"[" + text)[: sound_end(listed, 0, True, limits.JSON_DEPTH + 1) or 0].rstrip()
         end = len(events) - 2
         if events and _CLOSES_LIST.match(text, end) and (final or _is_settled(text, end)):
-            piece = decode_piece(events, wanted)
+            piece = decode_piece(events)
             if piece and len(piece.start) and not piece.not_events:
                 return Run(piece, end, closed=True)
     return None

@@ -17,6 +17,7 @@ STANDARD_KEY = (
     rb'"(?:traceEvents|schemaVersion|deviceProperties|distributedInfo|baseTimeNanoseconds|displayTimeUnit'
     rb'|traceName|otherData|stackFrames|INFO|WARNING|ERROR)"\s*+:'
 )
+KEY = re.compile(rb"(%b)%b:%b" % (STRING, SPACE, SPACE))
 GAP = re.compile(rb"[ \t\r\n,]*+")
 
 _TRAILING = "JSON is malformed: trailing characters (byte "

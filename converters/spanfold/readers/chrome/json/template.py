@@ -8,8 +8,6 @@ the same signature. Templates are made many at a time, from one text that joins 
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
-from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,13 +17,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Raw
 
-from spanfold.model.arrays import Ints, Mask, nullable
+from spanfold.model.arrays import Ints, Mask, binary, nullable
 from spanfold.readers.chrome.json.decode import (
+    COPIED_ARGS,
     FLOW_PHASES,
     NO_VALUE,
     NOT_JSON,
     SPAN_PHASES,
-    ArgColumns,
+    Signature,
     arg_values,
 )
 from spanfold.readers.chrome.json.syntax import nested_over
@@ -35,14 +34,15 @@ from spanfold.support import limits
 # Each is a byte that cannot stand there in JSON.
 DROP, KEEP, NOT_ZERO = 0, 1, ord("0")
 LABELS = tuple(f"label {number}" for number in range(6))
+NUMBERS = ("flow_id", "correlation_id", "bytes")
+# Each is the start and end of a run of bytes. A field that an event lacks is empty.
+FIELDS = ("ts", "ts fraction", "dur", "dur fraction", "name", "args", "shape", *NUMBERS, *LABELS)
 
-_FIELDS = ("ts", "ts fraction", "dur", "dur fraction", "flow_id", "name", "args", *LABELS)
 _SPACE = b" \t\r\n"
-_ABSENT = Raw(b"")
 
 
 class Template(NamedTuple):
-    """`places` has two int32 for each of `fields`, then the size of the args without white space."""
+    """`places` has two int32 for each of `FIELDS`, then the size of the args without white space."""
 
     places: bytes
     args_actions: bytes
@@ -50,30 +50,18 @@ class Template(NamedTuple):
     labels: bytes
 
 
-class _Plain(msgspec.Struct, gc=False, forbid_unknown_fields=True):
-    ph: str | None = None
-    cat: str | None = None
-    pid: int | str | None = None
-    tid: int | str | None = None
-    s: str | None = None
-    bp: str | None = None
-    name: Raw = _ABSENT
-    ts: Raw = _ABSENT
-    dur: Raw = _ABSENT
-    id: Raw = _ABSENT
-    args: Raw = _ABSENT
+class _Plain(Signature, frozen=True, gc=False, forbid_unknown_fields=True):
+    name: Raw = NO_VALUE
+    ts: Raw = NO_VALUE
+    dur: Raw = NO_VALUE
+    id: Raw = NO_VALUE
+    args: Raw = NO_VALUE
 
 
 _PLAIN = msgspec.json.Decoder(_Plain).decode
 
 
-@lru_cache
-def fields(wanted: ArgColumns) -> tuple[str, ...]:
-    """Each is the start and end of a run of bytes. A field that an event lacks is empty."""
-    return *_FIELDS, *dict.fromkeys(column for _, column in chain(*wanted))
-
-
-def make_templates(texts: Sequence[bytes], wanted: ArgColumns) -> list[Template | None]:
+def make_templates(texts: Sequence[bytes]) -> list[Template | None]:
     """The templates of events, each with the comma after it and every digit a 9. None if one is not plain."""
     bare = [text.rstrip(_SPACE) for text in texts]
     text = _Text(b"[%b]" % b",".join([each[:-1] for each in bare]), np.array(list(map(len, bare))))
@@ -83,9 +71,9 @@ def make_templates(texts: Sequence[bytes], wanted: ArgColumns) -> list[Template 
     ]
     if not all(events):  # one that is not JSON could hide where the strings of the others are
         rest = [whole for whole, event in zip(texts, events, strict=True) if event]
-        made = iter(make_templates(rest, wanted) if rest else ())
+        made = iter(make_templates(rest) if rest else ())
         return [next(made) if event else None for event in events]
-    return _templates(text, events, wanted)
+    return _templates(text, events)
 
 
 def _may_be_plain(bare: bytes, whole: bytes) -> bool:
@@ -112,7 +100,7 @@ class _Text:
 
     def places(self, values: list[Raw]) -> Ints:
         """Where each value starts and ends, or zeros. What msgspec leaves raw is a view of the text."""
-        rows = [row for row, value in enumerate(values) if value is not _ABSENT and value is not NO_VALUE]
+        rows = [row for row, value in enumerate(values) if value is not NO_VALUE]
         found = np.zeros((2, len(values)), np.int64)
         if rows:
             begin = np.array([pa.py_buffer(values[row]).address for row in rows]) - self.data.ctypes.data
@@ -143,14 +131,14 @@ class _Text:
         return found
 
 
-def _templates(text: _Text, events: list[Any], wanted: ArgColumns) -> list[Template | None]:
+def _templates(text: _Text, events: list[Any]) -> list[Template | None]:
     values = {
         key: text.places([getattr(each, key) for each in events])
         for key in ("name", "ts", "dur", "id", "args")
     }
     places = {"flow_id": values["id"], "args": values["args"]}
     places["name"] = np.where(values["name"] > 0, values["name"] + [[1], [-1]], 0)
-    plain = np.array([each.id is _ABSENT or each.ph in FLOW_PHASES for each in events])
+    plain = np.array([each.id is NO_VALUE or each.ph in FLOW_PHASES for each in events])
     plain &= text.is_integer(*values["id"]) & (
         (values["name"][0] == 0) | (text.data[values["name"][0]] == ord('"'))
     )
@@ -167,26 +155,24 @@ def _templates(text: _Text, events: list[Any], wanted: ArgColumns) -> list[Templ
     nines = np.flatnonzero(text.data == ord("9"))
     for label, between in zip(LABELS, cuts.reshape(len(LABELS), 2, -1), strict=True):
         places[label] = between * (np.diff(np.searchsorted(nines, between), axis=0) > 0)
-    bounds = pa.py_buffer(cuts.T.astype(np.int32, order="C"))
-    parts = pa.Array.from_buffers(pa.binary(), cuts.size - 1, [None, bounds, pa.py_buffer(text.bytes)])
+    parts = binary(text.bytes, cuts.T.ravel())
     labels = [
         parts.take(nullable(np.arange(first, cuts.size, len(cuts)))) for first in range(0, len(cuts), 2)
     ]
 
     spans = np.array([each.ph in SPAN_PHASES for each in events]) & (text.data[values["args"][0]] == ord("{"))
-    for (key, column), (begin, end) in _arg_places(events, values["args"][0], spans, wanted).items():
-        if (key, column) not in wanted.texts:
-            quoted = (text.data[begin] == ord('"')) & ((key, column) in wanted.ids)
-            number = quoted | np.isin(text.data[begin], list(b"-9"))
-            begin, end = np.where(number, [begin + quoted, end - quoted], 0)
-            plain &= text.is_integer(begin, end) & (~quoted | (end > begin))
-        known = places.get(column, np.zeros_like(values["ts"]))
-        places[column] = np.where(known[1] > 0, known, [begin, end])
+    ids, sizes, shapes, older_shapes = _arg_places(events, values["args"][0], spans)
+    places["shape"] = np.where(shapes[1] > 0, shapes, older_shapes)
+    for column, (begin, end) in (("correlation_id", ids), ("bytes", sizes)):
+        quoted = (text.data[begin] == ord('"')) & (column == "correlation_id")
+        number = quoted | np.isin(text.data[begin], list(b"-9"))
+        begin, end = places[column] = np.where(number, [begin + quoted, end - quoted], 0)
+        plain &= text.is_integer(begin, end) & (~quoted | (end > begin))
 
     actions, (begin, end) = text.byte_actions(), values["args"]
     dropped = np.flatnonzero(actions == DROP)
     size = end - begin - (np.searchsorted(dropped, end) - np.searchsorted(dropped, begin))
-    table = np.vstack([*(np.maximum(places[field] - text.begins, 0) for field in fields(wanted)), size])
+    table = np.vstack([*(np.maximum(places[field] - text.begins, 0) for field in FIELDS), size])
     rows, all_actions = np.ascontiguousarray(table.T, np.int32), actions.tobytes()
     columns = (
         begin.tolist(),
@@ -200,12 +186,9 @@ def _templates(text: _Text, events: list[Any], wanted: ArgColumns) -> list[Templ
     ]
 
 
-def _arg_places(
-    events: list[Any], begins: Ints, spans: Mask, wanted: ArgColumns
-) -> dict[tuple[str, str], Ints]:
-    """Where the wanted members of the args of `spans` are, given where those args begin."""
+def _arg_places(events: list[Any], begins: Ints, spans: Mask) -> list[Ints]:
+    """Where the `COPIED_ARGS` of `spans` are, given where their args begin."""
     args = [each.args if is_span else b"{}" for each, is_span in zip(events, spans.tolist(), strict=True)]
     joined = _Text(b"[%b]" % b",".join(args), np.array(list(map(len, args))) + 1)
-    shift = begins - joined.begins
-    found = map(joined.places, arg_values(joined.bytes, tuple(key for key, _ in chain(*wanted))))
-    return {pair: np.where(at > 0, at + shift, 0) for pair, at in zip(chain(*wanted), found, strict=True)}
+    found = map(joined.places, arg_values(joined.bytes, COPIED_ARGS))
+    return [np.where(at > 0, at + begins - joined.begins, 0) for at in found]

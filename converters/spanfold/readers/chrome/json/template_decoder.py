@@ -19,6 +19,7 @@ from spanfold.model.arrays import (
     INT64_MAX,
     NULL,
     Ints,
+    binary,
     booleans,
     combined,
     first_rows,
@@ -26,9 +27,9 @@ from spanfold.model.arrays import (
     joined_bytes,
     nullable,
 )
-from spanfold.readers.chrome.json.decode import NOT_JSON, ArgColumns, Piece, identify
+from spanfold.readers.chrome.json.decode import NOT_JSON, Piece, Signature
 from spanfold.readers.chrome.json.digits import parse_digits
-from spanfold.readers.chrome.json.template import LABELS, Template, fields, make_templates
+from spanfold.readers.chrome.json.template import FIELDS, LABELS, NUMBERS, Template, make_templates
 
 Bytes = npt.NDArray[np.uint8]
 
@@ -52,8 +53,7 @@ class _Declined(Exception):
 class TemplateDecoder:
     """Remembers the templates of one trace. Threads may share it, and it seldom holds the GIL."""
 
-    def __init__(self, wanted: ArgColumns) -> None:
-        self._wanted = wanted
+    def __init__(self) -> None:
         self._templates: dict[bytes, Template | None] = {}
         self._size = 0
         self._learning = threading.Lock()
@@ -75,26 +75,22 @@ class TemplateDecoder:
     def _decode(self, text: bytes) -> Piece:
         data = np.frombuffer(text, np.uint8)
         bounds = _event_bounds(text, data)
-        encoded = _slices(_digits_alike(data), bounds).dictionary_encode()
+        encoded = binary(_digits_alike(data), bounds).dictionary_encode()
         with self._learning:
             found = self._templates_of(encoded.dictionary.to_pylist(), len(encoded))
         codes, templates = integers(encoded.indices).astype(np.intp), list(filter(None, found))
         if len(templates) < len(found):
             odd = np.flatnonzero(np.array([not template for template in found])[codes])
             raise _Declined(slice(int(bounds[max(odd[0] - 1, 0)]), int(bounds[odd[-1]])))
-        events = _Events(data, bounds[:-1], codes, templates, fields(self._wanted))
+        events = _Events(data, bounds[:-1], codes, templates)
 
         examples, example = events.examples()
-        samples = [
-            text[begin:end]
-            for begin, end in zip(bounds[examples].tolist(), bounds[examples + 1].tolist(), strict=True)
-        ]
-        signatures, codes = identify(b"[%b]" % b"".join(samples).rstrip(b" \t\r\n,]"))
+        samples = bytes(joined_bytes(binary(text, bounds).take(examples))).rstrip(b" \t\r\n,]")
+        signatures = msgspec.json.decode(b"[%b]" % samples, type=list[Signature])
         times = events.times("ts"), events.times("dur")
-        piece = Piece(signatures, codes.take(example), *events.names(), *times, *events.args(), {}, {}, 0)
-        ids, numbers, texts = ({column for _, column in keys} for keys in self._wanted)
-        piece.numbers = {column: events.numbers(column) for column in ("flow_id", *ids, *numbers)}
-        piece.texts = {column: events.texts(column) for column in texts}
+        piece = Piece(signatures, example, *events.names(), *times, *events.args())
+        piece.numbers = {column: events.numbers(column) for column in NUMBERS}
+        piece.texts = {"shape": events.texts("shape")}
         return piece
 
     def _templates_of(self, shapes: list[bytes], events: int) -> list[Template | None]:
@@ -108,7 +104,7 @@ class TemplateDecoder:
             raise _Declined
         self._credit -= len(new) * _TEMPLATE_COST
         for some in filter(None, (new[: 2 * _MOST_UNUSUAL], new[2 * _MOST_UNUSUAL :])):
-            made = make_templates([shape.translate(_RESTORED) for shape in some], self._wanted)
+            made = make_templates([shape.translate(_RESTORED) for shape in some])
             known.update(zip(some, made, strict=True))
             self._size += sum(map(len, some))
             if made.count(None) > _MOST_UNUSUAL:
@@ -135,22 +131,15 @@ def _event_bounds(text: bytes, data: Bytes) -> Ints:
     return np.concatenate([[opening.end() - 1], braces[after_event], [len(text)]]).astype(np.int32)
 
 
-def _slices(data: Bytes, bounds: Ints) -> pa.BinaryArray:
-    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.binary(), len(bounds) - 1, buffers)
-
-
 class _Events:
     """A run's text, where each event starts, and which template it has."""
 
-    def __init__(
-        self, data: Bytes, starts: Ints, codes: Ints, templates: list[Template], names: tuple[str, ...]
-    ) -> None:
+    def __init__(self, data: Bytes, starts: Ints, codes: Ints, templates: list[Template]) -> None:
         self._data, self._starts, self._codes, self._templates = data, starts, codes, templates
         table = np.frombuffer(b"".join([template.places for template in templates]), np.int32)
         table = np.ascontiguousarray(table.reshape(len(templates), -1).T)
-        self._begin = dict(zip(names, table[0:-1:2], strict=True))
-        self._end = dict(zip(names, table[1::2], strict=True))
+        self._begin = dict(zip(FIELDS, table[0:-1:2], strict=True))
+        self._end = dict(zip(FIELDS, table[1::2], strict=True))
         self._args_size = table[-1]
 
     def _having(self, field: str) -> Ints | slice:
@@ -166,7 +155,7 @@ class _Events:
         np.add(starts, self._begin[field].take(codes), out=bounds[0:-1:2])
         np.add(starts, self._end[field].take(codes), out=bounds[1::2])
         bounds[-1] = len(self._data)
-        return _slices(self._data, bounds).take(nullable(np.arange(0, len(bounds) - 1, 2)))
+        return binary(self._data, bounds).take(nullable(np.arange(0, len(bounds) - 1, 2)))
 
     def _digits(self, rows: Ints | slice, field: str) -> Ints:
         """The number that the digits of `field` spell in each of `rows`, or 0 where it has none."""

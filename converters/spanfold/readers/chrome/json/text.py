@@ -12,7 +12,7 @@ import msgspec
 
 from spanfold.errors import SpanfoldError
 from spanfold.model.header import Notices
-from spanfold.readers.chrome.json.decode import ArgColumns, Piece
+from spanfold.readers.chrome.json.decode import Piece
 from spanfold.readers.chrome.json.faults import MESSAGES, Tally
 from spanfold.readers.chrome.json.metadata import read_members
 from spanfold.readers.chrome.json.pieces import cut_pieces, read_pieces
@@ -24,18 +24,17 @@ from spanfold.support import limits
 _OPENING = re.compile(rb"\s*+(\S)")
 _AROUND = "the text around the events"
 _SECOND_TRACE = "there is more text after the trace; give one trace a file"
-_YEAR_2001_NS = 10**18
+YEAR_2001_NS = 10**18
 
 
 class TraceText:
     """The text of one trace. Iterate over `pieces`, then read `metadata`."""
 
-    def __init__(self, source: Input, notices: Notices, wanted: ArgColumns) -> None:
+    def __init__(self, source: Input, notices: Notices) -> None:
         self.metadata: dict[str, msgspec.Raw] = {}
         self.bare = False
         self._source = source
         self._notices = notices
-        self._wanted = wanted
         self._chunks = source.utf8_chunks()
         # Where in the file the text that is not yet read starts, and what has come of that text.
         self._offset = 0
@@ -48,7 +47,7 @@ class TraceText:
             with contextlib.closing(self._runs(self._head())) as runs:
                 for run in runs:
                     if run.piece:
-                        self._unix_times |= bool(run.piece.start.max(initial=0) >= _YEAR_2001_NS)
+                        self._unix_times |= bool(run.piece.start.max(initial=0) >= YEAR_2001_NS)
                         yield run.piece
                     self._report(run.faults)
                     self._offset += run.used
@@ -69,10 +68,9 @@ class TraceText:
             text = b"".join(parts)
             parts.clear()
             if opening := _OPENING.match(text):
-                self.bare, self._offset = opening[1] == b"[", opening.end()
-                if self.bare:
-                    return text[self._offset :]
-                self._offset = 0
+                if opening[1] == b"[":
+                    self.bare, self._offset = True, opening.end()
+                    return text[opening.end() :]
                 if opening[1] != b"{":
                     raise self._source.error(
                         "it is not a JSON object or array; give a Chrome or Kineto trace"
@@ -103,7 +101,7 @@ class TraceText:
     def _runs(self, first: bytes) -> Generator[Run, None, None]:
         """The runs in order. The caller moves `_offset` and sets `_closed` after each."""
         rest, tried = self._rest, 0
-        with contextlib.closing(read_pieces(cut_pieces(first, self._chunks), self._wanted)) as results:
+        with contextlib.closing(read_pieces(cut_pieces(first, self._chunks))) as results:
             for text, run in results:
                 guessed = text.startswith(b"[")
                 if rest or self._closed:
@@ -126,7 +124,7 @@ class TraceText:
 
     def _salvage(self, following: bytes, final: bool) -> Iterator[Run]:
         while not self._closed:
-            run = salvage(self._wanted, b"".join([self._rest, following]), final)
+            run = salvage(b"".join([self._rest, following]), final)
             del self._rest[: run.used]
             yield run
             if run.used < MOST_BYTES:
