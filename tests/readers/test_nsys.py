@@ -206,6 +206,24 @@ def test_a_loop_inside_a_step_makes_no_steps(path):
     assert found == [("step", 3), ("annotation", 3), ("annotation", 3)]
 
 
+@pytest.mark.parametrize(
+    ("named", "expected"),
+    [
+        ([0, 1, 2, 0, 1, 2], [0, 1, 2, 3, 4, 5]),
+        ([3, 1, 2, 3, 1], [3, 4, 5, 6, 7]),
+        ([8, 9, 0, 1], [8, 9, 0, 1]),
+    ],
+)
+def test_a_count_that_starts_again_in_each_epoch_makes_new_steps(path, named, expected):
+    ranges = [nvtx(100 * n, 100 * n + 90, f"iteration {number}") for n, number in enumerate(named)]
+    inside = [nvtx(100 * n + 10, 100 * n + 20, "forward") for n in range(len(named))]
+    profile = read(path, database(NVTX_EVENTS=ranges + inside))
+    steps = spanfold.sql(profile, "select step, elapsed_ns from steps order by start_ns").to_pydict()
+    assert steps == {"step": expected, "elapsed_ns": [90] * len(named)}
+    assert query(profile, "select step from t where name = 'forward'") == [(each,) for each in expected]
+    assert ("step-number-repeated" in notices(profile)) == (named != expected)
+
+
 def test_what_is_skipped_is_counted(path):
     ranges = [
         nvtx(0, None, b"open \xff", binaryData=b"\0\1"),

@@ -100,6 +100,13 @@ def test_launches_flows_steps_and_redrawn_work(path):
     assert notices(profile)["xplane-rounded"].count == 2
 
 
+def test_steps_and_their_groups_are_counted_on_through_epochs(path):
+    main = [("train", 10_000 * n, 9_000, {"_r": 1, "step_num": n % 2, "group_id": n}) for n in range(4)]
+    pool = [("run", 50_000 + 10_000 * n, 1_000, {"group_id": n}) for n in range(4)]
+    profile = read(path, plane("/host:CPU", {"main": main, "pool": pool}))
+    assert query(profile, "select step from t order by start_ns") == [(0,), (1,), (2,), (3,)] * 2
+
+
 @pytest.mark.parametrize("events", [1, 500])
 def test_every_type_of_stat(path, events):
     stats = {

@@ -155,6 +155,12 @@ def test_legacy_torch_counts_an_operator_inside_another_once(tmp_path):
     assert (device_time(profile), by_name(profile)["addmm"]["process"]) == (90_000, "GPU 1")
 
 
+def test_xla_steps_are_counted_on_through_epochs(tmp_path):
+    steps = [span("train", 10 * n, 9, args={"step_num": str(n % 2)}) for n in range(4)]
+    profile = profile_of(tmp_path, [*declared(1, "/host:CPU"), *steps])
+    assert profile.table["step"].to_pylist() == [0, 1, 2, 3]
+
+
 def test_xla_streams_and_tpu_operations_are_the_work(tmp_path):
     events = [
         *declared(1, "/host:CPU"),

@@ -1,4 +1,4 @@
-"""What the readers of tables of events share: args as JSON, lookups by key, sound times and step names."""
+"""What the readers of tables of events share: args as JSON, lookups by key and sound times."""
 
 from collections.abc import Callable, Mapping
 
@@ -9,9 +9,6 @@ import pyarrow.compute as pc
 
 from spanfold.model.arrays import Ints, Mask, booleans, combined, integers, joined_bytes, labels, valid
 from spanfold.model.header import Notices
-from spanfold.producers.steps import NUMBERED_STEP, SERVER_STEP
-from spanfold.readers.events.overlaps import nested
-from spanfold.timeline import Events
 
 # Within this of zero, a time can be added to another without overflow. It is 146 years.
 TIME_LIMIT = 1 << 62
@@ -100,25 +97,6 @@ def with_sound_times(
     sound = in_range(start) & ((in_range(end) & (end >= start)) | (open_ended & ~valid(rows["end"])))
     report_unsound(sound, notices, place)
     return rows if sound.all() else rows.filter(booleans(sound))
-
-
-def mark_steps(events: Events, ranges: Ints) -> None:
-    """Ranges named like steps are steps, but for those inside another: `iter 0` in `step 3` is no step 0."""
-    steps = _mark_outermost(events, events.named(NUMBERED_STEP, ranges))
-    events.put("step", steps, whole_numbers(events.strings("name", steps), NUMBERED_STEP))
-    mark_server_steps(events, ranges)
-
-
-def mark_server_steps(events: Events, ranges: Ints) -> None:
-    """Where there are no other steps, vLLM's and SGLang's annotations are. SGLang may have both at once."""
-    if not any(each.role == "step" for each in events.types):
-        _mark_outermost(events, events.named(SERVER_STEP, ranges))
-
-
-def _mark_outermost(events: Events, rows: Ints) -> Ints:
-    steps = np.setdiff1d(rows, nested(events, rows, events.tracks(rows))[0])
-    events.retype(steps, role="step")
-    return steps
 
 
 def whole_numbers(texts: pa.Array, pattern: str = r"^(?P<n>-?\d{1,18})$") -> pa.Array:

@@ -6,14 +6,8 @@ import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, booleans, integers, valid
 from spanfold.readers.binary.sqlite import Database
-from spanfold.readers.events.columns import (
-    json_members,
-    json_objects,
-    mapped,
-    mark_steps,
-    quoted,
-    with_sound_times,
-)
+from spanfold.readers.events.columns import json_members, json_objects, mapped, quoted, with_sound_times
+from spanfold.readers.events.steps import mark_steps
 from spanfold.readers.nsys.places import ID_BITS, Places
 from spanfold.timeline import Chunk, TimelineBuilder
 

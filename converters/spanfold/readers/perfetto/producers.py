@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 from spanfold.model.arrays import NULL, Ints, integers
 from spanfold.model.columns import BATCH_ROWS, DEVICE_WORK, Role
 from spanfold.readers.chrome.dialects import kineto
-from spanfold.readers.events.columns import in_range, mapped, mark_steps
+from spanfold.readers.events.columns import in_range, mapped
 from spanfold.readers.events.device_like import report_device_like
+from spanfold.readers.events.steps import mark_steps
 from spanfold.readers.perfetto.trace import Trace
 from spanfold.readers.perfetto.tracks import Place
 from spanfold.readers.rocprof.records import agent_of_copy

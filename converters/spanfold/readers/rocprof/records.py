@@ -15,14 +15,8 @@ import pyarrow.compute as pc
 from spanfold.model.arrays import NULL, Ints, Mask, booleans, integers, is_any, is_true
 from spanfold.model.header import Source
 from spanfold.model.profile import Profile
-from spanfold.readers.events.columns import (
-    json_list,
-    json_members,
-    json_objects,
-    mapped,
-    mark_steps,
-    with_sound_times,
-)
+from spanfold.readers.events.columns import json_list, json_members, json_objects, mapped, with_sound_times
+from spanfold.readers.events.steps import mark_steps
 from spanfold.readers.input import content_id
 from spanfold.support.text import counted, listed
 from spanfold.timeline import Chunk, TimelineBuilder

@@ -3,6 +3,7 @@
 import numpy as np
 
 from spanfold.model.arrays import NULL, Ints, combined, find
+from spanfold.readers.events.steps import count_on
 from spanfold.readers.xplane.plane import Events
 from spanfold.timeline import Chunk, Sparse, TimelineBuilder
 from spanfold.timeline.links import neighbours
@@ -75,6 +76,7 @@ class Links:
     def _add_steps(self) -> None:
         """A group is a step. Where spans give steps their numbers, a group takes that of the span in it."""
         events, groups = self._timeline.events, Sparse.joined(self._groups)
+        count_on(events, events.sparse("step").rows)
         if not len(numbered := events.sparse("step")):
             events.put("step", groups.rows, groups.values)
             return

@@ -10,7 +10,8 @@ from spanfold.model.arrays import NULL, Ints, Mask
 from spanfold.model.header import Source
 from spanfold.model.profile import Profile
 from spanfold.readers.binary.wire import NESTED, Messages, Slices, WireError
-from spanfold.readers.events.columns import EPOCH_NS, TIME_LIMIT, in_range, mark_server_steps, report_unsound
+from spanfold.readers.events.columns import EPOCH_NS, TIME_LIMIT, in_range, report_unsound
+from spanfold.readers.events.steps import mark_server_steps
 from spanfold.readers.input import Input
 from spanfold.readers.xplane.lines import check_streams
 from spanfold.readers.xplane.links import Links

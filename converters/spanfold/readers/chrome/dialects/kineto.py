@@ -12,7 +12,8 @@ from spanfold.producers.steps import PROFILER_STEP
 from spanfold.readers.chrome.json.decode import SPAN_PHASES
 from spanfold.readers.chrome.trace import Trace
 from spanfold.readers.chrome.tracks import named
-from spanfold.readers.events.columns import mapped, mark_server_steps, whole_numbers
+from spanfold.readers.events.columns import mapped, whole_numbers
+from spanfold.readers.events.steps import mark_server_steps
 from spanfold.timeline import Events, EventType
 
 _KEYS = {"schemaVersion", "deviceProperties", "distributedInfo"}

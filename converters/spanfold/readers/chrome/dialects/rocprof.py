@@ -6,8 +6,9 @@ import numpy as np
 
 from spanfold.model.arrays import NULL, Ints, integers, valid
 from spanfold.readers.chrome.trace import Trace
-from spanfold.readers.events.columns import mapped, mark_steps, whole_numbers
+from spanfold.readers.events.columns import mapped, whole_numbers
 from spanfold.readers.events.overlaps import mark_overlap
+from spanfold.readers.events.steps import mark_steps
 from spanfold.timeline.links import neighbours
 
 _PROCESS = re.compile(

@@ -3,7 +3,7 @@
 import re
 
 from spanfold.readers.chrome.trace import Trace
-from spanfold.readers.events.columns import mark_steps
+from spanfold.readers.events.steps import mark_steps
 
 _PROCESS = re.compile(r"(?:RANK \d+ )?(?:HOST|DEVICE)<")
 _CALL = r"^(ze[st]?|cl|ur|pi)[A-Z]"

@@ -9,6 +9,7 @@ from spanfold.model.arrays import is_any, valid
 from spanfold.readers.chrome.trace import Trace
 from spanfold.readers.events.columns import whole_numbers
 from spanfold.readers.events.overlaps import mark_overlap, nested
+from spanfold.readers.events.steps import count_on
 from spanfold.readers.xplane.lines import (
     CONTROL_FLOW,
     OVERHEAD_LINE,
@@ -51,6 +52,7 @@ def interpret(trace: Trace) -> None:
     events.retype(host[valid(step)], role="step")
     events.put("correlation_id", host, whole_numbers(call))
     events.put("step", host, whole_numbers(step))
+    count_on(events, host[valid(step)])
 
     call, op, copy, fill = trace.args(gpu, "correlation_id", "hlo_op", "memcpy_details", "memset_details")
     events.retype(gpu, role="kernel")
