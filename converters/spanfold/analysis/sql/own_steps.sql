@@ -43,9 +43,11 @@ select
     -- Nor is a step whole whose end was not recorded.
     coalesce(start_ns < from_ns or end_ns > until_ns, false) or (start_ns is not null and duration_ns is null)
         as is_partial,
-    -- Steps that follow one another, with none cut out between them, share a stretch.
-    if(skips_steps, step - dense_rank() over (partition by source_id order by step), 0) as stretch
+    -- Steps that follow one another, with no step or work cut out between them, share a stretch.
+    if(skips_steps, step - dense_rank() over in_order, 0) + count(waiting) over in_order as stretch
 from own
 join cuts using (source_id)
 left join named using (source_id, step_id)
 left join seen using (source_id, step_id)
+left join (select distinct source_id, step, step as waiting from backlogs) using (source_id, step)
+window in_order as (partition by source_id order by step)
