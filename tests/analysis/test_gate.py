@@ -470,3 +470,52 @@ def test_other_gpus_are_named_first_and_compared_by_operator(capsys):
     out = capsys.readouterr().out
     assert out.startswith("The runs differ in GPU (NVIDIA H100 80GB HBM3 → AMD Instinct MI300X VF)")
     assert "Device time by op" in out
+
+
+def paused(pause, length=1000, count=6):
+    """A server's steps, with a pause after each."""
+    events = steps_of([900] * count, length + pause, name="execute_context_0(0)_generation_8(8)")
+    return [each | {"dur": length} if each["cat"] == "user_annotation" else each for each in events]
+
+
+@pytest.mark.parametrize(
+    ("length", "pause", "code"),
+    [(1000, 500, 2), (1000, 140, 0), (1000, 10, 0), (920, 180, 0), (1200, 500, 1)],
+)
+def test_a_run_that_slows_between_its_steps_does_not_pass(tmp_path, length, pause, code):
+    verdict = judged(
+        write(tmp_path / "a.json", paused(100)), write(tmp_path / "b.json", paused(pause, length))
+    )
+    assert verdict.exit_code == code
+    assert ("between steps grew from 100.00 µs to 500.00 µs" in verdict.reason) == (pause == 500)
+
+
+def test_steps_from_a_marker_are_judged_on_the_device_too(tmp_path):
+    def ahead(collective):
+        return [
+            event
+            for step in range(8)
+            for event in (
+                span("user_annotation", "forward", 100 * step, 50),
+                span("cuda_runtime", "cudaLaunchKernel", 100 * step + 1, 3, correlation=step + 1),
+                span(
+                    "kernel", "ncclKernel_AllReduce", 10 + collective * step, collective, correlation=step + 1
+                ),
+            )
+        ]
+
+    base, new = write(tmp_path / "a.json", ahead(200)), write(tmp_path / "b.json", ahead(300))
+    for kind in ("auto", "elapsed"):
+        [failed] = [each for each in judged(base, new, step_start="forward", gate=kind).cases if each.failed]
+        assert (failed.base.median, failed.new.median) == (200_000, 300_000)
+    assert judged(base, base, step_start="forward").exit_code == 0
+
+
+def test_the_verdict_tells_of_one_step_that_blew_up(tmp_path):
+    base = write(tmp_path / "a.json", steps_of([100] * 6))
+    verdict = judged(base, write(tmp_path / "b.json", steps_of([100, 100, 900, 100, 100, 100])))
+    assert verdict.exit_code == 0
+    assert verdict.reason.endswith(
+        "the longest device work per step, which grew from 100.00 µs to 900.00 µs."
+    )
+    assert "Not judged" not in judged(base, base).reason

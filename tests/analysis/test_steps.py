@@ -227,3 +227,30 @@ def test_a_last_step_with_one_stray_operator_is_a_stub(tmp_path, last_us, status
     ]
     profile = spanfold.read(write(tmp_path / "t.json", events))
     assert spanfold.sql(profile, "from steps")["status"].to_pylist() == ["whole", "whole", status]
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_work_that_a_cut_dropped_between_its_steps_is_not_idle_time(tmp_path, stored):
+    events = []
+    for number in range(8):  # the host runs ahead, and the device is never idle
+        events += [
+            span("user_annotation", "backward" if number % 2 else "forward", 90 * number, 80),
+            span("cuda_runtime", "cudaLaunchKernel", 90 * number + 1, 3, correlation=number + 1),
+            span("kernel", "sgemm", 100 * number + 5, 100, correlation=number + 1),
+        ]
+    profile = trace(tmp_path, events)
+    options = {"step_span": "backward", "steps": range(1, 4)}
+    if stored:
+        arguments = ["--step-span", "backward", "--steps", "1-3", "-o", str(tmp_path / "cut.parquet")]
+        assert main(["convert", str(next(tmp_path.glob("*.json"))), *arguments]) == 0
+        profile, options = spanfold.read(tmp_path / "cut.parquet"), {}
+    [device] = spanfold.summary(profile, "device", **options).to_pylist()
+    assert (device["busy_ns"], device["idle_ns"]) == (300_000, 0)
+    assert spanfold.summary(profile, "step", **options)["idle_ns"].to_pylist() == [0, 0, 0]
+
+
+def test_the_time_between_steps_is_told_beside_their_rate(tmp_path, capsys):
+    events = steps_of([100] * 4, 1000, name="execute_context_0(0)_generation_8(8)")
+    events = [each | {"dur": 400} if each["cat"] == "user_annotation" else each for each in events]
+    assert main(["summary", str(write(tmp_path / "t.json", events)), "--by", "step"]) == 0
+    assert "time between steps, which is 60% of all" in capsys.readouterr().out

@@ -68,11 +68,9 @@ class Database:
     def table(self, by: str) -> pa.Table:
         """One of the catalog's `TABLES`."""
         if by not in self._tables:
-            layout, cuts = described(by), (cut for each in self.profile.header.sources for cut in each.cuts)
-            if layout.shows_idle and (cut := next(filter(relations.DROPS_WORK.match, cuts), None)):
-                warn(
-                    f"the profile was cut ({cut}), and any device work that this left out counts as idle time"
-                )
+            layout = described(by)
+            if layout.shows_idle:
+                self.once(_warn_of_false_gaps)
             self._tables[by] = layout.make(self) if layout.make else self.query(f"from by_{by}")
         return self._tables[by]
 
@@ -116,6 +114,17 @@ class Database:
             elif sql := _definitions().get(name):
                 self.query(f"create table {name} as {sql}")
             self._relations.add(name)
+
+
+def _warn_of_false_gaps(database: Database) -> None:
+    cuts = (cut for each in database.profile.header.sources for cut in each.cuts)
+    if cut := next(filter(relations.DROPS_WORK.match, cuts), None):
+        warn(f"the profile was cut ({cut}), and any device work that this left out counts as idle time")
+    if lost := sum(row["launches"] for row in database.rows("from lost_launches")):
+        warn(
+            f"the profiler lost the kernels of {lost:,} of the launches, and their time counts as idle; "
+            "record fewer steps, so that its buffer does not fill"
+        )
 
 
 def described(by: str) -> "Table":

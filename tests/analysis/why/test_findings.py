@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 
 import spanfold
@@ -9,7 +11,7 @@ from tests.analysis.summary.traces import steps_of, trace
 from tests.analysis.why.samples import sample
 from tests.analysis.why.test_collectives import described, job
 from tests.support import cli, samples, shared
-from tests.traces import kernel, profile_of
+from tests.traces import kernel, launch, profile_of, span
 
 
 def sentences(profile):
@@ -101,3 +103,68 @@ def test_the_cost_of_recording_stacks_is_said_beside_a_host_bound_finding():
             each for each in sentences(sample(f"formats/kineto/traces/{name}.json.gz")) if "was idle" in each
         )
         assert ("with_stack" in idle) == has_stacks
+
+
+def test_the_host_is_not_blamed_for_kernels_that_the_profiler_lost(tmp_path):
+    events = steps_of([980] * 10)
+    assert sentences(trace(tmp_path, events)) == []
+    kept = [
+        each for each in events if each["cat"] != "kernel" or each["args"]["correlation"] not in (4, 5, 6)
+    ]
+    with pytest.warns(spanfold.SpanfoldWarning, match="lost the kernels of 3 of the launches"):
+        Database(profile := trace(tmp_path, kept)).table("device")
+    with warnings.catch_warnings(action="ignore", category=spanfold.SpanfoldWarning):
+        assert sentences(profile) == []
+
+
+def test_a_first_step_s_cost_is_one_rank_s_and_no_sum_over_ranks(tmp_path):
+    times = [(0, 1000), (1000, 100), (1100, 100)]
+    events = [span(f"ProfilerStep#{step}", *each, cat="user_annotation") for step, each in enumerate(times)]
+    events.append(span("aten::warm_up", 10, 900, cat="cpu_op"))
+    [said] = sentences(spanfold.merge([trace(tmp_path, events, rank) for rank in range(3)]))
+    assert "Step 0 took 1.00 ms" in said
+    assert "spent 900.00 µs in aten::warm_up, 75.0% of all time" in said
+
+
+def test_a_slow_loader_is_found_with_no_device(tmp_path):
+    events = [
+        span("enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", 0, 700, cat="user_annotation"),
+        span("aten::mm", 700, 300, cat="cpu_op"),
+    ]
+    assert sentences(profile_of(tmp_path, events)) == ["Data loading took 70% of wall time (700.00 µs)."]
+
+
+def blocking(line, start, correlation, tid=1):
+    """A kernel of 100 µs, a wait for it, and 100 µs more."""
+    return [
+        launch("cudaLaunchKernel", start, 2, correlation),
+        kernel("gemm", start + 5, 100, correlation),
+        span(f"model.py({line}): f", start + 3, 104, cat="python_function", tid=tid),
+        launch("cudaStreamSynchronize", start + 5, 100, 1000 + correlation, tid=tid),
+    ]
+
+
+def test_many_small_waits_are_summed(tmp_path):
+    events = [event for number in range(30) for event in blocking(number, 200 * number, number + 1)]
+    expected = (
+        "The host was blocked for 3.00 ms in 30 places (30 calls), and the GPU was then idle for 2.90 ms."
+    )
+    assert expected in sentences(profile_of(tmp_path, events))
+
+
+def test_a_thread_that_only_waits_does_not_block_the_host(tmp_path):
+    events = [event for number in range(5) for event in blocking(9, 100 * number, number + 1, tid=2)]
+    assert not any("blocked" in each for each in sentences(profile_of(tmp_path, events)))
+
+
+def test_a_wait_is_not_blamed_for_a_device_that_it_did_not_wait_for(tmp_path):
+    events = []
+    for number in range(5):
+        start = 120 * number
+        events += blocking(9, start + 8, number + 1)
+        events += [
+            launch("cudaLaunchKernel", start, 2, 50 + number),
+            kernel("fill", start + 3, 2, 50 + number, pid=2),
+        ]
+    [row] = spanfold.summary(profile_of(tmp_path, events), "sync").to_pylist()
+    assert row["idle_ns"] == 4 * 20_000

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from spanfold.analysis.cases import family, naming_labels, variants
 from spanfold.analysis.database import Database, Row
-from spanfold.analysis.diff import sides
+from spanfold.analysis.diff import sides, unjudged
 from spanfold.analysis.diff.outcome import (
     ELAPSED,
     FASTER,
@@ -21,14 +21,12 @@ from spanfold.analysis.diff.outcome import (
     Case,
     Difference,
     Figure,
+    Key,
     Verdict,
 )
 from spanfold.errors import SpanfoldError
 from spanfold.producers.damage import CACHED_TOKENS, DROPPED_BENCHMARK
-from spanfold.support.figures import percent
 from spanfold.support.text import listed
-
-_Key = tuple[str, str, str, str]
 
 # The share of each side's time that the cases judged must hold.
 _COVERED = 0.9
@@ -41,12 +39,6 @@ LONGER = 1.5
 _CACHED = "Ollama counted cached tokens in the prompt, and does not say how many"
 _ONLY_NEW = "only the new profile has it"
 _ONLY_BASE = "only the base has it"
-_OUTSIDE_STEPS = """
-select sum(duration_ns) filter (step is null) / sum(duration_ns) as share
-from device_work
-semi join (from steps where device_id is not null) using (source_id)
-where launch_id is not null
-"""
 
 
 def fraction(limit: float | str | None) -> float | None:
@@ -77,17 +69,22 @@ def judge(base: Database, new: Database, limit: float | None, only_elapsed: bool
         cases = [
             each if each.name in timed else _set_aside(each, "it has no elapsed time")
             for each in cases
-            if each.measure == ELAPSED or each.name not in timed
+            if each.measure.startswith(ELAPSED) or each.name not in timed
         ]
     if lack := next(sides.lacks(base, new), None):
         return _concluded([_set_aside(each, lack) for each in cases], limit, differences, lack)
-    slowest = ([places[0] for places in side.values()] for side in (old, now))
-    doubts = chain(_doubts(cases, *slowest), sides.warned(DROPPED_BENCHMARK, base, new))
+    slowest = [{key: places[0] for key, places in side.items()} for side in (old, now)]
+    bound = _USUAL_LIMIT if limit is None else limit
+    doubts = chain(
+        _doubts(cases, *(list(side.values()) for side in slowest)),
+        sides.warned(DROPPED_BENCHMARK, base, new),
+        unjudged.pauses(base, new, bound),
+    )
     verdict = _concluded(cases, limit, differences, next(doubts, None))
-    if (outside := new.rows(_OUTSIDE_STEPS)[0]["share"] or 0) <= 1 - _COVERED:
-        return verdict
-    note = f"Not judged: {percent(outside)} of the new profile's device work, which is in no step."
-    return replace(verdict, reason=f"{verdict.reason} {note}")
+    left_out = chain(
+        unjudged.slowest_sample(verdict.cases, slowest[0], slowest[1], bound), unjudged.work_in_no_step(new)
+    )
+    return replace(verdict, reason=" ".join([verdict.reason, *(f"Not judged: {each}." for each in left_out)]))
 
 
 def judge_sums(base: Database, new: Database, entries: pa.Table, limit: float | None) -> Verdict:
@@ -106,14 +103,14 @@ def judge_sums(base: Database, new: Database, entries: pa.Table, limit: float | 
     return _concluded(cases, limit, sides.differences(base, new), lack or nothing)
 
 
-def _figures(*databases: Database) -> Iterator[dict[_Key, dict[int, Row]]]:
+def _figures(*databases: Database) -> Iterator[dict[Key, dict[int, Row]]]:
     sources = [each.profile.header.sources for each in databases]
     qualifiers = _by_file(databases, variants(*sources, labels=naming_labels(*sources)))
     layered = [bool(each.rows("select 1 from samples where layers > 1 limit 1")) for each in databases]
     for database, own, table in zip(databases, sources, qualifiers, strict=True):
         cached = [any(each.code == CACHED_TOKENS for each in source.warnings) for source in own]
         table = table.append_column("is_cached", pa.array(cached, pa.bool_()))
-        found = defaultdict[_Key, dict[int, Row]](dict)
+        found = defaultdict[Key, dict[int, Row]](dict)
         for row in database.rows("cases", qualifiers=table, by_layer=not all(layered)):
             found[row["name"], row["measure"], row["unit"], row["per"]][row["place"]] = row
         yield found
@@ -133,7 +130,7 @@ def _by_file(databases: Sequence[Database], tables: list[pa.Table]) -> list[pa.T
     return [table.set_column(1, "variant", [each]) for table, each in zip(tables, named, strict=True)]
 
 
-def _worst_place(key: _Key, old: dict[int, Row], now: dict[int, Row], limit: float | None) -> Case:
+def _worst_place(key: Key, old: dict[int, Row], now: dict[int, Row], limit: float | None) -> Case:
     """The slowest rank decides. But if no rank got faster, no load has moved, and any that grew fails."""
     slowest = _case(key, old.get(0), now.get(0), limit)
     if slowest.failed or slowest.note:
@@ -145,7 +142,7 @@ def _worst_place(key: _Key, old: dict[int, Row], now: dict[int, Row], limit: flo
     return replace(places[worst], place=now[worst]["located"])
 
 
-def _case(key: _Key, old: Row | None, now: Row | None, limit: float | None) -> Case:
+def _case(key: Key, old: Row | None, now: Row | None, limit: float | None) -> Case:
     base, new = (row and Figure(*(row[each.name] for each in fields(Figure))) for row in (old, now))
     case = Case(*key, base or None, new or None)
     if any(row["is_cached"] for row in (old, now) if row):

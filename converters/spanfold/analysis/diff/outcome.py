@@ -15,6 +15,8 @@ from spanfold.support.text import printable
 
 SLOWER, FASTER, SAME, NOISE, NOT_JUDGED = "slower", "faster", "the same", "within noise", "not judged"
 ELAPSED = "elapsed"
+# A case's name, measure, unit and per.
+Key = tuple[str, str, str, str]
 
 _UNNAMED = re.compile(r"(?:^|(?<=:) )(?:step|whole recording|prediction)$")
 _MARKUP = re.compile(r"([\\`*_\[\]|~$@#])")

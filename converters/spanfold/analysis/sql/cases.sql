@@ -46,7 +46,7 @@ described as (
 )
 
 select
-    * exclude (xs), list_median(xs) as median, len(xs) as samples,
+    * exclude (xs), list_median(xs) as median, len(xs) as samples, list_max(xs) as slowest, list_avg(xs) as plain_mean,
     if(len(xs) < 8, list_min(xs), list_aggregate(xs, 'quantile_cont', 0.25)) as low,
     if(len(xs) < 8, list_max(xs), list_aggregate(xs, 'quantile_cont', 0.75)) as high
 from by_case

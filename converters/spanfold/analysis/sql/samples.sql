@@ -109,7 +109,10 @@ of_recordings as (
     from sections_summed
     where (basis, unit, has_device) = ('wall', 'ns', false)
     union all by name
-    select source_id, basis, unit, total, basis || ' ' || if(unit = 'ns', 'time', unit) as measure
+    select
+        source_id, basis, unit, total,
+        if((basis, unit) = ('wall', 'ns'), 'time summed over threads', basis || ' ' || if(unit = 'ns', 'time', unit))
+            as measure
     from sections_summed
     where (basis, unit) != ('wall', 'ns') or extent_ns is not null
 ),
@@ -121,6 +124,10 @@ measured as (
     from of_steps
     left join launched using (device_id, step)
     where device_id is not null
+    union all by name
+    select of_steps.* replace (paced_ns as total), 'elapsed time on the device' as measure
+    from of_steps
+    join device_paces using (source_id, device_id, step)
     union all by name
     -- Where no launch ties a device's work to a step, each step has its share of all of it.
     select of_steps.* replace (

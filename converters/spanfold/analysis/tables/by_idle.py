@@ -28,6 +28,7 @@ select name, sum(total)::bigint as total from host_activity where what = $what
 group by name
 order by total desc, name
 """
+_IDLEST = "select place from by_device join places using (source_id, device) where idle_ns >= $least"
 _EARLY = """
 select coalesce(sum(gaps.duration_ns), 0)::bigint as total
 from gaps
@@ -57,12 +58,16 @@ def _findings(database: Database) -> Iterator[Finding]:
     text = f"The {noun} was" if number == 1 else f"The {number:,} {noun}s were"
     text += f" idle {rounded(idle / window)} of {time}"
     cause, total = causes[0].values()
-    if cause not in _CAUSES or total <= _MOST * idle:
-        yield Finding(idle, f"{text}.")
-        return
-    reason = _CAUSES[cause].format(_behind(database, total)) if cause == "other" else _CAUSES[cause]
-    text += f", {'nearly all' if total >= _NEARLY_ALL * idle else 'most'} of it {reason}."
-    yield Finding(idle, " ".join([text, *(_of_host(database, total) if cause == "host" else ())]))
+    has_cause = cause in _CAUSES and total > _MOST * idle
+    if has_cause:
+        reason = _CAUSES[cause].format(_behind(database, total)) if cause == "other" else _CAUSES[cause]
+        text += f", {'nearly all' if total >= _NEARLY_ALL * idle else 'most'} of it {reason}"
+    sentences = [f"{text}."]
+    for row in database.rows(_IDLEST, least=_NEARLY_ALL * idle) if number > 1 else ():
+        sentences.append(f"Nearly all the idle time is on {row['place']}.")
+    if has_cause and cause == "host":
+        sentences += _of_host(database, total, f", summed over the {noun}s" * (number > 1))
+    yield Finding(idle, " ".join(sentences))
 
 
 def _behind(database: Database, queued: int) -> str:
@@ -70,11 +75,11 @@ def _behind(database: Database, queued: int) -> str:
     return name if total >= _NEARLY_ALL * queued and not name.startswith("(") else _UNTOLD
 
 
-def _of_host(database: Database, waited: int) -> Iterator[str]:
+def _of_host(database: Database, waited: int, summed: str) -> Iterator[str]:
     [recorded] = database.rows(_RECORDED)
     for row in database.rows(_ACTIVITY, what="activity") if recorded["activities"] else ():
         if row["total"] >= waited / 4:
-            yield f"The host spent {amount(row['total'])} of that on {row['name']}."
+            yield f"The host spent {amount(row['total'])} of that on {row['name']}{summed}."
     if recorded["stacks"]:
         yield f"Recording Python's calls slows the host, so check this without {recorded['option']}."
 

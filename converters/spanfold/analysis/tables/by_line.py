@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from spanfold.analysis.database import Database
 from spanfold.analysis.tables import Table
+from spanfold.analysis.tables.wording import outside_operators
 
 
 def _notes(database: Database) -> Iterator[str]:
@@ -13,6 +14,7 @@ def _notes(database: Database) -> Iterator[str]:
         if on_device
         else "The time is that of the operators that each line called."
     )
+    yield from outside_operators(database)
 
 
 TABLE = Table(

@@ -3,12 +3,26 @@
 from collections.abc import Iterator
 
 from spanfold.analysis.database import Database
-from spanfold.analysis.tables import Table
-from spanfold.analysis.tables.wording import listing
+from spanfold.analysis.tables import Finding, Table
+from spanfold.analysis.tables.wording import listing, outside_operators, rounded
+from spanfold.support.figures import amount
+
+
+def _findings(database: Database) -> Iterator[Finding]:
+    """With a device, what matters is whether it waited meanwhile, which the table of idle time says."""
+    if database.rows("from device_names limit 1"):
+        return
+    for row in database.rows("from host_shares where activity is not null and total >= whole / 4"):
+        share = rounded(row["total"] / row["whole"])
+        yield Finding(
+            row["total"],
+            f"{row['activity'].capitalize()} took {share} of wall time ({amount(row['total'])}).",
+        )
 
 
 def _notes(database: Database) -> Iterator[str]:
     yield "Forward includes whatever is in no other pass. Host time is that in operators and runtime calls."
+    yield from outside_operators(database)
     for row in database.table("pass").to_pylist():
         yield from listing(f"The largest modules of {row['name']}:", (row["modules"] or ())[:5])
 
@@ -24,6 +38,7 @@ TABLE = Table(
     },
     "the profile has none of PyTorch's operators, which tell the passes apart; record with "
     "torch.profiler, or under Nsight Systems with torch.autograd.profiler.emit_nvtx()",
-    notes=_notes,
+    _findings,
+    _notes,
     shows_idle=True,
 )

@@ -7,7 +7,7 @@ import pyarrow as pa
 from spanfold.analysis.database import Database
 from spanfold.analysis.names import merged_layers
 from spanfold.analysis.tables import Finding, Table
-from spanfold.analysis.tables.wording import short
+from spanfold.analysis.tables.wording import NOTABLE, lacks_kernels, rounded, short
 from spanfold.analysis.walked import all_paths
 from spanfold.support.figures import amount
 from spanfold.trees.labels import classes
@@ -37,19 +37,23 @@ group by all
 having first_ns >= 1.25 * quantile_cont(later.elapsed_ns, 0.9)
 """
 # A name that takes at least `least` in the first step, and next to nothing after. It is the largest of those
-# that ran only then, or else the smallest: a whole model's call says nothing.
+# that ran only then, or else the smallest: a whole model's call says nothing. Its times are those of the
+# process or device that spent most in it.
 _CAUSE = """
 with spent as (
     select
         keys.name, basis,
         coalesce(sum(duration_ns) filter (step = $first), 0)::double as once,
-        coalesce(sum(duration_ns) filter (list_contains($later, step)), 0) / len($later) as each
+        coalesce(sum(duration_ns) filter (list_contains($later, step)), 0) / len($later) as each,
+        sum(once) over (partition by keys.name, basis) as everywhere
     from records
     join keys using (path)
+    left join tracks using (track_id)
     where role is distinct from 'step'
-    group by all
+    group by keys.name, basis, source_id, device_id
+    qualify row_number() over (partition by keys.name, basis order by once desc, each) = 1
 )
-select name, once, each, once / (select sum(counted_ns) from records where basis = spent.basis) as share
+select name, once, each, everywhere / (select sum(counted_ns) from records where basis = spent.basis) as share
 from spent
 where once >= $least and each <= once / 10
 order by each > 0, if(each > 0, once, -once), name
@@ -72,10 +76,27 @@ where phase in ('prefill', 'decode') and tokens is not null and elapsed_ns > 0
 group by phase
 order by phase desc
 """
+# Each is of the process or device where it is largest, if that is `notable`.
+_BETWEEN = """
+select sum(pause_ns) / nullif(sum(pause_ns + elapsed_ns), 0) as share
+from between_steps
+group by source_id, device_id
+having share >= $notable
+order by share desc
+limit 1
+"""
+_BEHIND = """
+select max(behind_ns) as most_ns, avg(paced_ns) as paced_ns
+from device_paces
+group by source_id, device_id
+having most_ns > $notable * sum(elapsed_ns)
+order by most_ns desc
+limit 1
+"""
 
 
 def _slow_first(database: Database) -> Iterator[Finding]:
-    for row in database.rows(_SLOW_FIRST):
+    for row in () if database.once(lacks_kernels) else database.rows(_SLOW_FIRST):
         excess = row["first_ns"] - row["typical_ns"]
         text = f"Step {row['first']} took {amount(row['first_ns'])}, against {amount(row['typical_ns'])} "
         text += f"for later steps{_cause(database, row['first'], row['later'], excess / 2)}."
@@ -99,6 +120,13 @@ def _cause(database: Database, first: int, later: list[int], least: float) -> st
 def _notes(database: Database) -> Iterator[str]:
     for row in database.rows(_RATES):
         yield f"{row['phase'].capitalize()}: {row['rate']:,.1f} tokens a second."
+    for row in database.rows(_BETWEEN, notable=NOTABLE):
+        yield f"These figures leave out the time between steps, which is {rounded(row['share'])} of all."
+    for row in database.rows(_BEHIND, notable=NOTABLE):
+        yield (
+            f"The host ran ahead, so these are its times. The device was up to {amount(row['most_ns'])} "
+            f"behind, and took {amount(row['paced_ns'])} a step."
+        )
     if database.rows("select 1 from steps where status = 'partial' limit 1"):
         yield "A step in part never ended, or --window cut through it, so some of its work is missing."
 

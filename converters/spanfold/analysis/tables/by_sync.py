@@ -12,6 +12,13 @@ from spanfold.support.text import counted
 
 # A call matters if it leaves the device idle for this share of the time, or blocks the host for that one.
 _IDLE, _BLOCKED = NOTABLE / 2, 0.25
+# A call with neither a line nor an operator is nothing that its user could look for. And a thread that
+# launches nothing may be there only to wait.
+_CULPRITS = """
+select * from by_sync
+semi join (from blocking_calls where holds_up_launches) using (name)
+where name != longest_call
+"""
 
 
 def _findings(database: Database) -> Iterator[Finding]:
@@ -20,16 +27,18 @@ def _findings(database: Database) -> Iterator[Finding]:
     def matters(row: Row) -> bool:
         # Whoever synchronises a whole device means to wait.
         by_surprise = row["total"] >= _BLOCKED * window and not re.match(DEVICE_SYNC, row["longest_call"])
-        # A call with neither a line nor an operator is nothing that its user could look for.
-        return row["name"] != row["longest_call"] and (by_surprise or row["idle_ns"] >= _IDLE * window)
+        return bool(by_surprise or row["idle_ns"] >= _IDLE * window)
 
-    rows = filter(matters, database.table("sync").to_pylist() if window else ())
-    if row := max(rows, key=lambda row: (row["idle_ns"], row["total"]), default=None):
-        text = f"The host was blocked for {amount(row['total'])} in {short(row['name'])} "
-        text += f"({counted(row['calls'], 'call')}), and the {noun}{' was' if number == 1 else 's were'} "
-        yield Finding(
-            row["idle_ns"], f"{text}then idle for {amount(row['idle_ns'])}{' in all' * (number > 1)}."
-        )
+    rows = database.rows(_CULPRITS) if window else []
+    if worst := max(filter(matters, rows), key=lambda row: (row["idle_ns"], row["total"]), default=None):
+        rows, place = [worst], short(worst["name"])
+    else:
+        place = counted(len(rows), "place")
+    blocked, calls, idle = (sum(row[each] for row in rows) for each in ("total", "calls", "idle_ns"))
+    if worst or (rows and idle >= NOTABLE * window):
+        text = f"The host was blocked for {amount(blocked)} in {place} ({counted(calls, 'call')}), "
+        text += f"and the {noun}{' was' if number == 1 else 's were'} "
+        yield Finding(idle, f"{text}then idle for {amount(idle)}{' in all' * (number > 1)}.")
 
 
 def _notes(database: Database) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """Words that the sentences of several tables share."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from spanfold.analysis.database import Database
@@ -21,10 +21,16 @@ select
 from by_device
 join sources using (source_id)
 """
+_LOST = """
+select 1
+from lost_launches
+join (select source_id, count(*) as kept from device_work group by all) using (source_id)
+where launches * 100 >= kept
+"""
 
 
 class Devices(NamedTuple):
-    """`window_ns` is summed over them. It is 0 if there is none, or if a cut has made false gaps."""
+    """`window_ns` is summed over them. It is 0 if there is none, or if a cut or a loss made false gaps."""
 
     window_ns: int
     noun: str
@@ -34,16 +40,29 @@ class Devices(NamedTuple):
     time: str
 
 
+def lacks_kernels(database: Database) -> bool:
+    """Whether the profiler lost so many that nothing should be said of a device's time."""
+    return bool(database.rows(_LOST))
+
+
 def devices(database: Database) -> Devices:
     [row] = database.rows(_DEVICES)
     noun = row["kinds"][0] if row["kinds"] in (["GPU"], ["TPU"]) else "device"
     time = "the time" + f" over {row['runs']:,} runs" * (row["runs"] > 1)
-    return Devices(0 if row["was_cut"] else row["window_ns"], noun, row["count"] or 0, time)
+    has_false_gaps = row["was_cut"] or database.once(lacks_kernels)
+    return Devices(0 if has_false_gaps else row["window_ns"], noun, row["count"] or 0, time)
 
 
 def rounded(share: float) -> str:
     """A share as a sentence has it."""
     return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def outside_operators(database: Database) -> Iterator[str]:
+    """For a table of a profile with no device, which shares out only the time in operators."""
+    for row in database.rows("from host_shares where in_operators < whole / 2 limit 1"):
+        share = rounded(row["in_operators"] / row["whole"])
+        yield f"Operators hold only {share} of wall time, and --by name has the rest."
 
 
 def short(name: str) -> str:
