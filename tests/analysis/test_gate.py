@@ -490,6 +490,16 @@ def test_a_run_that_slows_between_its_steps_does_not_pass(tmp_path, length, paus
     assert ("between steps grew from 100.00 µs to 500.00 µs" in verdict.reason) == (pause == 500)
 
 
+def test_what_a_test_tool_does_between_inferences_is_not_judged():
+    def inferences(pause):
+        builder = spanfold.Builder("qnn")
+        for number in range(5):
+            builder.span("execute", number * (1000 + pause), 1000, role="step")
+        return builder.build()
+
+    assert spanfold.verdict(inferences(100), inferences(5000), fail_over="5%").exit_code == 0
+
+
 def test_steps_from_a_marker_are_judged_on_the_device_too(tmp_path):
     def ahead(collective):
         return [

@@ -120,6 +120,19 @@ def test_an_interval_is_written_as_in_iso_8601(capsys):
     assert run(capsys, query)[1].split() == ["i", "P1M2DT90.25S"]
 
 
+@pytest.mark.parametrize("format", ["table", "csv", "json"])
+def test_a_time_keeps_its_nanoseconds(capsys, format):
+    query = "select make_timestamp_ns(86400000000123) as time, [{'at': time}] as nested"
+    assert main(["sql", str(FIXTURES / "tiny-transformer.json.gz"), query, "--format", format]) == 0
+    assert capsys.readouterr().out.count("1970-01-02 00:00:00.000000123") == 2
+
+
+def test_json_loses_no_column_whose_name_repeats(capsys):
+    query = "select 1 as a, 2 as a, 3 as a_1, 1e300 as large"
+    assert main(["sql", str(FIXTURES / "tiny-transformer.json.gz"), query, "--format", "json"]) == 0
+    assert capsys.readouterr().out == '[{"a": 1, "a_2": 2, "a_1": 3, "large": 1e300}]\n'
+
+
 def test_damage_is_reported_as_damage(tmp_path, capsys):
     path = tmp_path / "t.parquet"
     spanfold.read(shared("formats/kineto/traces/nccl-train.json.gz")).write(path)

@@ -254,3 +254,57 @@ def test_the_time_between_steps_is_told_beside_their_rate(tmp_path, capsys):
     events = [each | {"dur": 400} if each["cat"] == "user_annotation" else each for each in events]
     assert main(["summary", str(write(tmp_path / "t.json", events)), "--by", "step"]) == 0
     assert "time between steps, which is 60% of all" in capsys.readouterr().out
+
+
+def steps_in(profile, columns="step, elapsed_ns, idle_ns, status"):
+    return spanfold.sql(profile, f"select {columns} from steps order by step").to_pylist()
+
+
+def test_a_cut_keeps_its_steps_through_chrome_json(tmp_path):
+    whole = trace(tmp_path, steps_of([1500, 100, 100]))
+    spanfold.cut(whole, steps=range(1, 3)).write(tmp_path / "cut.json")
+    again = spanfold.read(tmp_path / "cut.json")
+    assert [row["elapsed_ns"] for row in steps_in(again)] == [490_000, 1_000_000]
+    assert again.header.sources[0].cuts == ("steps 1-2",)
+    assert "spanfoldCuts" not in again.header.sources[0].metadata
+
+
+def test_an_open_range_that_starts_before_the_first_step_keeps_its_length():
+    profile = spanfold.read(shared(f"{TRACES}/qwen-h100.json.gz"))
+    steps = spanfold.summary(profile, "step", steps=range(1, 1000))
+    assert in_ms(steps, "elapsed_ns") == [35.18]
+
+
+@pytest.mark.parametrize("offset_ns", [-700_000, 700_000])
+def test_an_offset_changes_no_step_of_a_window(tmp_path, offset_ns):
+    cut = spanfold.cut(trace(tmp_path, steps_of([100] * 4)), window_ns=(500_000, 2_500_000))
+    assert [row["status"] for row in steps_in(cut)] == ["partial", "whole", "partial"]
+    assert steps_in(spanfold.merge([cut], offsets_ns=[offset_ns])) == steps_in(cut)
+
+
+@pytest.mark.parametrize(
+    ("options", "first"), [({"min_duration_ns": 20_000}, 1000), ({"categories": "kernel"}, 100)]
+)
+def test_a_cut_that_drops_the_hosts_records_keeps_the_length_of_steps(tmp_path, options, first):
+    whole = trace(tmp_path, steps_of([100] * 3))
+    assert [row["elapsed_ns"] for row in steps_in(spanfold.cut(whole, **options))] == [
+        1000 * first,
+        10**6,
+        10**6,
+    ]
+
+
+def test_two_schedules_in_one_trace_do_not_share_steps(tmp_path):
+    events = steps_of([100] * 4)
+    events = [each | {"name": each["name"].replace("#2", "#0").replace("#3", "#1")} for each in events]
+    with pytest.warns(spanfold.SpanfoldWarning, match="step numbers start again"):
+        profile = trace(tmp_path, events)
+    assert steps_in(profile, "step, elapsed_ns") == [{"step": n, "elapsed_ns": 10**6} for n in range(4)]
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".json", ".pftrace"])
+def test_a_thread_that_works_through_a_kept_step_does_not_become_parked(tmp_path, suffix):
+    loader = [span("python_function", "loader.py(3): decode", 1000 * n + 1, 998, tid=2) for n in range(3)]
+    spanfold.cut(trace(tmp_path, [*steps_of([100] * 3), *loader]), steps=1).write(tmp_path / f"cut{suffix}")
+    query = "select sum(counted_ns) as ns from records where basis = 'wall'"
+    assert spanfold.sql(spanfold.read(tmp_path / f"cut{suffix}"), query).to_pylist() == [{"ns": 1_998_000}]

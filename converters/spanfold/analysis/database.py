@@ -17,6 +17,7 @@ from spanfold.analysis import relations, streams, walked
 from spanfold.errors import warn
 from spanfold.model.cache import cached, widened
 from spanfold.model.columns import SCHEMA
+from spanfold.model.cuts import DROPS_WORK, cut_like
 from spanfold.model.profile import Profile
 
 if TYPE_CHECKING:
@@ -117,8 +118,7 @@ class Database:
 
 
 def _warn_of_false_gaps(database: Database) -> None:
-    cuts = (cut for each in database.profile.header.sources for cut in each.cuts)
-    if cut := next(filter(relations.DROPS_WORK.match, cuts), None):
+    if cut := cut_like(DROPS_WORK, *database.profile.header.sources):
         warn(f"the profile was cut ({cut}), and any device work that this left out counts as idle time")
     if lost := sum(row["launches"] for row in database.rows("from lost_launches")):
         warn(

@@ -16,6 +16,7 @@ from spanfold.analysis.outline import outline
 from spanfold.analysis.streams import Choice, RecordColumn, of_timed, work_types
 from spanfold.analysis.walked import all_paths, call_rows, communicates
 from spanfold.model.columns import DEVICE_WORK
+from spanfold.model.cuts import DROPS_WORK, SKIPS_STEPS, cut_like, window
 from spanfold.model.header import Track
 from spanfold.producers import cuda, nccl, steps, torch
 from spanfold.producers.facts import facts
@@ -67,10 +68,6 @@ _MESSAGES = pa.schema(
 _BACKLOGS = pa.schema(
     [("source_id", pa.string()), ("step", pa.int64()), ("waited_ns", pa.int64()), ("device", pa.string())]
 )
-# Cuts, as a source's header records them.
-_SOME_STEPS = re.compile(r"steps [\d-]+,[\d-]")
-DROPS_WORK = re.compile(r"tracks |categories |without durations")
-_WINDOW = re.compile(r"window(?: from (-?\d+) ns)?(?: until (-?\d+) ns)?")
 
 
 def run_of_source(database: "Database") -> dict[str, str]:
@@ -113,19 +110,15 @@ def tracks(database: "Database") -> pa.Table:
 
 def cuts(database: "Database") -> pa.Table:
     """What the user left out of each source. All is kept between `from_ns` and `until_ns`."""
-    rows = []
-    for source in database.profile.header.sources:
-        windows = list(filter(None, map(_WINDOW.fullmatch, source.cuts)))
-        rows.append(
-            {
-                "source_id": source.id,
-                "is_cut": bool(source.cuts),
-                "skips_steps": any(map(_SOME_STEPS.match, source.cuts)),
-                "drops_work": any(map(DROPS_WORK.match, source.cuts)),
-                "from_ns": max((int(each[1]) for each in windows if each[1]), default=None),
-                "until_ns": min((int(each[2]) for each in windows if each[2]), default=None),
-            }
-        )
+    rows = [
+        {"source_id": source.id, "is_cut": bool(source.cuts)}
+        | {
+            "skips_steps": bool(cut_like(SKIPS_STEPS, source)),
+            "drops_work": bool(cut_like(DROPS_WORK, source)),
+        }
+        | dict(zip(("from_ns", "until_ns"), window(source), strict=True))
+        for source in database.profile.header.sources
+    ]
     return pa.Table.from_pylist(rows, _CUTS)
 
 

@@ -51,21 +51,39 @@ def _print_columns(columns: Sequence[Sequence[str]], to_left: Sequence[bool]) ->
 
 
 def _distinct(names: Sequence[str]) -> list[str]:
-    return [
-        f"{name}_{earlier}" if (earlier := names[:at].count(name)) else name for at, name in enumerate(names)
-    ]
+    found: list[str] = []
+    for name in names:
+        others = (
+            each for number in itertools.count(1) if (each := f"{name}_{number}") not in (*names, *found)
+        )
+        found.append(next(others) if name in found else name)
+    return found
 
 
 def _rows(table: pa.Table) -> Iterator[list[Any]]:
     for batch in table.to_batches(4096):
-        for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+        columns = (column.cast(_times_as_text(column.type)).to_pylist() for column in batch.columns)
+        for row in zip(*columns, strict=True):
             yield list(map(_plain, row))
+
+
+def _times_as_text(type: pa.DataType) -> pa.DataType:
+    """Python's own times have no nanoseconds."""
+    if pa.types.is_struct(type):
+        return pa.struct([each.with_type(_times_as_text(each.type)) for each in type])
+    if pa.types.is_map(type):
+        return pa.map_(_times_as_text(type.key_type), _times_as_text(type.item_type))
+    if pa.types.is_list(type) or pa.types.is_fixed_size_list(type):
+        return pa.list_(_times_as_text(type.value_type))
+    return pa.string() if getattr(type, "unit", None) == "ns" else type
 
 
 def _plain(value: object) -> object:
     if isinstance(value, pa.MonthDayNano):  # an interval, which ISO 8601 has a form for
         return f"P{value.months}M{value.days}DT{Decimal(value.nanoseconds) / 10**9:f}S"
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    if isinstance(value, bytes):
+        return value.hex()
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value
 
 
 def _json(value: object) -> str:

@@ -23,7 +23,7 @@ _MARKS = {"alternative": "=", "overlap": "~", "parallel": "|"}
 _LEGEND = {
     "|": "| runs beside its siblings",
     "=": "= restates other rows",
-    "~": "~ overlaps other rows",
+    "~": "~ overlaps other rows, or is a parked thread",
 }
 _UNNAMED = (NO_OPERATOR, NO_LAYER, "(no category)", "other", "others")
 _SPARE = ("p50", "of parent", "bytes", "p99", "mean", "calls")

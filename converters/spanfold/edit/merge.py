@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import INT64_MAX, integers, is_any, labels
 from spanfold.model.columns import COMPACT, compact_batch
+from spanfold.model.cuts import shifted
 from spanfold.model.header import Header, Source, Track, latest, source_title
 from spanfold.model.profile import (
     Bounds,
@@ -71,7 +72,9 @@ def merge(profiles: Iterable[Profile], *, offsets_ns: Offsets | None = None) -> 
     for part, offset in zip(parts, _offsets(parts, len(members), offsets_ns), strict=True):
         if abs(offset) + abs(part.old.offset_ns) > INT64_MAX:
             raise _overflow(part.new)
-        part.new = replace(part.new, offset_ns=part.old.offset_ns + offset)
+        part.new = replace(
+            part.new, offset_ns=part.old.offset_ns + offset, cuts=shifted(part.old.cuts, offset)
+        )
     parts = sorted(_distinct(parts), key=lambda part: (part.new.rank is None, part.new.rank))
     if len(members) > 1 and len(clocks := {part.new.clock for part in parts} - {""}) > 1:
         warn(f"the inputs are on different clocks ({listed(sorted(clocks))}); only offsets can line them up")

@@ -26,6 +26,7 @@ import pyarrow.compute as pc
 
 from spanfold.model.arrays import NULL, Ints, Mask, Rows, find, integers, is_any, labels, nullable, valid
 from spanfold.model.columns import COUNTED, Bounds, Scanner, by_source, source_runs
+from spanfold.model.cuts import KEEPS_STEPS, cut_like
 from spanfold.model.forest import Keys, nearest, skipping
 from spanfold.model.header import Header
 from spanfold.model.parked import Threads
@@ -144,6 +145,7 @@ class Counting:
     def _exceptions(self) -> dict[str, list[Stored]]:
         """For each source, tables of ascending ids and their counted columns. A later table overrules."""
         were_cut = {source.id for source in self._header.sources if source.cuts or self._is_cut}
+        of_steps = {source.id for source in self._header.sources if cut_like(KEEPS_STEPS, source)}
         threads: dict[str, Threads] = defaultdict(Threads)
         trees: dict[str, _Trees] = defaultdict(_Trees)
         tangled: set[str] = set()
@@ -159,7 +161,8 @@ class Counting:
                 self._arrays.put(np.hstack(list(map(self._walk, trees[source].pieces(batches)))))
             )
         for source, each in threads.items():
-            if len(ids := each.parked(self._is_cut, partial(self._batches_of, source))):
+            scan = partial(self._batches_of, source)
+            if len(ids := each.parked(self._is_cut, source in of_steps, scan)):
                 nothing, no_lane = np.full(len(ids), NULL), np.full(len(ids), -1)
                 found[source].append(self._arrays.put(np.stack([ids, nothing, nothing, no_lane])))
         return dict(found)

@@ -64,11 +64,15 @@ class Threads:
     def _least(self) -> float:
         return max(_SHARE * (self._last - self._first), 1)
 
-    def parked(self, is_cut: bool, scan: Callable[[Sequence[str]], Iterable[pa.RecordBatch]]) -> Ints:
+    def parked(
+        self, is_cut: bool, of_steps: bool, scan: Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
+    ) -> Ints:
         """The ascending ids of the parked frames. `scan` reads the source again."""
         ids, track, start, length, own, before = self._long[:, self._long[3] >= self._least()]
         if is_cut or self._has_counts:  # a cut never changes what is parked
             return np.sort(ids[before == NULL])
+        if of_steps:  # each frame that such a cut keeps began in a step, and so not with the recording
+            return np.empty(0, np.int64)
         still = set(track[own >= self._least()].tolist())
         working = self._with_calls | (self._with_frames - still)
         waiting = {each for each in still if working - {each}}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from spanfold.analysis.cases import family, settings
 from spanfold.analysis.database import Database
 from spanfold.analysis.diff.outcome import Difference
-from spanfold.analysis.relations import DROPS_WORK
+from spanfold.model.cuts import DROPS_WORK, cut_like
 from spanfold.producers.damage import INCOMPLETE
 from spanfold.producers.facts import facts
 from spanfold.support.figures import percent
@@ -66,7 +66,7 @@ def _stated(database: Database) -> defaultdict[str, dict[str, None]]:
         own = facts(source)
         stated = {"producer": family(source.producer), "device": own.device, "world size": own.world_size}
         stated |= {"model": own.model, "build": own.build, **settings(own)}
-        stated["cut"] = next(filter(DROPS_WORK.match, source.cuts), None)
+        stated["cut"] = cut_like(DROPS_WORK, source)
         for what, value in stated.items():
             found[what] |= {str(value): None} if value else {}
     found["batch size"] = {str(row["tokens"]): None for row in database.rows(_BATCHES)}

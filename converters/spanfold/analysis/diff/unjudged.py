@@ -6,9 +6,14 @@ from dataclasses import replace
 from spanfold.analysis.database import Database, Row
 from spanfold.analysis.diff.outcome import SLOWER, Case, Key
 from spanfold.analysis.tables.wording import NOTABLE
+from spanfold.producers.steps import LOOP_PRODUCERS
 from spanfold.support.figures import amount, percent
 
-_PAUSES = "select median(pause_ns) as pause, median(pause_ns + elapsed_ns) as period from between_steps"
+_PAUSES = """
+select median(pause_ns) as pause, median(pause_ns + elapsed_ns) as period
+from between_steps
+semi join (from sources where list_contains($producers, producer)) using (source_id)
+"""
 _OUTSIDE_STEPS = """
 select sum(duration_ns) filter (step is null) / sum(duration_ns) as share
 from device_work
@@ -19,7 +24,7 @@ where launch_id is not null
 
 def pauses(base: Database, new: Database, limit: float) -> Iterator[str]:
     """That may be a slower loader or scheduler, or a server with fewer requests."""
-    [old], [now] = base.rows(_PAUSES), new.rows(_PAUSES)
+    [old], [now] = (side.rows(_PAUSES, producers=list(LOOP_PRODUCERS)) for side in (base, new))
     if old["period"] and now["period"] and min(now[each] - old[each] for each in old) > limit * old["period"]:
         yield (
             f"the time between steps grew from {amount(old['pause'])} to {amount(now['pause'])}; "

@@ -1,7 +1,7 @@
 -- When each step had each device that it launched work on. The steps of one process never overlap on a device.
 with launched as materialized (
     select
-        source_id, device_id, step, step_id, coalesce(stretch, 0) as stretch, first_ns, last_ns, from_marker,
+        source_id, device_id, step, step_id, coalesce(stretch, 0) as stretch, first_ns, last_ns, from_marker, drops_work,
         own.start_ns as stated_start_ns, coalesce(own.start_ns, first_ns) as own_start_ns,
         if(from_marker, own.end_ns, greatest(own.end_ns, last_ns)) as own_end_ns
     from (
@@ -10,6 +10,7 @@ with launched as materialized (
         where step is not null
         group by all
     )
+    join (select source_id, drops_work from cuts) using (source_id)
     left join (select * from own_steps where start_ns is not null) as own using (source_id, step)
 ),
 
@@ -27,9 +28,12 @@ older as (
 -- One that runs from marker to marker keeps those times.
 select
     source_id, device_id, step, step_id, launched.last_ns,
-    -- A step that follows another keeps its length, whatever work a cut dropped between them.
-    if(max(step) over earlier = step - 1, null, windows.start_ns) as opened_ns,
-    greatest(own_start_ns, opened_ns, older.end_ns, max(own_end_ns) over earlier) as free_ns,
+    -- A step that follows another keeps its length, though a cut dropped work between them, or its own span.
+    case
+        when max(step) over earlier is distinct from step - 1 then greatest(own_start_ns, windows.start_ns)
+        when step_id is not null or not drops_work then own_start_ns
+    end as earliest_ns,
+    greatest(earliest_ns, older.end_ns, max(own_end_ns) over earlier) as free_ns,
     if(from_marker, own_start_ns, free_ns) as from_ns, greatest(own_end_ns, from_ns) as until_ns,
     -- The part of it before the device's window, in which nothing is known of the device.
     greatest(least(windows.start_ns, first_ns, until_ns) - from_ns, 0) as unseen_ns

@@ -8,8 +8,12 @@ with extents as (
         max(own.end_ns) filter (not is_partial) as steps_end_ns,
         max(own.start_ns + waited_ns) as backlog_end_ns,
         -- If the first work has no launch or was long queued, the device was busy with unrecorded work.
-        arg_min_null(work.start_ns - launch_end_ns, work.start_ns) <= 1_000_000 as began_idle
+        -- A launch that a cut dropped is taken to have been prompt.
+        arg_min_null(
+            coalesce(work.start_ns - launch_end_ns <= 1_000_000, drops_work and step is not null), work.start_ns
+        ) as began_idle
     from device_work as work
+    join (select source_id, drops_work from cuts) using (source_id)
     left join (select * from own_steps where start_ns is not null) as own using (source_id, step)
     left join (select source_id, step, device, max(waited_ns) as waited_ns from backlogs group by all)
         using (source_id, step, device)

@@ -61,8 +61,8 @@ def rounded(share: float) -> str:
 def outside_operators(database: Database) -> Iterator[str]:
     """For a table of a profile with no device, which shares out only the time in operators."""
     for row in database.rows("from host_shares where in_operators < whole / 2 limit 1"):
-        share = rounded(row["in_operators"] / row["whole"])
-        yield f"Operators hold only {share} of wall time, and --by name has the rest."
+        held, whole = amount(row["in_operators"]), amount(row["whole"])
+        yield f"Operators hold only {held} of the {whole} of wall time, and --by name has the rest."
 
 
 def short(name: str) -> str:

@@ -10,6 +10,7 @@ from spanfold.model.header import Source
 from spanfold.readers.chrome.json.text import YEAR_2001_NS, TraceText
 from spanfold.readers.chrome.trace import Trace
 from spanfold.readers.input import Input
+from spanfold.support.viewers import CUTS_KEY
 
 
 class _Distributed(msgspec.Struct):
@@ -21,6 +22,7 @@ def describe_source(source: Input, text: TraceText, trace: Trace, producer: str)
     written = metadata.pop("baseTimeNanoseconds", None)
     base = _base_time(source, written) if written else None
     distributed = _decoded(metadata.get("distributedInfo", b"null"), _Distributed)
+    kept = _decoded(metadata.pop(CUTS_KEY, b"null"), Source) or Source()
     starts = trace.events.start
     sampled = int(starts[:: len(starts) // 64 + 1].max(initial=0))
     return Source(
@@ -33,6 +35,8 @@ def describe_source(source: Input, text: TraceText, trace: Trace, producer: str)
         metadata=msgspec.json.format(msgspec.json.encode(metadata), indent=-1).decode() if metadata else "",
         metadata_events=trace.metadata_events.texts(),
         metadata_repeats=trace.metadata_events.repeats,
+        cuts=kept.cuts,
+        backlogs=kept.backlogs,
     )
 
 

@@ -2,7 +2,7 @@
 
 const PAGE_ROWS = 100;
 const LONGEST_ON_ONE_LINE = 28;
-const RELATIONS = {overlap: 'not added: overlaps other rows', alternative: 'not added: restates other rows'};
+const RELATIONS = {overlap: 'not added: overlaps other rows, or is a parked thread', alternative: 'not added: restates other rows'};
 
 // A row has its values, its `name`, the `text` of each column that is shown, and its `details`.
 function rowsOf(table) {

@@ -12,13 +12,13 @@ import msgspec
 
 from spanfold.errors import SpanfoldError, warn
 from spanfold.model.arrays import INT64_MAX, integers, valid
-from spanfold.model.header import header_to_json
+from spanfold.model.header import Source, header_to_json
 from spanfold.model.json_text import raw_members
 from spanfold.model.profile import Profile, scan
 from spanfold.model.tracks import DERIVED_STEPS
 from spanfold.support import workers
 from spanfold.support.text import counted
-from spanfold.support.viewers import HEADER_KEY, KEY
+from spanfold.support.viewers import CUTS_KEY, HEADER_KEY, KEY
 from spanfold.writers.chrome.events import COLUMNS, Encoder, is_chrome_trace
 from spanfold.writers.chrome.threads import NumberedThreads, WrittenThreads
 from spanfold.writers.flame.drawing import ORIGINAL, Drawing
@@ -50,7 +50,10 @@ def write(profile: Profile, sink: BinaryIO) -> None:
     members: dict[str, Any]
     if as_read:
         threads, columns = WrittenThreads(header, base), list(COLUMNS)
-        members = raw_members(header.sources[0].metadata or "{}")
+        source = header.sources[0]
+        members = {**raw_members(source.metadata or "{}")}
+        if source.cuts:
+            members[CUTS_KEY] = Source(cuts=source.cuts, backlogs=source.backlogs)
     elif isinstance(profile, Drawing):
         threads = NumberedThreads(header, profile.tracks_of_totals)
         columns = [*COLUMNS, *_NUMBERED, *details.DRAWING_COLUMNS, ORIGINAL]

@@ -13,7 +13,7 @@ from spanfold.readers.chrome.json.decode import SPAN_PHASES
 from spanfold.readers.chrome.trace import Trace
 from spanfold.readers.chrome.tracks import named
 from spanfold.readers.events.columns import mapped, whole_numbers
-from spanfold.readers.events.steps import mark_server_steps
+from spanfold.readers.events.steps import count_on, mark_server_steps
 from spanfold.timeline import Events, EventType
 
 _KEYS = {"schemaVersion", "deviceProperties", "distributedInfo"}
@@ -84,6 +84,7 @@ def find_steps(events: Events, on_host: Callable[[EventType], bool]) -> None:
     if not len(steps := events.named(PROFILER_STEP)):
         return
     events.put("step", steps, whole_numbers(events.strings("name", steps), PROFILER_STEP))
+    count_on(events, steps)
     events.retype(events.rows(on_host, steps), role="step")
 
 
