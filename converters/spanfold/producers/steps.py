@@ -20,7 +20,7 @@ _SGLANG = r"step\[([A-Z][A-Z_\d]*) bs=(\d{1,12})(?: toks=(\d{1,12}))?[^\]]*\]"
 # A server's annotation of one forward pass.
 SERVER_STEP = rf"^(?:{_VLLM}|{_SGLANG})"
 
-# These record a program's loop. Others time a runtime's inferences, between which a test tool may do anything.
+# These record a program's loop. Others time inferences, between which a test tool may do anything.
 LOOP_PRODUCERS = ("kineto", "torch", "ascend", "nsys", "rocprof", "rocprofv3", "unitrace", "xla")
 
 # Hugging Face's `generate`: the sources that may hold it, its Python frames, and its operators.
