@@ -22,6 +22,8 @@ _SETTINGS: dict[str, Any] = {
     # A stream has no statistics, so our queries join in the order written: the larger side comes first.
     "disabled_optimizers": "join_order,build_side_probe_side",
 }
+# For a profile of no more rows, handing work to other threads costs more than it saves.
+_FEW_ROWS = 100_000
 _SETUP = """
 set enable_external_access = false;
 -- The length of the part of an interval that lies after a time.
@@ -39,10 +41,11 @@ _LIMITS = (
 
 
 class Connection:
-    def __init__(self) -> None:
+    def __init__(self, rows: int) -> None:
+        threads = jobs() if rows > _FEW_ROWS else 1
         self._scratch = tempfile.TemporaryDirectory(prefix="spanfold-")
         self.duckdb = duckdb.connect(
-            config=_SETTINGS | {"threads": jobs(), "temp_directory": self._scratch.name}
+            config=_SETTINGS | {"threads": threads, "temp_directory": self._scratch.name}
         )
         self.duckdb.execute(_SETUP)
         # In a notebook without ipywidgets, DuckDB has no progress bar, and refuses to turn it off.

@@ -18,7 +18,7 @@ from spanfold.errors import warn
 from spanfold.model.cache import cached, widened
 from spanfold.model.columns import SCHEMA
 from spanfold.model.cuts import DROPS_WORK, cut_like
-from spanfold.model.profile import Profile
+from spanfold.model.profile import Profile, known_rows
 
 if TYPE_CHECKING:
     from spanfold.analysis.connection import Connection
@@ -54,7 +54,7 @@ class Database:
         """DuckDB is imported here, so that the pass over the trees can have begun."""
         from spanfold.analysis.connection import Connection
 
-        return Connection()
+        return Connection(known_rows(self.cached) or 0)
 
     def once(self, make: "Callable[[Database], _T]") -> _T:
         if make not in self._made:
