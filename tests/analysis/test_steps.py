@@ -308,3 +308,9 @@ def test_a_thread_that_works_through_a_kept_step_does_not_become_parked(tmp_path
     spanfold.cut(trace(tmp_path, [*steps_of([100] * 3), *loader]), steps=1).write(tmp_path / f"cut{suffix}")
     query = "select sum(counted_ns) as ns from records where basis = 'wall'"
     assert spanfold.sql(spanfold.read(tmp_path / f"cut{suffix}"), query).to_pylist() == [{"ns": 1_998_000}]
+
+
+@pytest.mark.parametrize(("name", "noted"), [("lora.table.txt", True), ("lora.json", False)])
+def test_tokens_that_are_counted_in_each_layer_are_said_to_be(capsys, name, noted):
+    assert main(["summary", str(FIXTURES / "kt" / name), "--by", "step"]) == 0
+    assert ("once in each layer" in capsys.readouterr().out) == noted

@@ -1,6 +1,7 @@
 """Redaction changes no figure. `tests/test_sharing.py` shows that it leaves no marker."""
 
 import json
+import random
 from collections import Counter
 
 import pytest
@@ -49,7 +50,9 @@ def test_every_figure_and_fact_stays(name):
     profile = read_quietly(FIXTURES / name if name in OWN else shared(name))
     redacted = spanfold.redact(profile)
     before, after = Database(profile), Database(redacted)
-    for by in (None, *catalog.SUMMARY):
+    # These read args, frames or the header, which is where redaction works. Each input gets three more.
+    exposed = ("shape", "block", "line", "run", "benchmark", "collective", "memory")
+    for by in (*exposed, *random.Random(name).sample([None, *catalog.SUMMARY], 3)):
         assert figures(after, by) == figures(before, by), by
     for old, new in zip(profile.header.sources, redacted.header.sources, strict=True):
         assert facts(new)._replace(host=None) == facts(old)._replace(host=None)

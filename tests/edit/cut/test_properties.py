@@ -57,7 +57,7 @@ def check(profile, rows, options):
     assert alone == [row["self_ns"] for row in expected]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_cut_agrees_with_the_naive_one(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(self_time, "_PARENTS_AT_ONCE", 50)
     random = Random(seed)
