@@ -120,7 +120,7 @@ def _cause(database: Database, first: int, later: list[int], least: float) -> st
 def _notes(database: Database) -> Iterator[str]:
     for row in database.rows(_RATES):
         yield f"{row['phase'].capitalize()}: {row['rate']:,.1f} tokens a second."
-    if any((each.producer, each.dialect) == ("kt", "table") for each in database.profile.header.sources):
+    if any(each.dialect == "kt-table" for each in database.profile.header.sources):
         yield "KTransformers' printed table counts a token once in each layer. Its JSON counts it once."
     for row in database.rows(_BETWEEN, notable=NOTABLE):
         yield f"These figures leave out the time between steps, which is {rounded(row['share'])} of all."
