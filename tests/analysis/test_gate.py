@@ -529,3 +529,14 @@ def test_the_verdict_tells_of_one_step_that_blew_up(tmp_path):
         "the longest device work per step, which grew from 100.00 µs to 900.00 µs."
     )
     assert "Not judged" not in judged(base, base).reason
+
+
+def test_pauses_that_alternate_pass_whichever_comes_first(tmp_path):
+    def alternating(first):
+        return [
+            each | {"ts": each["ts"] + 500 * ((each["ts"] // 1000 + first) // 2)}
+            for each in paused(0, count=6)
+        ]
+
+    pair = [write(tmp_path / f"{first}.json", alternating(first)) for first in range(2)]
+    assert [judged(*pair).exit_code, judged(*reversed(pair)).exit_code] == [0, 0]

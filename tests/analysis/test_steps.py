@@ -314,3 +314,28 @@ def test_a_thread_that_works_through_a_kept_step_does_not_become_parked(tmp_path
 def test_tokens_that_are_counted_in_each_layer_are_said_to_be(capsys, name, noted):
     assert main(["summary", str(FIXTURES / "kt" / name), "--by", "step"]) == 0
     assert ("once in each layer" in capsys.readouterr().out) == noted
+
+
+def with_work_between(start, length, tid=1):
+    """Steps of 400 µs that launch a kernel of 380, one every 1,000, and stepless work after each."""
+    events = steps_of([380] * 4)
+    events = [each | {"dur": 400} if each["cat"] == "user_annotation" else each for each in events]
+    for step in range(4):
+        events += [
+            span("cuda_runtime", "cudaMemcpyAsync", 1000 * step + start, 3, correlation=50 + step),
+            span("gpu_memcpy", "Memcpy HtoD", 1000 * step + start + 5, length, tid, correlation=50 + step),
+        ]
+    return events
+
+
+def test_a_small_copy_between_kept_steps_leaves_their_pause_idle(tmp_path):
+    [device] = spanfold.summary(
+        trace(tmp_path, with_work_between(900, 10)), "device", steps=[1, 2, 3]
+    ).to_pylist()
+    assert (device["window_ns"], device["busy_ns"]) == (2_400_000, 3 * 380_000)
+
+
+def test_a_prefetch_beside_the_first_kept_step_takes_none_of_its_work(tmp_path):
+    steps = spanfold.summary(trace(tmp_path, with_work_between(900, 300, tid=2)), "step", steps=[1, 2])
+    assert steps["busy_ns"].to_pylist() == [380_000] * 2
+    assert steps["elapsed_ns"].to_pylist() == [390_000, 400_000]  # the first starts with its kernel

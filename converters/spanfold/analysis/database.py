@@ -122,7 +122,7 @@ def _warn_of_false_gaps(database: Database) -> None:
         warn(f"the profile was cut ({cut}), and any device work that this left out counts as idle time")
     if lost := sum(row["launches"] for row in database.rows("from lost_launches")):
         warn(
-            f"the profiler lost the kernels of {lost:,} of the launches, and their time counts as idle; "
+            f"the profiler lost the kernels of {lost:,} of the launches, so busy and idle time are wrong; "
             "record fewer steps, so that its buffer does not fill"
         )
 

@@ -168,3 +168,13 @@ def test_a_wait_is_not_blamed_for_a_device_that_it_did_not_wait_for(tmp_path):
         ]
     [row] = spanfold.summary(profile_of(tmp_path, events), "sync").to_pylist()
     assert row["idle_ns"] == 4 * 20_000
+
+
+@pytest.mark.parametrize(
+    "events", [[("enumerate(DataLoader)", 700)], [("enumerate(DataLoader)", 0), ("aten::mm", 0)]]
+)
+def test_no_loader_is_found_without_operators_or_time(tmp_path, events):
+    spans = [
+        span(name, 0, length, cat="cpu_op" if "::" in name else "user_annotation") for name, length in events
+    ]
+    assert sentences(profile_of(tmp_path, spans)) == []

@@ -9,8 +9,11 @@ from spanfold.analysis.tables.wording import NOTABLE
 from spanfold.producers.steps import LOOP_PRODUCERS
 from spanfold.support.figures import amount, percent
 
+# Means, as a loader's workers may hold up only every few steps. `but_longest` leaves the longest pause out.
 _PAUSES = """
-select median(pause_ns) as pause, median(pause_ns + elapsed_ns) as period
+select
+    avg(pause_ns) as pause, median(elapsed_ns) as step,
+    coalesce((sum(pause_ns) - max(pause_ns)) / nullif(count(*) - 1, 0), pause) as but_longest
 from between_steps
 semi join (from sources where list_contains($producers, producer)) using (source_id)
 """
@@ -25,7 +28,11 @@ where launch_id is not null
 def pauses(base: Database, new: Database, limit: float) -> Iterator[str]:
     """That may be a slower loader or scheduler, or a server with fewer requests."""
     [old], [now] = (side.rows(_PAUSES, producers=list(LOOP_PRODUCERS)) for side in (base, new))
-    if old["period"] and now["period"] and min(now[each] - old[each] for each in old) > limit * old["period"]:
+    if not (old["step"] and now["step"]):
+        return
+    # A shorter step may only wait longer for its data.
+    growth = now["but_longest"] - old["pause"] - max(old["step"] - now["step"], 0)
+    if growth > limit * (old["step"] + old["pause"]):
         yield (
             f"the time between steps grew from {amount(old['pause'])} to {amount(now['pause'])}; "
             "to judge that too, mark the steps with --step-start"

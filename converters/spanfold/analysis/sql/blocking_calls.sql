@@ -43,6 +43,7 @@ drained as (
 select
     id, coalesce(line, nullif(operator, '(no operator)'), call) as name, nullif(operator, '(no operator)') as op, call,
     duration_ns, coalesce(idle_ns, 0) as idle_ns,
-    track_id in (select unnest(threads) from launching_threads) as holds_up_launches
+    track_id in (select unnest(threads) from launching_threads) or not exists (from launching_threads)
+        as holds_up_launches
 from blocking
 left join drained using (source_id, id)

@@ -12,7 +12,8 @@ def _findings(database: Database) -> Iterator[Finding]:
     """With a device, what matters is whether it waited meanwhile, which the table of idle time says."""
     if database.rows("from device_names limit 1"):
         return
-    for row in database.rows("from host_shares where activity is not null and total >= whole / 4"):
+    rows = database.rows("from host_shares where activity is not null and total >= whole / 4 and total > 0")
+    for row in rows if rows and len(database.table("pass")) else ():
         share = rounded(row["total"] / row["whole"])
         yield Finding(
             row["total"],
