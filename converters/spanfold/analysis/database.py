@@ -117,10 +117,14 @@ class Database:
             self._relations.add(name)
 
 
+def launches_lost(database: Database) -> int:
+    return int(sum(row["launches"] for row in database.rows("from lost_launches")))
+
+
 def _warn_of_false_gaps(database: Database) -> None:
     if cut := cut_like(DROPS_WORK, *database.profile.header.sources):
         warn(f"the profile was cut ({cut}), and any device work that this left out counts as idle time")
-    if lost := sum(row["launches"] for row in database.rows("from lost_launches")):
+    if lost := launches_lost(database):
         warn(
             f"the profiler lost the kernels of {lost:,} of the launches, so busy and idle time are wrong; "
             "record fewer steps, so that its buffer does not fill"

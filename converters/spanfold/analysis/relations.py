@@ -111,13 +111,16 @@ def tracks(database: "Database") -> pa.Table:
 def cuts(database: "Database") -> pa.Table:
     """What the user left out of each source. All is kept between `from_ns` and `until_ns`."""
     rows = [
-        {"source_id": source.id, "is_cut": bool(source.cuts)}
-        | {
+        {
+            "source_id": source.id,
+            "is_cut": bool(source.cuts),
             "skips_steps": bool(cut_like(SKIPS_STEPS, source)),
             "drops_work": bool(cut_like(DROPS_WORK, source)),
+            "from_ns": from_ns,
+            "until_ns": until_ns,
         }
-        | dict(zip(("from_ns", "until_ns"), window(source), strict=True))
         for source in database.profile.header.sources
+        for from_ns, until_ns in [window(source)]
     ]
     return pa.Table.from_pylist(rows, _CUTS)
 

@@ -74,7 +74,7 @@ def judge(base: Database, new: Database, limit: float | None, only_elapsed: bool
     if lack := next(sides.lacks(base, new), None):
         return _concluded([_set_aside(each, lack) for each in cases], limit, differences, lack)
     slowest = [{key: places[0] for key, places in side.items()} for side in (old, now)]
-    bound = _USUAL_LIMIT if limit is None else limit
+    bound = _bound(limit)
     doubts = chain(
         _doubts(cases, *(list(side.values()) for side in slowest)),
         sides.warned(DROPPED_BENCHMARK, base, new),
@@ -171,6 +171,10 @@ def _set_aside(case: Case, note: str) -> Case:
     return replace(case, word=NOT_JUDGED, failed=False, note=note)
 
 
+def _bound(limit: float | None) -> float:
+    return _USUAL_LIMIT if limit is None else limit
+
+
 def _is_over(change: float, limit: float | None) -> bool:
     """Exactly at the limit passes, however the division rounds."""
     return limit is not None and change > limit + 1e-12
@@ -182,7 +186,7 @@ def _growth(old: float, now: float) -> float:
 
 def _compared(case: Case, base: Figure, new: Figure, limit: float | None) -> Case:
     median, mean = _growth(base.median, new.median), _growth(base.mean, new.mean)
-    bound = _USUAL_LIMIT if limit is None else limit
+    bound = _bound(limit)
     by_mean = _is_over(mean, bound) and not _is_over(median, bound)
     change = mean if by_mean else median
     failed = _is_over(change, limit)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from spanfold.analysis.cases import family, settings
-from spanfold.analysis.database import Database
+from spanfold.analysis.database import Database, launches_lost
 from spanfold.analysis.diff.outcome import Difference
 from spanfold.model.cuts import DROPS_WORK, cut_like
 from spanfold.producers.damage import INCOMPLETE
@@ -83,7 +83,7 @@ def damage(*sides: Database) -> Iterator[str]:
         for source in database.profile.header.sources:
             for each in (each for each in source.warnings if each.code in INCOMPLETE):
                 yield f"{whose} is incomplete ({f'{source.name}: ' * bool(source.name)}{each.message})"
-        if lost := sum(row["launches"] for row in database.rows("from lost_launches")):
+        if lost := launches_lost(database):
             yield f"{whose} is incomplete: the profiler lost the kernels of {lost:,} of its launches"
 
 

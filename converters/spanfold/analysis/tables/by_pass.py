@@ -4,15 +4,13 @@ from collections.abc import Iterator
 
 from spanfold.analysis.database import Database
 from spanfold.analysis.tables import Finding, Table
-from spanfold.analysis.tables.wording import listing, outside_operators, rounded
+from spanfold.analysis.tables.wording import host_shares, listing, outside_operators, rounded
 from spanfold.support.figures import amount
 
 
 def _findings(database: Database) -> Iterator[Finding]:
     """With a device, what matters is whether it waited meanwhile, which the table of idle time says."""
-    if database.rows("from device_names limit 1"):
-        return
-    rows = database.rows("from host_shares where activity is not null and total >= whole / 4 and total > 0")
+    rows = host_shares(database, "activity is not null and total >= whole / 4 and total > 0")
     for row in rows if rows and len(database.table("pass")) else ():
         share = rounded(row["total"] / row["whole"])
         yield Finding(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from spanfold.analysis.database import Database
+from spanfold.analysis.database import Database, Row
 from spanfold.support.figures import amount
 from spanfold.support.shorten import shorten
 
@@ -58,9 +58,15 @@ def rounded(share: float) -> str:
     return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
+def host_shares(database: Database, where: str) -> list[Row]:
+    """Some rows of that relation. A profile with a device has none, and is spared the work."""
+    has_device = database.rows("from device_names limit 1")
+    return [] if has_device else database.rows(f"from host_shares where {where}")
+
+
 def outside_operators(database: Database) -> Iterator[str]:
     """For a table of a profile with no device, which shares out only the time in operators."""
-    for row in database.rows("from host_shares where in_operators < whole / 2 limit 1"):
+    for row in host_shares(database, "in_operators < whole / 2")[:1]:
         held, whole = amount(row["in_operators"]), amount(row["whole"])
         yield f"Operators hold only {held} of the {whole} of wall time, and --by name has the rest."
 

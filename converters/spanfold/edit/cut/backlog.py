@@ -22,7 +22,7 @@ from spanfold.model.profile import Bounds, Profile, scan
 class _Kept(NamedTuple):
     """The steps of a range that launched work, in order, with when each `began`.
 
-    Its work starts from `first` to `last`, and has `ended` by then, as has that of the steps before it.
+    `first` is when its work first started. `last` and `ended` are the latest start and end of work so far.
     """
 
     number: Ints
